@@ -1,57 +1,12 @@
 package tests
 
 import (
-	"context"
-	"net"
-	"os/exec"
-	"slices"
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
-
-// mosquitto runs mosquitto_pub and mosquitto_sub as guest, in one version of the protocol.
-type mosquitto struct {
-	fleet
-	protocol, listener string
-}
-
-func needMosquitto(t *testing.T) {
-	t.Helper()
-	needTool(t, "install Debian's mosquitto-clients", "sh", "-c", "command -v mosquitto_pub && command -v mosquitto_sub")
-}
-
-func eachMosquitto(t *testing.T, test func(*testing.T, mosquitto)) {
-	needMosquitto(t)
-	each(t, map[string]string{"3.1.1": "mqttv311", "5.0": "mqttv5"}, func(t *testing.T, protocol string) {
-		test(t, mosquitto{fleetOf5(t), protocol, "mqtt"})
-	})
-}
-
-// command takes a line such as "pub -t a -m b", whose words have no spaces.
-func (m mosquitto) command(line string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(m.t.Context(), patience)
-	m.t.Cleanup(cancel)
-	host, port, err := net.SplitHostPort(m.process.addresses[m.listener])
-	must(m.t, err)
-	words := strings.Fields(line)
-	if !slices.Contains(words, "-u") {
-		words = append(words, "-u", "guest", "-P", "guest")
-	}
-	if words[0] == "sub" && !slices.Contains(words, "-F") {
-		words = append(words, "-F", "%t %p %q %r")
-	}
-	return exec.CommandContext(ctx, "mosquitto_"+words[0], append(words[1:], "-h", host, "-p", port, "-V", m.protocol)...)
-}
-
-func (m mosquitto) run(line string, want ...string) {
-	m.t.Helper()
-	out, err := m.command(line).CombinedOutput()
-	if err != nil {
-		m.t.Fatalf("mosquitto_%s: %v\n%s", line, err, out)
-	}
-	equal(m.t, "output of "+line, strings.TrimSpace(string(out)), strings.Join(want, "\n"))
-}
 
 func TestMosquittoClientsUseSessionsAndRetainedMessages(t *testing.T) {
 	eachMosquitto(t, func(t *testing.T, m mosquitto) {
@@ -72,23 +27,15 @@ func TestMosquittoClientsUseSessionsAndRetainedMessages(t *testing.T) {
 	})
 }
 
-func TestMosquittoClientsLeaveWillsAndAreRefused(t *testing.T) {
+func TestMosquittoClientsLeaveWills(t *testing.T) {
 	eachMosquitto(t, func(t *testing.T, m mosquitto) {
 		watcher := m.guest().subscribe(2, "#")
 		m.run("pub -t live -m x")
 		watcher.want("live x 0")
-		doomed := m.command("sub -t t --will-topic gone --will-payload x --will-qos 2")
-		must(t, doomed.Start())
-		m.wantSeries(t, `cairnmq_mqtt_sessions{vhost="/"} 2`)
-		m.run("pub -t live -m y -q 1")
+		m.run("pub -t live -m y -q 1 --will-topic polite --will-payload x")
 		watcher.want("live y 1")
-		must(t, doomed.Process.Kill())
-		_ = doomed.Wait() // it was killed
+		m.listen("sub --will-topic gone --will-payload x --will-qos 2").kill()
 		watcher.want("gone x 2")
-		out, err := m.command("pub -t t -m x -u guest -P wrong").CombinedOutput()
-		if err == nil || !strings.Contains(strings.ToLower(string(out)), "bad user name or password") {
-			t.Fatalf("a wrong password gave %v: %s", err, out)
-		}
 	})
 }
 
@@ -99,4 +46,128 @@ func TestMosquittoClientsCarryPropertiesOverTLS(t *testing.T) {
 	trust := " --cafile " + b.authority.certFile
 	m.run("pub -t t -m x -q 2 -r -D publish content-type a/b -D publish response-topic r/v1.2 -D publish correlation-data 42 -D publish user-property k v" + trust)
 	m.run("sub -t t -q 2 -C 1 -D subscribe subscription-identifier 7 -D connect receive-maximum 1 -F %p,%C,%R,%D,%P,%S"+trust, "x,a/b,r/v1.2,42,k:v,7")
+}
+
+func TestMosquittoClientsMatchWhatMQTTSaysAtTheLowerQoS(t *testing.T) {
+	eachMosquitto(t, func(t *testing.T, m mosquitto) {
+		wild, plain := m.listen("sub -q 1 -t +/+ -t $end"), m.listen("sub -q 0 -t a/* -t a.b -t $SYS/# -t $end")
+		for i, topic := range strings.Fields("a/b a.b a/* a/b.c a/b/c $SYS/a $end") {
+			m.run(fmt.Sprint("pub -m x -t ", topic, " -q ", 1+i%2))
+		}
+		wild.want("a/b x 1 0", "a/* x 1 0", "a/b.c x 1 0", "$end x 1 0")
+		plain.want("a.b x 0 0", "a/* x 0 0", "$SYS/a x 0 0", "$end x 0 0")
+		down := m.listen("sub -q 2 -t down/+")
+		m.connect(t).publish("amq.topic", "down.v1/2", persistent("a"))
+		down.want("down/v1.2 a 2 0")
+	})
+}
+
+func TestMosquittoClientsShareASubscription(t *testing.T) {
+	eachMosquitto(t, func(_ *testing.T, m mosquitto) {
+		first, second := m.listen("sub -q 1 -t $share/g/jobs"), m.listen("sub -q 1 -t $share/g/jobs")
+		for i, member := range []subscriber{second, first, second} {
+			m.wantInSessions(0)
+			m.run(fmt.Sprint("pub -t jobs -q 1 -m ", i))
+			member.want(fmt.Sprint("jobs ", i, " 1 0"))
+		}
+	})
+}
+
+func TestMosquittoClientsUnsubscribeAndMeetTheOfflineLimit(t *testing.T) {
+	eachMosquitto(t, func(t *testing.T, m mosquitto) {
+		m.run("sub -i meter -c -q 1 -t a -t b -E")
+		m.says("sub -i meter -c -q 1 -t c -U b -W 1 -d", "received UNSUBACK")
+		m.wantConnections(0)
+		for _, topic := range []string{"b", "a", "a", "a"} {
+			m.run("pub -q 1 -m x -t " + topic)
+		}
+		m.wantSeries(t, `cairnmq_messages_dropped_total{cause="maxlen"} 1`)
+		m.run("sub -i meter -c -q 1 -t a -C 2", "a x 1 0", "a x 1 0")
+	}, "--mqtt-offline-messages", "2")
+}
+
+func TestMosquittoClientsLogInAndKeepToTheirRights(t *testing.T) {
+	eachMosquitto(t, func(t *testing.T, m mosquitto) {
+		m.console(t).run("definitions import", fileOf(t, deviceDefinitions))
+		m.says("pub -t t -m x -u guest -P wrong", "bad user name or password")
+		m.says("pub -t t -m x anonymously", "not authori")
+		m.run("pub -t t -m shop -q 1 -r -u shop:reader -P secret")
+		m.run("sub -t t -C 1 -u shop:reader -P secret", "t shop 0 1")
+
+		const device = " -i d1 -u device -P secret"
+		watcher := m.listen("sub -i watcher -q 1 -t #")
+		m.says("sub -t devices/d2/# -E"+device, "denied")
+		m.says("pub -t devices/d2/state -m x -q 1"+device, map[string]string{"mqttv311": "connection was lost", "mqttv5": "not authorized"}[m.protocol])
+		m.says("pub -t devices/d1/state -m x -i watcher -u device -P secret", "not authori")
+		m.run("pub -t devices/d1/state -m on -q 1" + device)
+		watcher.want("devices/d1/state on 1 0")
+	})
+}
+
+func TestMosquittoClientsMayBeAnonymousAndTakeOver(t *testing.T) {
+	eachMosquitto(t, func(t *testing.T, m mosquitto) {
+		first := m.listen("sub -i meter -c -q 1 -t t anonymously")
+		m.wantInSessions(0)
+		must(t, first.Process.Signal(syscall.SIGSTOP)) // or it would take the session back
+		m.run("pub -t t -m a -q 1")
+		m.says("sub -i meter -c -q 1 -t t -C 1", "t a 1 0")
+		m.wantConnections(0)
+	}, "--mqtt-anonymous-user", "guest")
+}
+
+func TestMosquittoClientsAreKeptAliveByTheirPings(t *testing.T) {
+	eachMosquitto(t, func(t *testing.T, m mosquitto) {
+		watcher := m.listen("sub -k 5 -t gone --will-topic gone --will-payload watcher --will-retain")
+		start := time.Now()
+		must(t, m.listen("sub -k 5 --will-topic gone --will-payload frozen").Process.Signal(syscall.SIGSTOP))
+		watcher.want("gone frozen 0 0")
+		wantNoSooner(t, start, 7500)
+	})
+}
+
+func TestMosquittoClientsOf5UseAliasesOptionsAndTheirOwnLimits(t *testing.T) {
+	m := mosquittoOf5(t)
+	small := m.listen("sub -q 1 -t t --retain-as-published -D connect maximum-packet-size 100")
+	m.run("pub -t t -q 1 -m " + strings.Repeat("x", 93))
+	// The repeats name the topic by its alias alone.
+	m.says("pub -d -t t -m x -q 1 -r --repeat 2 -D publish topic-alias 64", "'(null)'")
+	small.want("t x 1 1", "t x 1 1")
+
+	const session = "sub -i meter -c -q 2 -t slow -D connect receive-maximum 1"
+	m.run(session + " -E")
+	m.run("pub -t slow -m x -q 2 --repeat 3")
+	var steps []string
+	for line := range strings.Lines(m.says(session + " -C 3 -d")) {
+		if strings.Contains(line, "received PUBLISH") || strings.Contains(line, "sending PUBCOMP") {
+			steps = append(steps, strings.Fields(line)[3])
+		}
+	}
+	equal(t, "with room for one", strings.Join(steps[:5], " "), "PUBLISH PUBCOMP PUBLISH PUBCOMP PUBLISH")
+}
+
+func TestMosquittoClientsOf5GetReasonCodes(t *testing.T) {
+	m := mosquittoOf5(t, "--max-message-size", "1KiB")
+	c := m.connect(t)
+	c.bind(c.queueWith(traits{args: limit(0, "reject-publish")}), "amq.topic", "full")
+	m.says("pub -d -q 1 -m x -t nobody", "RC:16")
+	m.says("pub -q 1 -m x -t full", "Quota exceeded")
+	m.says("pub -q 1 -m x -t "+strings.Repeat("x", 256), "Topic Name invalid")
+	m.says("pub -d -q 1 -t t -m "+strings.Repeat("x", 1025), "DISCONNECT (149)")
+	m.says("pub -t t -m x -D connect authentication-method other", "Bad authentication method")
+}
+
+func TestMosquittoClientsOf5SeeTimeDelayWillsAndEndMessagesAndSessions(t *testing.T) {
+	m := mosquittoOf5(t)
+	watcher := m.listen("sub -t gone")
+	m.run("sub -i brief -c -x 1 -q 1 -t t -E")
+	m.run("sub -i meter -c -x 600 -q 1 -t t -E")
+	m.wantConnections(1)
+	m.run("pub -t t -q 1 -m stale -D publish message-expiry-interval 1")
+	m.run("pub -t t -q 1 -m fresh")
+	doomed, start := m.listen("sub -i doomed -c -x 600 --will-topic gone --will-payload x -D will will-delay-interval 2"), time.Now()
+	doomed.kill()
+	watcher.want("gone x 0 0")
+	wantNoSooner(t, start, 2000)
+	m.wantSeries(t, `cairnmq_mqtt_sessions{vhost="/"} 3`)
+	m.run("sub -i meter -c -x 600 -q 1 -t t -C 1", "t fresh 1 0")
 }

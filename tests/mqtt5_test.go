@@ -193,3 +193,26 @@ func TestMQTT5DisconnectCanAskForTheWillAndEndTheSession(t *testing.T) {
 	equal(t, "property", watcher.want("gone x 0").Properties.User.Get("k"), "v")
 	equal(t, "resumed", f.join(mqttLogin{id: "a", persistent: true}).resumed, false)
 }
+
+func TestMQTT5TimeDelaysWillsAndEndsMessagesAndSessions(t *testing.T) {
+	f := fleetOf5(t)
+	watcher := f.guest().subscribe(1, "gone")
+	brief := mqttLogin{id: "brief", persistent: true, more: func(c *paho.Connect, _ *paho.ClientConfig) { c.Properties.SessionExpiryInterval = new(uint32(1)) }}
+	f.join(brief).leave()
+	patient := mqttLogin{id: "patient", persistent: true, will: &paho.WillMessage{Topic: "gone", Payload: []byte("x")}, more: func(c *paho.Connect, _ *paho.ClientConfig) {
+		c.WillProperties = &paho.WillProperties{WillDelayInterval: new(uint32(2))}
+	}}
+	f.join(patient).subscribe(1, "t").leave()
+	f.wantConnections(1)
+	watcher.accepted(&paho.Publish{Topic: "t", QoS: 1, Payload: []byte("stale"), Properties: &paho.PublishProperties{MessageExpiry: new(uint32(1))}})
+	watcher.publish(1, "t", "fresh")
+	doomed := patient
+	doomed.id = "doomed"
+	d, start := f.join(doomed), time.Now()
+	d.vanish()
+	watcher.want("gone x 0")
+	wantNoSooner(t, start, 2000)
+	f.wantSeries(t, `cairnmq_mqtt_sessions{vhost="/"} 3`)
+	equal(t, "resumed after its expiry", f.join(brief).resumed, false)
+	f.join(patient).want("t fresh 1")
+}

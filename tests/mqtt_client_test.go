@@ -20,6 +20,8 @@ type mqttLogin struct {
 	as         string
 	persistent bool
 	will       *paho.WillMessage
+	// keepAlive is in seconds.
+	keepAlive uint16
 	// dial, unless nil, takes the place of plain TCP.
 	dial func() (net.Conn, error)
 	// more changes the CONNECT of 5.0, and the client that sends it.
@@ -105,7 +107,7 @@ func (f fleet) try(l mqttLogin) *device {
 func (d *device) connect311(l mqttLogin) {
 	options := paho311.NewClientOptions().AddBroker("tcp://" + d.conn.RemoteAddr().String()).SetProtocolVersion(4).SetAutoReconnect(false)
 	options.SetCustomOpenConnectionFn(func(*url.URL, paho311.ClientOptions) (net.Conn, error) { return d.conn, nil })
-	options.ClientID, options.CleanSession = l.id, !l.persistent
+	options.ClientID, options.CleanSession, options.KeepAlive = l.id, !l.persistent, int64(l.keepAlive)
 	if options.Username, options.Password = l.credentials(); l.will != nil {
 		options.SetBinaryWill(l.will.Topic, l.will.Payload, l.will.QoS, l.will.Retain)
 	}
@@ -122,7 +124,7 @@ func (d *device) connect311(l mqttLogin) {
 func (d *device) connect5(l mqttLogin) {
 	user, password := l.credentials()
 	connect := &paho.Connect{
-		ClientID: l.id, CleanStart: !l.persistent, WillMessage: l.will, Properties: &paho.ConnectProperties{RequestProblemInfo: true},
+		ClientID: l.id, CleanStart: !l.persistent, KeepAlive: l.keepAlive, WillMessage: l.will, Properties: &paho.ConnectProperties{RequestProblemInfo: true},
 		Username: user, UsernameFlag: user != "", Password: []byte(password), PasswordFlag: password != "",
 	}
 	if l.persistent {

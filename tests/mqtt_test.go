@@ -5,8 +5,10 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/eclipse/paho.golang/paho"
 	paho311 "github.com/eclipse/paho.mqtt.golang"
@@ -147,6 +149,42 @@ func TestMQTTWillsArePublishedUnlessTheClientSaysGoodbye(t *testing.T) {
 		willing("crashed", true)
 		f.restart(t, syscall.SIGKILL)
 		equal(t, "topic", receive(t, f.guest().subscribe(1, "gone/+").inbox).Topic, "gone/crashed")
+	})
+}
+
+// severable is a connection whose network can fail without a word to the other end.
+type severable struct {
+	net.Conn
+	severed atomic.Bool
+}
+
+func (c *severable) Write(p []byte) (int, error) {
+	if c.severed.Load() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *severable) Close() error {
+	if c.severed.Load() {
+		return nil
+	}
+	return c.Conn.Close()
+}
+
+func TestMQTTKeepAliveEndsOnlyTheClientWhosePingsStop(t *testing.T) {
+	eachPaho(t, func(t *testing.T, f fleet) {
+		// It has been idle for longer than the other, so only its pings keep it.
+		watcher := f.join(mqttLogin{keepAlive: 5}).subscribe(0, "gone")
+		conn, err := net.Dial("tcp", f.process.addresses["mqtt"])
+		must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		link, start := &severable{Conn: conn}, time.Now()
+		f.join(mqttLogin{keepAlive: 5, will: &paho.WillMessage{Topic: "gone", Payload: []byte("x")}, dial: func() (net.Conn, error) { return link, nil }})
+		link.severed.Store(true)
+		watcher.want("gone x 0")
+		wantNoSooner(t, start, 7500)
+		f.wantConnections(1)
 	})
 }
 
