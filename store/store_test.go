@@ -19,14 +19,14 @@ func testOptions(fs vfs.FS) Options {
 	return Options{Dir: "data", FS: fs, PagingBudget: 256 << 10, MemTableSize: 1 << 20, Log: zerolog.Nop(), reclaimPause: time.Millisecond}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func open(t *testing.T, fs vfs.FS) (*Store, *Recovered) {
+func open(t testing.TB, fs vfs.FS) (*Store, *Recovered) {
 	t.Helper()
 	s, recovered, err := Open(testOptions(fs))
 	must(t, err)

@@ -42,8 +42,8 @@ func (c *consumer) hoardsLocked() bool {
 }
 
 func (ch *channel) checkRoomForGet() error {
-	ch.out.mu.Lock()
-	defer ch.out.mu.Unlock()
+	ch.out.Lock()
+	defer ch.out.Unlock()
 	if !ch.mayHoldMoreLocked() {
 		return preconditionFailed.because("the channel has %d unacknowledged messages, and there is no room for more: acknowledge them sooner", ch.unacked.live)
 	}

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cairnmq/cairnmq/internal/amqp/wire"
+	"github.com/cairnmq/cairnmq/internal/socket"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -175,5 +176,5 @@ func (ch *channel) fail(e *exception) {
 	ch.log(ch.server.Log.Warn()).Uint16("channel", ch.id).Err(e).Msg("channel closed")
 	ch.release()
 	ch.closing = true
-	ch.out.add(func(p *parcel) { p.frames = e.appendClose(p.frames, ch.id, ch.method) })
+	ch.out.Reply(func(p *socket.Parcel) { p.Bytes = e.appendClose(p.Bytes, ch.id, ch.method) })
 }

@@ -25,7 +25,7 @@ func (c *connection) Name() string { return c.info.Name }
 func (c *connection) Describe() broker.ConnectionInfo {
 	info := c.info
 	info.Blocked, info.BytesReceived = c.blocked.Load(), c.in.received.Load()
-	c.out.locked(func() { info.Channels, info.BytesSent = len(c.channels), c.out.sent })
+	c.out.locked(func() { info.Channels, info.BytesSent = len(c.channels), c.out.SentLocked() })
 	return info
 }
 

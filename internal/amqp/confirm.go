@@ -60,10 +60,10 @@ func (ch *channel) submitConfirms() {
 	for _, run := range c.gathered {
 		latest = max(latest, run.epoch)
 	}
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	c.submitted = append(c.submitted, c.gathered...)
 	ch.answerConfirmsLocked()
-	ch.out.mu.Unlock()
+	ch.out.Unlock()
 	c.gathered = c.gathered[:0]
 	if latest > c.awaited {
 		c.awaited = latest
@@ -73,10 +73,10 @@ func (ch *channel) submitConfirms() {
 
 // Committed sends the confirms that a commit has released.
 func (ch *channel) Committed() {
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	ch.answerConfirmsLocked()
-	ch.out.mu.Unlock()
-	ch.out.flush()
+	ch.out.Unlock()
+	ch.out.Flush()
 }
 
 func (ch *channel) answerConfirmsLocked() {
@@ -105,8 +105,8 @@ func (ch *channel) answerConfirmsLocked() {
 // that the publisher need not send it again.
 func (ch *channel) finishConfirms() {
 	_ = ch.server.Broker.Wait(ch.confirms.awaited)
-	ch.out.mu.Lock()
-	defer ch.out.mu.Unlock()
+	ch.out.Lock()
+	defer ch.out.Unlock()
 	ch.answerConfirmsLocked()
 	ch.confirms.submitted = nil
 }

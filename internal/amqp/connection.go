@@ -11,6 +11,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 // closeTimeout is how long a closing connection waits to write its last frames,
@@ -50,15 +51,14 @@ type connection struct {
 	errands []func()
 }
 
-func newConnection(server *Server, socket net.Conn) *connection {
+func newConnection(server *Server, conn net.Conn) *connection {
 	c := &connection{server: server, maxPayload: maxHandshakeFrame, channels: map[uint16]*channel{}}
-	c.in.socket, c.in.buf, c.in.interrupted = socket, make([]byte, minInputSize), make(chan struct{})
-	c.out.socket, c.out.resume, c.out.changed.L = socket, c.resume, &c.out.mu
-	c.info = newConnectionInfo(socket)
+	c.in.socket, c.in.buf, c.in.interrupted = conn, make([]byte, minInputSize), make(chan struct{})
+	c.info = newConnectionInfo(conn)
 	c.in.budget, c.in.holder = &server.readBuffers, c
 	c.in.nudged = make(chan struct{}, 1)
 	c.out.broken = make(chan struct{})
-	c.out.direct.Attach(socket)
+	c.out.Attach(conn, c, nil)
 	return c
 }
 
@@ -81,10 +81,10 @@ func (c *connection) sendErrandLocked(errand func()) {
 }
 
 func (c *connection) runErrands() {
-	c.out.mu.Lock()
+	c.out.Lock()
 	errands := c.errands
 	c.errands = nil
-	c.out.mu.Unlock()
+	c.out.Unlock()
 	for _, errand := range errands {
 		errand()
 	}
@@ -111,19 +111,19 @@ func (c *connection) startHeartbeats() (stop func()) {
 	}
 	// Guarded by the outbox's lock, and nil once stopped.
 	var timer *time.Timer
-	c.out.mu.Lock()
-	defer c.out.mu.Unlock()
+	c.out.Lock()
+	defer c.out.Unlock()
 	timer = time.AfterFunc(interval, func() {
 		c.out.beat()
-		c.out.mu.Lock()
-		defer c.out.mu.Unlock()
+		c.out.Lock()
+		defer c.out.Unlock()
 		if timer != nil {
 			timer.Reset(interval)
 		}
 	})
 	return func() {
-		c.out.mu.Lock()
-		defer c.out.mu.Unlock()
+		c.out.Lock()
+		defer c.out.Unlock()
 		timer.Stop()
 		timer = nil
 	}
@@ -160,9 +160,7 @@ func (c *connection) nextFrame() (wire.Frame, error) {
 			return frame, nil
 		}
 		c.endBurst()
-		if c.out.flush() {
-			c.out.waitForReplyRoom()
-		}
+		c.out.FlushReplies(replyBudget)
 		if err := c.in.fill(); errors.Is(err, errNudged) {
 			c.runErrands()
 		} else if err != nil {
@@ -291,20 +289,19 @@ func (c *connection) release() {
 }
 
 func (c *connection) close(cause error) {
-	socket := c.in.socket
-	_ = socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	_ = c.in.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
 	e, isException := errors.AsType[*exception](cause)
-	c.out.finish(func(p *parcel) {
+	c.out.Finish(func(p *socket.Parcel) {
 		if isException {
-			p.frames = e.appendClose(p.frames, 0, c.method)
+			p.Bytes = e.appendClose(p.Bytes, 0, c.method)
 		} else if errors.Is(cause, errClientClosed) {
-			p.frames = wire.Begin(p.frames, 0, wire.ConnectionCloseOk).End()
+			p.Bytes = wire.Begin(p.Bytes, 0, wire.ConnectionCloseOk).End()
 		}
 	})
 	if isException {
 		c.awaitCloseOk()
 	}
-	_ = socket.Close()
+	_ = c.in.socket.Close()
 
 	level := zerolog.WarnLevel
 	switch {

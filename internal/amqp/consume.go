@@ -6,6 +6,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/socket"
 	"github.com/cairnmq/cairnmq/internal/task"
 	"github.com/cairnmq/cairnmq/queue"
 )
@@ -39,12 +40,12 @@ type consumer struct {
 
 func (c *consumer) Deliver(d queue.Delivery) bool {
 	ch, out := c.channel, &c.channel.out
-	out.mu.Lock()
-	defer out.mu.Unlock()
+	out.Lock()
+	defer out.Unlock()
 	switch {
-	case out.sealed, ch.stopped:
+	case out.SealedLocked(), ch.stopped:
 		return false
-	case !out.hasRoomLocked():
+	case !out.AdmitLocked():
 		out.stalled = append(out.stalled, c)
 		return false
 	case !c.autoAck && (ch.atGlobalLimitLocked() || c.hoardsLocked()):
@@ -56,21 +57,21 @@ func (c *consumer) Deliver(d queue.Delivery) bool {
 		ch.globalUnacked++
 		ch.trackLocked(unackedEntry{tag: ch.lastTag, from: c.subscription, ref: d.Ref, counted: true}, &d)
 	}
-	p := out.parcelLocked()
-	p.frames = wire.AppendDeliver(p.frames, ch.id, c.tag, ch.lastTag, d.Redelivered, d.Message.Address())
+	p := out.ParcelLocked()
+	p.Bytes = wire.AppendDeliver(p.Bytes, ch.id, c.tag, ch.lastTag, d.Redelivered, d.Message.Address())
 	if d.FromStream {
-		p.appendStreamContent(ch.id, &d, out.frameMax)
+		out.appendStreamContent(p, ch.id, &d)
 	} else {
-		p.appendContent(ch.id, d.Message, out.frameMax)
+		out.appendContent(p, ch.id, d.Message)
 	}
 	return true
 }
 
-func (c *consumer) Flush() { c.channel.out.flush() }
+func (c *consumer) Flush() { c.channel.out.Flush() }
 
 func (c *consumer) Cancelled() {
 	ch := c.channel
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	if ch.consumers[c.tag] == c {
 		delete(ch.consumers, c.tag)
 		if ch.wantsCancels {
@@ -78,19 +79,12 @@ func (c *consumer) Cancelled() {
 			ch.out.sendLocked(ch.id, wire.BasicCancel, func(e wire.Encoder) wire.Encoder { return e.ShortString(c.tag).Bits(noWait) })
 		}
 	}
-	ch.out.mu.Unlock()
-	ch.out.flush()
+	ch.out.Unlock()
+	ch.out.Flush()
 }
 
 func (d *deliveries) atGlobalLimitLocked() bool {
 	return d.globalPrefetch > 0 && d.globalUnacked >= d.globalPrefetch
-}
-
-// resume runs on the outbox's goroutine, so it cannot use the reader's batch.
-func (c *connection) resume(stalled []*consumer) {
-	batch := c.session.NewBatch()
-	resumeAll(batch, stalled)
-	batch.End()
 }
 
 // resumeAll lets the first go last: it may take all the room again.
@@ -126,10 +120,10 @@ func (ch *channel) qos() error {
 		ch.out.locked(func() { ch.prefetch = count })
 		return nil
 	}
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	ch.globalPrefetch = count
 	waiting := ch.takeOverLimitLocked()
-	ch.out.mu.Unlock()
+	ch.out.Unlock()
 	resumeAll(ch.batch, waiting)
 	return nil
 }
@@ -154,16 +148,16 @@ func (ch *channel) consume() error {
 	if err != nil {
 		return err
 	}
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	_, taken := ch.consumers[c.tag]
-	ch.out.mu.Unlock()
+	ch.out.Unlock()
 	if taken {
 		return notAllowed.because("attempt to reuse consumer tag '%s'", c.tag)
 	}
 	started := func(subscription *broker.Subscription) {
 		ch.reply(noWait, wire.BasicConsumeOk, func(e wire.Encoder) wire.Encoder { return e.ShortString(c.tag) })
-		ch.out.mu.Lock()
-		defer ch.out.mu.Unlock()
+		ch.out.Lock()
+		defer ch.out.Unlock()
 		if ch.consumers == nil {
 			ch.consumers = map[string]*consumer{}
 		}
@@ -182,10 +176,10 @@ func (ch *channel) cancel() error {
 	if err := ch.finishArguments(); err != nil {
 		return err
 	}
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	c := ch.consumers[tag]
 	delete(ch.consumers, tag)
-	ch.out.mu.Unlock()
+	ch.out.Unlock()
 	if c == ch.replies.consumer {
 		ch.replies = directReplies{}
 	}
@@ -199,16 +193,16 @@ func (ch *channel) cancel() error {
 }
 
 func (ch *channel) stopDeliveries() {
-	ch.out.mu.Lock()
-	defer ch.out.mu.Unlock()
+	ch.out.Lock()
+	defer ch.out.Unlock()
 	ch.stopped = true
 }
 
 func (ch *channel) cancelConsumers() {
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	consumers := ch.consumers
 	ch.consumers = nil
-	ch.out.mu.Unlock()
+	ch.out.Unlock()
 	for _, c := range consumers {
 		_ = ch.session.Cancel(c.subscription)
 	}
@@ -227,7 +221,7 @@ func (ch *channel) get() error {
 		}
 	}
 	// One buffer of requests can ask for thousands of large messages.
-	ch.out.waitForReplyRoom()
+	ch.out.FlushReplies(replyBudget)
 	got, err := ch.session.Get(name, autoAck)
 	if err != nil {
 		return err
@@ -236,16 +230,16 @@ func (ch *channel) get() error {
 		ch.reply(false, wire.BasicGetEmpty, func(e wire.Encoder) wire.Encoder { return e.ShortString("") })
 		return nil
 	}
-	ch.out.mu.Lock()
-	defer ch.out.mu.Unlock()
+	ch.out.Lock()
+	defer ch.out.Unlock()
 	ch.lastTag++
 	if !autoAck {
 		ch.trackLocked(unackedEntry{tag: ch.lastTag, from: got.From, ref: got.Ref}, &got.Delivery)
 	}
-	ch.out.addLocked(func(p *parcel) {
-		p.frames = wire.Begin(p.frames, ch.id, wire.BasicGetOk).LongLong(ch.lastTag).Bits(got.Redelivered).
+	ch.out.ReplyLocked(func(p *socket.Parcel) {
+		p.Bytes = wire.Begin(p.Bytes, ch.id, wire.BasicGetOk).LongLong(ch.lastTag).Bits(got.Redelivered).
 			Raw(got.Message.Address()).Long(count32(got.Remaining)).End()
-		p.appendContent(ch.id, got.Message, ch.out.frameMax)
+		ch.out.appendContent(p, ch.id, got.Message)
 	})
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/auth"
 	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 const (
@@ -93,7 +94,7 @@ func (c *connection) secure() error {
 	if !ok {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(c.server.stopping, c.server.handshakeTimeout)
+	ctx, cancel := context.WithTimeout(c.server.connections.Stopping, c.server.handshakeTimeout)
 	defer cancel()
 	if err := socket.HandshakeContext(ctx); err != nil {
 		return fmt.Errorf("the TLS handshake failed: %w", err)
@@ -112,7 +113,7 @@ func (c *connection) checkProtocolHeader() error {
 		}
 	}
 	if header := string(c.in.unread()[:len(wire.ProtocolHeader)]); header != wire.ProtocolHeader {
-		c.out.add(func(p *parcel) { p.frames = append(p.frames, wire.ProtocolHeader...) })
+		c.out.Reply(func(p *socket.Parcel) { p.Bytes = append(p.Bytes, wire.ProtocolHeader...) })
 		return fmt.Errorf("the client does not speak AMQP 0-9-1: it began with %q", header)
 	}
 	c.in.discard(len(wire.ProtocolHeader))
@@ -120,7 +121,7 @@ func (c *connection) checkProtocolHeader() error {
 	if c.certifiedUser != "" {
 		greeting = c.server.certificateGreeting
 	}
-	c.out.add(func(p *parcel) { p.frames = append(p.frames, greeting...) })
+	c.out.Reply(func(p *socket.Parcel) { p.Bytes = append(p.Bytes, greeting...) })
 	return nil
 }
 
@@ -189,7 +190,7 @@ func (c *connection) authenticate(mechanism string, response []byte) (admitted b
 	}
 	var password string
 	if c.user, password, err = credentials(mechanism, response); err == nil {
-		_, admitted = c.server.Broker.Login(c.server.stopping, c.user, password, origin)
+		_, admitted = c.server.Broker.Login(c.server.connections.Stopping, c.user, password, origin)
 	}
 	return admitted, err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 const (
@@ -67,14 +68,14 @@ func (c *connection) block(cleared <-chan struct{}) error {
 	if c.wantsBlocked {
 		c.out.send(0, wire.ConnectionBlocked, func(e wire.Encoder) wire.Encoder { return e.ShortString(c.server.Alarm.Reason()) })
 	}
-	c.out.flush()
+	c.out.Flush()
 	for blocked := true; blocked; {
 		select {
 		case <-cleared:
 			blocked = false
 		case <-c.in.nudged:
 			c.runErrands()
-			c.out.flush()
+			c.out.Flush()
 		case <-c.in.interrupted:
 			return c.in.interruption.Load()
 		case <-c.out.broken:
@@ -172,9 +173,9 @@ func (ch *channel) finishPublish(last []byte) error {
 // report tells the publisher what became of a message: a return first, then the confirm.
 func (ch *channel) report(m message.Message, mandatory bool, published broker.Published) {
 	if mandatory && !published.Routed {
-		ch.out.add(func(p *parcel) {
-			p.frames = wire.Begin(p.frames, ch.id, wire.BasicReturn).Short(noRoute).ShortString("NO_ROUTE").Raw(m.Address()).End()
-			p.appendContent(ch.id, m, ch.out.frameMax)
+		ch.out.Reply(func(p *socket.Parcel) {
+			p.Bytes = wire.Begin(p.Bytes, ch.id, wire.BasicReturn).Short(noRoute).ShortString("NO_ROUTE").Raw(m.Address()).End()
+			ch.out.appendContent(p, ch.id, m)
 		})
 	}
 	if ch.confirms.enabled {

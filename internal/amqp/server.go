@@ -7,9 +7,7 @@
 package amqp
 
 import (
-	"context"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,55 +47,34 @@ type Server struct {
 	// readBuffers is charged for what they have grown by.
 	readBuffers socket.Partials
 
-	mu          sync.Mutex
-	connections map[*connection]struct{}
-	stopping    context.Context
-	stop        context.CancelFunc
-	running     sync.WaitGroup
+	connections *socket.Roster[*connection]
 }
 
 // NewServer returns a Server with no listener.
 func NewServer(options Options) *Server {
-	stopping, stop := context.WithCancel(context.Background())
 	return &Server{
-		stopping: stopping, stop: stop,
 		Options:             options,
 		greeting:            greeting(options, passwordMechanisms),
 		certificateGreeting: greeting(options, passwordMechanisms+" "+certificateMechanism),
 		readBuffers:         socket.Partials{Budget: max(options.Partials.Budget/2, minReadBudget)},
 		handshakeTimeout:    handshakeTimeout,
 		partialTimeout:      socket.PartialTimeout,
-		connections:         map[*connection]struct{}{},
+		connections:         socket.NewRoster[*connection](),
 	}
 }
 
 // Serve accepts connections until the listener is closed.
 func (s *Server) Serve(listener net.Listener) { socket.Accept(listener, s.Log, s.start) }
 
-func (s *Server) start(socket net.Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stopping.Err() != nil {
-		_ = socket.Close()
-		return
+func (s *Server) start(conn net.Conn) {
+	if !s.connections.Start(newConnection(s, conn), (*connection).run) {
+		_ = conn.Close()
 	}
-	c := newConnection(s, socket)
-	s.connections[c] = struct{}{}
-	s.running.Go(func() {
-		c.run()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.connections, c)
-	})
 }
 
 // Stop closes every connection with code 320, and waits until they have ended.
 func (s *Server) Stop() {
-	s.mu.Lock()
-	s.stop()
-	for c := range s.connections {
+	s.connections.Stop(func(c *connection) {
 		c.interrupt(connectionForced.because("broker forced connection closure with reason 'shutdown'"))
-	}
-	s.mu.Unlock()
-	s.running.Wait()
+	})
 }

@@ -54,12 +54,12 @@ func (ch *channel) settle(tag uint64, multiple bool, outcome queue.Outcome) erro
 		return err
 	}
 	var one [1]unackedEntry
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	_, known := ch.unacked.find(tag)
 	if known && !multiple {
 		ch.unacked.take(one[:0], tag, tag)
 	}
-	ch.out.mu.Unlock()
+	ch.out.Unlock()
 	switch {
 	case !known && (!multiple || tag != 0):
 		return preconditionFailed.because("unknown delivery tag %d", tag)
@@ -74,10 +74,10 @@ func (ch *channel) settle(tag uint64, multiple bool, outcome queue.Outcome) erro
 func (ch *channel) settleUpTo(last uint64, outcome queue.Outcome, atCommit bool) error {
 	var step [settleStep]unackedEntry
 	for {
-		ch.out.mu.Lock()
+		ch.out.Lock()
 		last = cmp.Or(last, ch.lastTag)
 		taken := ch.unacked.take(step[:0], 0, last)
-		ch.out.mu.Unlock()
+		ch.out.Unlock()
 		if err := ch.settleTaken(taken, outcome, atCommit); err != nil || len(taken) < settleStep {
 			return err
 		}
@@ -95,7 +95,7 @@ func (ch *channel) settleTaken(entries []unackedEntry, outcome queue.Outcome, at
 
 // freePrefetch frees the places of settled deliveries under the channel's limit.
 func (ch *channel) freePrefetch(settled []unackedEntry) {
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	for i := range settled {
 		if settled[i].counted {
 			ch.globalUnacked--
@@ -103,7 +103,7 @@ func (ch *channel) freePrefetch(settled []unackedEntry) {
 	}
 	ch.repayLocked()
 	waiting := ch.takeOverLimitLocked()
-	ch.out.mu.Unlock()
+	ch.out.Unlock()
 	resumeAll(ch.batch, waiting)
 }
 

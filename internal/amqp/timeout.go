@@ -29,8 +29,8 @@ func (ch *channel) watchTimeoutsLocked(entries ...unackedEntry) {
 
 // checkTimeouts runs in the background. It closes a channel that has kept a delivery for too long.
 func (ch *channel) checkTimeouts() {
-	ch.out.mu.Lock()
-	defer ch.out.mu.Unlock()
+	ch.out.Lock()
+	defer ch.out.Unlock()
 	first, found := ch.unacked.firstToTimeOut()
 	if !found {
 		return
@@ -40,9 +40,9 @@ func (ch *channel) checkTimeouts() {
 		return
 	}
 	ch.sendErrandLocked(func() {
-		ch.out.mu.Lock()
+		ch.out.Lock()
 		_, unsettled := ch.unacked.find(first.tag)
-		ch.out.mu.Unlock()
+		ch.out.Unlock()
 		if !unsettled {
 			ch.timeouts.Wake()
 			return

@@ -141,10 +141,10 @@ func (ch *channel) rollback() error {
 
 // undoTransaction drops the publishes, and leaves the deliveries unacked again.
 func (ch *channel) undoTransaction() {
-	ch.out.mu.Lock()
+	ch.out.Lock()
 	ch.unacked.restore(ch.transaction.settled)
 	ch.watchTimeoutsLocked(ch.transaction.settled...)
-	ch.out.mu.Unlock()
+	ch.out.Unlock()
 	ch.resetTransaction()
 }
 

@@ -90,7 +90,14 @@ func build(flags byte, exchange, key string, properties Properties, body string)
 // FromRecord returns the message whose Record this is. The store's checksums
 // vouch for the content, so only the outline is checked.
 func FromRecord(record string) (Message, error) {
-	if len(record) < addressOffset || int64(uint32At(record[1:])) > int64(len(record)) {
+	end := addressOffset
+	for range 2 { // the exchange and the key
+		if end++; end <= len(record) {
+			end += int(record[end-1])
+		}
+	}
+	const propertyFlags = 2
+	if end > len(record) || int64(uint32At(record[1:])) > int64(len(record)) || int(uint32At(record[1:])) < end+propertyFlags {
 		return Message{}, errors.New("a stored message is cut short")
 	}
 	return Message{record}, nil

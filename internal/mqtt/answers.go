@@ -3,6 +3,7 @@ package mqtt
 import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 // answer is a PUBACK, PUBREC, PUBREL or PUBCOMP. Answers go out in order, each once its epoch is on disk.
@@ -23,10 +24,10 @@ func (c *connection) submitAnswers() {
 	for _, a := range c.gathered {
 		latest = max(latest, a.epoch)
 	}
-	c.out.mu.Lock()
+	c.out.Lock()
 	c.out.answers = append(c.out.answers, c.gathered...)
 	c.sendAnswersLocked()
-	c.out.mu.Unlock()
+	c.out.Unlock()
 	if c.gathered = c.gathered[:0]; latest > c.awaited {
 		c.awaited = latest
 		c.server.Broker.Notify(latest, c)
@@ -35,10 +36,10 @@ func (c *connection) submitAnswers() {
 
 // Committed sends the answers that a commit has released.
 func (c *connection) Committed() {
-	c.out.mu.Lock()
+	c.out.Lock()
 	c.sendAnswersLocked()
-	c.out.mu.Unlock()
-	c.out.flush()
+	c.out.Unlock()
+	c.out.Flush()
 }
 
 func (c *connection) sendAnswersLocked() {
@@ -48,11 +49,12 @@ func (c *connection) sendAnswersLocked() {
 		appendAnswer := func(dst []byte, why packet.Properties) []byte {
 			return packet.AppendAck(dst, c.version, a.kind, a.id, a.code, why)
 		}
-		o.replies += o.appendLocked(func(dst []byte) []byte {
+		o.ReplyLocked(func(p *socket.Parcel) {
 			if a.refusal != nil && c.wantsProblems {
-				return c.fitted(dst, a.refusal, appendAnswer)
+				p.Bytes = c.fitted(p.Bytes, a.refusal, appendAnswer)
+			} else {
+				p.Bytes = appendAnswer(p.Bytes, nil)
 			}
-			return appendAnswer(dst, nil)
 		})
 		if a.refusal == nil && (a.kind == packet.TypePubAck || a.kind == packet.TypePubRec) {
 			confirms++
@@ -66,11 +68,11 @@ func (c *connection) sendAnswersLocked() {
 // finishAnswers sends all that was accepted before the connection began to close, so that the client need not repeat it.
 func (c *connection) finishAnswers() {
 	var latest broker.Epoch
-	c.out.mu.Lock()
+	c.out.Lock()
 	for _, a := range c.out.answers {
 		latest = max(latest, a.epoch)
 	}
-	c.out.mu.Unlock()
+	c.out.Unlock()
 	if c.server.Broker.Wait(latest) == nil {
 		c.Committed()
 	}

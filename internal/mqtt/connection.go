@@ -59,7 +59,7 @@ func newConnection(server *Server, conn net.Conn) *connection {
 	c := &connection{server: server, socket: conn, maxPacket: packet.MaxSize, interrupted: make(chan struct{})}
 	peer, local := socket.AddressOf(conn.RemoteAddr()), socket.AddressOf(conn.LocalAddr())
 	c.info = broker.ConnectionInfo{Name: fmt.Sprintf("%v -> %v", peer, local), Peer: peer, Local: local, ConnectedAt: time.Now()}
-	c.out.init(c)
+	c.out.Attach(conn, c, &server.liveBacklog)
 	return c
 }
 
@@ -99,13 +99,13 @@ func (c *connection) interrupt(cause error) {
 		c.farewells.Go(func() {
 			giveUp := time.AfterFunc(closeTimeout, c.hangUp)
 			defer giveUp.Stop()
-			c.out.finish(func(dst []byte) []byte {
+			c.finishAnswers()
+			c.out.Finish(func(p *socket.Parcel) {
 				if refusal, ok := errors.AsType[*packet.Error](cause); ok && c.welcomed.Load() {
-					return c.fitted(dst, refusal, func(dst []byte, why packet.Properties) []byte {
+					p.Bytes = c.fitted(p.Bytes, refusal, func(dst []byte, why packet.Properties) []byte {
 						return packet.AppendDisconnect(dst, c.version, refusal.Code, why)
 					})
 				}
-				return dst
 			})
 			if c.webSocket != nil {
 				_ = c.socket.Close()
@@ -229,9 +229,9 @@ func (c *connection) Name() string { return c.info.Name }
 func (c *connection) Describe() broker.ConnectionInfo {
 	info := c.info
 	info.Blocked, info.BytesReceived = c.blocked.Load(), c.in.received.Load()
-	c.out.mu.Lock()
-	defer c.out.mu.Unlock()
-	info.BytesSent, info.Dropped = c.out.sent, c.out.dropped
+	c.out.Lock()
+	defer c.out.Unlock()
+	info.BytesSent, info.Dropped = c.out.SentLocked(), c.out.dropped
 	return info
 }
 

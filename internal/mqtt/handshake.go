@@ -43,7 +43,7 @@ func (c *connection) noteTLS(state *tls.ConnectionState) {
 // handshake takes a connection from its first byte to CONNACK.
 func (c *connection) handshake() error {
 	if secure, ok := c.socket.(*tls.Conn); ok {
-		if err := secure.HandshakeContext(c.server.stopping); err != nil {
+		if err := secure.HandshakeContext(c.server.connections.Stopping); err != nil {
 			return fmt.Errorf("the TLS handshake failed: %w", err)
 		}
 		c.noteTLS(new(secure.ConnectionState()))
@@ -131,7 +131,7 @@ func (c *connection) logIn(connect *packet.Connect) error {
 		return packet.NotAuthorized.Errorf("a user name and a password are required")
 	default:
 		c.info.Mechanism = "PLAIN"
-		user, admitted = b.Login(c.server.stopping, name, connect.Password, c.origin)
+		user, admitted = b.Login(c.server.connections.Stopping, name, connect.Password, c.origin)
 	}
 	// The name of an unknown user stays out of the log: it may be a password in the wrong field.
 	if c.info.User, c.info.VHost = user.Name, vhost; !admitted {

@@ -52,10 +52,9 @@ func (c *connection) nextPacket(limit int) (packet.Header, []byte, error) {
 			return header, unread[header.Length:header.Size], nil
 		}
 		c.endBurst()
-		c.out.flush()
 		// A client that never reads its answers is as good as silent.
 		in.silentSince.CompareAndSwap(0, sinceStart())
-		c.out.waitForRoom(replyBudget, &c.out.replies)
+		c.out.FlushReplies(replyBudget)
 		if header.Size > busyInputSize {
 			whole, err := c.readLarge(header.Size)
 			if in.silentSince.Store(0); err != nil {

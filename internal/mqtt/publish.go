@@ -107,7 +107,7 @@ func (c *connection) awaitRoom() error {
 		return nil
 	}
 	c.endBurst()
-	c.out.flush()
+	c.out.Flush()
 	c.blocked.Store(true)
 	defer c.blocked.Store(false)
 	select {

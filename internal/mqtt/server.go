@@ -10,7 +10,6 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,19 +47,12 @@ type Options struct {
 type Server struct {
 	Options
 	liveBacklog atomic.Int64
-
-	mu          sync.Mutex
-	connections map[*connection]struct{}
-	stopping    context.Context
-	stop        context.CancelFunc
-	running     sync.WaitGroup
+	connections *socket.Roster[*connection]
 }
 
 // NewServer returns a Server with no listener.
 func NewServer(options Options) *Server {
-	s := &Server{Options: options, connections: map[*connection]struct{}{}}
-	s.stopping, s.stop = context.WithCancel(context.Background())
-	return s
+	return &Server{Options: options, connections: socket.NewRoster[*connection]()}
 }
 
 // Serve accepts connections until the listener is closed.
@@ -86,28 +78,12 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) start(c *connection) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stopping.Err() != nil {
+	if !s.connections.Start(c, (*connection).run) {
 		c.hangUp()
-		return
 	}
-	s.connections[c] = struct{}{}
-	s.running.Go(func() {
-		c.run()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.connections, c)
-	})
 }
 
 // Stop closes every connection, and waits until they have ended.
 func (s *Server) Stop() {
-	s.mu.Lock()
-	s.stop()
-	for c := range s.connections {
-		c.interrupt(packet.ShuttingDown.Errorf("the broker is stopping"))
-	}
-	s.mu.Unlock()
-	s.running.Wait()
+	s.connections.Stop(func(c *connection) { c.interrupt(packet.ShuttingDown.Errorf("the broker is stopping")) })
 }

@@ -112,7 +112,7 @@ func (c *connection) subscribe(r *request) error {
 // awaitOutbox paces retained messages to the client, so that none is dropped for want of room.
 func (c *connection) awaitOutbox() {
 	c.in.silentSince.Store(sinceStart())
-	c.out.waitForRoom(queuedBudget, &c.out.size)
+	c.out.FlushDeliveries()
 	c.in.silentSince.Store(0)
 }
 

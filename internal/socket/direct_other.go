@@ -4,11 +4,10 @@ package socket
 
 import "net"
 
-// DirectWriter writes nothing where sockets cannot be written without waiting.
-type DirectWriter struct{}
+// directWriter writes nothing where sockets cannot be written without waiting.
+type directWriter struct{}
 
-// Attach names the connection to write to.
-func (*DirectWriter) Attach(net.Conn) {}
+func (*directWriter) attach(net.Conn) {}
 
-// Write takes nothing.
-func (*DirectWriter) Write([]byte) int { return 0 }
+// write takes nothing.
+func (*directWriter) write([]byte) int { return 0 }

@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// DirectWriter writes to a socket as far as it can without waiting.
-type DirectWriter struct {
+// directWriter writes to a socket as far as it can without waiting.
+type directWriter struct {
 	socket syscall.RawConn // nil if the connection is not a plain socket
 	// attempt is made once, and works on these fields, so that a write allocates nothing.
 	attempt func(fd uintptr) bool
@@ -16,8 +16,7 @@ type DirectWriter struct {
 	written int
 }
 
-// Attach names the connection to write to.
-func (w *DirectWriter) Attach(socket net.Conn) {
+func (w *directWriter) attach(socket net.Conn) {
 	if plain, ok := socket.(*net.TCPConn); ok {
 		w.socket, _ = plain.SyscallConn()
 	}
@@ -27,8 +26,8 @@ func (w *DirectWriter) Attach(socket net.Conn) {
 	}
 }
 
-// Write returns how many bytes the socket took. Errors are left for an ordinary write to meet.
-func (w *DirectWriter) Write(bytes []byte) int {
+// write returns how many bytes the socket took. Errors are left for an ordinary write to meet.
+func (w *directWriter) write(bytes []byte) int {
 	if w.socket == nil {
 		return 0
 	}

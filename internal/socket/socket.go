@@ -1,5 +1,5 @@
-// Package socket is what the protocols share below their packets: accepting,
-// writing without waiting, and the budgets for handshakes and half-received messages.
+// Package socket is what the protocols share below their packets: accepting and tracking
+// connections, their outboxes, and the budgets for handshakes and half-received messages.
 package socket
 
 import (
