@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,9 @@ import (
 
 type benchCommand struct {
 	URL       string        `required:"" placeholder:"URL" help:"Broker to measure, as amqp://USER:PASSWORD@HOST:PORT/VHOST."`
-	Scenario  []string      `placeholder:"NAME" help:"Scenarios to run. By default: transient, durable, durable-small, serial, many, fanout, topic, fill, drain and latency. There are also delay, schedule, stream-write and stream-read."`
+	Scenario  []string      `placeholder:"NAME" help:"Scenarios to run. By default: transient, durable, durable-small, serial, many, fanout, topic, fill, drain and latency. There are also delay, schedule, queues, headers, large, stream-write and stream-read."`
 	Peer      string        `placeholder:"URL" help:"Broker to compare with, on its classic and its quorum queues, or on its streams. Prints a Markdown table."`
+	Chart     string        `placeholder:"FILE" help:"Also draw that comparison, as SVG."`
 	QueueType string        `enum:"classic,quorum" default:"classic" help:"Type of the queues declared at --url: classic or quorum."`
 	Duration  time.Duration `default:"5s" help:"How long each run sends."`
 	Runs      int           `default:"1" help:"How often to run each scenario. The medians are reported."`
@@ -33,6 +35,9 @@ func (c *benchCommand) Run(ctx context.Context) error {
 	}
 	if c.Delay < 0 || c.Spread < 0 {
 		return errors.New("--delay and --spread must not be negative")
+	}
+	if c.Chart != "" && c.Peer == "" {
+		return errors.New("--chart draws a comparison, so it needs --peer")
 	}
 	broker, err := bench.ParseURL(c.URL)
 	if err != nil {
@@ -55,5 +60,12 @@ func (c *benchCommand) Run(ctx context.Context) error {
 		}
 		suite.Peer = &peer
 	}
-	return suite.Run(ctx, os.Stdout, bench.NewProgress(os.Stderr))
+	var chart bytes.Buffer // so that a run which fails leaves an earlier chart whole
+	if c.Chart != "" {
+		suite.Chart = &chart
+	}
+	if err := suite.Run(ctx, os.Stdout, bench.NewProgress(os.Stderr)); err != nil || c.Chart == "" {
+		return err
+	}
+	return os.WriteFile(c.Chart, chart.Bytes(), 0o666)
 }

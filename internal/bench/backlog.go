@@ -23,6 +23,9 @@ func (r *run) readBacklog(f flow) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if r.Filled != nil {
+		r.Filled(p.confirmRate())
+	}
 	c, err := r.connectConsumer(p)
 	if err != nil {
 		return Result{}, err

@@ -25,7 +25,8 @@ var errSilent = errors.New("the broker did not answer in time")
 
 // conn is an AMQP connection. One goroutine may read it while another sends.
 type conn struct {
-	socket net.Conn
+	socket   net.Conn
+	frameMax int
 
 	buffer []byte
 	unread []byte        // the part of buffer that is not parsed yet

@@ -59,6 +59,7 @@ func (b Broker) logIn(c *conn) error {
 	}
 	const noHeartbeats = 0 // a run notices a silent broker by itself
 	channelMax, frameMax := c.args.Short(), min(cmp.Or(c.args.Long(), maxFrameSize), maxFrameSize)
+	c.frameMax = int(frameMax)
 	open := wire.Begin(nil, 0, wire.ConnectionTuneOk).Short(channelMax).Long(frameMax).Short(noHeartbeats).End()
 	open = wire.Begin(open, 0, wire.ConnectionOpen).ShortString(b.vhost).ShortString("").Bits().End()
 	if err := c.call(open, wire.ConnectionOpenOk); err != nil {

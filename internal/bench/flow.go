@@ -61,7 +61,7 @@ func (f flow) paced(rate uint64, duration time.Duration) flow {
 	return f
 }
 
-// template encodes all that precedes a message's body, and finds the placeholder in it.
+// template encodes all that precedes a message's body frames, and finds the placeholder in it.
 func (f flow) template() (frames []byte, placeholderOffset int) {
 	properties := f.properties
 	if f.durable {
@@ -69,6 +69,5 @@ func (f flow) template() (frames []byte, placeholderOffset int) {
 	}
 	frames = request(mainChannel, wire.BasicPublish, f.exchange).ShortString(f.key).Bits().End()
 	frames = wire.AppendContentHeader(frames, mainChannel, properties.Encoded(), f.bodySize)
-	frames = wire.AppendFrameStart(frames, wire.FrameBody, mainChannel, f.bodySize)
 	return frames, bytes.Index(frames, []byte(f.placeholder))
 }

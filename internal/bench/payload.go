@@ -5,11 +5,14 @@ import (
 	"encoding/binary"
 	"sync"
 	"time"
+
+	"github.com/cairnmq/cairnmq/internal/amqp/wire"
 )
 
 const (
 	smallBody = stampSize
 	largeBody = 1024
+	hugeBody  = 1 << 20
 
 	stampSize = 16
 	// poolSize is beyond the window of any compressor that a broker would use.
@@ -17,7 +20,7 @@ const (
 )
 
 var randomPool = sync.OnceValue(func() []byte {
-	pool := make([]byte, poolSize+largeBody)
+	pool := make([]byte, poolSize+hugeBody)
 	rand.Read(pool)
 	return pool
 })
@@ -43,10 +46,16 @@ func (p *payload) filler(seq uint64) []byte {
 	return p.pool[(p.start+seq*length)%poolSize:][:length]
 }
 
-func (p *payload) appendBody(dst []byte, seq uint64, origin time.Duration) []byte {
-	dst = binary.BigEndian.AppendUint64(dst, seq)
-	dst = binary.BigEndian.AppendUint64(dst, uint64(origin))
-	return append(dst, p.filler(seq)...)
+func appendStamp(dst []byte, seq uint64, origin time.Duration) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, seq), uint64(origin))
+}
+
+// appendFrames appends a body as frames, without first putting it together.
+func (p *payload) appendFrames(dst []byte, seq uint64, origin time.Duration, frameMax int) []byte {
+	first, filler := min(p.size, frameMax-wire.FrameOverhead), p.filler(seq)
+	dst = appendStamp(wire.AppendFrameStart(dst, wire.FrameBody, mainChannel, first), seq, origin)
+	dst = append(append(dst, filler[:first-stampSize]...), wire.FrameEnd)
+	return wire.AppendBody(dst, mainChannel, filler[first-stampSize:], frameMax)
 }
 
 func splitBody(body []byte) (seq uint64, origin time.Duration, filler []byte) {

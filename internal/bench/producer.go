@@ -144,7 +144,7 @@ func (p *producer) sendBatch(end uint64, now time.Duration) {
 			// A broker that holds up the sender must be charged for the wait.
 			origin = p.intendedTime(seq)
 		}
-		batch = append(p.payload.appendBody(append(batch, p.template...), seq, origin), wire.FrameEnd)
+		batch = p.payload.appendFrames(append(batch, p.template...), seq, origin, p.conn.frameMax)
 	}
 	p.batch = batch
 	p.sent.Store(seq)

@@ -36,6 +36,9 @@ var scenarios = []scenario{
 	{name: "latency", measure: measureLatency, paced: true},
 	{name: "delay", measure: measureDelay, paced: true, optional: true},
 	{name: "schedule", measure: measureSchedule, optional: true},
+	{name: "queues", measure: measureQueues, optional: true},
+	{name: "headers", measure: measureHeaders, optional: true},
+	{name: "large", measure: measureLarge, optional: true},
 	{name: "stream-write", measure: measureStreamWrite, optional: true, onStream: true},
 	{name: "stream-read", measure: measureStreamRead, optional: true, onStream: true},
 }

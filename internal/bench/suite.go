@@ -14,6 +14,7 @@ type Suite struct {
 	Peer      *Broker // a broker to compare with, or nil
 	Runs      int
 	JSON      bool
+	Chart     io.Writer // where to draw the comparison with Peer, or nil
 }
 
 // Run writes each scenario's medians to out as soon as it has them.
@@ -22,6 +23,7 @@ func (s Suite) Run(ctx context.Context, out io.Writer, progress *Progress) error
 	if err != nil {
 		return err
 	}
+	var reports []report
 	for i, scenario := range selected {
 		report, err := s.measure(ctx, scenario, progress)
 		progress.Clear()
@@ -36,6 +38,10 @@ func (s Suite) Run(ctx context.Context, out io.Writer, progress *Progress) error
 		if err != nil {
 			return err
 		}
+		reports = append(reports, report)
+	}
+	if s.Chart != nil {
+		return drawChart(s.Chart, reports)
 	}
 	return nil
 }

@@ -75,10 +75,12 @@ func (t *topology) exchange(kind string, arguments ...message.Field) string {
 	return name
 }
 
-func (t *topology) bind(queue, exchange, key string) {
+func (t *topology) bind(queue, exchange, key string) { t.bindBy(queue, exchange, key, message.Table{}) }
+
+func (t *topology) bindBy(queue, exchange, key string, arguments message.Table) {
 	if t.usable() {
 		t.call(request(mainChannel, wire.QueueBind, queue).ShortString(exchange).ShortString(key).
-			Bits().Table(message.Table{}), wire.QueueBindOk)
+			Bits().Table(arguments), wire.QueueBindOk)
 	}
 }
 

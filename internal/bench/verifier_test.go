@@ -13,7 +13,7 @@ func TestVerifier(t *testing.T) {
 		latency = time.Millisecond
 	)
 	p := newPayload(largeBody, 0)
-	body := func(seq uint64) []byte { return p.appendBody(nil, seq, origin) }
+	body := func(seq uint64) []byte { return append(appendStamp(nil, seq, origin), p.filler(seq)...) }
 	bodies := func(seqs ...uint64) (all [][]byte) {
 		for _, seq := range seqs {
 			all = append(all, body(seq))
@@ -48,7 +48,7 @@ func TestVerifier(t *testing.T) {
 		{"delayed, in any order", unordered, bodies(3, 0, 2, 1), nil},
 		{"delayed, one lost", unordered, bodies(3, 0, 1), errLost},
 		{"delayed, one repeated", unordered, bodies(3, 0, 3), errRepeated},
-		{"delayed, one early", unordered, [][]byte{p.appendBody(nil, 0, origin+latency+1)}, errEarly},
+		{"delayed, one early", unordered, [][]byte{append(appendStamp(nil, 0, origin+latency+1), p.filler(0)...)}, errEarly},
 		{"a queue's share", odd, bodies(1, 3), nil},
 		{"a queue's share less one", odd, bodies(1), errLost},
 		{"another queue's share", odd, bodies(1, 2), errMisrouted},

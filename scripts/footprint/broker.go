@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // settleTime lets flushes, compactions and the garbage collector finish.
@@ -64,6 +66,15 @@ func (b *broker) kill() {
 		_ = b.cmd.Wait()
 		b.cmd = nil
 	}
+}
+
+func (b *broker) cpuTime() (time.Duration, error) {
+	process, err := procfs.NewProc(b.cmd.Process.Pid)
+	if err != nil {
+		return 0, err
+	}
+	stat, err := process.Stat()
+	return time.Duration(stat.CPUTime() * float64(time.Second)), err
 }
 
 func sleep(ctx context.Context, wait time.Duration) error {

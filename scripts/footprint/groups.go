@@ -73,11 +73,9 @@ type diskUsage struct{ allocated, written float64 }
 func (b *broker) diskUsage(ctx context.Context) (usage diskUsage, err error) {
 	for option, size := range map[string]*float64{"--": &usage.allocated, "--apparent-size": &usage.written} {
 		output, err := exec.CommandContext(ctx, "du", "-sk", option, b.dataDir).Output()
-		if err == nil {
-			_, err = fmt.Sscan(string(output), size)
-		}
-		if err != nil {
-			return usage, err
+		// It fails, but still gives a total, if a file is deleted as it looks.
+		if _, noTotal := fmt.Sscan(string(output), size); noTotal != nil {
+			return usage, errors.Join(err, noTotal)
 		}
 	}
 	return usage, nil

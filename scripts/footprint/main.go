@@ -2,10 +2,12 @@
 
 // Footprint builds the broker and measures its resident memory and its restart
 // time, with idle connections and with a backlog, or with scheduled messages.
-// It also measures the long poll, the groups of a stream, a soak and hard clients:
+// It also measures growth, the long poll, the groups of a stream, a soak and hard clients:
 //
 //	go run ./scripts/footprint [-messages N]
 //	go run ./scripts/footprint -scheduled N
+//	go run ./scripts/footprint -backlog N
+//	go run ./scripts/footprint -growth
 //	go run ./scripts/footprint -poll wake|parked|rate
 //	go run ./scripts/footprint -groups first|tail [-size N] [-prefetch N]
 //	go run ./scripts/footprint -soak 20m
@@ -35,6 +37,8 @@ var (
 	connections = flag.Int("connections", 5000, "idle connections to open")
 	messages    = flag.Uint64("messages", 2_000_000, "1 KiB messages to queue")
 	scheduled   = flag.Uint64("scheduled", 0, "instead, measure delays beside this many messages that are due tomorrow")
+	backlog     = flag.Uint64("backlog", 0, "instead, write this many 1 KiB messages, read them, and wait for the disk's space")
+	growth      = flag.Bool("growth", false, "instead, measure how cost grows with queues, bindings, bodies and acks")
 	poll        = flag.String("poll", "", "instead, measure the long poll: wake, parked or rate")
 	groups      = flag.String("groups", "", "instead, measure 1,000 groups that read one stream: from first, or at the tail")
 	size        = flag.Int("size", 100, "bytes in each message of that stream")
@@ -71,9 +75,15 @@ func run() error {
 		return fmt.Errorf("build the broker: %w\n%s", err, output)
 	}
 
-	measurements := []measurement{measureConnections, measureBacklog}
+	measurements := []measurement{measureConnections, measureRestart}
 	if *scheduled > 0 {
 		measurements = []measurement{measureDelays}
+	}
+	if *backlog > 0 {
+		measurements = []measurement{measureRoundTrip}
+	}
+	if *growth {
+		measurements = growthMeasurements()
 	}
 	if *soak > 0 {
 		measurements = []measurement{measureSoak}
@@ -133,7 +143,7 @@ func measureConnections(ctx context.Context, b *broker) error {
 	return nil
 }
 
-func measureBacklog(ctx context.Context, b *broker) error {
+func measureRestart(ctx context.Context, b *broker) error {
 	queue, err := b.fill(ctx, *messages)
 	if err != nil {
 		return err
