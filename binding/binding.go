@@ -35,6 +35,9 @@ type Matcher[D comparable] interface {
 // Matches collects destinations, each once, and is the only memory that Match
 // writes. The zero value is empty; one that is reused stops allocating.
 type Matches[D comparable] struct {
+	// Absent holds destinations that Match treats as if they had no bindings.
+	Absent map[D]struct{}
+
 	destinations set[D]
 	// Work already done within one Match, which empties them again.
 	expanded set[*topicNode[D]]
@@ -48,15 +51,32 @@ func (m *Matches[D]) Add(destination D) { m.destinations.add(destination) }
 func (m *Matches[D]) All() []D { return m.destinations.members }
 
 // Reset empties the collection and keeps its memory.
-func (m *Matches[D]) Reset() { m.destinations.reset() }
+func (m *Matches[D]) Reset() {
+	m.destinations.reset()
+	m.Absent = nil
+}
 
 // Capacity returns the number of entries that the collection keeps memory for.
 func (m *Matches[D]) Capacity() int {
 	return cap(m.destinations.members) + cap(m.expanded.members) + cap(m.tried.members)
 }
 
+func (m *Matches[D]) isAbsent(destination D) bool {
+	_, absent := m.Absent[destination]
+	return absent
+}
+
 // include adds the items of a bag, and reports whether there are any.
-func (m *Matches[D]) include(items []D) bool {
-	m.destinations.addDistinct(items)
-	return len(items) > 0
+func (m *Matches[D]) include(items []D) (included bool) {
+	if len(m.Absent) == 0 {
+		m.destinations.addDistinct(items)
+		return len(items) > 0
+	}
+	for _, item := range items {
+		if !m.isAbsent(item) {
+			m.Add(item)
+			included = true
+		}
+	}
+	return included
 }

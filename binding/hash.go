@@ -63,13 +63,16 @@ func (c *consistentHash[D]) Match(m message.Message, keys []string, found *Match
 	if c.header != "" {
 		subject = m.Headers().Get(c.header)
 	}
-	found.Add(c.winner(hashValue(subject)))
-	return true
+	destination, won := c.winner(hashValue(subject), found)
+	if won {
+		found.Add(destination)
+	}
+	return won
 }
 
 // winner draws exponential times at rates equal to the weights, which makes
 // each contender the earliest in proportion to its weight.
-func (c *consistentHash[D]) winner(hash uint64) (destination D) {
+func (c *consistentHash[D]) winner(hash uint64, found *Matches[D]) (destination D, won bool) {
 	earliest := math.Inf(1)
 	for _, candidate := range c.contenders.items {
 		uniform := float64(scramble(hash^candidate.nameHash)>>11) / (1 << 53)
@@ -77,11 +80,11 @@ func (c *consistentHash[D]) winner(hash uint64) (destination D) {
 		if uniform >= earliest*candidate.weight {
 			continue
 		}
-		if drawn := -math.Log1p(-uniform) / candidate.weight; drawn < earliest {
-			destination, earliest = candidate.destination, drawn
+		if drawn := -math.Log1p(-uniform) / candidate.weight; drawn < earliest && !found.isAbsent(candidate.destination) {
+			destination, earliest, won = candidate.destination, drawn, true
 		}
 	}
-	return destination
+	return destination, won
 }
 
 // The hashes below decide which queue holds a key's messages. Changing one would

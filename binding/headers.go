@@ -79,8 +79,7 @@ func (h *headers[D]) Match(m message.Message, _ []string, found *Matches[D]) (ma
 	try := func(t term) {
 		for _, rule := range h.index.under(t) {
 			if found.tried.add(rule) && rule.holds(fields) {
-				found.include(rule.destinations.items)
-				matched = true
+				matched = found.include(rule.destinations.items) || matched
 			}
 		}
 	}

@@ -89,22 +89,15 @@ func (g *Graph[Q]) Bound(source *Exchange[Q], to Destination[Q], key string, arg
 }
 
 // Unbind removes a binding, if it exists.
-func (g *Graph[Q]) Unbind(source *Exchange[Q], to Destination[Q], key string, arguments message.Table) (Removed[Q], error) {
+func (g *Graph[Q]) Unbind(source *Exchange[Q], to Destination[Q], key string, arguments message.Table) (*Removal[Q], error) {
 	if source == g.defaultExchange || to.Exchange == g.defaultExchange {
-		return Removed[Q]{}, errDefaultExchange
+		return nil, errDefaultExchange
 	}
-	r := removal[Q]{graph: g}
+	r := &Removal[Q]{graph: g}
 	if b := g.bindings[identity[Q]{source, to.target(), key, arguments.Sorted()}]; b != nil {
 		r.removeBinding(b)
 	}
-	return r.finish(), nil
-}
-
-// RemoveQueue removes the bindings that lead to a queue.
-func (g *Graph[Q]) RemoveQueue(q Q) Removed[Q] {
-	r := removal[Q]{graph: g}
-	r.removeBindingsTo(target[Q]{queue: q})
-	return r.finish()
+	return r, nil
 }
 
 func (g *Graph[Q]) link(b *Binding[Q]) {

@@ -120,9 +120,6 @@ func (x *Exchange[Q]) ApplyPolicy(definition message.Table) {
 	}
 }
 
-// Bindings returns the bindings from the exchange. The caller must not change the slice.
-func (x *Exchange[Q]) Bindings() []*Binding[Q] { return x.outgoing }
-
 // textArgument returns an optional string argument, or "" if it is absent.
 func textArgument(spec Spec, name, object string) (string, error) {
 	value := spec.Arguments.Get(name)

@@ -35,65 +35,93 @@ type Step struct {
 	Bindings int
 }
 
-// Explain retraces what Router.Route does, without delays, and returns the steps.
-func (g *Graph[Q]) Explain(from *Exchange[Q], m message.Message, keys []string) (steps []Step) {
+// Explain retraces what Router.Route does, without delays. Finding the steps may
+// take long, so it is left to a function that may run while the graph changes.
+func (g *Graph[Q]) Explain(from *Exchange[Q], m message.Message, keys []string) func() []Step {
 	if from == g.defaultExchange {
-		for _, key := range keys {
-			if _, ok := g.queueNamed(key); ok {
-				steps = append(steps, Step{Kind: Followed, Destination: key, Key: key})
+		steps := g.explainDefault(keys)
+		return func() []Step { return steps }
+	}
+	var stops []stop[Q]
+	var work binding.Matches[*Exchange[Q]]
+	work.Add(from)
+	for i := 0; i < len(work.All()); i++ {
+		x, found := work.All()[i], binding.Matches[target[Q]]{Absent: g.gone}
+		x.matcher.Match(m, keys, &found)
+		s, alternate := stop[Q]{x.Spec, g.BindingsFrom(x), found.All(), x.alternate, Alternate}, g.exchanges[x.alternate]
+		for _, to := range s.reached {
+			if to.exchange != nil {
+				work.Add(to.exchange)
 			}
 		}
-		if len(steps) == 0 {
-			steps = append(steps, Step{Kind: Unmatched})
+		if alternate == nil {
+			s.alternateKind = MissingAlternate
+		} else if len(s.reached) == 0 && x.alternate != "" {
+			work.Add(alternate)
+		}
+		stops = append(stops, s)
+	}
+	keys = slices.Clone(keys)
+	return func() (steps []Step) {
+		for _, s := range stops {
+			if len(s.reached) > 0 {
+				steps = append(steps, s.followed(m, keys)...)
+			} else {
+				steps = append(steps, s.unmatched()...)
+			}
 		}
 		return steps
 	}
-	work, listed := []*Exchange[Q]{from}, map[*Exchange[Q]]bool{from: true}
-	goOn := func(x *Exchange[Q]) {
-		if x != nil && !listed[x] {
-			work, listed[x] = append(work, x), true
+}
+
+func (g *Graph[Q]) explainDefault(keys []string) (steps []Step) {
+	for _, key := range keys {
+		if _, ok := g.queueNamed(key); ok {
+			steps = append(steps, Step{Kind: Followed, Destination: key, Key: key})
 		}
 	}
-	for i := 0; i < len(work); i++ {
-		x := work[i]
-		followed := x.matching(m, keys)
-		for _, b := range followed {
-			to := b.Destination
-			steps = append(steps, Step{Followed, x.Name, to.Name, to.Exchange != nil, b.Key, b.Arguments, 0})
-			goOn(to.Exchange)
-		}
-		if len(followed) > 0 {
-			continue
-		}
-		steps = append(steps, Step{Kind: Unmatched, Exchange: x.Name, Bindings: len(x.outgoing)})
-		if x.alternate != "" {
-			kind := Alternate
-			if g.exchanges[x.alternate] == nil {
-				kind = MissingAlternate
+	if len(steps) == 0 {
+		steps = append(steps, Step{Kind: Unmatched})
+	}
+	return steps
+}
+
+// stop is an exchange as a message found it.
+type stop[Q comparable] struct {
+	Spec
+	bindings      Listing[Q]
+	reached       []target[Q]
+	alternate     string
+	alternateKind StepKind
+}
+
+// followed finds the bindings that matched. A matcher tells only their
+// destinations, so each binding to one of those is tried alone.
+func (s stop[Q]) followed(m message.Message, keys []string) (steps []Step) {
+	reached := map[target[Q]]bool{}
+	for _, to := range s.reached {
+		reached[to] = true
+	}
+	var found binding.Matches[target[Q]]
+	for b := range s.bindings.All {
+		if to := b.Destination; reached[to.target()] {
+			alone, _ := newExchange[Q](s.Spec, "") // both were accepted before
+			_ = alone.matcher.Add(b.forMatcher())
+			if found.Reset(); alone.matcher.Match(m, keys, &found) {
+				steps = append(steps, Step{Followed, s.Name, to.Name, to.Exchange != nil, b.Key, b.Arguments, 0})
 			}
-			steps = append(steps, Step{Kind: kind, Exchange: x.Name, Destination: x.alternate, ToExchange: true})
-			goOn(g.exchanges[x.alternate])
 		}
 	}
 	return steps
 }
 
-// matching returns the bindings that a message follows. A matcher tells only
-// their destinations, so each binding to one of those is tried alone.
-func (x *Exchange[Q]) matching(m message.Message, keys []string) []*Binding[Q] {
-	var found binding.Matches[target[Q]]
-	x.matcher.Match(m, keys, &found)
-	reached := map[target[Q]]bool{}
-	for _, to := range found.All() {
-		reached[to] = true
+func (s stop[Q]) unmatched() []Step {
+	step := Step{Kind: Unmatched, Exchange: s.Name}
+	for range s.bindings.All {
+		step.Bindings++
 	}
-	return slices.DeleteFunc(slices.Clone(x.outgoing), func(b *Binding[Q]) bool {
-		if !reached[b.Destination.target()] {
-			return true
-		}
-		alone, _ := newExchange[Q](x.Spec, "") // both were accepted before
-		_ = alone.matcher.Add(b.forMatcher())
-		found.Reset()
-		return !alone.matcher.Match(m, keys, &found)
-	})
+	if s.alternate == "" {
+		return []Step{step}
+	}
+	return []Step{step, {Kind: s.alternateKind, Exchange: s.Name, Destination: s.alternate, ToExchange: true}}
 }

@@ -10,6 +10,8 @@ import (
 
 const reservedPrefix = "amq."
 
+func isReserved(name string) bool { return strings.HasPrefix(name, reservedPrefix) }
+
 var builtIn = []Spec{
 	{Name: "", Type: typeDirect, Durable: true},
 	{Name: "amq.direct", Type: typeDirect, Durable: true},
@@ -33,6 +35,8 @@ type Graph[Q comparable] struct {
 	// outgoing, or in none of them. No list in incoming is empty.
 	bindings map[identity[Q]]*Binding[Q]
 	incoming map[target[Q]][]*Binding[Q]
+	// gone has the queues and exchanges whose bindings some Removal has yet to take out.
+	gone map[target[Q]]struct{}
 
 	weight int64
 }
@@ -46,6 +50,7 @@ func NewGraph[Q comparable](vhost string, queueNamed func(name string) (Q, bool)
 		exchanges:  map[string]*Exchange[Q]{},
 		bindings:   map[identity[Q]]*Binding[Q]{},
 		incoming:   map[target[Q]][]*Binding[Q]{},
+		gone:       map[target[Q]]struct{}{},
 	}
 	for _, spec := range builtIn {
 		g.exchanges[spec.Name], _ = newExchange[Q](spec, g.object(spec.Name)) // no arguments to refuse
@@ -71,9 +76,6 @@ func (g *Graph[Q]) All() iter.Seq[*Exchange[Q]] { return maps.Values(g.exchanges
 // Len returns how many exchanges there are.
 func (g *Graph[Q]) Len() int { return len(g.exchanges) }
 
-// BindingsTo returns the bindings that lead to a destination. The caller must not change the slice.
-func (g *Graph[Q]) BindingsTo(to Destination[Q]) []*Binding[Q] { return g.incoming[to.target()] }
-
 // Declare creates an exchange, or returns the equivalent one that exists.
 func (g *Graph[Q]) Declare(spec Spec) (x *Exchange[Q], created bool, err error) {
 	if err := checkType(spec.Type); err != nil {
@@ -88,7 +90,7 @@ func (g *Graph[Q]) Declare(spec Spec) (x *Exchange[Q], created bool, err error) 
 		}
 		return x, false, nil
 	}
-	if strings.HasPrefix(spec.Name, reservedPrefix) {
+	if isReserved(spec.Name) {
 		return nil, false, fault.AccessRefused.Errorf(
 			"exchange name '%s' contains reserved prefix '%s*'", spec.Name, reservedPrefix)
 	}
@@ -102,20 +104,18 @@ func (g *Graph[Q]) Declare(spec Spec) (x *Exchange[Q], created bool, err error) 
 
 // Delete removes an exchange, if it exists, with the bindings from and to it.
 // Only the bindings from it count as use.
-func (g *Graph[Q]) Delete(name string, ifUnused bool) (Removed[Q], error) {
+func (g *Graph[Q]) Delete(name string, ifUnused bool) (*Removal[Q], error) {
 	switch x := g.exchanges[name]; {
 	case name == "":
-		return Removed[Q]{}, errDefaultExchange
-	case strings.HasPrefix(name, reservedPrefix):
-		return Removed[Q]{}, fault.AccessRefused.Errorf("deletion of system %s not allowed", g.object(name))
+		return nil, errDefaultExchange
+	case isReserved(name):
+		return nil, fault.AccessRefused.Errorf("deletion of system %s not allowed", g.object(name))
 	case x == nil:
-		return Removed[Q]{}, nil
+		return &Removal[Q]{}, nil
 	case ifUnused && len(x.outgoing) > 0:
-		return Removed[Q]{}, fault.Precondition.Errorf("%s in use", g.object(name))
+		return nil, fault.Precondition.Errorf("%s in use", g.object(name))
 	default:
-		r := removal[Q]{graph: g}
-		r.removeExchange(x)
-		return r.finish(), nil
+		return g.RemoveExchange(x), nil
 	}
 }
 

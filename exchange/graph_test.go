@@ -3,6 +3,7 @@ package exchange
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -79,12 +80,17 @@ func (v *vhost) bind(source, to, key string, arguments ...string) *Binding[strin
 func (v *vhost) unbind(source, to, key string, arguments ...string) Removed[string] {
 	removed, err := v.Unbind(v.exchange(source), v.destination(to), key, table(arguments...))
 	v.must(err)
-	return removed
+	return whole(removed)
 }
 
 func (v *vhost) delete(name string) Removed[string] {
 	removed, err := v.Delete(name, false)
 	v.must(err)
+	return whole(removed)
+}
+
+func whole(r *Removal[string]) Removed[string] {
+	removed, _ := r.Next(math.MaxInt)
 	return removed
 }
 
@@ -218,7 +224,7 @@ func TestDeleteRefusals(t *testing.T) {
 
 	removed, err := v.Delete("y", true) // a binding to an exchange is no use of it
 	v.must(err)
-	v.expectRemoved(removed, "y", "x>y")
+	v.expectRemoved(whole(removed), "y", "x>y")
 }
 
 func TestDeleteTakesTheBindingsBothWays(t *testing.T) {
@@ -251,7 +257,7 @@ func TestBindRefusals(t *testing.T) {
 	expectRefusal(t, err, fault.Precondition, `The binding key must be an integer: "a"`)
 	_, _, err = v.Bind(v.exchange("amq.headers"), v.destination("q"), "", table("x-match", "a"))
 	expectRefusal(t, err, fault.Precondition, `Invalid x-match field value "a"; expected all, any, all-with-x, or any-with-x`)
-	v.expectRemoved(v.RemoveQueue("q"))
+	v.expectRemoved(whole(v.RemoveQueue("q")))
 }
 
 func TestABindingIsItsEndsKeyAndArguments(t *testing.T) {
@@ -283,9 +289,37 @@ func TestAutoDeleteFollowsTheLastOutgoingBinding(t *testing.T) {
 	v.bind("b", "q2", "")
 	v.bind("c", "never-bound", "")
 	v.expectRemoved(v.unbind("b", "q1", ""), "b>q1")
-	v.expectRemoved(v.RemoveQueue("q2"), "b>q2", "b", "a>b", "a", "amq.fanout>a")
+	v.expectRemoved(whole(v.RemoveQueue("q2")), "b>q2", "b", "a>b", "a", "amq.fanout>a")
 	v.expectRemoved(v.unbind("c", "never-bound", ""), "c>never-bound", "c")
 	v.exchange("never-bound")
+}
+
+func TestBindingsThatAwaitRemovalAreNeitherFollowedNorListed(t *testing.T) {
+	for _, kind := range []string{"direct", "fanout", "topic", "headers", "x-consistent-hash"} {
+		v := newVhost(t)
+		v.declare("x", kind, "alternate-exchange", "amq.fanout")
+		v.declare("y", "fanout")
+		v.bind("amq.fanout", "q-alternate", "")
+		v.bind("x", "q1", "1000")
+		v.bind("x", "y", "1000")
+		v.bind("y", "q2", "")
+		removals := []*Removal[string]{v.RemoveQueue("q1"), v.RemoveExchange(v.exchange("y"))}
+		v.expectRoute("x", "1000", "q-alternate")
+		steps := v.Explain(v.exchange("x"), message.New("x", "1000", message.Properties{}, ""), []string{"1000"})()
+		if len(steps) != 3 || steps[0] != (Step{Kind: Unmatched, Exchange: "x"}) {
+			t.Errorf("%s: the steps are %+v", kind, steps)
+		}
+		v.bind("x", "q3", "1000")
+		v.expectRoute("x", "1000", "q3")
+		v.expectRemoved(Removed[string]{Bindings: slices.Collect(v.Bindings().All)}, "amq.fanout>q-alternate", "x>q3")
+		v.expectRemoved(Removed[string]{Bindings: slices.Collect(v.BindingsTo(v.destination("q2")).All)})
+
+		if removed, done := removals[1].Next(1); done || len(removed.Bindings) != 1 {
+			t.Errorf("%s: asked for one binding of two, got %d, and done is %v", kind, len(removed.Bindings), done)
+		}
+		v.expectRemoved(whole(removals[0]), "x>q1")
+		v.expectRemoved(whole(removals[1]), "y>q2")
+	}
 }
 
 func TestAutoDeleteCascadesRoundALongCycle(t *testing.T) {
@@ -336,7 +370,7 @@ func TestReportedChangesPredictEveryRoute(t *testing.T) {
 			case action == 0:
 				record(v.delete(source))
 			case action == 1:
-				record(v.RemoveQueue(name("q", 15)))
+				record(whole(v.RemoveQueue(name("q", 15))))
 			case action < 15:
 				record(v.unbind(source, to, key))
 			default:
@@ -346,7 +380,7 @@ func TestReportedChangesPredictEveryRoute(t *testing.T) {
 		for i := range 10 {
 			record(v.delete(fmt.Sprint("x", i)))
 		}
-		if left := len(ledger) + len(v.bindings) + len(v.incoming); left > 0 {
+		if left := len(ledger) + len(v.bindings) + len(v.incoming) + len(v.gone); left > 0 {
 			t.Fatalf("seed %d: %d entries outlived their exchanges", seed, left)
 		}
 	}

@@ -1,51 +1,81 @@
 package exchange
 
-// Removed is all that one change took out of the graph, including the
-// auto-delete exchanges that it left unused, and their bindings in turn.
+// Removed is what has been taken out of the graph, including the auto-delete
+// exchanges that were left unused.
 type Removed[Q comparable] struct {
 	Exchanges []*Exchange[Q]
 	Bindings  []*Binding[Q]
 }
 
-// removal carries out one change. Its list of exchanges is also its work list,
-// since a chain of auto-delete exchanges is as long as a client cares to make it.
-type removal[Q comparable] struct {
-	graph   *Graph[Q]
+// Removal is a change that may have too many bindings to take out at once. From
+// its start, none of them is followed or listed. Its owner must call Next until
+// it is done, and may use and change the graph in between.
+type Removal[Q comparable] struct {
+	graph *Graph[Q]
+	// ends have gone, and may still have bindings. A list takes the place of
+	// recursion: a chain of auto-delete exchanges is as long as a client cares to make it.
+	ends    []target[Q]
 	removed Removed[Q]
 }
 
-// removeExchange takes the exchange out once, and leaves its bindings to finish.
-func (r *removal[Q]) removeExchange(x *Exchange[Q]) {
+// RemoveQueue begins to remove the bindings that lead to a queue.
+func (g *Graph[Q]) RemoveQueue(q Q) *Removal[Q] {
+	r := &Removal[Q]{graph: g}
+	r.removeEnd(target[Q]{queue: q})
+	return r
+}
+
+// RemoveExchange is Delete without its refusals. A built-in exchange loses only its bindings.
+func (g *Graph[Q]) RemoveExchange(x *Exchange[Q]) *Removal[Q] {
+	r := &Removal[Q]{graph: g}
+	if x.Name == "" || isReserved(x.Name) {
+		r.removeEnd(target[Q]{exchange: x})
+	} else {
+		r.removeExchange(x)
+	}
+	return r
+}
+
+// Next takes out up to so many more bindings, and returns all that has gone since the last call.
+func (r *Removal[Q]) Next(limit int) (removed Removed[Q], done bool) {
+	for len(r.ends) > 0 {
+		end := r.ends[0]
+		left := r.graph.incoming[end]
+		if len(left) == 0 && end.exchange != nil {
+			left = end.exchange.outgoing
+		}
+		if len(left) == 0 {
+			delete(r.graph.gone, end)
+			r.ends = r.ends[1:]
+		} else if limit--; limit >= 0 {
+			r.removeBinding(left[len(left)-1])
+		} else {
+			break
+		}
+	}
+	removed, r.removed = r.removed, Removed[Q]{}
+	return removed, len(r.ends) == 0
+}
+
+func (r *Removal[Q]) removeEnd(end target[Q]) {
+	r.graph.gone[end], r.ends = struct{}{}, append(r.ends, end)
+}
+
+// removeExchange takes the exchange out once, and leaves its bindings to Next.
+func (r *Removal[Q]) removeExchange(x *Exchange[Q]) {
 	if r.graph.exchanges[x.Name] == x {
 		delete(r.graph.exchanges, x.Name)
 		r.graph.weight -= x.weight()
 		r.removed.Exchanges = append(r.removed.Exchanges, x)
+		r.removeEnd(target[Q]{exchange: x})
 	}
 }
 
-func (r *removal[Q]) removeBinding(b *Binding[Q]) {
+func (r *Removal[Q]) removeBinding(b *Binding[Q]) {
 	b.Source.matcher.Remove(b.forMatcher())
 	r.graph.unlink(b)
 	r.removed.Bindings = append(r.removed.Bindings, b)
 	if b.Source.AutoDelete && len(b.Source.outgoing) == 0 {
 		r.removeExchange(b.Source)
 	}
-}
-
-func (r *removal[Q]) removeBindingsTo(to target[Q]) {
-	for len(r.graph.incoming[to]) > 0 {
-		r.removeBinding(r.graph.incoming[to][0])
-	}
-}
-
-// finish removes the bindings of the removed exchanges, which may remove more.
-func (r *removal[Q]) finish() Removed[Q] {
-	for i := 0; i < len(r.removed.Exchanges); i++ {
-		x := r.removed.Exchanges[i]
-		for len(x.outgoing) > 0 {
-			r.removeBinding(x.outgoing[0])
-		}
-		r.removeBindingsTo(target[Q]{exchange: x})
-	}
-	return r.removed
 }

@@ -51,6 +51,7 @@ func (r *Router[Q]) Route(g *Graph[Q], from *Exchange[Q], m message.Message, key
 	}
 
 	s := r.takeScratch()
+	s.reached.Absent = g.gone
 	// The destinations reached are also the work list. None is listed twice,
 	// so each exchange is visited once and cycles end.
 	for x, next := from, 0; x != nil; x, next = nextExchange(s.reached.All(), next, from) {

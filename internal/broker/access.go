@@ -162,15 +162,19 @@ func (w *writeRights) switchTo(s *Session, x *exchangeNode) (err error) {
 	return nil
 }
 
-// enforceGrants closes the connections of users who have lost the vhost, and
-// cancels the consumers of those who may no longer read their queues.
-func (v *vhost) enforceGrants() {
+// disconnectBarred closes the connections of users who have lost the vhost.
+func (v *vhost) disconnectBarred() {
 	for _, s := range v.clients.all() {
 		if s.vhost == v && v.grants[s.user] == nil {
 			s.client.Disconnect("user '" + s.user + "' no longer has access to vhost '" + v.name + "'")
 		}
 	}
+}
+
+// enforceConsumers cancels those of users who may no longer read their queues.
+func (v *vhost) enforceConsumers() {
 	for _, q := range v.queues {
+		cost := 1 + len(q.subscriptions)
 		for sub := range q.subscriptions {
 			if sub.session.allow(read, "queue", q.spec.Name) == nil {
 				continue
@@ -183,5 +187,6 @@ func (v *vhost) enforceGrants() {
 				q.task.Wake()
 			}
 		}
+		v.pace(cost)
 	}
 }

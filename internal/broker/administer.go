@@ -27,6 +27,13 @@ func firstDefinitions(first auth.User) Definitions {
 // exchanges and queues that exist must be equivalent. It returns how many of
 // the records are new. An error names the object that caused it.
 func (b *Broker) Apply(d Definitions) (created int, err error) {
+	b.administering.Lock()
+	defer b.administering.Unlock()
+	for _, p := range d.Policies {
+		if err := b.tryPattern(p); err != nil {
+			return 0, fmt.Errorf("%v: %w", p.key(), err)
+		}
+	}
 	err = b.change(func() error {
 		created, err = b.apply(d)
 		return err
@@ -59,13 +66,14 @@ func (b *Broker) apply(d Definitions) (created int, err error) {
 	for _, bound := range d.Bindings {
 		err = firstError(err, b.vhosts[bound.VHost].system().bind(bound.Binding))
 	}
-	// Last, since it may delete an auto-delete queue that the check has counted on.
-	b.enforce(changed)
 	if err != nil {
 		// The check has missed something. Half of a change must not reach the disk.
 		b.store.Fail(fmt.Errorf("definitions that passed their check could not be applied: %w", err))
+		return created, err
 	}
-	return created, err
+	// Last, since it lets go of the gate, and may delete an auto-delete queue that the check has counted on.
+	b.enforce(changed)
+	return created, nil
 }
 
 // install gives a record its effect in memory.
@@ -76,14 +84,16 @@ func (b *Broker) install(id uint64, r record, recovered *store.Recovered) (err e
 	switch r := r.(type) {
 	case VHost:
 		if v == nil {
-			b.addVHost(id, r.Name, recovered)
+			b.vhosts[r.Name] = b.newVHost(id, r.Name, recovered)
 		}
 	case Permission:
 		v.grants[r.User], err = compileGrant(r)
 	case Policy:
 		err = v.setPolicy(r)
 		if recovered != nil {
-			v.governExchanges() // the built-in ones exist already
+			for builtIn := range v.exchanges.All() {
+				v.governExchange(builtIn)
+			}
 		}
 	}
 	return err
@@ -91,6 +101,8 @@ func (b *Broker) install(id uint64, r record, recovered *store.Recovered) (err e
 
 // Delete removes a record, with all that depends on it.
 func (b *Broker) Delete(key Key) error {
+	b.administering.Lock()
+	defer b.administering.Unlock()
 	return b.change(func() error {
 		if b.records[key].id == 0 {
 			return fault.NotFound.Errorf("there is no %v", key)
@@ -104,9 +116,11 @@ func (b *Broker) Delete(key Key) error {
 		for _, key := range removed {
 			b.uninstall(key)
 		}
-		b.enforce(removed)
 		if key.Kind == KindVHost {
+			b.rightsVersion++
 			b.removeVHost(b.vhosts[key.VHost])
+		} else {
+			b.enforce(removed)
 		}
 		return nil
 	})
@@ -123,7 +137,7 @@ func (b *Broker) uninstall(key Key) {
 	}
 }
 
-// enforce brings open connections, queues and exchanges into line with records that have changed.
+// enforce brings open connections, queues and exchanges into line with records that have changed, in slices.
 func (b *Broker) enforce(changed []Key) {
 	b.rightsVersion++
 	done := map[Key]bool{}
@@ -134,11 +148,12 @@ func (b *Broker) enforce(changed []Key) {
 		}
 		switch done[once] = true; key.Kind {
 		case KindPermission:
-			v.enforceGrants()
+			v.disconnectBarred()
+			v.enforceConsumers()
 			fallthrough
 		case KindTopicPermission:
-			v.enforceSubscribers()
 			v.enforceTaps()
+			v.enforceSubscribers()
 		case KindPolicy, KindOperatorPolicy:
 			v.enforcePolicies()
 		}

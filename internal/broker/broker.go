@@ -2,15 +2,16 @@
 // locks, and carries out what queues, exchanges and dlx decide. Every protocol
 // is a front on its Session and Batch.
 //
-// Lock order: the store's gate, a queue's burial lock, one queue's lock, then
-// whatever a Sink takes. Topology changes hold the gate exclusively, so holding
-// it shared is all that routing needs.
+// Lock order: Broker.administering, the store's gate, a queue's burial lock, one
+// queue's lock, then whatever a Sink takes. Topology changes hold the gate
+// exclusively, so holding it shared is all that routing needs.
 package broker
 
 import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,10 +52,16 @@ type Broker struct {
 	offlineLimit   mailbox.Limit
 	topologyBudget int64
 
+	// administering is held over a change of records, and the slices in which it is enforced.
+	administering sync.Mutex
+
 	// These are guarded by the gate.
 	vhosts        map[string]*vhost
 	records       records
 	deletedVHosts Totals
+	// emptying is a vhost that has been deleted and still has queues, or nil.
+	emptying *vhost
+	hold     hold
 	// rightsVersion changes whenever a user's rights may have.
 	rightsVersion uint64
 	// definedIn is the last epoch that changed a definition.
@@ -80,7 +87,7 @@ func Open(options Options) (*Broker, error) {
 		store: s, clock: options.Now, log: options.Log, onRelease: options.OnRelease, startedAt: time.Now(),
 		stopBegun: make(chan struct{}), run: rand.Uint64(), offlineLimit: mailbox.Limit{Messages: options.OfflineMessages, Bytes: offlineBytes},
 		vhosts: map[string]*vhost{}, records: records{}, verifier: auth.NewVerifier(), topologyBudget: options.TopologyBudget,
-		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}},
+		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}}, hold: hold{slice: changeSlice},
 	}
 	if options.FirstUser == nil {
 		options.FirstUser = auth.NewGuest
@@ -109,19 +116,6 @@ func (b *Broker) now() int64 { return b.clock().UnixNano() }
 
 // NewTask returns background work that can be set to run by that clock.
 func (b *Broker) NewTask(run func()) *task.Task { return b.tasks.NewTask(run) }
-
-// change alters the topology, and returns once what it stored is on disk.
-func (b *Broker) change(alter func() error) error {
-	b.store.Gate.Lock()
-	err := alter()
-	// Even a change that found nothing to do waits: what it found may not be synced yet.
-	epoch := b.definedIn
-	b.store.Gate.Unlock()
-	if err != nil {
-		return err
-	}
-	return b.store.Wait(epoch)
-}
 
 // vhost finds a vhost. The caller holds the gate.
 func (b *Broker) vhost(name string) (*vhost, error) {

@@ -157,9 +157,6 @@ func (p *plan) addRecord(r record) error {
 	if ofUser || key.Kind == KindPermission || key.Kind == KindTopicPermission {
 		err = firstError(err, p.require(Key{Kind: KindUser, User: key.User}))
 	}
-	if policy, ok := r.(Policy); ok && err == nil && p.Broker.vhosts[key.VHost] != nil {
-		return p.Broker.vhosts[key.VHost].tryPattern(policy)
-	}
 	return err
 }
 

@@ -114,28 +114,34 @@ func (b *Broker) accounts() (d Definitions) {
 
 // Export returns all that is stored, as of one moment, but for the built-in exchanges.
 func (b *Broker) Export() Definitions {
+	type contents struct {
+		queues    []*Queue
+		exchanges []*exchangeNode
+		bindings  bindingListing
+	}
+	// Only pointers are copied inside the gate. What is read through them never changes.
 	b.store.Gate.RLock()
-	d := b.accounts()
-	for _, v := range b.vhosts {
-		for _, q := range v.queues {
-			if q.durable {
-				d.Queues = append(d.Queues, QueueDefinition{v.name, q.spec})
-			}
-		}
-		for x := range v.exchanges.All() {
-			if x.ID != 0 {
-				d.Exchanges = append(d.Exchanges, ExchangeDefinition{v.name, x.Spec})
-			}
-			for _, bound := range x.Bindings() {
-				if bound.ID != 0 {
-					d.Bindings = append(d.Bindings, v.describeBinding(bound))
-				}
-			}
-		}
+	d, vhosts := b.accounts(), map[string]contents{}
+	for name, v := range b.vhosts {
+		vhosts[name] = contents{v.allQueues(), slices.Collect(v.exchanges.All()), v.exchanges.Bindings()}
 	}
 	b.store.Gate.RUnlock()
-	for i := range d.Queues {
-		d.Queues[i].Spec = d.Queues[i].WithType(queue.TypeClassic)
+	for name, v := range vhosts {
+		for _, q := range v.queues {
+			if q.durable {
+				d.Queues = append(d.Queues, QueueDefinition{name, q.spec.WithType(queue.TypeClassic)})
+			}
+		}
+		for _, x := range v.exchanges {
+			if x.ID != 0 {
+				d.Exchanges = append(d.Exchanges, ExchangeDefinition{name, x.Spec})
+			}
+		}
+		for bound := range v.bindings.All {
+			if bound.ID != 0 {
+				d.Bindings = append(d.Bindings, describeBinding(name, bound))
+			}
+		}
 	}
 	slices.SortFunc(d.Queues, func(a, b QueueDefinition) int { return byName(a.VHost, a.Name, b.VHost, b.Name) })
 	slices.SortFunc(d.Exchanges, func(a, b ExchangeDefinition) int { return byName(a.VHost, a.Name, b.VHost, b.Name) })

@@ -60,8 +60,10 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 		if err := s.allow(configure, "exchange", name); err != nil {
 			return err
 		}
-		removed, err := s.vhost.exchanges.Delete(name, ifUnused)
-		s.vhost.forget(removed)
+		removal, err := s.vhost.exchanges.Delete(name, ifUnused)
+		if err == nil {
+			s.vhost.forget(removal)
+		}
 		return err
 	})
 }
@@ -137,8 +139,10 @@ func (s *Session) Unbind(b Binding) error {
 		} else if err != nil {
 			return err
 		}
-		removed, err := s.vhost.exchanges.Unbind(source, to, b.Key, b.Arguments)
-		s.vhost.forget(removed)
+		removal, err := s.vhost.exchanges.Unbind(source, to, b.Key, b.Arguments)
+		if err == nil {
+			s.vhost.forget(removal)
+		}
 		return err
 	})
 }
@@ -159,6 +163,8 @@ func (s *Session) Explain(m message.Message) (queues []string, steps []exchange.
 			queues = append(queues, q.spec.Name)
 		}
 	}
+	findSteps := s.vhost.exchanges.Explain(x, m, batch.keys)
+	batch.End()
 	slices.Sort(queues)
-	return queues, s.vhost.exchanges.Explain(x, m, batch.keys), nil
+	return queues, findSteps(), nil
 }

@@ -1,13 +1,13 @@
 package broker
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/cairnmq/cairnmq/binding"
+	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/store"
 )
@@ -35,17 +35,18 @@ type member struct {
 	subscription *mailbox.Subscription
 }
 
-// pick takes the members in turn, but passes over those that are away or busier than the next.
+// pick takes the members in turn, but passes over those that have ended, are away or are busier than the next.
 func (s *share) pick() member {
 	first := int(s.turn.Add(1) % uint64(len(s.members)))
 	best := s.members[first]
 	for i, compared := 0, 0; i < len(s.members) && compared < shareCandidates; i++ {
 		switch m := s.members[(first+i)%len(s.members)]; {
+		case m.ended:
 		case m.visit != nil:
 			if compared++; best.visit == nil || m.mailbox.Load() < best.mailbox.Load() {
 				best = m
 			}
-		case best.visit == nil && best.subscription.QoS == 0:
+		case best.ended || best.visit == nil && best.subscription.QoS == 0:
 			best = m // nothing would wait for the other
 		}
 	}
@@ -57,6 +58,9 @@ func (b *Batch) post(q *Queue, entry store.Entry, result *Published) {
 	to := member{subscriber: q.subscriber}
 	if q.share != nil {
 		to = q.share.pick()
+	}
+	if to.ended { // and its subscriptions are being removed
+		return
 	}
 	b.lock(to.Queue)
 	taken, stored := to.mailbox.Post(entry, to.subscription, to.subscriber == b.publisher, b.now)
@@ -165,7 +169,7 @@ func (sub *subscriber) defineSubscription(s *mailbox.Subscription) {
 func (v *vhost) restoreSubscription(id uint64, d stored) error {
 	sub := v.subscribers[d.text("name")]
 	if sub == nil {
-		return errors.New("its session is missing")
+		return fault.NotFound.Errorf("its session has ended")
 	}
 	sub.subscribe(&mailbox.Subscription{
 		Filter: d.text("filter"), Share: d.text("share"), QoS: byte(d.integer("qos")),

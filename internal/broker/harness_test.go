@@ -58,7 +58,7 @@ var startOfTests = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 const (
 	roomyBudget = 32 << 20
-	// tinyBudget sends every message to the disk and back.
+	// tinyBudget sends every message to the disk and back, and has changes made in the smallest slices.
 	tinyBudget = 1
 )
 
@@ -93,6 +93,16 @@ func (r *rig) must(err error) {
 
 func (r *rig) open() {
 	r.t.Helper()
+	r.start()
+	var err error
+	r.Session, err = r.broker.Connect("guest", "/")
+	r.must(err)
+	r.quiesce()
+}
+
+// start opens the broker, and no session.
+func (r *rig) start() {
+	r.t.Helper()
 	opened, err := Open(Options{
 		Store: store.Options{Dir: "data", FS: r.disk, PagingBudget: r.budget, MemTableSize: r.disk.memTableSize},
 		Now:   func() time.Time { return time.Unix(0, r.clock.Load()) },
@@ -101,10 +111,9 @@ func (r *rig) open() {
 		OfflineMessages: 1000,
 	})
 	r.must(err)
-	r.broker = opened
-	r.Session, err = r.broker.Connect("guest", "/")
-	r.must(err)
-	r.quiesce()
+	if r.broker = opened; r.budget == tinyBudget {
+		opened.exclusively(func() { opened.hold.slice = 1 })
+	}
 }
 
 func (r *rig) quiesce() {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/queue"
@@ -14,7 +13,7 @@ import (
 
 // The methods in this file report the broker's state, and check nobody's rights.
 
-// inspectionSlice is how many queues are looked at in one hold of the gate, which a commit has to wait for.
+// inspectionSlice is how many queues or exchanges are looked at in one hold of the gate, which a commit has to wait for.
 const inspectionSlice = 128
 
 // QueueInfo is a queue at one moment.
@@ -33,16 +32,6 @@ type QueueInfo struct {
 	// DeliveryLimit is -1 for none.
 	DeliveryLimit int64
 	Totals        queue.Totals
-}
-
-// ExchangeInfo is an exchange at one moment.
-type ExchangeInfo struct {
-	VHost string
-	exchange.Spec
-	Governance
-	PublishedIn, PublishedOut int64
-	// Scheduled is how many messages wait at the exchange.
-	Scheduled int64
 }
 
 // ConsumerInfo is a subscription at one moment.
@@ -74,11 +63,6 @@ type VHostInfo struct {
 
 func byName(vhostA, nameA, vhostB, nameB string) int {
 	return cmp.Or(cmp.Compare(vhostA, vhostB), cmp.Compare(nameA, nameB))
-}
-
-func compareBindings(a, b BindingDefinition) int {
-	return cmp.Or(byName(a.VHost, a.Source, b.VHost, b.Source), byName(a.Destination, a.Key, b.Destination, b.Key),
-		cmp.Compare(a.Arguments.Encoded(), b.Arguments.Encoded()))
 }
 
 // inspect runs a function on a vhost, inside the gate.
@@ -214,16 +198,27 @@ func (b *Broker) Consumers(vhostName string) (consumers []ConsumerInfo, err erro
 func (b *Broker) VHost(name string) (info VHostInfo, err error) {
 	var queues []*Queue
 	err = b.inspect(name, func(v *vhost) error {
-		queues = v.allQueues()
-		info = VHostInfo{VHost: v.described(), Queues: len(queues), Exchanges: v.exchanges.Len(), Sessions: len(v.subscribers), Totals: v.counters.totals()}
-		for _, sub := range v.subscribers {
-			queues = append(queues, sub.Queue)
-		}
-		for _, count := range v.scheduler.counts() {
-			info.Scheduled += count
-		}
+		info, queues = v.info()
 		return nil
 	})
+	b.addQueues(&info, queues)
+	return info, err
+}
+
+// info leaves the sums over the queues and sessions that it returns to addQueues.
+func (v *vhost) info() (VHostInfo, []*Queue) {
+	queues := v.allQueues()
+	info := VHostInfo{VHost: v.described(), Queues: len(queues), Exchanges: v.exchanges.Len(), Sessions: len(v.subscribers), Totals: v.counters.totals()}
+	for _, sub := range v.subscribers {
+		queues = append(queues, sub.Queue)
+	}
+	for _, count := range v.scheduler.counts() {
+		info.Scheduled += count
+	}
+	return info, queues
+}
+
+func (b *Broker) addQueues(info *VHostInfo, queues []*Queue) {
 	// A queue that is deleted meanwhile keeps its totals, so the sums never fall.
 	b.visitQueues(queues, func(q *Queue) {
 		if q.subscriber != nil {
@@ -234,89 +229,6 @@ func (b *Broker) VHost(name string) (info VHostInfo, err error) {
 		info.Add(q.engine.Counts())
 		info.Totals.Queues.Add(q.engine.Totals())
 		info.Consumers += q.engine.ConsumerCount()
-	})
-	return info, err
-}
-
-func (v *vhost) exchangeInfo(x *exchangeNode, scheduled map[string]int64) ExchangeInfo {
-	return ExchangeInfo{v.name, x.Spec, v.exchangeGovernance(x), x.PublishedIn.Load(), x.PublishedOut.Load(), scheduled[x.Name]}
-}
-
-// Exchanges returns a vhost's exchanges, in no order.
-func (b *Broker) Exchanges(vhostName string) (infos []ExchangeInfo, err error) {
-	err = b.inspect(vhostName, func(v *vhost) error {
-		scheduled := v.scheduler.counts()
-		for x := range v.exchanges.All() {
-			infos = append(infos, v.exchangeInfo(x, scheduled))
-		}
-		return nil
-	})
-	return infos, err
-}
-
-// Exchange returns one exchange.
-func (b *Broker) Exchange(vhostName, name string) (info ExchangeInfo, err error) {
-	err = b.inspect(vhostName, func(v *vhost) error {
-		x, err := v.exchanges.Lookup(name)
-		if err == nil {
-			info = v.exchangeInfo(x, v.scheduler.counts())
-		}
-		return err
-	})
-	return info, err
-}
-
-func (v *vhost) describeBinding(b *exchange.Binding[*Queue]) BindingDefinition {
-	return BindingDefinition{v.name, Binding{b.Source.Name, b.Destination.Name, b.Destination.Exchange != nil, b.Key, b.Arguments}}
-}
-
-// bindings returns, in order, those that a function finds. The default exchange has none.
-func (b *Broker) bindings(vhostName string, find func(*vhost) ([]*exchange.Binding[*Queue], error)) (all []BindingDefinition, err error) {
-	err = b.inspect(vhostName, func(v *vhost) error {
-		found, err := find(v)
-		for _, bound := range found {
-			all = append(all, v.describeBinding(bound))
-		}
-		return err
-	})
-	slices.SortFunc(all, compareBindings)
-	return all, err
-}
-
-// Bindings returns a vhost's bindings, without the implicit ones of the default exchange.
-func (b *Broker) Bindings(vhostName string) ([]BindingDefinition, error) {
-	return b.bindings(vhostName, func(v *vhost) (all []*exchange.Binding[*Queue], _ error) {
-		for x := range v.exchanges.All() {
-			all = append(all, x.Bindings()...)
-		}
-		return all, nil
-	})
-}
-
-// BindingsFrom is Bindings for one source.
-func (b *Broker) BindingsFrom(vhostName, source string) ([]BindingDefinition, error) {
-	return b.bindings(vhostName, func(v *vhost) ([]*exchange.Binding[*Queue], error) {
-		x, err := v.exchanges.Lookup(source)
-		if err != nil {
-			return nil, err
-		}
-		return x.Bindings(), nil
-	})
-}
-
-// BindingsTo is Bindings for one destination: a queue, or with toExchange an exchange.
-func (b *Broker) BindingsTo(vhostName, destination string, toExchange bool) ([]BindingDefinition, error) {
-	return b.bindings(vhostName, func(v *vhost) (_ []*exchange.Binding[*Queue], err error) {
-		var to exchange.Destination[*Queue]
-		if toExchange {
-			to.Exchange, err = v.exchanges.Lookup(destination)
-		} else {
-			to.Queue, err = v.queue(destination)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return v.exchanges.BindingsTo(to), nil
 	})
 }
 
@@ -339,7 +251,14 @@ func (b *Broker) StartedAt() time.Time { return b.startedAt }
 
 // DeletedVHosts returns the totals of the vhosts that have gone, for sums that must never fall.
 func (b *Broker) DeletedVHosts() Totals {
+	var info VHostInfo
+	var queues []*Queue
 	b.store.Gate.RLock()
-	defer b.store.Gate.RUnlock()
-	return b.deletedVHosts
+	if b.emptying != nil {
+		info, queues = b.emptying.info()
+	}
+	info.Totals.Add(b.deletedVHosts)
+	b.store.Gate.RUnlock()
+	b.addQueues(&info, queues)
+	return info.Totals
 }

@@ -68,16 +68,20 @@ type policy struct {
 	pattern *pattern.Pattern
 }
 
-// tryPattern refuses a pattern that is too slow on the names that exist: it runs inside the gate.
-func (v *vhost) tryPattern(p Policy) error {
+// tryPattern refuses a pattern that is too slow on the names that exist, before it gets to run inside the gate.
+func (b *Broker) tryPattern(p Policy) error {
 	compiled, err := pattern.Compile(p.Pattern)
 	if err != nil {
 		return err
 	}
-	names := slices.Collect(maps.Keys(v.queues))
-	for x := range v.exchanges.All() {
-		names = append(names, x.Name)
-	}
+	var names []string
+	_ = b.inspect(p.VHost, func(v *vhost) error { // a vhost that is yet to be made has none
+		names = slices.AppendSeq(make([]string, 0, len(v.queues)+v.exchanges.Len()), maps.Keys(v.queues))
+		for x := range v.exchanges.All() {
+			names = append(names, x.Name)
+		}
+		return nil
+	})
 	return compiled.Try(names)
 }
 
@@ -131,20 +135,17 @@ func (v *vhost) exchangeGovernance(x *exchangeNode) Governance {
 
 func (v *vhost) governExchange(x *exchangeNode) { x.ApplyPolicy(v.exchangeGovernance(x).Definition) }
 
-func (v *vhost) governExchanges() {
+func (v *vhost) enforcePolicies() {
 	for x := range v.exchanges.All() {
 		v.governExchange(x)
+		v.pace(1)
 	}
-}
-
-func (v *vhost) enforcePolicies() {
-	v.governExchanges()
-	now := v.now()
 	for _, q := range v.queues {
 		q.governance = v.queueGovernance(q.spec)
-		if q.engine.Configure(q.spec, q.governance.Definition, now) {
+		if q.engine.Configure(q.spec, q.governance.Definition, v.now()) {
 			q.task.Wake()
 		}
+		v.pace(1 + len(v.policies)/4) // each pattern may be tried
 	}
 	v.retryStranded()
 }

@@ -33,6 +33,7 @@ func (s *Session) Close() error {
 	return s.vhost.change(func() error {
 		for q := range s.exclusive {
 			s.vhost.removeQueue(q)
+			s.vhost.pace(removalCost)
 		}
 		return nil
 	})

@@ -1,14 +1,9 @@
 package broker
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/message"
-	"github.com/cairnmq/cairnmq/queue"
-	"github.com/cairnmq/cairnmq/store"
 )
 
 // stored is a definition as it is on disk: a field table, so that a later release can add fields.
@@ -103,64 +98,4 @@ func (v *vhost) defineBinding(b *exchange.Binding[*Queue]) {
 	v.define(b.ID, "binding", text("vhost", v.name), text("source", b.Source.Name),
 		text("destination", b.Destination.Name), flag("to_exchange", b.Destination.Exchange != nil),
 		text("key", b.Key), arguments(b.Arguments))
-}
-
-// restore rebuilds the topology. Records go first, so that a queue starts under its policy.
-func (b *Broker) restore(recovered *store.Recovered) error {
-	for _, records := range []bool{true, false} {
-		for _, definition := range recovered.Definitions {
-			d := stored{definition.Fields}
-			var err error
-			if r := decodeRecord(d); r != nil && records {
-				err = b.install(definition.ID, r, recovered)
-			} else if r == nil && !records {
-				err = b.restoreTopology(definition.ID, d, recovered)
-			}
-			if err != nil {
-				return fmt.Errorf("cannot restore stored %s %q: %w", d.text("kind"), d.text("name"), err)
-			}
-		}
-	}
-	recovered.DropUnclaimed()
-	return nil
-}
-
-func (b *Broker) restoreTopology(id uint64, d stored, recovered *store.Recovered) error {
-	kind, name := d.text("kind"), d.text("name")
-	v, err := b.vhost(d.text("vhost"))
-	if err != nil {
-		return err
-	}
-	switch kind {
-	case "queue":
-		q := v.addQueue(id, queue.Spec{Name: name, Durable: true, AutoDelete: d.flag("auto_delete"), Arguments: d.arguments()}, recovered)
-		q.engine.Pause(d.flag("paused"))
-		q.task.Wake()
-	case "exchange":
-		x, _, err := v.exchanges.Declare(exchange.Spec{
-			Name: name, Type: d.text("type"), Durable: true,
-			AutoDelete: d.flag("auto_delete"), Internal: d.flag("internal"), Arguments: d.arguments(),
-		})
-		if err != nil {
-			return err
-		}
-		x.ID = id
-		v.governExchange(x)
-	case "binding":
-		restored, _, err := v.system().link(Binding{
-			Source: d.text("source"), Destination: d.text("destination"), ToExchange: d.flag("to_exchange"),
-			Key: d.text("key"), Arguments: d.arguments(),
-		})
-		if err != nil {
-			return err
-		}
-		restored.ID = id
-	case "mqtt_session":
-		return v.restoreSubscriber(id, d, recovered)
-	case "mqtt_subscription":
-		return v.restoreSubscription(id, d)
-	default:
-		return errors.New("this release does not know that kind")
-	}
-	return nil
 }

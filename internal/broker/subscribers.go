@@ -196,12 +196,14 @@ func (b *Batch) publishWill(will *Will, now int64) {
 	}
 }
 
-// lapse makes a change to the session, then does what has fallen due. It does not wait for the disk.
+// lapse makes a change to the session, then does what has fallen due. It does not wait for its last commit.
 func (sub *subscriber) lapse(change func(now int64) (made bool)) {
-	gate := &sub.vhost.store.Gate
-	gate.Lock()
-	now, wills := sub.vhost.now(), sub.rights.NewBatch()
-	if change(now) {
+	wills := sub.rights.NewBatch()
+	sub.vhost.exclusively(func() {
+		now := sub.vhost.now()
+		if !change(now) {
+			return
+		}
 		ends := sub.endsAt() <= now
 		due := sub.takeWill(now, ends)
 		if ends {
@@ -211,8 +213,7 @@ func (sub *subscriber) lapse(change func(now int64) (made bool)) {
 			sub.task.WakeAt(sub.nextDue())
 		}
 		wills.publishWill(due, now)
-	}
-	gate.Unlock()
+	})
 	wills.flush()
 }
 
@@ -248,27 +249,36 @@ func (sub *subscriber) attend() {
 	}
 }
 
-// end removes the session, and its will if that has not been taken. It needs the gate exclusively.
+// end removes the session, and its will if that has not been taken. It is a part of a change.
 func (sub *subscriber) end() {
 	v := sub.vhost
 	if sub.visit != nil {
 		sub.visit.visitor.Evict(false)
-	}
-	for s := range sub.mailbox.Subscriptions() {
-		if sub.unsubscribe(s); s.Share != "" && sub.mailbox.Backlog() > 0 {
-			sub.heirs = append(sub.heirs, shareKey{s.Share, s.Filter})
-		}
 	}
 	if delete(v.subscribers, sub.clientID); sub.durable {
 		v.undefine(sub.id)
 	}
 	sub.visit, sub.will, sub.ended = nil, nil, true
 	v.counters.deletedQueues.Add(sub.mailbox.Totals())
-	if sub.mailbox.End(); len(sub.heirs) > 0 {
+	sub.mailbox.End()
+	v.afterwards(sub.windUp)
+}
+
+// windUp removes an ended session's subscriptions in slices, then its messages.
+func (sub *subscriber) windUp() {
+	var heirs []shareKey
+	for s := range sub.mailbox.Subscriptions() {
+		if sub.unsubscribe(s); s.Share != "" && sub.mailbox.Backlog() > 0 {
+			heirs = append(heirs, shareKey{s.Share, s.Filter})
+		}
+		sub.vhost.pace(1)
+	}
+	if sub.heirs = heirs; len(heirs) > 0 {
 		sub.task.Wake()
 	} else {
 		sub.discard()
 	}
+	sub.vhost.pace(1)
 }
 
 func (sub *subscriber) discard() {
@@ -282,15 +292,16 @@ func (v *vhost) enforceSubscribers() {
 	for _, sub := range v.subscribers {
 		if v.grants[sub.rights.user] == nil {
 			sub.end()
+			v.pace(removalCost)
 			continue
 		}
 		for s := range sub.mailbox.Subscriptions() {
-			if sub.rights.allowFilter(s.Filter) == nil {
-				continue
+			if sub.rights.allowFilter(s.Filter) != nil {
+				if sub.unsubscribe(s); sub.visit != nil {
+					sub.visit.visitor.Evict(false)
+				}
 			}
-			if sub.unsubscribe(s); sub.visit != nil {
-				sub.visit.visitor.Evict(false)
-			}
+			v.pace(1)
 		}
 	}
 }

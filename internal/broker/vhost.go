@@ -38,8 +38,8 @@ type vhost struct {
 	stranding stranding
 }
 
-// addVHost creates a vhost, which claims its part of what was recovered, if that is not nil.
-func (b *Broker) addVHost(id uint64, name string, recovered *store.Recovered) {
+// newVHost returns a vhost, which claims its part of what was recovered, if that is not nil.
+func (b *Broker) newVHost(id uint64, name string, recovered *store.Recovered) *vhost {
 	v := &vhost{Broker: b, id: id, name: name, queues: map[string]*Queue{}, replyQueues: map[string]*Queue{}}
 	v.grants, v.stranding.queues = map[string]*grant{}, map[*Queue]struct{}{}
 	v.subscribers, v.shares, v.taps = map[string]*subscriber{}, map[shareKey]*share{}, map[*exchangeNode]taps{}
@@ -51,7 +51,7 @@ func (b *Broker) addVHost(id uint64, name string, recovered *store.Recovered) {
 		return q, found
 	})
 	v.startScheduler(recovered)
-	b.vhosts[name] = v
+	return v
 }
 
 func (v *vhost) described() VHost {
@@ -59,20 +59,32 @@ func (v *vhost) described() VHost {
 	return described
 }
 
-// removeVHost deletes all that is in a vhost whose records have gone. Its sessions have no rights left.
+// removeVHost deletes a vhost whose records have gone, so that its sessions have no rights left.
 func (b *Broker) removeVHost(v *vhost) {
+	delete(b.vhosts, v.name)
+	b.store.DropRetained(v.id)
+	b.emptying = v
+	v.disconnectBarred()
+	v.enforceTaps()
+	v.empty()
+	b.deletedVHosts.Add(v.counters.totals())
+	b.emptying = nil
+}
+
+// empty removes all that is in a deleted vhost, in slices.
+func (v *vhost) empty() {
+	v.enforceSubscribers()
 	for _, queues := range []map[string]*Queue{v.queues, v.replyQueues} {
 		for _, q := range queues {
 			v.removeQueue(q)
+			v.pace(removalCost)
 		}
 	}
 	for x := range v.exchanges.All() {
-		v.forget(exchange.Removed[*Queue]{Exchanges: []*exchangeNode{x}, Bindings: x.Bindings()})
+		v.forget(v.exchanges.RemoveExchange(x))
+		v.pace(1)
 	}
-	v.scheduler.drop()
-	b.store.DropRetained(v.id)
-	b.deletedVHosts.Add(v.counters.totals())
-	delete(b.vhosts, v.name)
+	v.scheduler.drop() // last, since dead letters may have added to it
 }
 
 func (v *vhost) newQueue(id uint64, spec queue.Spec, governance Governance, recovered *store.Recovered) *Queue {
@@ -135,7 +147,24 @@ func (v *vhost) removeQueueIf(q *Queue, condition func() bool) error {
 	})
 }
 
-func (v *vhost) forget(removed exchange.Removed[*Queue]) {
+// forget carries out a removal. What does not fit in this hold of the gate becomes a chore.
+func (v *vhost) forget(removal *exchange.Removal[*Queue]) {
+	step := func() bool {
+		removed, done := removal.Next(v.hold.slice - v.hold.spent)
+		v.hold.spent += len(removed.Bindings)
+		v.forgetRemoved(removed)
+		return done
+	}
+	if !step() {
+		v.afterwards(func() {
+			for done := false; !done; done = step() {
+				v.pace(0)
+			}
+		})
+	}
+}
+
+func (v *vhost) forgetRemoved(removed exchange.Removed[*Queue]) {
 	for _, binding := range removed.Bindings {
 		v.undefine(binding.ID)
 	}

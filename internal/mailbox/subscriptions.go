@@ -20,6 +20,12 @@ type Subscription struct {
 	Identifier uint32
 	// Stored belongs to the broker.
 	Stored uint64
+
+	searchedAt int // its place in subscriptions.searched
+}
+
+func (s *Subscription) needsSearch() bool {
+	return s.Share != "" || strings.ContainsAny(s.Filter, "+#")
 }
 
 type subscriptionKey struct{ share, filter string }
@@ -47,8 +53,8 @@ func (s *subscriptions) Subscribe(added *Subscription) {
 	if s.byKey == nil {
 		s.byKey = map[subscriptionKey]*Subscription{}
 	}
-	if s.byKey[subscriptionKey{added.Share, added.Filter}] = added; added.Share != "" || strings.ContainsAny(added.Filter, "+#") {
-		s.searched = append(s.searched, added)
+	if s.byKey[subscriptionKey{added.Share, added.Filter}] = added; added.needsSearch() {
+		added.searchedAt, s.searched = len(s.searched), append(s.searched, added)
 	}
 	if added.Identifier != 0 {
 		s.identified++
@@ -58,7 +64,11 @@ func (s *subscriptions) Subscribe(added *Subscription) {
 // Unsubscribe removes one. What it has brought is still delivered.
 func (s *subscriptions) Unsubscribe(removed *Subscription) {
 	delete(s.byKey, subscriptionKey{removed.Share, removed.Filter})
-	s.searched = slices.DeleteFunc(s.searched, func(other *Subscription) bool { return other == removed })
+	if last := len(s.searched) - 1; removed.needsSearch() {
+		moved := s.searched[last]
+		s.searched[removed.searchedAt], moved.searchedAt = moved, removed.searchedAt
+		s.searched = slices.Delete(s.searched, last, last+1)
+	}
 	if removed.Identifier != 0 {
 		s.identified--
 	}
