@@ -8,7 +8,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 
 	"github.com/cairnmq/cairnmq/internal/backup"
 )
@@ -64,14 +63,6 @@ func Restore(options Options, from io.Reader) error {
 func listOwn(fs vfs.FS, dir string) ([]string, error) {
 	names, err := fs.List(dir)
 	return slices.DeleteFunc(names, func(name string) bool { return name == "lost+found" }), err
-}
-
-func setFormat(fs vfs.FS, dir, version string) error {
-	marker, _, err := atomicfs.LocateMarker(fs, dir, formatMarker)
-	if err != nil {
-		return err
-	}
-	return errors.Join(marker.Move(version), marker.Close())
 }
 
 func (s *Store) fill(options Options, reader *backup.Reader) (err error) {

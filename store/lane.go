@@ -1,18 +1,6 @@
 package store
 
-import (
-	"time"
-
-	"github.com/cairnmq/cairnmq/internal/message"
-)
-
-// earlySlack is how late an expiry may be to spare a message the early path.
-// Publishers on two connections read the clock in one order and append in another.
-const earlySlack = int64(2 * time.Millisecond)
-
-// expiryLead is how far expiry at the head and of early messages may run ahead of
-// each other. So a pile of them leaves in order of deadline, yet in batches.
-const expiryLead = int64(50 * time.Millisecond)
+import "github.com/cairnmq/cairnmq/internal/message"
 
 // Lane is a first-in, first-out sequence of messages, of any length, in bounded
 // memory. In order of sequence its chunks are
@@ -65,15 +53,6 @@ func (t *tally) add(sign, bodySize int64, persistent bool) {
 		t.persistentCount += sign
 		t.persistentBytes += sign * bodySize
 	}
-}
-
-// ceiling bounds the deadlines of a lane's unsettled messages. A message that
-// does not expire before it needs nothing but a timer on the head.
-type ceiling struct {
-	deadline int64
-	holder   uint64 // the last sequence with that deadline
-	behind   int64  // the highest deadline after holder, which takes over when it is settled
-	timed    bool   // some message has had a deadline since the lane was last empty
 }
 
 // NewLane returns an empty lane. The owner is woken whenever a commit lets the
@@ -147,30 +126,6 @@ func (l *Lane) Append(entry Entry, attempts uint32) {
 func (l *Lane) KeepAll() { l.keepsAll = true }
 
 func (l *Lane) persists(m message.Message) bool { return l.durable && (l.keepsAll || m.Persistent()) }
-
-// admitDeadline reports whether the next message would expire before one ahead of it.
-func (l *Lane) admitDeadline(deadline int64) (early bool) {
-	c := &l.ceiling
-	if l.waiting.count+l.taken.count == 0 {
-		*c = ceiling{}
-	} else if deadline < c.deadline && l.lowWater() > c.holder {
-		c.deadline, c.holder, c.behind = c.behind, l.next-1, 0
-	}
-	c.timed = c.timed || deadline != Never
-	if deadline >= c.deadline {
-		c.deadline, c.holder, c.behind = deadline, l.next, 0
-		return false
-	}
-	c.behind = max(c.behind, deadline)
-	return deadline < c.deadline-earlySlack
-}
-
-func (l *Lane) earlySet() *dueSet {
-	if l.early == nil {
-		l.early = new(l.store.newDueSet(l.series, l.owner))
-	}
-	return l.early
-}
 
 // lowWater returns a sequence before which the lane has no chunk.
 func (l *Lane) lowWater() uint64 {
@@ -297,35 +252,4 @@ func (l *Lane) Drop() {
 		l.touch()
 	}
 	l.Tidy()
-}
-
-// NextDeadline returns a time before which no waiting message expires.
-func (l *Lane) NextDeadline() int64 {
-	if l.waiting.count == 0 || !l.ceiling.timed {
-		return Never
-	}
-	if !l.seekHead() {
-		return l.gap.deadline
-	}
-	if c := l.current; c.entries != nil {
-		return c.entries[l.cursor-c.first].Deadline
-	}
-	return l.evictedHeadDeadline
-}
-
-// HeadExpired reports whether the first waiting message is the next to expire, and its time has come.
-func (l *Lane) HeadExpired(now int64) bool {
-	deadline := l.NextDeadline()
-	return deadline <= now && deadline-expiryLead <= l.NextEarly()
-}
-
-// earlyBound returns the time up to which early messages may expire now.
-func (l *Lane) earlyBound(now int64) int64 { return min(now-expiryLead, l.NextDeadline()) + expiryLead }
-
-// NextEarly returns when a Read should next look for early messages that have expired.
-func (l *Lane) NextEarly() int64 {
-	if l.early == nil || l.waiting.count == 0 {
-		return Never
-	}
-	return l.early.from.Due
 }

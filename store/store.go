@@ -8,7 +8,6 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -19,15 +18,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 	"github.com/rs/zerolog"
-)
-
-const (
-	// The format is named by a marker file, not a key, so that it can be
-	// refused before Pebble has opened, and so changed, the folder.
-	formatMarker  = "cairnmq-format"
-	formatVersion = "1"
 )
 
 var (
@@ -133,24 +124,6 @@ func (s *Store) open(options Options) (_ *Recovered, err error) {
 	return s.recover()
 }
 
-func claimFormat(fileSystem vfs.FS, dir string) (err error) {
-	marker, version, err := atomicfs.LocateMarker(fileSystem, dir, formatMarker)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, marker.Close()) }()
-	switch version {
-	case formatVersion:
-		return nil
-	case "":
-		return marker.Move(formatVersion)
-	case restoring:
-		return errors.New("a restore into it did not finish: empty it, and restore again")
-	default:
-		return fmt.Errorf("it has format %q, and this CairnMQ reads format %s: use a newer release", version, formatVersion)
-	}
-}
-
 // Close commits what is pending and closes the folder. No Read may be running.
 func (s *Store) Close() error {
 	if err := s.Sync(); errors.Is(err, ErrClosed) {
@@ -197,53 +170,4 @@ func (s *Store) DiskUsage() (used, free int64) {
 		free = int64(usage.AvailBytes)
 	}
 	return int64(s.db.Metrics().DiskSpaceUsage()), free
-}
-
-// get returns a copy of a key's value, or "" if there is none.
-func (s *Store) get(key []byte) (string, error) {
-	value, closer, err := s.db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return "", nil
-	}
-	if err != nil {
-		return "", err
-	}
-	copied := string(value)
-	return copied, closer.Close()
-}
-
-// lastKey returns the last key in [from, to), or nil.
-func (s *Store) lastKey(from, to []byte) (key []byte, err error) {
-	iterator, err := s.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
-	if err != nil {
-		return nil, err
-	}
-	if iterator.Last() {
-		key = bytes.Clone(iterator.Key())
-	}
-	return key, iterator.Close()
-}
-
-// errStopScan ends a scan early, without an error.
-var errStopScan = errors.New("stop")
-
-// scan visits the records in [from, to) in order. Both slices are only lent.
-func (s *Store) scan(from, to []byte, visit func(key, value []byte) error) error {
-	iterator, err := s.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
-	if err != nil {
-		return err
-	}
-	for valid := iterator.First(); valid; valid = iterator.Next() {
-		var value []byte
-		if value, err = iterator.ValueAndErr(); err == nil {
-			err = visit(iterator.Key(), value)
-		}
-		if err != nil {
-			break
-		}
-	}
-	if errors.Is(err, errStopScan) {
-		err = nil
-	}
-	return errors.Join(err, iterator.Close())
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/internal/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 const (
@@ -35,9 +36,7 @@ func (s *Server) capExpiry(seconds uint32) time.Duration {
 }
 
 func (c *connection) noteTLS(state *tls.ConnectionState) {
-	if c.info.TLS = state != nil; c.info.TLS && len(state.VerifiedChains) > 0 {
-		c.certifiedUser = state.VerifiedChains[0][0].Subject.CommonName
-	}
+	c.info.TLS, c.certifiedUser = state != nil, socket.CertifiedName(state)
 }
 
 // handshake takes a connection from its first byte to CONNACK.

@@ -107,9 +107,9 @@ func (c *connection) awaitRoom() error {
 		return nil
 	}
 	c.endBurst()
-	c.out.Flush()
-	c.blocked.Store(true)
+	c.blocked.Store(true) // before the flush, whose failure must end the wait
 	defer c.blocked.Store(false)
+	c.out.Flush()
 	select {
 	case <-cleared:
 		return nil

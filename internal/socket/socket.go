@@ -3,6 +3,7 @@
 package socket
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/netip"
@@ -34,4 +35,12 @@ func Accept(listener net.Listener, log zerolog.Logger, start func(net.Conn)) {
 func AddressOf(address net.Addr) netip.AddrPort {
 	parsed, _ := netip.ParseAddrPort(address.String())
 	return parsed
+}
+
+// CertifiedName returns the common name of the client's verified certificate, if it has one.
+func CertifiedName(state *tls.ConnectionState) string {
+	if state == nil || len(state.VerifiedChains) == 0 {
+		return ""
+	}
+	return state.VerifiedChains[0][0].Subject.CommonName
 }
