@@ -45,29 +45,3 @@ func (c *statusCommand) Run(ctx context.Context) error {
 	}
 	return console.Status(ctx)
 }
-
-type definitionsCommand struct {
-	brokerFlags
-	// No variable, so that a backup cannot shrink to one vhost unnoticed.
-	VHost  string            `name:"vhost" placeholder:"NAME" help:"Only this vhost's queues, exchanges, bindings and policies."`
-	Export exportDefinitions `cmd:"" help:"Write the definitions as JSON."`
-	Import importDefinitions `cmd:"" help:"Apply definitions from CairnMQ or RabbitMQ: all or none."`
-}
-
-func (c *definitionsCommand) ProvideConsole() (*admin.Console, error) { return c.console(c.VHost) }
-
-type exportDefinitions struct {
-	File string `arg:"" optional:"" default:"-" help:"File to write (default: standard output)."`
-}
-
-func (c *exportDefinitions) Run(ctx context.Context, console *admin.Console) error {
-	return console.Export(ctx, c.File)
-}
-
-type importDefinitions struct {
-	File string `arg:"" help:"File to read, or - for standard input."`
-}
-
-func (c *importDefinitions) Run(ctx context.Context, console *admin.Console) error {
-	return console.Import(ctx, c.File)
-}

@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"path"
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/cairnmq/cairnmq/internal/memory"
 	"github.com/cairnmq/cairnmq/internal/server"
@@ -54,20 +51,6 @@ type serveCommand struct {
 	DefaultPassword string `group:"Access" placeholder:"PASSWORD" help:"That user's password. The variable and the file keep it out of process lists."`
 	PublicMetrics   bool   `group:"Access" help:"Serve /metrics without a login."`
 }
-
-// byteSize is a flag such as 16MiB or 2GB.
-type byteSize int64
-
-func (s *byteSize) UnmarshalText(text []byte) error {
-	size, err := humanize.ParseBytes(string(text))
-	if err != nil || size == 0 || size > math.MaxInt64 {
-		return fmt.Errorf("expected a size such as 512MiB, got %q", text)
-	}
-	*s = byteSize(size)
-	return nil
-}
-
-func (s byteSize) String() string { return humanize.IBytes(uint64(s)) }
 
 func (c *serveCommand) checkCombinations() error {
 	secure := c.AMQPS+c.HTTPS+c.MQTTS != ""

@@ -19,7 +19,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 )
 
-// Listener is a bound HOST:PORT. Its Protocol is amqp, amqp/ssl, http or https.
+// Listener is a bound HOST:PORT. Its Protocol is amqp, amqp/ssl, mqtt, mqtt/ssl, http or https.
 type Listener struct{ Protocol, Address string }
 
 // Options configures an API.

@@ -11,7 +11,7 @@ const noticeLife = 8000;
 let noticeTimer = 0;
 
 /** @param {string} text @param {boolean} [failed] */
-export function notify(text, failed) {
+function notify(text, failed) {
   const clear = () => render(byId("notices"));
   render(byId("notices"), h("div.notice", { class: failed && "bad" }, h("span", null, text), button("Dismiss", clear)));
   clearTimeout(noticeTimer);

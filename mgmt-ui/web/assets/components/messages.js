@@ -18,7 +18,7 @@ const pageSize = 25;
 export const labelOf = (message) => String(message.properties.message_id ?? message.routing_key);
 
 /** @param {Message} message */
-export function messageDetails(message) {
+function messageDetails(message) {
   const { headers = {}, ...properties } = message.properties;
   const plainHeaders = Object.fromEntries(Object.entries(headers).filter(([name]) => name !== "x-death" || !message.dead_lettered));
   return h("div.opened", null,

@@ -1,0 +1,22 @@
+package main
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/dustin/go-humanize"
+)
+
+// byteSize is a flag such as 16MiB or 2GB.
+type byteSize int64
+
+func (s *byteSize) UnmarshalText(text []byte) error {
+	size, err := humanize.ParseBytes(string(text))
+	if err != nil || size == 0 || size > math.MaxInt64 {
+		return fmt.Errorf("expected a size such as 512MiB, got %q", text)
+	}
+	*s = byteSize(size)
+	return nil
+}
+
+func (s byteSize) String() string { return humanize.IBytes(uint64(s)) }

@@ -1,0 +1,58 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"strconv"
+	"strings"
+)
+
+// isEmptyArray finds what Erlang and PHP write for an empty object.
+func isEmptyArray(text []byte) bool {
+	return text[0] == '[' && len(bytes.TrimSpace(text[1:len(text)-1])) == 0
+}
+
+// flag is a boolean, which clients may send as a string.
+type flag bool
+
+func (f *flag) UnmarshalJSON(text []byte) error {
+	switch strings.Trim(string(text), `"`) {
+	case "true":
+		*f = true
+	case "false", "null":
+		*f = false
+	default:
+		return wrongType(text, "true or false")
+	}
+	return nil
+}
+
+// integer is a whole number, which clients may send as a string.
+type integer int64
+
+func (i *integer) UnmarshalJSON(text []byte) error {
+	n, err := strconv.ParseInt(strings.Trim(string(text), `"`), 10, 64)
+	if *i = integer(n); err != nil && string(text) != "null" {
+		return wrongType(text, "a whole number")
+	}
+	return nil
+}
+
+// tags goes out as an array, and may come in as a string with commas.
+type tags []string
+
+func (t tags) MarshalJSON() ([]byte, error) { return json.Marshal(orEmpty(t)) }
+
+func (t *tags) UnmarshalJSON(text []byte) error {
+	var joined string
+	if json.Unmarshal(text, &joined) != nil {
+		return json.Unmarshal(text, (*[]string)(t))
+	}
+	*t = nil
+	for tag := range strings.SplitSeq(joined, ",") {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			*t = append(*t, tag)
+		}
+	}
+	return nil
+}
