@@ -18,6 +18,11 @@ const (
 	Impersonator = "impersonator"
 )
 
+// TagWorks reports whether a tag is one of those.
+func TagWorks(tag string) bool {
+	return slices.Contains([]string{Administrator, Monitoring, Policymaker, Management, Impersonator}, tag)
+}
+
 // User is somebody who may log in. It is a value: a change replaces it.
 type User struct {
 	Name     string

@@ -100,7 +100,7 @@ func (g *glimpse) UnmarshalJSON(text []byte) error {
 }
 
 func glimpses(object []byte) (byKey map[string]glimpse) {
-	_ = json.Unmarshal(bytes.TrimPrefix(object, byteOrderMark), &byKey) // it has been decoded before
+	_ = json.Unmarshal(bytes.TrimPrefix(object, byteOrderMark), &byKey) // whoever decodes it reports a fault
 	return byKey
 }
 

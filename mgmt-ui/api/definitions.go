@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
 )
@@ -71,11 +75,30 @@ func (o *objects[T]) UnmarshalJSON(text []byte) error {
 
 // decodeObject lets an object lack members, but for a policy: with no pattern it would apply to everything.
 func decodeObject(text []byte, into any) error {
-	err := json.Unmarshal(text, into)
+	err := cmp.Or(json.Unmarshal(text, into), checkSpelling(glimpses(text), reflect.TypeOf(into).Elem()))
 	if _, isPolicy := into.(interface{ isPolicy() }); isPolicy && err == nil {
 		return checkRequired(text, []string{"pattern"})
 	}
 	return err
+}
+
+var withoutSeparators = strings.NewReplacer("-", "", "_", "")
+
+// checkSpelling refuses a key that is nearly a known one. Other unknown keys are
+// some version of RabbitMQ's, but ignoring routing-key would bind with no key.
+func checkSpelling(given map[string]glimpse, of reflect.Type) error {
+	fields := jsonFields(of)
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		if _, known := fields[key]; known {
+			continue
+		}
+		for name := range fields {
+			if strings.EqualFold(withoutSeparators.Replace(key), withoutSeparators.Replace(name)) {
+				return invalid("'%.40s' must be spelt '%s'", key, name)
+			}
+		}
+	}
+	return nil
 }
 
 func exportDefinitions(c *call) (definitions, error) {

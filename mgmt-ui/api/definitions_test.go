@@ -55,16 +55,30 @@ func TestAnOldExportImportsWithWarnings(t *testing.T) {
 	r.get("queues/old/slips").has(`{"durable":true,"policy":"short","effective_policy_definition":{"message-ttl":1000}}`)
 }
 
+func TestADocumentAsPeopleWriteItLosesNothingUnsaid(t *testing.T) {
+	r := newRig(t)
+	equal(t, ok(Import(r.broker, []byte(`{
+		"users": [{"name": "Zoë", "tags": ["Management", "own-tag"]}],
+		"queues": [{"name": "café", "vhost": "/", "durable": null}, {"name": "Café", "vhost": "/", "durable": false}]
+	}`))), []string{"user 'Zoë': kept the tag 'Management', which has no effect unless it is spelt 'management'"})
+	r.get("queues").has(`[{"name":"Café","durable":false},{"name":"café","durable":true}]`)
+}
+
 func TestABadDocumentChangesNothingAndSaysWhy(t *testing.T) {
 	r := newRig(t)
 	before := r.get("definitions").Body.String()
 	const start = `{"vhosts":[{"name":"v"}],` + "\n"
 	for document, reason := range map[string]string{
-		"":                       "invalid JSON at line 1, column 1",
-		"\xff\xfe{\x00}\x00":     "not UTF-8 at line 1, column 1: if it is UTF-16",
-		"{\x00}\x00":             "not UTF-8 at line 1, column 2",
-		start + `"queues":[,]}`:  "invalid JSON at line 2, column 11: invalid character ','",
-		start + `"queues":"no"}`: "'queues' cannot be a JSON string",
+		"":                   "invalid JSON at line 1, column 1",
+		"\xff\xfe{\x00}\x00": "not UTF-8 at line 1, column 1: if it is UTF-16",
+		"{\x00}\x00":         "not UTF-8 at line 1, column 2",
+		start + "\"queues\":[{\"name\":\"caf\xe9\"}]}":                                       "not UTF-8 at line 2, column 23",
+		start + `"Queues":[]}`:                                                               "'Queues' must be spelt 'queues'",
+		start + `"bindings":[{"source":"s","routingKey":"k"}]}`:                              "object 's', number 1 of its list: 'routingKey' must be spelt 'routing_key'",
+		start + `"policies":[{"name":"p","pattern":"","apply_to":"queues"}]}`:                "'apply_to' must be spelt 'apply-to'",
+		start + `"exchanges":[{"name":"x","vhost":"v","type":"Topic"}]}`:                     "unknown exchange type 'Topic'",
+		start + `"queues":[,]}`:                                                              "invalid JSON at line 2, column 11: invalid character ','",
+		start + `"queues":"no"}`:                                                             "'queues' cannot be a JSON string",
 		start + `"queues":[{"name":"q","vhost":"v","durable":"yes"}]}`:                       "object 'q', number 1 of its list: 'durable'",
 		start + `"queues":[{"name":"q","vhost":"none"}]}`:                                    "queue 'q' in vhost 'none'",
 		start + `"queues":[{"name":"amq.q","vhost":"v"}]}`:                                   "queue 'amq.q' in vhost 'v'",

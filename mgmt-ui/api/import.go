@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cairnmq/cairnmq/internal/auth"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/message"
@@ -47,13 +48,14 @@ func (d *definitions) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, (*plain)(d)); err != nil {
 		return err
 	}
-	for key, value := range glimpses(text) {
+	given := glimpses(text)
+	for key, value := range given {
 		if _, known := jsonFields(reflect.TypeFor[definitions]())[key]; !known && value.filledArray {
 			d.unknownLists = append(d.unknownLists, key)
 		}
 	}
 	slices.Sort(d.unknownLists)
-	return nil
+	return checkSpelling(given, reflect.TypeFor[definitions]())
 }
 
 // applyTo puts everything into one vhost, unless that is empty.
@@ -105,6 +107,11 @@ func (t *translation) addAccounts(d definitions, b *broker.Broker) error {
 		user, err := u.user(b, u.Name)
 		if err != nil {
 			return err
+		}
+		for _, tag := range user.Tags {
+			if meant := strings.ToLower(strings.TrimSpace(tag)); meant != tag && auth.TagWorks(meant) {
+				t.warn("user '%s': kept the tag '%s', which has no effect unless it is spelt '%s'", u.Name, tag, meant)
+			}
 		}
 		t.Users, t.Limits = append(t.Users, user), append(t.Limits, u.Limits.records("", u.Name)...)
 	}

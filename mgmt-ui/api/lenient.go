@@ -19,8 +19,9 @@ func (f *flag) UnmarshalJSON(text []byte) error {
 	switch strings.Trim(string(text), `"`) {
 	case "true":
 		*f = true
-	case "false", "null":
+	case "false":
 		*f = false
+	case "null": // as if it were left out, so the default holds
 	default:
 		return wrongType(text, "true or false")
 	}
