@@ -94,6 +94,7 @@ func TestUsersCommand(t *testing.T) {
 	admin.reading("first\n").run("users add ann monitoring")
 	admin.reading("other").wantFailure("exists", "users add ann")
 	admin.wantFailure("expected a password", "users add bob")
+	admin.reading("p\xe2t\xe9").wantFailure("UTF-8", "users add bob")
 	admin.run("users add bob --no-password")
 	admin.wantShown("bob - none", "users")
 	admin.run("users set-permissions ann --configure ^ann- --write .* --read", "")

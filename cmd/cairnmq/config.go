@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
@@ -66,13 +67,13 @@ func readConfig(path string, flags map[string]*kong.Flag) (values map[string]any
 	if err != nil {
 		return nil, err
 	}
-	if !utf8.Valid(text) {
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("it is not UTF-8, as TOML must be: save it again in that encoding")
 	}
 	if err := toml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &values); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, column := syntax.Position()
-			return nil, fmt.Errorf("line %d, column %d: %w", line, column, err)
+			return nil, fmt.Errorf("line %d, column %d: %w (text goes in straight quotes, and a Windows path in single ones)", line, column, err)
 		}
 		return nil, err
 	}
@@ -89,30 +90,55 @@ func readConfig(path string, flags map[string]*kong.Flag) (values map[string]any
 
 // flagValue checks a value from the file, even one that a flag or a variable will override.
 func flagValue(flag *kong.Flag, value any) (any, error) {
-	if flag.IsBool() {
+	number, isNumber := value.(int64)
+	switch flag.Target.Interface().(type) {
+	case bool:
 		if _, ok := value.(bool); !ok {
 			return nil, errors.New("expected true or false, without quotes")
 		}
 		return value, nil
+	case int64:
+		if !isNumber {
+			return nil, errors.New("expected a whole number, without quotes")
+		}
+		return strconv.FormatInt(number, 10), nil
+	case byteSize:
+		if isNumber {
+			value = strconv.FormatInt(number, 10)
+		}
+	case []string:
+		if list, ok := value.([]any); ok {
+			for _, item := range list {
+				if err := checkText(flag, item); err != nil {
+					return nil, err
+				}
+			}
+			return list, nil
+		}
 	}
-	isSize := flag.Target.Type() == reflect.TypeFor[byteSize]()
-	count, isNumber := value.(int64)
-	list, isList := value.([]any)
+	return value, checkText(flag, value)
+}
+
+func checkText(flag *kong.Flag, value any) error {
+	text, ok := value.(string)
+	isPath := flag.PlaceHolder == "FILE" || flag.PlaceHolder == "DIR"
 	switch {
-	case flag.Target.Type() == reflect.TypeFor[int64]() && !isNumber:
-		return nil, errors.New("expected a whole number, without quotes")
-	case isNumber && (isSize || flag.Target.Type() == reflect.TypeFor[int64]()):
-		value = strconv.FormatInt(count, 10)
-	case isList && flag.IsSlice() && !slices.ContainsFunc(list, func(item any) bool { _, isText := item.(string); return !isText }):
-		return list, nil
-	}
-	switch text, ok := value.(string); {
 	case !ok:
-		return nil, errors.New("expected a string in quotes")
-	case isSize:
-		return text, new(byteSize).UnmarshalText([]byte(text))
+		return errors.New("expected a string in quotes")
 	case flag.Enum != "" && !flag.EnumMap()[text]:
-		return nil, fmt.Errorf("expected one of %s, got %q", strings.Join(flag.EnumSlice(), ", "), text)
+		return fmt.Errorf("expected one of %s, got %q", strings.Join(flag.EnumSlice(), ", "), text)
+	case isPath && strings.ContainsFunc(text, unicode.IsControl):
+		return errors.New(`in double quotes \t, \n and the like are control characters: put a Windows path in single quotes`)
+	case isPath && strings.HasPrefix(text, "~/"):
+		return errors.New("only a shell knows what ~ stands for: give the whole path")
 	}
-	return value, nil
+	switch flag.Target.Interface().(type) {
+	case byteSize:
+		return new(byteSize).UnmarshalText([]byte(text))
+	case time.Duration:
+		if _, err := time.ParseDuration(text); err != nil {
+			return fmt.Errorf("expected a duration such as 90m or 168h, got %q", text)
+		}
+	}
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/cairnmq/cairnmq/internal/memory"
 	"github.com/cairnmq/cairnmq/internal/server"
@@ -31,7 +32,7 @@ type serveCommand struct {
 
 	AMQP  string `name:"amqp" group:"Listeners" default:"127.0.0.1:5672" placeholder:"HOST:PORT" help:"Address for AMQP 0-9-1, or empty for none (default: ${default})."`
 	AMQPS string `name:"amqps" group:"Listeners" placeholder:"HOST:PORT" help:"Address for AMQP 0-9-1 over TLS."`
-	HTTP  string `name:"http" group:"Listeners" default:"127.0.0.1:15672" placeholder:"HOST:PORT" help:"Address for the management API and metrics, or empty for none (default: ${default})."`
+	HTTP  string `name:"http" group:"Listeners" default:"127.0.0.1:15672" placeholder:"HOST:PORT" help:"Address for the web UI, the API, the long poll and metrics, or empty for none (default: ${default})."`
 	HTTPS string `name:"https" group:"Listeners" placeholder:"HOST:PORT" help:"Address for the same over TLS."`
 	MQTT  string `name:"mqtt" group:"Listeners" default:"127.0.0.1:1883" placeholder:"HOST:PORT" help:"Address for MQTT, or empty for none (default: ${default})."`
 	MQTTS string `name:"mqtts" group:"Listeners" placeholder:"HOST:PORT" help:"Address for MQTT over TLS."`
@@ -55,6 +56,8 @@ type serveCommand struct {
 func (c *serveCommand) checkCombinations() error {
 	secure := c.AMQPS+c.HTTPS+c.MQTTS != ""
 	switch {
+	case c.DataDir == "":
+		return errors.New("--data-dir is empty: name a folder")
 	case !secure && c.AMQP+c.HTTP+c.MQTT == "":
 		return errors.New("every listener is off: give --amqp, --amqps, --http, --https, --mqtt or --mqtts an address")
 	case secure && (c.TLSCert == "" || c.TLSKey == ""):
@@ -71,7 +74,7 @@ func (c *serveCommand) checkCombinations() error {
 		return errors.New("--mqtt-offline-messages must be 1 or more")
 	}
 	for _, origin := range c.WSOrigins {
-		if _, err := path.Match(origin, ""); err != nil || strings.Count(origin, "/") != 2*strings.Count(origin, "://") {
+		if _, err := path.Match(origin, ""); err != nil || strings.ContainsFunc(origin, unicode.IsSpace) || strings.Count(origin, "/") != 2*strings.Count(origin, "://") {
 			return fmt.Errorf("--ws-origins: %q is not an origin such as https://shop.example or *.shop.example", origin)
 		}
 	}

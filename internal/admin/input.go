@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 )
@@ -22,7 +23,7 @@ func readPasswordFile(path string) (string, error) {
 // passwordIn takes away what an editor or echo puts round a password.
 func passwordIn(text []byte) (string, error) {
 	password := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
-	if password == "" || strings.ContainsAny(password, "\x00\r\n") {
+	if password == "" || !utf8.ValidString(password) || strings.ContainsAny(password, "\x00\r\n") {
 		return "", errors.New("expected a password, on one line of UTF-8")
 	}
 	return password, nil
