@@ -37,6 +37,15 @@ func TestExamplesOfDelaysRunFromThePage(t *testing.T) {
 	}
 }
 
+func TestExampleOfStreamsRunsFromThePage(t *testing.T) {
+	b := private(t)
+	source := `import os, pika
+channel = pika.BlockingConnection(pika.URLParameters(os.environ["AMQP_URL"])).channel()
+def on_message(channel, method, properties, body): print(body.decode(), properties.headers["x-stream-offset"])
+` + examples(t, "docs/streams.md", "python")[0] + "channel.start_consuming()"
+	equal(t, "output", b.firstLineOf(t, prepareExample(t, "python", source)), "paid 0\n")
+}
+
 // prepareExample returns the command line that runs it.
 func prepareExample(t *testing.T, language, source string) []string {
 	t.Helper()
