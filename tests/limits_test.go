@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -147,4 +148,28 @@ func TestConsumerHoldsAnExpiringQueue(t *testing.T) {
 	c.must(c.Cancel(subscription.tag, false))
 	c.wantExpired(queue)
 	wantNoSooner(t, start, unusedMillis)
+}
+
+func TestClientsPastTheirShareOfMemoryAreRefusedAndTheAPIAnswers(t *testing.T) {
+	const refusal = "connections, channels and consumers take all their 33554432 bytes of memory: close some, or raise --memory-limit"
+	b := private(t, "--memory-limit", "128MiB")
+	c, bystander := b.connect(t), b.connect(t)
+	queue, heavy := c.queue(), amqp.Table{"note": strings.Repeat("x", 100<<10)}
+	for range 326 { // each weighs a little over 100 KiB, so the last passes 32 MiB
+		c.subscribe(queue, false, heavy)
+	}
+	closed := bystander.conn.NotifyClose(make(chan *amqp.Error, 1))
+	if errOf(bystander.conn.Channel()) == nil {
+		t.Fatal("a channel was opened")
+	}
+	reply := receive(t, closed)
+	wantReply(t, reply.Code, reply.Reason, 530, refusal)
+	b.mqttWire(t, plainConnect[3]).want("\x20\x00\x03")
+	b.mqttWire(t, plainConnect[5]).want("\x20\x00\x97")
+	if b.login("guest", "guest", "/") == nil {
+		t.Fatal("a connection was opened")
+	}
+	status, _ := b.request(t, "DELETE", "/api/queues/%2F/"+queue, "guest", "guest")
+	equal(t, "status of the deletion", status, 204)
+	must(t, b.login("guest", "guest", "/"))
 }

@@ -35,9 +35,10 @@ type Options struct {
 	OnRelease func(lateness time.Duration)
 	// OfflineMessages bounds those that wait for an MQTT client that is away.
 	OfflineMessages int64
-	// TopologyBudget bounds the memory of the queues, exchanges and bindings that clients declare. Zero is no limit.
-	TopologyBudget int64
-	Log            zerolog.Logger
+	// TopologyBudget bounds the memory of queues, exchanges, bindings, and MQTT's sessions and subscriptions.
+	// ClientBudget bounds that of connections, channels and consumers. Zero is no limit.
+	TopologyBudget, ClientBudget int64
+	Log                          zerolog.Logger
 }
 
 // Broker is the running core.
@@ -49,8 +50,8 @@ type Broker struct {
 	onRelease func(time.Duration)
 	startedAt time.Time
 
-	offlineLimit   mailbox.Limit
-	topologyBudget int64
+	offlineLimit                 mailbox.Limit
+	topologyBudget, clientBudget int64
 
 	// administering is held over a change of records, and the slices in which it is enforced.
 	administering sync.Mutex
@@ -86,7 +87,8 @@ func Open(options Options) (*Broker, error) {
 	b := &Broker{
 		store: s, clock: options.Now, log: options.Log, onRelease: options.OnRelease, startedAt: time.Now(),
 		stopBegun: make(chan struct{}), run: rand.Uint64(), offlineLimit: mailbox.Limit{Messages: options.OfflineMessages, Bytes: offlineBytes},
-		vhosts: map[string]*vhost{}, records: records{}, verifier: auth.NewVerifier(), topologyBudget: options.TopologyBudget,
+		vhosts: map[string]*vhost{}, records: records{}, verifier: auth.NewVerifier(),
+		topologyBudget: options.TopologyBudget, clientBudget: options.ClientBudget,
 		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}}, hold: hold{slice: changeSlice},
 	}
 	if options.FirstUser == nil {

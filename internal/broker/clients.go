@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/auth"
@@ -58,6 +59,8 @@ type clients struct {
 	mu     sync.Mutex
 	byName map[string]*Session
 	usage  map[Key]int // by the key of the limit
+	// weight sums that of connections, channels and consumers.
+	weight atomic.Int64
 }
 
 func (c *clients) all() []*Session {
@@ -138,6 +141,10 @@ func (s *Session) Attach(client Client) error {
 			return err
 		}
 	}
+	if err := v.checkClientRoom(); err != nil {
+		return err
+	}
+	v.clients.weight.Add(connectionWeight)
 	for _, key := range s.connectionLimits() {
 		v.clients.useLocked(key, 1)
 	}
@@ -151,10 +158,12 @@ func (s *Session) detach() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.useLocked(s.channelLimit(), -s.channels)
+	c.weight.Add(-channelWeight * int64(s.channels))
 	if s.channels = 0; !s.attached {
 		return
 	}
 	s.attached = false
+	c.weight.Add(-connectionWeight)
 	// The peer may have reconnected from the same port before this end was cleared up.
 	if c.byName[s.client.Name()] == s {
 		delete(c.byName, s.client.Name())
@@ -166,17 +175,18 @@ func (s *Session) detach() {
 
 func (s *Session) channelLimit() Key { return Key{KindLimit, "", s.user, MaxChannels} }
 
-// OpenChannel counts a channel against the user's limit, until CloseChannel or Close.
+// OpenChannel counts a channel against the limits, until CloseChannel or Close.
 func (s *Session) OpenChannel() error {
 	v := s.vhost
 	v.store.Gate.RLock()
 	defer v.store.Gate.RUnlock()
 	v.clients.mu.Lock()
 	defer v.clients.mu.Unlock()
-	if err := v.checkLimit(s.channelLimit(), v.clients.usage[s.channelLimit()]); err != nil {
+	if err := firstError(v.checkLimit(s.channelLimit(), v.clients.usage[s.channelLimit()]), v.checkClientRoom()); err != nil {
 		return err
 	}
 	s.channels++
+	v.clients.weight.Add(channelWeight)
 	v.clients.useLocked(s.channelLimit(), 1)
 	return nil
 }
@@ -187,6 +197,7 @@ func (s *Session) CloseChannel() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.channels--
+	c.weight.Add(-channelWeight)
 	c.useLocked(s.channelLimit(), -1)
 }
 

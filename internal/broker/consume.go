@@ -39,12 +39,21 @@ func (q *Queue) enrol(s *Session, consumer *queue.Consumer, started func(*Subscr
 	}
 	sub := &Subscription{q, consumer, s}
 	q.subscriptions[sub] = struct{}{}
+	q.vhost.clients.weight.Add(consumerWeight(consumer))
 	started(sub)
 }
 
 func (q *Queue) unsubscribe(sub *Subscription, now int64) {
 	q.engine.RemoveConsumer(sub.consumer, now)
-	delete(q.subscriptions, sub)
+	q.strikeOff(sub)
+}
+
+// strikeOff undoes enrol, once.
+func (q *Queue) strikeOff(sub *Subscription) {
+	if _, enrolled := q.subscriptions[sub]; enrolled {
+		delete(q.subscriptions, sub)
+		q.vhost.clients.weight.Add(-consumerWeight(sub.consumer))
+	}
 }
 
 // abandoned reports, once a consumer has left, whether that ends the queue. A waiting Receive does not hold it.
@@ -60,6 +69,9 @@ func (s *Session) NewConsumer(name string, options queue.Consumer, arguments mes
 // Consume subscribes a consumer to a queue. If that succeeds it calls started,
 // which must not block, before anything is delivered.
 func (s *Session) Consume(name string, consumer *queue.Consumer, started func(*Subscription)) error {
+	if err := s.vhost.checkClientRoom(); err != nil {
+		return err
+	}
 	return s.changeStream(name, func(c *streamChange, q *Queue, now int64) error {
 		if q.stream != nil {
 			return c.subscribe(s, q, consumer, started, now)

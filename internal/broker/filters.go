@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,9 +16,6 @@ const (
 	// shareCandidates is how many connected members a share compares, to pick the least busy.
 	shareCandidates = 4
 )
-
-// ErrTooManySubscriptions refuses one more.
-var ErrTooManySubscriptions = fmt.Errorf("a session may have %d subscriptions", maxSubscriptions)
 
 // share is a shared subscription. Routing finds its Queue, which stands for one of its members.
 type share struct {
@@ -115,47 +111,59 @@ type Subscribed struct {
 // Subscribe adds subscriptions, each in place of any with its share and filter, and returns once they are on disk.
 func (visit *Visit) Subscribe(wanted []*mailbox.Subscription) (outcomes []Subscribed, err error) {
 	sub := visit.subscriber
-	err = visit.change(func() {
-		for _, s := range wanted {
+	v := sub.vhost
+	err = v.change(func() error {
+		others := v.topologyWeight() - v.weight
+		return visit.each(wanted, func(s *mailbox.Subscription) {
 			old := sub.mailbox.Subscription(s.Share, s.Filter)
 			outcome := Subscribed{sub.rights.allowFilter(s.Filter), old == nil}
-			if outcome.Err == nil && old == nil && sub.mailbox.SubscriptionCount() >= maxSubscriptions {
-				outcome.Err = ErrTooManySubscriptions
+			if outcome.New {
+				outcome.Err = firstError(outcome.Err, sub.checkSubscriptionCount(), v.checkRoomAt(others+v.weight))
 			}
 			if outcomes = append(outcomes, outcome); outcome.Err != nil {
-				continue
+				return
 			}
 			if old != nil {
 				sub.unsubscribe(old)
 			}
 			sub.defineSubscription(s)
 			sub.subscribe(s)
-		}
+		})
 	})
 	return outcomes, err
 }
 
+func (sub *subscriber) checkSubscriptionCount() error {
+	if sub.mailbox.SubscriptionCount() >= maxSubscriptions {
+		return noRoom{fault.Precondition.Errorf("a session may have %d subscriptions", maxSubscriptions)}
+	}
+	return nil
+}
+
 // Unsubscribe removes the subscriptions with these shares and filters, and reports which there were.
 func (visit *Visit) Unsubscribe(unwanted []*mailbox.Subscription) (existed []bool, err error) {
-	err = visit.change(func() {
-		for _, s := range unwanted {
-			old := visit.subscriber.mailbox.Subscription(s.Share, s.Filter)
+	sub := visit.subscriber
+	err = sub.vhost.change(func() error {
+		return visit.each(unwanted, func(s *mailbox.Subscription) {
+			old := sub.mailbox.Subscription(s.Share, s.Filter)
 			if existed = append(existed, old != nil); old != nil {
-				visit.subscriber.unsubscribe(old)
+				sub.unsubscribe(old)
 			}
-		}
+		})
 	})
 	return existed, err
 }
 
-func (visit *Visit) change(alter func()) error {
-	return visit.subscriber.vhost.change(func() error {
+// each goes through a request in slices, for as long as the visit lasts.
+func (visit *Visit) each(request []*mailbox.Subscription, alter func(*mailbox.Subscription)) error {
+	for _, s := range request {
 		if visit.subscriber.visit != visit {
 			return ErrSuperseded
 		}
-		alter()
-		return nil
-	})
+		alter(s)
+		visit.subscriber.vhost.pace(1)
+	}
+	return nil
 }
 
 func (sub *subscriber) defineSubscription(s *mailbox.Subscription) {
@@ -180,6 +188,7 @@ func (v *vhost) restoreSubscription(id uint64, d stored) error {
 
 func (sub *subscriber) subscribe(s *mailbox.Subscription) {
 	v, key := sub.vhost, shareKey{s.Share, s.Filter}
+	v.weight += subscriptionWeight(s)
 	if sub.mailbox.Subscribe(s); s.Share == "" {
 		v.topics().AddFilter(s.Filter, sub.Queue)
 		return
@@ -196,6 +205,7 @@ func (sub *subscriber) subscribe(s *mailbox.Subscription) {
 func (sub *subscriber) unsubscribe(s *mailbox.Subscription) {
 	v, key := sub.vhost, shareKey{s.Share, s.Filter}
 	v.undefine(s.Stored)
+	v.weight -= subscriptionWeight(s)
 	if sub.mailbox.Unsubscribe(s); s.Share == "" {
 		v.topics().RemoveFilter(s.Filter, sub.Queue)
 		return

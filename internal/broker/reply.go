@@ -22,9 +22,17 @@ func (s *Session) ConsumeReplies(consumer *queue.Consumer, started func(*Subscri
 		if v.grants[s.user] == nil {
 			return refuseVHost(s.user, v.name)
 		}
+		if err := v.checkClientRoom(); err != nil {
+			return err
+		}
 		q := v.newQueue(v.store.NewID(), spec, Governance{}, nil)
 		v.replyQueues[spec.Name] = q
-		return q.subscribe(s, consumer, started)
+		v.clients.weight.Add(queueWeight(spec))
+		err := q.subscribe(s, consumer, started)
+		if err != nil {
+			v.removeQueue(q)
+		}
+		return err
 	})
 }
 

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -44,9 +46,94 @@ func TestPastItsBudgetTopologyGrowsOnlyAfterADeletion(t *testing.T) {
 			}
 			_, err := r.DeleteQueue("q", false, false)
 			r.must(err)
-			if v := r.vhost; v.queuesWeight != 0 || v.exchanges.Weight() != 0 || fill() != count {
+			if v := r.vhost; v.weight != 0 || v.exchanges.Weight() != 0 || fill() != count {
 				t.Fatal("the deletions did not give all the room back")
 			}
 		})
+	}
+}
+
+// untilNoRoom returns how many things could be added.
+func untilNoRoom(t *testing.T, add func(name string) error) int {
+	t.Helper()
+	for count := range 1000 {
+		if err := add(fmt.Sprint(count)); errors.Is(err, ErrNoRoom) && errors.Is(err, fault.Precondition) {
+			return count
+		} else if err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Fatal("nothing was refused")
+	return 0
+}
+
+func TestPastTheirBudgetClientsAreRefusedUntilSomeLeave(t *testing.T) {
+	r := newRig(t, roomyBudget)
+	r.broker.clientBudget = 3 * connectionWeight
+	r.declare("q")
+	var sessions []*Session
+	var replies []*Subscription
+	for kind, add := range map[string]func(string) error{
+		"connection": func(name string) error {
+			s, err := r.broker.Connect("guest", "/")
+			sessions = append(sessions, s)
+			return firstError(err, s.Attach(&fakeClient{name: name}))
+		},
+		"channel":  func(string) error { return r.OpenChannel() },
+		"consumer": func(string) error { return errorOf(r.consume("q", queue.Consumer{})) },
+		"consumer of replies": func(string) error {
+			return errorOf(r.ConsumeReplies(&queue.Consumer{Sink: &collector{}}, func(s *Subscription) { replies = append(replies, s) }))
+		},
+	} {
+		if untilNoRoom(t, add) < 3 {
+			t.Errorf("a %s was refused too soon", kind)
+		}
+		for _, s := range append(sessions, r.Session) {
+			r.must(s.Close())
+		}
+		for _, sub := range replies {
+			r.must(r.Cancel(sub))
+		}
+		r.must(errorOf(r.DeleteQueue("q", false, false)))
+		if r.declare("q"); r.broker.clients.weight.Load() != 0 {
+			t.Fatalf("after each %s has gone, %d bytes are still counted", kind, r.broker.clients.weight.Load())
+		}
+	}
+}
+
+func TestARefusedConsumerOfRepliesLeavesNoQueue(t *testing.T) {
+	r := newRig(t, roomyBudget)
+	consumer, err := r.NewConsumer(DirectReplyTo, queue.Consumer{Sink: &collector{}}, table("x-stream-offset", "first"))
+	r.must(err)
+	if _, err := r.ConsumeReplies(consumer, func(*Subscription) {}); err == nil || len(r.vhost.replyQueues) > 0 {
+		t.Errorf("the error is %v, and there are %d queues", err, len(r.vhost.replyQueues))
+	}
+}
+
+func TestPastTheBudgetMQTTClientsResumeAndAddNothing(t *testing.T) {
+	r := newRig(t, roomyBudget)
+	r.broker.topologyBudget = 16 << 10
+	visit := func(a Arrival) error { return errorOf(r.Visit(&device{r: r}, a)) }
+	will := &Will{Message: onTopic(padded("will", 2*sessionWeight), persistent), Delay: time.Minute}
+	first := r.arrive(Arrival{ClientID: "first", Expiry: time.Hour, Will: will})
+	subscribe := func(filter string) error {
+		outcomes, err := first.Subscribe([]*mailbox.Subscription{{Filter: filter}})
+		return firstError(err, outcomes[0].Err)
+	}
+	r.must(subscribe("old"))
+	if count := untilNoRoom(t, func(id string) error { return visit(lasting(id)) }); count != 5 {
+		t.Errorf("%d more sessions were admitted", count)
+	}
+	r.must(firstError(subscribe("old"), visit(lasting("0"))))
+	weight := r.vhost.weight
+	r.must(visit(Arrival{ClientID: "passing"}))
+	if !errors.Is(subscribe("new"), ErrNoRoom) || !errors.Is(visit(Arrival{ClientID: "rich", Will: will}), ErrNoRoom) {
+		t.Error("a new subscription or a large will was admitted")
+	}
+	if r.restart(true, 0); r.vhost.weight != weight {
+		t.Errorf("a restart took the weight from %d to %d", weight, r.vhost.weight)
+	}
+	if r.advance(time.Hour); r.vhost.weight != 0 {
+		t.Errorf("%d bytes are counted after every session has ended", r.vhost.weight)
 	}
 }

@@ -89,7 +89,11 @@ func (s *Session) Visit(visitor Visitor, a Arrival) (visit *Visit, err error) {
 			return refuseVHost(s.user, v.name)
 		case sub != nil && sub.rights.user != s.user:
 			return fault.AccessRefused.Errorf("client id '%s' has a session of another user", a.ClientID)
-		case sub != nil:
+		}
+		if err := v.checkRoomFor(a); err != nil {
+			return err
+		}
+		if sub != nil {
 			if sub.visit != nil {
 				sub.visit.visitor.Evict(true)
 				sub.leave(now)
@@ -106,7 +110,8 @@ func (s *Session) Visit(visitor Visitor, a Arrival) (visit *Visit, err error) {
 		if sub == nil {
 			sub = v.addSubscriber(v.store.NewID(), a.ClientID, s.user, a.Expiry > 0, nil)
 		}
-		visit.subscriber, sub.visit, sub.expiry, sub.will = sub, visit, a.Expiry, a.Will
+		visit.subscriber, sub.visit, sub.expiry = sub, visit, a.Expiry
+		sub.setWill(a.Will)
 		epoch = sub.define()
 		return nil
 	})
@@ -120,6 +125,7 @@ func (v *vhost) addSubscriber(id uint64, clientID, user string, durable bool, re
 	q.spec.Name, q.task, q.subscriber = "MQTT session "+clientID, v.tasks.NewTask(sub.attend), sub
 	sub.mailbox = mailbox.New(v.store, id, durable, v.offlineLimit, recovered, store.WaiterFunc(q.task.Wake))
 	q.worker, v.subscribers[clientID] = sub.mailbox, sub
+	v.weight += sessionWeight
 	return sub
 }
 
@@ -141,19 +147,22 @@ func (sub *subscriber) define() Epoch {
 	return sub.vhost.store.Epoch()
 }
 
-func (v *vhost) restoreSubscriber(id uint64, d stored, recovered *store.Recovered) (err error) {
+func (v *vhost) restoreSubscriber(id uint64, d stored, recovered *store.Recovered) error {
 	sub := v.addSubscriber(id, d.text("name"), d.text("user"), true, recovered)
 	sub.expiry, sub.leftAt = time.Duration(d.integer("expiry")), d.integer("left_at")
 	if d.Get("will").Present() {
-		sub.will = &Will{Delay: time.Duration(d.integer("will_delay"))}
-		sub.will.Message, err = message.FromRecord(d.text("will"))
+		will, err := message.FromRecord(d.text("will"))
+		if err != nil {
+			return err
+		}
+		sub.setWill(&Will{will, time.Duration(d.integer("will_delay"))})
 	}
 	if sub.leftAt == 0 { // it was connected when the broker crashed
 		sub.leftAt = v.now()
 		sub.define()
 	}
 	sub.task.Wake()
-	return err
+	return nil
 }
 
 func (sub *subscriber) leave(now int64) {
@@ -176,9 +185,15 @@ func (sub *subscriber) nextDue() int64 {
 	return sub.endsAt()
 }
 
+func (sub *subscriber) setWill(will *Will) {
+	sub.vhost.weight += will.weight() - sub.will.weight()
+	sub.will = will
+}
+
 func (sub *subscriber) takeWill(now int64, ending bool) (due *Will) {
 	if ending || sub.nextDue() <= now {
-		due, sub.will = sub.will, nil
+		due = sub.will
+		sub.setWill(nil)
 	}
 	return due
 }
@@ -225,7 +240,7 @@ func (visit *Visit) Leave(expiry time.Duration, revokeWill bool) {
 			return false
 		}
 		if sub.expiry = expiry; revokeWill {
-			sub.will = nil
+			sub.setWill(nil)
 		}
 		sub.leave(now)
 		return true
@@ -258,7 +273,9 @@ func (sub *subscriber) end() {
 	if delete(v.subscribers, sub.clientID); sub.durable {
 		v.undefine(sub.id)
 	}
-	sub.visit, sub.will, sub.ended = nil, nil, true
+	sub.visit, sub.ended = nil, true
+	sub.setWill(nil)
+	v.weight -= sessionWeight
 	v.counters.deletedQueues.Add(sub.mailbox.Totals())
 	sub.mailbox.End()
 	v.afterwards(sub.windUp)

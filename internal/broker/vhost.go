@@ -20,8 +20,8 @@ type vhost struct {
 	exchanges *exchange.Graph[*Queue]
 	// replyQueues are those of direct reply-to, which only the default exchange sees.
 	replyQueues map[string]*Queue
-	// queuesWeight is the sum of queueWeight over queues.
-	queuesWeight int64
+	// weight sums that of queues, and of subscribers and their subscriptions.
+	weight int64
 
 	subscribers map[string]*subscriber // by client id
 	shares      map[shareKey]*share
@@ -105,7 +105,7 @@ func (v *vhost) newQueue(id uint64, spec queue.Spec, governance Governance, reco
 func (v *vhost) addQueue(id uint64, spec queue.Spec, recovered *store.Recovered) *Queue {
 	q := v.newQueue(id, spec, v.queueGovernance(spec), recovered)
 	v.queues[spec.Name] = q
-	v.queuesWeight += queueWeight(spec)
+	v.weight += queueWeight(spec)
 	if q.state != nil && q.state.RetryStranded() {
 		v.stranding.add(q)
 	}
@@ -115,7 +115,9 @@ func (v *vhost) addQueue(id uint64, spec queue.Spec, recovered *store.Recovered)
 // removeQueue deletes a queue, with its bindings and the auto-delete exchanges that they held.
 func (v *vhost) removeQueue(q *Queue) {
 	if v.queues[q.spec.Name] == q {
-		v.queuesWeight -= queueWeight(q.spec)
+		v.weight -= queueWeight(q.spec)
+	} else if v.replyQueues[q.spec.Name] == q {
+		v.clients.weight.Add(-queueWeight(q.spec))
 	}
 	delete(v.queues, q.spec.Name)
 	delete(v.replyQueues, q.spec.Name)
@@ -130,7 +132,9 @@ func (v *vhost) removeQueue(q *Queue) {
 	for _, consumer := range q.engine.Delete() {
 		consumer.Sink.Cancelled()
 	}
-	q.subscriptions = nil
+	for sub := range q.subscriptions {
+		q.strikeOff(sub)
+	}
 	v.counters.deletedQueues.Add(q.engine.Totals())
 	q.task.Cancel()
 	q.releaseGetters()

@@ -175,10 +175,10 @@ func asRefusal(err error) error {
 	switch {
 	case errors.Is(err, fault.AccessRefused):
 		return packet.NotAuthorized.Errorf("%v", err)
+	case errors.Is(err, broker.ErrNoRoom):
+		return packet.QuotaExceeded.Errorf("%v", err)
 	case errors.Is(err, fault.Precondition):
 		return packet.ImplementationError.Errorf("%v", err)
-	case errors.Is(err, broker.ErrTooManySubscriptions):
-		return packet.QuotaExceeded.Errorf("%v", err)
 	default:
 		return err
 	}

@@ -18,8 +18,10 @@ const (
 	PartialShare = 4
 	// liveShare is that of messages on their way to slow MQTT subscribers.
 	liveShare = 8
-	// topologyShare is that of queues, exchanges and bindings.
+	// topologyShare is that of queues, exchanges, bindings and MQTT sessions.
 	topologyShare = 3
+	// clientShare is that of connections, channels and consumers.
+	clientShare = 4
 	// An unacked message takes 60 bytes, or with a chunk of its own about 400.
 	memoryPerUnacked = 2 << 10
 	// A connection in its handshake takes about 20 KiB, and more with TLS.

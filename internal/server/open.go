@@ -20,7 +20,7 @@ import (
 func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) {
 	options := broker.Options{Store: config.storeOptions(), Now: config.Now, OnRelease: timings.ObserveRelease, Log: config.Log}
 	options.OfflineMessages = cmp.Or(config.MQTTOfflineMessages, defaultOfflineMessages)
-	options.TopologyBudget = config.MemoryLimit / topologyShare
+	options.TopologyBudget, options.ClientBudget = config.MemoryLimit/topologyShare, config.MemoryLimit/clientShare
 	options.Store.OnSync = timings.ObserveSync
 	if config.DefaultUser != "" {
 		options.FirstUser = func() auth.User {
