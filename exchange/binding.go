@@ -70,7 +70,7 @@ func (b *Binding[Q]) forMatcher() binding.Binding[target[Q]] {
 // must be in the graph.
 func (g *Graph[Q]) Bind(source *Exchange[Q], to Destination[Q], key string, arguments message.Table) (b *Binding[Q], created bool, err error) {
 	if source == g.defaultExchange || to.Exchange == g.defaultExchange {
-		return nil, false, errDefaultExchange
+		return nil, false, ErrDefault
 	}
 	b = &Binding[Q]{Source: source, Destination: to, Key: key, Arguments: arguments.Sorted()}
 	if existing := g.bindings[b.identity()]; existing != nil {
@@ -91,7 +91,7 @@ func (g *Graph[Q]) Bound(source *Exchange[Q], to Destination[Q], key string, arg
 // Unbind removes a binding, if it exists.
 func (g *Graph[Q]) Unbind(source *Exchange[Q], to Destination[Q], key string, arguments message.Table) (*Removal[Q], error) {
 	if source == g.defaultExchange || to.Exchange == g.defaultExchange {
-		return nil, errDefaultExchange
+		return nil, ErrDefault
 	}
 	r := &Removal[Q]{graph: g}
 	if b := g.bindings[identity[Q]{source, to.target(), key, arguments.Sorted()}]; b != nil {

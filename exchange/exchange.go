@@ -25,10 +25,12 @@ const (
 	typeConsistentHash = "x-consistent-hash"
 	typeDelayed        = "x-delayed-message"
 
-	argAlternate   = "alternate-exchange"
 	argHashHeader  = "hash-header"
 	argDelayedType = "x-delayed-type"
 )
+
+// AlternateKey names the alternate exchange, among arguments and in a policy.
+const AlternateKey = "alternate-exchange"
 
 // Spec is what a client says of an exchange when it declares one.
 type Spec struct {
@@ -60,7 +62,7 @@ type Exchange[Q comparable] struct {
 
 // newExchange checks the arguments of a spec whose type is known.
 func newExchange[Q comparable](spec Spec, object string) (*Exchange[Q], error) {
-	alternate, err := textArgument(spec, argAlternate, object)
+	alternate, err := textArgument(spec, AlternateKey, object)
 	if err != nil {
 		return nil, err
 	}
@@ -110,13 +112,10 @@ func (s Spec) routing() string {
 // IsTopic reports whether topic permissions apply to the exchange.
 func (s Spec) IsTopic() bool { return s.routing() == typeTopic }
 
-// AlternateKey names the alternate exchange, among arguments and in a policy.
-const AlternateKey = argAlternate
-
 // ApplyPolicy gives the exchange the alternate that a policy names, unless an argument names one.
 func (x *Exchange[Q]) ApplyPolicy(definition message.Table) {
-	if !x.Arguments.Get(argAlternate).Present() {
-		x.alternate, _ = definition.Get(argAlternate).Text()
+	if !x.Arguments.Get(AlternateKey).Present() {
+		x.alternate, _ = definition.Get(AlternateKey).Text()
 	}
 }
 
@@ -145,7 +144,7 @@ func checkEquivalent(received, current Spec, object string) error {
 		{"durable", message.Bool(received.Durable), message.Bool(current.Durable)},
 		{"auto_delete", message.Bool(received.AutoDelete), message.Bool(current.AutoDelete)},
 		{"internal", message.Bool(received.Internal), message.Bool(current.Internal)},
-		argument(argAlternate),
+		argument(AlternateKey),
 	}
 	if current.Type == typeDelayed {
 		comparisons = append(comparisons, argument(argDelayedType))

@@ -21,7 +21,8 @@ var builtIn = []Spec{
 	{Name: "amq.match", Type: typeHeaders, Durable: true},
 }
 
-var errDefaultExchange = fault.AccessRefused.Errorf("operation not permitted on the default exchange")
+// ErrDefault refuses what cannot be done to the default exchange.
+var ErrDefault = fault.AccessRefused.Errorf("operation not permitted on the default exchange")
 
 // Graph is the exchanges of one vhost and the bindings that lead from them.
 type Graph[Q comparable] struct {
@@ -82,7 +83,7 @@ func (g *Graph[Q]) Declare(spec Spec) (x *Exchange[Q], created bool, err error) 
 		return nil, false, err
 	}
 	if spec.Name == "" {
-		return nil, false, errDefaultExchange
+		return nil, false, ErrDefault
 	}
 	if x = g.exchanges[spec.Name]; x != nil {
 		if err := checkEquivalent(spec, x.Spec, g.object(spec.Name)); err != nil {
@@ -107,7 +108,7 @@ func (g *Graph[Q]) Declare(spec Spec) (x *Exchange[Q], created bool, err error) 
 func (g *Graph[Q]) Delete(name string, ifUnused bool) (*Removal[Q], error) {
 	switch x := g.exchanges[name]; {
 	case name == "":
-		return nil, errDefaultExchange
+		return nil, ErrDefault
 	case isReserved(name):
 		return nil, fault.AccessRefused.Errorf("deletion of system %s not allowed", g.object(name))
 	case x == nil:

@@ -97,10 +97,10 @@ const ClusterNameParameter = "cluster_name"
 
 // ClusterName returns that parameter if it is set to a string, and else the given name.
 func (b *Broker) ClusterName(name string) string {
-	for _, p := range b.Accounts().Parameters {
-		if p.Name == ClusterNameParameter {
-			_ = json.Unmarshal([]byte(p.Value), &name)
-		}
+	b.store.Gate.RLock()
+	defer b.store.Gate.RUnlock()
+	if p, set := lookup[Parameter](b.records, Key{Kind: KindParameter, Name: ClusterNameParameter}); set {
+		_ = json.Unmarshal([]byte(p.Value), &name)
 	}
 	return name
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/cairnmq/cairnmq/internal/message"
 )
 
-var errDefaultExchange = fault.AccessRefused.Errorf("operation not permitted on the default exchange")
-
 // DeclareExchange creates an exchange, or checks that the one of that name is the same.
 func (s *Session) DeclareExchange(spec exchange.Spec) error {
 	spec.Name = withoutLineEnds.Replace(spec.Name)
@@ -46,7 +44,7 @@ func (s *Session) declareExchange(spec exchange.Spec) error {
 // InspectExchange is a passive declaration.
 func (s *Session) InspectExchange(name string) error {
 	if name == "" {
-		return errDefaultExchange
+		return exchange.ErrDefault
 	}
 	s.vhost.store.Gate.RLock()
 	defer s.vhost.store.Gate.RUnlock()
@@ -79,7 +77,7 @@ type Binding struct {
 // resolve finds the ends of a binding that the session may make or remove.
 func (s *Session) resolve(b Binding) (source *exchangeNode, to exchange.Destination[*Queue], err error) {
 	if b.Source == "" || b.ToExchange && b.Destination == "" {
-		return nil, to, errDefaultExchange
+		return nil, to, exchange.ErrDefault
 	}
 	kind := "queue"
 	if b.ToExchange {

@@ -61,9 +61,18 @@ func (s *Session) withQueue(name string, use func(q *Queue, now int64) error, ri
 
 // withReadableQueue is withQueue for a function that gets at the messages, as it cannot in a stream.
 func (s *Session) withReadableQueue(name string, use func(q *Queue, now int64) error) error {
+	return s.withoutStream(name, "%s is a stream: only a consumer can read it, and only retention removes from it", use)
+}
+
+// withLeasingQueue is the same, with the long poll's refusal.
+func (s *Session) withLeasingQueue(name string, use func(q *Queue, now int64) error) error {
+	return s.withoutStream(name, "%s is a stream, and only classic and quorum queues lease messages", use)
+}
+
+func (s *Session) withoutStream(name, refusal string, use func(q *Queue, now int64) error) error {
 	return s.withQueue(name, func(q *Queue, now int64) error {
 		if q.stream != nil {
-			return fault.Unsupported.Errorf("%s is a stream: only a consumer can read it, and only retention removes from it", s.describe(name))
+			return fault.Unsupported.Errorf(refusal, s.describe(name))
 		}
 		return use(q, now)
 	}, read)

@@ -98,16 +98,6 @@ func (s *Session) Receive(ctx context.Context, name string, poll Poll) ([]Leased
 	return leased, nil
 }
 
-// withLeasingQueue is withReadableQueue for a function that takes messages away, which a stream never allows.
-func (s *Session) withLeasingQueue(name string, use func(q *Queue, now int64) error) error {
-	return s.withQueue(name, func(q *Queue, now int64) error {
-		if q.stream != nil {
-			return fault.Unsupported.Errorf("%s is a stream, and only classic and quorum queues lease messages", s.describe(name))
-		}
-		return use(q, now)
-	}, read)
-}
-
 func (p *poller) await(wait time.Duration) {
 	timer, giveUp := time.NewTimer(wait), time.Now().Add(wait+diskPatience)
 	defer timer.Stop()

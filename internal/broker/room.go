@@ -28,13 +28,6 @@ func consumerWeight(c *queue.Consumer) int64 {
 	return int64(bare + len(c.Tag) + len(c.Arguments().Encoded()))
 }
 
-func (w *Will) weight() int64 {
-	if w == nil {
-		return 0
-	}
-	return int64(w.Message.Size())
-}
-
 func subscriptionWeight(s *mailbox.Subscription) int64 {
 	const bare, perLevel, perShare = 384, 96, 512
 	return int64(bare + len(s.Filter) + len(s.Share) + perLevel*strings.Count(s.Filter, ".") + perShare*min(len(s.Share), 1))

@@ -1,10 +1,8 @@
 package broker
 
 import (
-	"errors"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/store"
@@ -15,9 +13,6 @@ const TopicExchange = "amq.topic"
 
 // offlineBytes bounds the bodies that wait for a client that is away.
 const offlineBytes = 1 << 30
-
-// ErrSuperseded refuses a Visit whose session has ended, or has been taken over.
-var ErrSuperseded = errors.New("the session has ended, or another connection has it")
 
 // subscriber is an MQTT session. Its Queue is in no list of queues, and drives a mailbox.
 // The gate guards the fields, and the Queue's lock what is inside the mailbox.
@@ -36,87 +31,6 @@ type subscriber struct {
 	ended bool
 	// heirs are the shared subscriptions that it had when it ended, until they have got its messages.
 	heirs []shareKey
-}
-
-// Will is a message to publish for a client that has gone without a word.
-type Will struct {
-	Message message.Message
-	Delay   time.Duration
-}
-
-// Visitor is an MQTT connection. Any goroutine may call its methods, and none blocks.
-type Visitor interface {
-	mailbox.Sink
-	// Evict closes the connection. It has lost its session: to another, or by a change of rights.
-	Evict(takenOver bool)
-}
-
-// Arrival is what an MQTT client says when it connects.
-type Arrival struct {
-	ClientID string
-	// Fresh discards any session that the client has.
-	Fresh bool
-	// Expiry is how long the session outlasts the connection. With 0, nothing of it is stored.
-	Expiry time.Duration
-	Will   *Will
-}
-
-// Visit is a connection's hold on its session.
-type Visit struct {
-	subscriber *subscriber
-	visitor    Visitor
-	// Resumed is true if the session was there before.
-	Resumed bool
-}
-
-// Visit gives the client its session, and returns once that is on disk. Deliveries wait for Mailbox.Attach.
-func (s *Session) Visit(visitor Visitor, a Arrival) (visit *Visit, err error) {
-	v := s.vhost
-	s.clientID = a.ClientID
-	if a.Will != nil {
-		batch := s.NewBatch()
-		_, _, err = batch.check(a.Will.Message)
-		if batch.End(); err != nil {
-			return nil, err
-		}
-	}
-	wills := s.NewBatch()
-	var epoch Epoch
-	err = v.change(func() error {
-		sub, now := v.subscribers[a.ClientID], v.now()
-		switch {
-		case v.grants[s.user] == nil:
-			return refuseVHost(s.user, v.name)
-		case sub != nil && sub.rights.user != s.user:
-			return fault.AccessRefused.Errorf("client id '%s' has a session of another user", a.ClientID)
-		}
-		if err := v.checkRoomFor(a); err != nil {
-			return err
-		}
-		if sub != nil {
-			if sub.visit != nil {
-				sub.visit.visitor.Evict(true)
-				sub.leave(now)
-			}
-			ends := a.Fresh || sub.endsAt() <= now
-			due := sub.takeWill(now, ends)
-			if ends {
-				sub.end()
-				sub = nil
-			}
-			wills.publishWill(due, now)
-		}
-		visit = &Visit{sub, visitor, sub != nil}
-		if sub == nil {
-			sub = v.addSubscriber(v.store.NewID(), a.ClientID, s.user, a.Expiry > 0, nil)
-		}
-		visit.subscriber, sub.visit, sub.expiry = sub, visit, a.Expiry
-		sub.setWill(a.Will)
-		epoch = sub.define()
-		return nil
-	})
-	wills.flush()
-	return visit, firstError(err, v.Wait(epoch))
 }
 
 func (v *vhost) addSubscriber(id uint64, clientID, user string, durable bool, recovered *store.Recovered) *subscriber {
@@ -185,32 +99,6 @@ func (sub *subscriber) nextDue() int64 {
 	return sub.endsAt()
 }
 
-func (sub *subscriber) setWill(will *Will) {
-	sub.vhost.weight += will.weight() - sub.will.weight()
-	sub.will = will
-}
-
-func (sub *subscriber) takeWill(now int64, ending bool) (due *Will) {
-	if ending || sub.nextDue() <= now {
-		due = sub.will
-		sub.setWill(nil)
-	}
-	return due
-}
-
-// publishWill needs the exclusive hold of the gate that took the will, so that a
-// crash cannot fall between the two. The caller flushes the batch once outside.
-func (b *Batch) publishWill(will *Will, now int64) {
-	if will == nil {
-		return
-	}
-	b.open, b.now = true, now
-	_, err := b.publishTopic(will.Message)
-	if b.finish(); err != nil {
-		b.vhost.log.Warn().Str("client_id", b.session.clientID).Err(err).Msg("a will was not published")
-	}
-}
-
 // lapse makes a change to the session, then does what has fallen due. It does not wait for its last commit.
 func (sub *subscriber) lapse(change func(now int64) (made bool)) {
 	wills := sub.rights.NewBatch()
@@ -230,21 +118,6 @@ func (sub *subscriber) lapse(change func(now int64) (made bool)) {
 		wills.publishWill(due, now)
 	})
 	wills.flush()
-}
-
-// Leave ends the visit. The session then lasts for so long, and the will is published unless it is revoked.
-func (visit *Visit) Leave(expiry time.Duration, revokeWill bool) {
-	sub := visit.subscriber
-	sub.lapse(func(now int64) bool {
-		if sub.visit != visit {
-			return false
-		}
-		if sub.expiry = expiry; revokeWill {
-			sub.setWill(nil)
-		}
-		sub.leave(now)
-		return true
-	})
 }
 
 // attend is the session's turn in the background.

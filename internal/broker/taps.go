@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/cairnmq/cairnmq/binding"
+	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/message"
 )
 
@@ -34,15 +35,15 @@ type taps struct {
 }
 
 // Tap starts to see the messages whose keys match a topic pattern, or with "" all.
-func (s *Session) Tap(exchange, pattern string) (*Tap, error) {
+func (s *Session) Tap(exchangeName, pattern string) (*Tap, error) {
 	v := s.vhost
 	t := &Tap{session: s, pattern: cmp.Or(pattern, "#"), woken: make(chan struct{}, 1), closed: make(chan struct{})}
-	if exchange == "" { // what passes it is only for those who may read each queue
-		return nil, errDefaultExchange
+	if exchangeName == "" { // what passes it is only for those who may read each queue
+		return nil, exchange.ErrDefault
 	}
 	return t, v.change(func() (err error) {
-		if t.exchange, err = v.exchanges.Lookup(exchange); err != nil {
-			return firstError(s.allow(read, "exchange", exchange), err)
+		if t.exchange, err = v.exchanges.Lookup(exchangeName); err != nil {
+			return firstError(s.allow(read, "exchange", exchangeName), err)
 		}
 		if err := firstError(checkNames(pattern), s.allowListening(t.exchange, t.pattern)); err != nil {
 			return err

@@ -1,62 +1,15 @@
 package mailbox
 
 import (
-	"cmp"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/message"
-	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )
 
 // slice is how many messages one Advance takes from the lane.
 const slice = 4096
-
-// Delivery is a message on its way to the client.
-type Delivery struct {
-	Message  message.Message
-	QoS      byte
-	PacketID uint16
-	Retain   bool
-	Manner   Manner
-	// Expiry is the time that the message has left, or negative if it does not expire.
-	Expiry      time.Duration
-	Identifiers []uint32
-}
-
-// Manner is how a message is sent.
-type Manner byte
-
-// The manners.
-const (
-	// Queued can wait for room, and Again is the same for a message that may have been sent before.
-	Queued Manner = iota
-	Again
-	// Live is sent now or never.
-	Live
-)
-
-// Verdict is a Sink's answer.
-type Verdict byte
-
-// The verdicts.
-const (
-	Sent Verdict = iota
-	// NoRoom passes the sink over until Resume, unless the message was Live.
-	NoRoom
-	// TooLarge is for a message that the client will never take.
-	TooLarge
-)
-
-// Sink is the client's connection. No method may block.
-type Sink interface {
-	queue.Flusher
-	Deliver(Delivery) Verdict
-	// Release sends PUBREL.
-	Release(packetID uint16)
-}
 
 // terms is what was decided when a message came. The lane keeps them in place
 // of a count of attempts, and the commonest as 0, which takes no room on disk.
@@ -81,58 +34,6 @@ func (t terms) pack() uint32 {
 func termsOf(ref store.Ref) terms {
 	packed := ref.Attempts()
 	return terms{byte(packed&qosBits) ^ 1, packed&retainBit != 0, packed&sharedBit != 0}
-}
-
-// packetIDOf follows from a message's place in the lane, so it is the same after
-// a crash with nothing written: the client knows a repeat by it.
-func packetIDOf(sequence uint64) uint16 { return uint16(sequence%math.MaxUint16) + 1 }
-
-// flight is a delivery of QoS 1 or 2 that the client has not finished with.
-type flight struct {
-	id  uint16
-	ref store.Ref
-	// released is set from PUBREC on. The message is then settled, and only the id is kept.
-	released bool
-	counted  bool // against this connection's window
-}
-
-type flights struct {
-	byID map[uint16]*flight
-	// resend has those of earlier connections, in order.
-	resend          []*flight
-	window, counted int
-}
-
-func (s *flights) launch(f *flight) {
-	if s.byID == nil {
-		s.byID = map[uint16]*flight{}
-	}
-	s.byID[f.id] = f
-}
-
-func (s *flights) land(f *flight) {
-	if delete(s.byID, f.id); f.counted {
-		s.counted--
-	}
-}
-
-func (s *flights) released() (ids []uint16) {
-	for id, f := range s.byID {
-		if f.released {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-func (s *flights) lineUp() {
-	s.resend, s.counted = nil, 0
-	for _, f := range s.byID {
-		if f.counted = false; !f.released {
-			s.resend = append(s.resend, f)
-		}
-	}
-	slices.SortFunc(s.resend, func(a, b *flight) int { return cmp.Compare(a.ref.Sequence(), b.ref.Sequence()) })
 }
 
 // Attach starts deliveries, of which at most window await an ack at a time.
@@ -198,18 +99,6 @@ func (m *Mailbox) giveUp(ref store.Ref, maybeSent bool) {
 	}
 }
 
-// reclaim tells the client to let go of a packet id that it may hold, or it would take a later message with that id for a repeat.
-func (m *Mailbox) reclaim(id uint16) {
-	if m.byID[id] != nil {
-		return
-	}
-	m.launch(&flight{id: id, released: true})
-	if m.releasedChanged = true; m.sink != nil {
-		m.sink.Release(id)
-		m.unflushed = true
-	}
-}
-
 func (m *Mailbox) willing() bool { return m.sink != nil && !m.stalled && m.counted < m.window }
 
 // nextToResend returns false if there is none, or it has to be read first.
@@ -266,39 +155,6 @@ func (m *Mailbox) takeHead(now int64) bool {
 		manner = Again
 	}
 	return m.dispatch(body, &flight{id: id, ref: ref}, manner, now, true)
-}
-
-// Acknowledge handles PUBACK, or with a QoS of 2 a PUBREC that refuses the message.
-func (m *Mailbox) Acknowledge(packetID uint16, qos byte) {
-	if f := m.byID[packetID]; f != nil && !f.released && termsOf(f.ref).qos == qos {
-		m.totals.Acked++
-		m.lane.Settle(f.ref)
-		m.land(f)
-	}
-}
-
-// Received handles PUBREC. It reports whether to answer PUBREL, which must wait
-// for the commit, and whether the id was known.
-func (m *Mailbox) Received(packetID uint16) (answer, known bool) {
-	f := m.byID[packetID]
-	if f == nil {
-		// After a restart it may be the id of a message that is about to be sent again.
-		return m.Backlog() == 0, false
-	}
-	if !f.released && termsOf(f.ref).qos == 2 {
-		m.totals.Acked++
-		m.lane.Settle(f.ref)
-		f.ref, f.released, m.releasedChanged = store.Ref{}, true, true
-	}
-	return f.released, true
-}
-
-// Completed handles PUBCOMP.
-func (m *Mailbox) Completed(packetID uint16) {
-	if f := m.byID[packetID]; f != nil && f.released {
-		m.land(f)
-		m.releasedChanged = true
-	}
 }
 
 // TakeShared empties some of a mailbox that has ended. It returns what other

@@ -6,16 +6,12 @@ package mailbox
 
 import (
 	"maps"
-	"slices"
 	"sync/atomic"
 
 	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )
-
-// These name the sets of packet ids on disk.
-const receivedMark, releasedMark = "received", "released"
 
 // Limit bounds what waits for a client that is away. Past it, new messages are dropped.
 type Limit struct{ Messages, Bytes int64 }
@@ -65,8 +61,8 @@ func New(s *store.Store, id uint64, durable bool, limit Limit, recovered *store.
 	return m
 }
 
-// QoSOf returns the most that a message can be delivered at. One that did not come by MQTT has 2 if it is persistent.
-func QoSOf(m message.Message) byte {
+// qosOf returns the most that a message can be delivered at. One that did not come by MQTT has 2 if it is persistent.
+func qosOf(m message.Message) byte {
 	switch marks := m.Marks(); {
 	case !m.Persistent():
 		return 0
@@ -114,7 +110,7 @@ func (m *Mailbox) PostRetained(entry store.Entry, s *Subscription, now int64) {
 }
 
 func (m *Mailbox) accept(entry store.Entry, granted byte, t terms, now int64) (taken, stored bool) {
-	t.qos = min(granted, QoSOf(entry.Message))
+	t.qos = min(granted, qosOf(entry.Message))
 	switch {
 	case m.sink == nil && (granted == 0 || t.qos == 0 && entry.Message.Marks()&message.FromMQTT != 0):
 		return false, false
@@ -138,45 +134,6 @@ func (m *Mailbox) accept(entry store.Entry, granted byte, t terms, now int64) (t
 	}
 	m.load.Store(m.Backlog())
 	return true, m.durable && entry.Message.Persistent()
-}
-
-// HasReceived reports whether a QoS 2 publish has the packet id of one that is not yet released, and how many there are.
-func (m *Mailbox) HasReceived(packetID uint16) (again bool, open int) {
-	_, again = m.received[packetID]
-	return again, len(m.received)
-}
-
-// Receive records a QoS 2 publish, in the hold of the gate that routes it.
-func (m *Mailbox) Receive(packetID uint16) {
-	if m.received == nil {
-		m.received = map[uint16]struct{}{}
-	}
-	m.received[packetID], m.receivedChanged = struct{}{}, true
-}
-
-// Release lets the client use a packet id again, and reports whether it was in use.
-func (m *Mailbox) Release(packetID uint16) bool {
-	_, known := m.received[packetID]
-	delete(m.received, packetID)
-	m.receivedChanged = m.receivedChanged || known
-	return known
-}
-
-func (m *Mailbox) saveMarks() {
-	save := func(name string, ids []uint16) {
-		numbers := make([]uint64, len(ids))
-		for i, id := range ids {
-			numbers[i] = uint64(id)
-		}
-		m.store.Mark(store.Bookmark{Owner: m.id, Name: name, Numbers: numbers})
-	}
-	if m.durable && m.receivedChanged {
-		save(receivedMark, slices.Collect(maps.Keys(m.received)))
-	}
-	if m.durable && m.releasedChanged {
-		save(releasedMark, m.released())
-	}
-	m.receivedChanged, m.releasedChanged = false, false
 }
 
 // Load is Backlog as of the last Post or Advance. It alone may be called at any time.

@@ -1,0 +1,149 @@
+package mailbox
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/cairnmq/cairnmq/store"
+)
+
+// These name the sets of packet ids on disk.
+const receivedMark, releasedMark = "received", "released"
+
+// packetIDOf follows from a message's place in the lane, so it is the same after
+// a crash with nothing written: the client knows a repeat by it.
+func packetIDOf(sequence uint64) uint16 { return uint16(sequence%math.MaxUint16) + 1 }
+
+// flight is a delivery of QoS 1 or 2 that the client has not finished with.
+type flight struct {
+	id  uint16
+	ref store.Ref
+	// released is set from PUBREC on. The message is then settled, and only the id is kept.
+	released bool
+	counted  bool // against this connection's window
+}
+
+type flights struct {
+	byID map[uint16]*flight
+	// resend has those of earlier connections, in order.
+	resend          []*flight
+	window, counted int
+}
+
+func (s *flights) launch(f *flight) {
+	if s.byID == nil {
+		s.byID = map[uint16]*flight{}
+	}
+	s.byID[f.id] = f
+}
+
+func (s *flights) land(f *flight) {
+	if delete(s.byID, f.id); f.counted {
+		s.counted--
+	}
+}
+
+func (s *flights) released() (ids []uint16) {
+	for id, f := range s.byID {
+		if f.released {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (s *flights) lineUp() {
+	s.resend, s.counted = nil, 0
+	for _, f := range s.byID {
+		if f.counted = false; !f.released {
+			s.resend = append(s.resend, f)
+		}
+	}
+	slices.SortFunc(s.resend, func(a, b *flight) int { return cmp.Compare(a.ref.Sequence(), b.ref.Sequence()) })
+}
+
+// Acknowledge handles PUBACK, or with a QoS of 2 a PUBREC that refuses the message.
+func (m *Mailbox) Acknowledge(packetID uint16, qos byte) {
+	if f := m.byID[packetID]; f != nil && !f.released && termsOf(f.ref).qos == qos {
+		m.totals.Acked++
+		m.lane.Settle(f.ref)
+		m.land(f)
+	}
+}
+
+// Received handles PUBREC. It reports whether to answer PUBREL, which must wait
+// for the commit, and whether the id was known.
+func (m *Mailbox) Received(packetID uint16) (answer, known bool) {
+	f := m.byID[packetID]
+	if f == nil {
+		// After a restart it may be the id of a message that is about to be sent again.
+		return m.Backlog() == 0, false
+	}
+	if !f.released && termsOf(f.ref).qos == 2 {
+		m.totals.Acked++
+		m.lane.Settle(f.ref)
+		f.ref, f.released, m.releasedChanged = store.Ref{}, true, true
+	}
+	return f.released, true
+}
+
+// Completed handles PUBCOMP.
+func (m *Mailbox) Completed(packetID uint16) {
+	if f := m.byID[packetID]; f != nil && f.released {
+		m.land(f)
+		m.releasedChanged = true
+	}
+}
+
+// reclaim tells the client to let go of a packet id that it may hold, or it would take a later message with that id for a repeat.
+func (m *Mailbox) reclaim(id uint16) {
+	if m.byID[id] != nil {
+		return
+	}
+	m.launch(&flight{id: id, released: true})
+	if m.releasedChanged = true; m.sink != nil {
+		m.sink.Release(id)
+		m.unflushed = true
+	}
+}
+
+// HasReceived reports whether a QoS 2 publish has the packet id of one that is not yet released, and how many there are.
+func (m *Mailbox) HasReceived(packetID uint16) (again bool, open int) {
+	_, again = m.received[packetID]
+	return again, len(m.received)
+}
+
+// Receive records a QoS 2 publish, in the hold of the gate that routes it.
+func (m *Mailbox) Receive(packetID uint16) {
+	if m.received == nil {
+		m.received = map[uint16]struct{}{}
+	}
+	m.received[packetID], m.receivedChanged = struct{}{}, true
+}
+
+// Release lets the client use a packet id again, and reports whether it was in use.
+func (m *Mailbox) Release(packetID uint16) bool {
+	_, known := m.received[packetID]
+	delete(m.received, packetID)
+	m.receivedChanged = m.receivedChanged || known
+	return known
+}
+
+func (m *Mailbox) saveMarks() {
+	save := func(name string, ids []uint16) {
+		numbers := make([]uint64, len(ids))
+		for i, id := range ids {
+			numbers[i] = uint64(id)
+		}
+		m.store.Mark(store.Bookmark{Owner: m.id, Name: name, Numbers: numbers})
+	}
+	if m.durable && m.receivedChanged {
+		save(receivedMark, slices.Collect(maps.Keys(m.received)))
+	}
+	if m.durable && m.releasedChanged {
+		save(releasedMark, m.released())
+	}
+	m.receivedChanged, m.releasedChanged = false, false
+}
