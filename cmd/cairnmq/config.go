@@ -17,11 +17,11 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// addVariables gives each flag of serve and bench a variable. The admin commands
-// name their few, so that a variable meant for bench cannot delay a publish.
+// addVariables gives each flag of serve a variable. The other commands name
+// their few, so that a stray variable cannot delay a publish.
 func addVariables(k *kong.Kong) error {
 	for _, command := range k.Model.Children {
-		if command.Name == "serve" || command.Name == "bench" {
+		if command.Name == "serve" {
 			for _, flag := range command.Flags {
 				flag.Envs = []string{"CAIRNMQ_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))}
 				flag.Tag.Envs = flag.Envs
