@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 
@@ -117,7 +118,7 @@ func TestUsersCommand(t *testing.T) {
 func TestPublishAndPeekCommands(t *testing.T) {
 	admin, c := operated(t)
 	queue := c.queue()
-	// That variable is bench's.
+	// Only the flags that choose the broker have variables.
 	admin.with("CAIRNMQ_DELAY=1h").run(`publish --header n=7 --header s="7" --header t=a,b;c --message-id m --priority 3 --ttl 1h`, queue, "hello")
 	admin.reading("\xff\x00").run("publish", queue)
 	admin.reading("unread").run("publish", queue, "")
@@ -186,7 +187,10 @@ func TestCommandsOverHTTPS(t *testing.T) {
 	admin, me := consoleAt(t, "https://"+b.process.addresses["https"]), newIdentity(t, "me", b.authority)
 	admin.wantFailure("--ca-cert", "status")
 	admin.wantFailure("no answer", "status --ca-cert", b.authority.certFile)
-	admin.wantShown("amqp/ssl", "status --ca-cert", b.authority.certFile, "--client-cert", me.certFile, "--client-key", me.keyFile)
+	authority, err := os.ReadFile(b.authority.certFile)
+	must(t, err)
+	savedOnWindows := fileOf(t, "\ufeff"+strings.ReplaceAll(string(authority), "\n", "\r\n"))
+	admin.wantShown("amqp/ssl", "status --ca-cert", savedOnWindows, "--client-cert", me.certFile, "--client-key", me.keyFile)
 }
 
 func TestCommandsSayWhatIsWrongWithTheAddress(t *testing.T) {

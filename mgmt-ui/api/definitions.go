@@ -54,6 +54,9 @@ func (s *queueSettings) setDefaults() { s.Durable = true }
 type objects[T any] []T
 
 func (o *objects[T]) UnmarshalJSON(text []byte) error {
+	if *o != nil { // the first list would be lost
+		return wrongType([]byte("array twice"), "one")
+	}
 	var items []json.RawMessage
 	if err := json.Unmarshal(text, &items); err != nil {
 		return err

@@ -73,6 +73,7 @@ func TestABadDocumentChangesNothingAndSaysWhy(t *testing.T) {
 		"\xff\xfe{\x00}\x00": "not UTF-8 at line 1, column 1: if it is UTF-16",
 		"{\x00}\x00":         "not UTF-8 at line 1, column 2",
 		start + "\"queues\":[{\"name\":\"caf\xe9\"}]}":                                       "not UTF-8 at line 2, column 23",
+		start + `"vhosts":[{"name":"w"}]}`:                                                   "'vhosts' cannot be a JSON array twice",
 		start + `"Queues":[]}`:                                                               "'Queues' must be spelt 'queues'",
 		start + `"bindings":[{"source":"s","routingKey":"k"}]}`:                              "object 's', number 1 of its list: 'routingKey' must be spelt 'routing_key'",
 		start + `"policies":[{"name":"p","pattern":"","apply_to":"queues"}]}`:                "'apply_to' must be spelt 'apply-to'",
