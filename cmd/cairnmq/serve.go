@@ -110,7 +110,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	}
 	config := server.Config{
 		DataDir: c.DataDir, Version: version(), Log: log,
-		AMQP: c.AMQP, AMQPS: c.AMQPS, HTTP: c.HTTP, HTTPS: c.HTTPS, MQTT: c.MQTT, MQTTS: c.MQTTS, OpenMetrics: c.PublicMetrics,
+		AMQP: c.AMQP, AMQPS: c.AMQPS, HTTP: c.HTTP, HTTPS: c.HTTPS, MQTT: c.MQTT, MQTTS: c.MQTTS, PublicMetrics: c.PublicMetrics,
 		MQTTAnonymousUser: c.MQTTAnonymousUser, MQTTSessionExpiry: c.MQTTSessionExpiry, MQTTOfflineMessages: c.MQTTOfflineMessages, WebSocketOrigins: c.WSOrigins,
 		TLS:             server.TLS{CertFile: c.TLSCert, KeyFile: c.TLSKey, ClientCAFile: c.TLSClientCA, RequireClientCert: c.TLSRequireClientCert},
 		DefinitionsFile: c.Definitions, DefaultUser: c.DefaultUser, DefaultPassword: c.DefaultPassword,

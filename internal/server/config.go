@@ -47,8 +47,8 @@ type Config struct {
 	MQTTOfflineMessages int64
 	// WebSocketOrigins are the other sites whose pages may connect.
 	WebSocketOrigins []string
-	// OpenMetrics serves /metrics without a login.
-	OpenMetrics    bool
+	// PublicMetrics serves /metrics without a login.
+	PublicMetrics  bool
 	MemoryLimit    int64
 	DiskFreeLimit  int64
 	MaxMessageSize int64

@@ -111,8 +111,8 @@ func (s *Server) newAPI(config Config, timings metrics.Timings) *api.API {
 	options := api.Options{
 		Broker: s.broker, Version: config.Version, Node: node, MaxMessageSize: config.MaxMessageSize, Log: config.Log,
 		Alarm: &s.Alarm, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit,
-		UI:          http.HandlerFunc(web.Serve),
-		OpenMetrics: config.OpenMetrics,
+		UI:            http.HandlerFunc(web.Serve),
+		PublicMetrics: config.PublicMetrics,
 		Metrics: metrics.Handler(metrics.Options{
 			Broker: s.broker, Timings: timings, Version: config.Version, Node: node,
 			MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &s.Alarm,

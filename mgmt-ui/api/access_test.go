@@ -204,7 +204,7 @@ func TestHeadersAndCrossSiteWrites(t *testing.T) {
 func TestOtherPaths(t *testing.T) {
 	r := newRig(t)
 	r.send(request("GET /", "")).is(404)
-	r.options.OpenMetrics = true
+	r.options.PublicMetrics = true
 	r.options.UI = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
 	r.send(request("GET /metrics", "")).is(200)
 	r.send(request("GET /queues", "")).is(418)

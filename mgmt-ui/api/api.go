@@ -33,9 +33,9 @@ type Options struct {
 	MaxMessageSize int64
 	// CertificateExpiry, unless nil, returns when the TLS certificate in use runs out.
 	CertificateExpiry func() time.Time
-	// Metrics is served at /metrics, to a monitoring user unless OpenMetrics.
-	Metrics     http.Handler
-	OpenMetrics bool
+	// Metrics is served at /metrics, to a monitoring user unless PublicMetrics.
+	Metrics       http.Handler
+	PublicMetrics bool
 	// UI, unless nil, gets every path that is not the API's, with no login.
 	UI  http.Handler
 	Log zerolog.Logger
@@ -129,7 +129,7 @@ func (a *API) refusing(why refusal) http.Handler {
 }
 
 func (a *API) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	if c := a.newCall(w, r); !a.options.OpenMetrics {
+	if c := a.newCall(w, r); !a.options.PublicMetrics {
 		if err := c.admit(monitor); err != nil {
 			c.fail(err)
 			return
