@@ -11,7 +11,7 @@ import (
 const (
 	ballastName = "ballast"
 	// It is as large as so many memtables, but at most this part of the disk.
-	ballastMemTables, ballastDiskShare = 4, 4
+	ballastMemTables, ballastDiskShare = 8, 4
 )
 
 func (s *Store) ballastPath() string { return s.fs.PathJoin(s.dir, ballastName) }

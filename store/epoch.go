@@ -26,6 +26,9 @@ type sealedEpoch struct {
 	sweeps   []sweep
 }
 
+// Pebble is not told the size of a smaller deletion. Ours are estimates, and it formats a report of each that is inexact.
+const minSizedDelete = 16 << 10
+
 type changeKind byte
 
 const (
@@ -141,7 +144,11 @@ func (s *Store) writeChanges(e *sealedEpoch) (err error) {
 		case changePut:
 			err = s.batch.Set(key, value, nil)
 		case changeDelete:
-			err = s.batch.DeleteSized(key, uint32(c.deletedSize), nil)
+			if c.deletedSize < minSizedDelete {
+				err = s.batch.Delete(key, nil)
+			} else {
+				err = s.batch.DeleteSized(key, uint32(c.deletedSize), nil)
+			}
 		case changeDeleteRange:
 			err = s.batch.DeleteRange(key, value, nil)
 		}

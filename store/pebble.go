@@ -11,7 +11,7 @@ import (
 const (
 	blockCacheSize   = 8 << 20
 	maxRetainedBatch = 4 << 20
-	memTableCount    = 2
+	memTableCount    = 3
 )
 
 // cacheSize has room for the memtables, a spare one too, since Pebble counts them against its cache.
@@ -42,8 +42,11 @@ func (s *Store) pebbleOptions(options Options) *pebble.Options {
 			},
 		},
 	}
-	// Deleting from the front of a table rewrites the rest of it, so tables are small.
-	tuned.TargetFileSizes[0], tuned.TargetFileSizes[1] = 8<<20, 8<<20
+	// Pebble moves a table down without rewriting it only if it is alone in its compaction, and
+	// adds neighbours to one until it has 25 tables of the next level's size. So a flush of one
+	// queue's backlog is a table too large for that. It is then written twice in all, not three times.
+	tuned.TargetFileSizes[0], tuned.TargetFileSizes[1], tuned.TargetFileSizes[2] = 2*options.MemTableSize, options.MemTableSize/32, options.MemTableSize/2
+	tuned.L0CompactionFileThreshold = 8
 	tuned.Levels[0].BlockSize = 32 << 10
 	tuned.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	// A table that held two kinds of record would overlap all that lies between

@@ -1,11 +1,13 @@
 package bench
 
-func measureFill(r *run) (Result, error) {
-	return r.writeBacklog(durable.toQueue(r.topology.queue()))
-}
+func measureFill(r *run) (Result, error)  { return r.writeBacklog(r.backlog()) }
+func measureDrain(r *run) (Result, error) { return r.readBacklog(r.backlog()) }
 
-func measureDrain(r *run) (Result, error) {
-	return r.readBacklog(durable.toQueue(r.topology.queue()))
+func (r *run) backlog() flow {
+	if r.Scale > 1 {
+		return r.spread(r.Scale)
+	}
+	return durable.toQueue(r.topology.queue())
 }
 
 func (r *run) writeBacklog(f flow) (Result, error) {

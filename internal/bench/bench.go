@@ -18,7 +18,7 @@ type Options struct {
 	DelayBy  string        // ttl, x-delay or x-deliver-in
 	Delay    time.Duration // from the start of schedule to its first due time
 	Spread   time.Duration // from the first due time of schedule to its last
-	Scale    uint64        // the size of queues, headers and large; 0 for their defaults
+	Scale    uint64        // the size of queues, headers and large, and the queues of fill and drain; 0 for their defaults
 	Keep     bool          // leave what fill, schedule or stream-write wrote
 	// Filled, unless nil, is told at what rate drain has written its backlog, before it reads it.
 	Filled func(rate float64)

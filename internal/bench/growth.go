@@ -14,11 +14,13 @@ const (
 	digits         = "0000000"
 )
 
-// measureQueues sends each message to the next of many queues.
-func measureQueues(r *run) (Result, error) {
+func measureQueues(r *run) (Result, error) { return r.stream(r.spread(cmp.Or(r.Scale, busyQueues))) }
+
+// spread returns a flow that sends each message to the next of so many queues.
+func (r *run) spread(count uint64) flow {
 	f := flow{workload: durable, exchange: r.topology.exchange("direct"), key: digits, placeholder: digits, partitioned: true}
 	f.ackEvery = 10 // with more, most of the run would be the queues' first unacked messages
-	count, key := cmp.Or(r.Scale, busyQueues), []byte(digits)
+	key := []byte(digits)
 	for i := range count {
 		putDigits(key, i)
 		f.queues = append(f.queues, r.topology.queue())
@@ -28,7 +30,7 @@ func measureQueues(r *run) (Result, error) {
 		putDigits(key, seq%count)
 		return 0
 	}
-	return r.stream(f)
+	return f
 }
 
 // measureHeaders is the topic scenario on a headers exchange. Each binding asks for two headers, one of which all share.

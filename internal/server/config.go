@@ -12,8 +12,8 @@ import (
 // Each part of the broker gets a share of the memory limit, up to the size past
 // which more would not make it faster.
 const (
-	pagingShare, maxPagingBudget = 8, 48 << 20
-	memTableShare, maxMemTable   = 16, 32 << 20
+	pagingShare, maxPagingBudget = 8, 32 << 20
+	memTableShare, maxMemTable   = 20, 16 << 20
 	// PartialShare is that of half-received messages, and so bounds the largest message.
 	PartialShare = 4
 	// liveShare is that of messages on their way to slow MQTT subscribers.
