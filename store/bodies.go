@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/message"
@@ -59,6 +60,9 @@ func (b bodyChanges) release(references string) error {
 // settleBodies writes each body that gains its first reference, and deletes
 // each that loses its last.
 func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
+	if len(bodies)+len(e.releases) == 0 {
+		return nil
+	}
 	// A chunk can be both deleted and within a swept range.
 	slices.SortFunc(e.releases, bytes.Compare)
 	for _, key := range slices.CompactFunc(e.releases, bytes.Equal) {
@@ -71,8 +75,11 @@ func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
 		}
 		e.delete(key, len(references))
 	}
-	for id, body := range bodies {
-		stored, err := s.get(idKey(kindBodyCount, id))
+	counts := finder{store: s}
+	defer counts.close()
+	for _, id := range slices.Sorted(maps.Keys(bodies)) {
+		body := bodies[id]
+		stored, err := counts.get(idKey(kindBodyCount, id))
 		if err != nil {
 			return err
 		}
@@ -98,11 +105,11 @@ func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
 
 // fetchBody fills in a shared entry's message. It reports false if the body has
 // gone, which it may have if the entry was settled or purged meanwhile.
-func (s *Store) fetchBody(entry *Entry) (found bool, err error) {
+func (f *finder) fetchBody(entry *Entry) (found bool, err error) {
 	if entry.SharedID == 0 {
 		return true, nil
 	}
-	record, err := s.get(idKey(kindBody, entry.SharedID))
+	record, err := f.get(idKey(kindBody, entry.SharedID))
 	if record == "" {
 		return false, err
 	}

@@ -162,7 +162,8 @@ func (t *dueSet) StartRead(now int64) *DueRead {
 // Run reads from the disk.
 func (r *DueRead) Run() error {
 	store, series := r.set.store, r.set.series
-	size := 0
+	size, bodies := 0, finder{store: store}
+	defer bodies.close()
 	return store.scan(series.timedKey(r.from), series.timedKey(r.next), func(key, value []byte) error {
 		at := momentOf(key)
 		if at.Due > r.now || len(r.due) == dueReadRecords || size > dueReadBytes {
@@ -173,7 +174,7 @@ func (r *DueRead) Run() error {
 		if err != nil {
 			return err
 		}
-		found, err := store.fetchBody(&timed.Entry)
+		found, err := bodies.fetchBody(&timed.Entry)
 		if found {
 			r.due, size = append(r.due, timed), size+timed.Message.Size()
 		}

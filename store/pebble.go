@@ -9,13 +9,13 @@ import (
 )
 
 const (
-	blockCacheSize   = 8 << 20
+	blockCacheSize   = 4 << 20
 	maxRetainedBatch = 4 << 20
 	memTableCount    = 3
 )
 
-// cacheSize has room for the memtables, a spare one too, since Pebble counts them against its cache.
-func (o Options) cacheSize() int64 { return blockCacheSize + (memTableCount+1)*o.MemTableSize }
+// cacheSize has room for the memtables, since Pebble counts them against its cache.
+func (o Options) cacheSize() int64 { return blockCacheSize + memTableCount*o.MemTableSize }
 
 func (s *Store) pebbleOptions(options Options) *pebble.Options {
 	tuned := &pebble.Options{

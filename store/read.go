@@ -14,7 +14,8 @@ type Read struct {
 	// ExpiredMaybeDelivered has the sequences of the messages that Install expired, and an earlier run may have delivered.
 	ExpiredMaybeDelivered []uint64
 
-	lane *Lane
+	lane   *Lane
+	bodies finder
 
 	page       gap // what to read; Run cuts it down to what it has read
 	pageLimit  int
@@ -52,7 +53,7 @@ func (l *Lane) StartRead(now int64) *Read {
 	if !l.NeedsRead(now) {
 		return nil
 	}
-	r := &Read{lane: l, gapVersion: l.gapVersion}
+	r := &Read{lane: l, bodies: finder{store: l.store}, gapVersion: l.gapVersion}
 	if l.pageDue() {
 		r.page, r.pageLimit = l.gap, pageBytes
 		if l.store.Resident() > l.store.pagingBudget/2 {
@@ -74,6 +75,7 @@ func (l *Lane) StartRead(now int64) *Read {
 
 // Run reads from the disk.
 func (r *Read) Run() error {
+	defer r.bodies.close()
 	if !r.page.empty() {
 		if err := r.readPage(); err != nil {
 			return err
@@ -156,7 +158,7 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 			}
 		}
 		if found && err == nil {
-			found, err = r.lane.store.fetchBody(&entry)
+			found, err = r.bodies.fetchBody(&entry)
 			complete = complete && found
 		}
 		if err != nil {

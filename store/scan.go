@@ -55,3 +55,31 @@ func (s *Store) scan(from, to []byte, visit func(key, value []byte) error) error
 	}
 	return errors.Join(err, iterator.Close())
 }
+
+// finder is get for keys of one kind that mostly rise, each of which it finds from the one before.
+// It sees the store as it was at its first use.
+type finder struct {
+	store    *Store
+	iterator *pebble.Iterator
+}
+
+func (f *finder) get(key []byte) (_ string, err error) {
+	if f.iterator == nil {
+		if f.iterator, err = f.store.db.NewIter(&pebble.IterOptions{LowerBound: []byte{key[0]}, UpperBound: []byte{key[0] + 1}}); err != nil {
+			return "", err
+		}
+	}
+	// With the limit, a missing key does not walk the tombstones after it.
+	if f.iterator.SeekGEWithLimit(key, append(key, 0)) != pebble.IterValid || !bytes.Equal(f.iterator.Key(), key) {
+		return "", f.iterator.Error()
+	}
+	value, err := f.iterator.ValueAndErr()
+	return string(value), err
+}
+
+func (f *finder) close() {
+	if f.iterator != nil {
+		_ = f.iterator.Close() // get has returned its error
+		f.iterator = nil
+	}
+}

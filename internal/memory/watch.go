@@ -31,10 +31,6 @@ const (
 	checkInterval = 100 * time.Millisecond
 	// While the alarm is raised little is allocated, so collections must be asked for.
 	checksPerCollection = 10
-
-	// minHeapGrowth is the garbage allowed between two collections. A busy broker
-	// with empty queues has a tiny heap, and would otherwise do little but collect.
-	minHeapGrowth = 32 << 20
 )
 
 // DefaultLimit returns 40% of the machine's memory, or of the cgroup's limit if that is lower.
@@ -52,17 +48,13 @@ func DefaultLimit() (int64, error) {
 // Watch holds the Go runtime to a limit, and drives the alarm, until ctx ends.
 func Watch(ctx context.Context, limit int64, a *alarm.Alarm, log zerolog.Logger) {
 	debug.SetMemoryLimit(int64(runtimeShare * float64(limit)))
+	new(pacer).adjust(ctx)
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
-	for check, gcPercent := 0, 0; ; check++ {
+	for check := 0; ; check++ {
 		metrics.Read(samples)
 		used := samples[0].Value.Uint64() + samples[1].Value.Uint64()
-		// Rounded to hundreds, since setting it stops the world.
-		if percent := 100 * int(max(minHeapGrowth/max(used, 4<<20), 1)); percent != gcPercent {
-			gcPercent = percent
-			debug.SetGCPercent(percent)
-		}
 		switch share := float64(used) / float64(limit); {
 		case share > raiseShare && a.Set(alarm.Memory, true):
 			log.Warn().Uint64("used", used).Int64("limit", limit).Msg("memory is low: publishers are blocked")

@@ -94,7 +94,7 @@ func measureRoundTrip(ctx context.Context, b *broker) error {
 			*backlog, step, rate, (total-spent).Seconds()*1e6/float64(*backlog), m.peak>>20, int(usage.allocated)>>10)
 		spent = total
 	}
-	result, err := b.bench(ctx, "drain", bench.Options{Messages: *backlog, Filled: func(rate float64) { tell("written", rate) }})
+	result, err := b.bench(ctx, "drain", bench.Options{Messages: *backlog, Scale: *spread, Filled: func(rate float64) { tell("written", rate) }})
 	if err != nil {
 		return err
 	}

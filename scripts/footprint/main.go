@@ -6,7 +6,7 @@
 //
 //	go run ./scripts/footprint [-messages N]
 //	go run ./scripts/footprint -scheduled N
-//	go run ./scripts/footprint -backlog N
+//	go run ./scripts/footprint -backlog N [-queues N]
 //	go run ./scripts/footprint -growth
 //	go run ./scripts/footprint -poll wake|parked|rate
 //	go run ./scripts/footprint -groups first|tail [-size N] [-prefetch N]
@@ -38,6 +38,7 @@ var (
 	messages    = flag.Uint64("messages", 2_000_000, "1 KiB messages to queue")
 	scheduled   = flag.Uint64("scheduled", 0, "instead, measure delays beside this many messages that are due tomorrow")
 	backlog     = flag.Uint64("backlog", 0, "instead, write this many 1 KiB messages, read them, and wait for the disk's space")
+	spread      = flag.Uint64("queues", 1, "queues that this backlog is spread over")
 	growth      = flag.Bool("growth", false, "instead, measure how cost grows with queues, bindings, bodies and acks")
 	poll        = flag.String("poll", "", "instead, measure the long poll: wake, parked or rate")
 	groups      = flag.String("groups", "", "instead, measure 1,000 groups that read one stream: from first, or at the tail")
