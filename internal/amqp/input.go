@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,7 @@ type input struct {
 	start, end int
 	received   atomic.Int64
 	filled     bool // the last read left no room
+	turn       socket.Turn
 	budget     *socket.Partials
 	holder     socket.Holder
 
@@ -74,6 +76,9 @@ func (in *input) nudge() {
 func (in *input) fill() error { return in.read(true) }
 
 func (in *input) read(interruptible bool) error {
+	if in.filled && len(in.buf) > minInputSize {
+		in.turn.Take()
+	}
 	// While the budget is tight, a buffer is only as large as its frame needs.
 	switch held, tight := in.end-in.start, in.budget.Tight(); {
 	case held == len(in.buf), in.filled && !tight && len(in.buf) < maxInputSize:
@@ -113,14 +118,32 @@ func (in *input) read(interruptible bool) error {
 	}
 }
 
+// grownInputs are pools by size. Clients that are closed for their half-sent frames would make garbage faster than it is collected.
+var grownInputs = map[int]*sync.Pool{maxInputSize / 16: {}, maxInputSize / 4: {}, maxInputSize: {}}
+
 func (in *input) resize(size int) {
 	in.budget.Add(in.holder, int64(size-len(in.buf)))
-	resized := make([]byte, size)
+	var resized []byte
+	if pool := grownInputs[size]; pool != nil {
+		if spare, ok := pool.Get().(*[]byte); ok {
+			resized = *spare
+		}
+	}
+	if resized == nil {
+		resized = make([]byte, size)
+	}
 	in.end, in.start = copy(resized, in.unread()), 0
+	if pool := grownInputs[len(in.buf)]; pool != nil {
+		pool.Put(new(in.buf))
+	}
 	in.buf, in.armed = resized, false
 }
 
-func (in *input) drop() { in.budget.Add(in.holder, int64(minInputSize-len(in.buf))) }
+func (in *input) drop() {
+	if in.start = in.end; len(in.buf) > minInputSize {
+		in.resize(minInputSize)
+	}
+}
 
 func (in *input) arm() error {
 	next := in.deadline

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 const idleInputSize, busyInputSize = 1 << 10, 64 << 10
@@ -19,6 +20,7 @@ type input struct {
 	buf        []byte
 	start, end int
 	filled     bool // the last read left no room
+	turn       socket.Turn
 	received   atomic.Int64
 	charged    int64 // for a large packet
 
@@ -71,6 +73,9 @@ func (c *connection) nextPacket(limit int) (packet.Header, []byte, error) {
 // fill reads at least one more byte of a packet, whose size is 0 if that is not yet known.
 func (c *connection) fill(size int) error {
 	in := &c.in
+	if in.filled && len(in.buf) > idleInputSize {
+		in.turn.Take()
+	}
 	if size > idleInputSize || in.filled {
 		c.resizeInput(busyInputSize)
 	} else {

@@ -23,6 +23,7 @@ func (c *connection) readLarge(size int) ([]byte, error) {
 		}
 	}()
 	for missing := size; missing > 0; missing -= busyInputSize {
+		in.turn.Take()
 		in.charged += busyInputSize
 		c.server.Partials.Add(c, busyInputSize)
 		select {
