@@ -1,6 +1,8 @@
 package amqp
 
 import (
+	"slices"
+
 	"github.com/cairnmq/cairnmq/internal/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/message"
@@ -12,13 +14,15 @@ const (
 	maxTransaction = 128 << 20
 	// settlementWeight is what a transaction is charged for each delivery that it settles.
 	settlementWeight = 64
+	publishBlock     = 1024
 )
 
 var errNotTransactional = preconditionFailed.because("channel is not transactional")
 
 // transaction is what a channel has done since its last commit or rollback.
 type transaction struct {
-	publishes []pendingPublish
+	// publishes are in blocks. Growing one long slice would hold the gate while the collector catches up.
+	publishes [][]pendingPublish
 	// settled have left the channel's unacked deliveries. Each has its outcome at the same index.
 	settled  []unackedEntry
 	outcomes []queue.Outcome
@@ -65,7 +69,12 @@ func (ch *channel) publishLater(m message.Message, mandatory bool) error {
 	if err != nil {
 		return err
 	}
-	ch.transaction.publishes = append(ch.transaction.publishes, pendingPublish{m, mandatory})
+	tx := ch.transaction
+	if n := len(tx.publishes); n == 0 || len(tx.publishes[n-1]) == publishBlock {
+		tx.publishes = append(tx.publishes, nil)
+	}
+	last := &tx.publishes[len(tx.publishes)-1]
+	*last = append(*last, pendingPublish{m, mandatory})
 	return ch.growTransaction(weight)
 }
 
@@ -89,13 +98,15 @@ func (ch *channel) commit() error {
 	if err := ch.checkTransactional(); err != nil {
 		return err
 	}
+	tx := ch.transaction
+	publishes := slices.Concat(tx.publishes...)
+	results := make([]broker.Published, len(publishes))
 	if err := ch.batch.Pace(); err != nil {
 		return err
 	}
-	tx := ch.transaction
 	// The topology may have changed since they were published, and cannot while the batch is open.
 	var total int64
-	for _, p := range tx.publishes {
+	for _, p := range publishes {
 		weight, err := ch.batch.Weigh(p.message)
 		if err != nil {
 			return err
@@ -105,15 +116,13 @@ func (ch *channel) commit() error {
 	if err := ch.checkTransactionWeight(total); err != nil {
 		return err
 	}
-	results := make([]broker.Published, len(tx.publishes))
-	for i, p := range tx.publishes {
+	for i, p := range publishes {
 		results[i], _ = ch.batch.Publish(p.message, p.mandatory) // Weigh has found no error
 	}
 	for i := range tx.settled {
 		ch.settleEntries(tx.settled[i:i+1], tx.outcomes[i])
 	}
 	ch.freePrefetch(tx.settled)
-	publishes := tx.publishes
 	ch.resetTransaction()
 	if err := ch.batch.Commit(); err != nil {
 		return err
