@@ -20,6 +20,8 @@ type Options struct {
 	Spread   time.Duration // from the first due time of schedule to its last
 	Scale    uint64        // the size of queues, headers and large, and the queues of fill and drain; 0 for their defaults
 	Keep     bool          // leave what fill, schedule or stream-write wrote
+	// Watch, unless nil, is called as messages begin to flow, and what it returns when they have ended.
+	Watch func() (stop func())
 	// Filled, unless nil, is told at what rate drain has written its backlog, before it reads it.
 	Filled func(rate float64)
 }

@@ -64,6 +64,9 @@ func (r *run) stream(flows ...flow) (Result, error) {
 		}
 		t.producers, t.consumers = append(t.producers, p), append(t.consumers, c)
 	}
+	if r.Watch != nil {
+		defer r.Watch()()
+	}
 	if err := t.drive(r.ctx, r.Duration, r.progress); err != nil {
 		return Result{}, err
 	}

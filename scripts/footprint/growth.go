@@ -27,28 +27,37 @@ func growthMeasurements() []measurement {
 	}
 }
 
-// report prints what some work cost the broker. The work returns how many messages it moved, and at what rate.
-func (b *broker) report(ctx context.Context, name string, work func() (messages, rate float64, _ error)) error {
-	before, err := b.cpuTime()
-	if err != nil {
-		return err
+// meter reads what some work costs the broker.
+type meter struct {
+	*broker
+	spent time.Duration
+	err   error
+}
+
+func (m *meter) start() (stop func()) {
+	before, err := m.cpuTime()
+	return func() {
+		after, afterErr := m.cpuTime()
+		m.spent, m.err = after-before, errors.Join(m.err, err, afterErr)
 	}
-	messages, rate, err := work()
-	after, cpuErr := b.cpuTime()
-	m, memoryErr := b.memoryAfter(ctx, 0)
-	if err := errors.Join(err, cpuErr, memoryErr); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+}
+
+func (m *meter) report(ctx context.Context, name string, messages, rate float64) error {
+	memory, err := m.memoryAfter(ctx, 0)
+	if err = errors.Join(m.err, err); err == nil {
+		fmt.Printf("%s: %.0f/s, %.2f µs of the broker's CPU a message, %d MiB resident at the peak\n", name, rate, m.spent.Seconds()*1e6/messages, memory.peak>>20)
 	}
-	fmt.Printf("%s: %.0f/s, %.2f µs of the broker's CPU a message, %d MiB resident at the peak\n", name, rate, (after-before).Seconds()*1e6/messages, m.peak>>20)
-	return nil
+	return err
 }
 
 func scaled(scenario string, scale uint64) measurement {
 	return func(ctx context.Context, b *broker) error {
-		return b.report(ctx, fmt.Sprint(scenario, " at ", scale), func() (_, _ float64, _ error) {
-			result, err := b.bench(ctx, scenario, bench.Options{Duration: growthDuration, Scale: scale})
-			return result.Rate * growthDuration.Seconds(), result.Rate, err
-		})
+		m := meter{broker: b}
+		result, err := b.bench(ctx, scenario, bench.Options{Duration: growthDuration, Scale: scale, Watch: m.start})
+		if err != nil {
+			return err
+		}
+		return m.report(ctx, fmt.Sprint(scenario, " at ", scale), result.Rate*growthDuration.Seconds(), result.Rate)
 	}
 }
 
@@ -60,51 +69,46 @@ func ackedEvery(step int) measurement {
 		if err != nil {
 			return err
 		}
-		return b.report(ctx, fmt.Sprint("amqp091-go, one ack for each ", step), func() (_, _ float64, _ error) {
-			conn, channel, err := b.open()
-			if err != nil {
-				return 0, 0, err
+		conn, channel, err := b.open()
+		if err != nil {
+			return err
+		}
+		defer func() { _ = conn.Close() }()
+		m := meter{broker: b}
+		stop, start, err := m.start(), time.Now(), channel.Qos(1000, 0, false)
+		deliveries, consumeErr := channel.ConsumeWithContext(ctx, queue, "", false, false, false, false, nil)
+		m.err = errors.Join(err, consumeErr)
+		for n := 1; n <= count && m.err == nil; n++ {
+			if d, open := <-deliveries; !open {
+				m.err = errors.New("the deliveries ended early")
+			} else if n%step == 0 {
+				m.err = d.Ack(step > 1)
 			}
-			defer func() { _ = conn.Close() }()
-			start, err := time.Now(), channel.Qos(1000, 0, false)
-			deliveries, consumeErr := channel.ConsumeWithContext(ctx, queue, "", false, false, false, false, nil)
-			err = errors.Join(err, consumeErr)
-			for n := 1; n <= count && err == nil; n++ {
-				if d, open := <-deliveries; !open {
-					err = errors.New("the deliveries ended early")
-				} else if n%step == 0 {
-					err = d.Ack(step > 1)
-				}
-			}
-			return count, count / time.Since(start).Seconds(), err
-		})
+		}
+		stop()
+		return m.report(ctx, fmt.Sprint("amqp091-go, one ack for each ", step), count, count/time.Since(start).Seconds())
 	}
 }
 
-// measureRoundTrip writes a backlog and reads it back.
+// measureRoundTrip writes a backlog, reads it back, and waits for its space.
 func measureRoundTrip(ctx context.Context, b *broker) error {
-	var failure error
-	var spent time.Duration
+	m := meter{broker: b}
+	stop := m.start()
 	tell := func(step string, rate float64) {
-		total, cpuErr := b.cpuTime()
-		m, memoryErr := b.memoryAfter(ctx, 0)
-		usage, diskErr := b.diskUsage(ctx)
-		failure = errors.Join(failure, cpuErr, memoryErr, diskErr)
-		fmt.Printf("%d %s: %.0f/s, %.2f µs of the broker's CPU a message, %d MiB resident at the peak, %d MiB of disk\n",
-			*backlog, step, rate, (total-spent).Seconds()*1e6/float64(*backlog), m.peak>>20, int(usage.allocated)>>10)
-		spent = total
+		stop()
+		m.err, stop = m.report(ctx, fmt.Sprint(*backlog, " ", step), float64(*backlog), rate), m.start()
 	}
 	result, err := b.bench(ctx, "drain", bench.Options{Messages: *backlog, Scale: *spread, Filled: func(rate float64) { tell("written", rate) }})
 	if err != nil {
 		return err
 	}
 	tell("read", result.Rate)
-	for start := time.Now(); failure == nil; failure = sleep(ctx, time.Second) {
+	for start := time.Now(); m.err == nil; m.err = sleep(ctx, time.Second) {
 		usage, err := b.diskUsage(ctx)
 		if waited := time.Since(start).Round(time.Second); err != nil || usage.allocated < emptyFolder || waited > time.Minute {
 			fmt.Printf("%v later: %d MiB of disk\n", waited, int(usage.allocated)>>10)
 			return err
 		}
 	}
-	return failure
+	return m.err
 }
