@@ -101,6 +101,7 @@ func (ch *channel) freePrefetch(settled []unackedEntry) {
 			ch.globalUnacked--
 		}
 	}
+	ch.unacked.shrink(len(ch.channels))
 	ch.repayLocked()
 	waiting := ch.takeOverLimitLocked()
 	ch.out.Unlock()

@@ -82,7 +82,7 @@ func (u *unacked) firstToTimeOut() (first unackedEntry, found bool) {
 }
 
 func (u *unacked) squeeze() {
-	const slack, maxIdleCapacity = 64, 4096
+	const slack = 64
 	for u.start < len(u.entries) && u.entries[u.start].from == nil {
 		u.start++
 	}
@@ -90,7 +90,12 @@ func (u *unacked) squeeze() {
 		return
 	}
 	u.entries, u.start = slices.DeleteFunc(u.entries, isHole), 0
-	if cap(u.entries) > maxIdleCapacity+8*u.live {
-		u.entries = append([]unackedEntry(nil), u.entries...)
+}
+
+// shrink gives up unused room. A connection's channels share what is kept for the next burst.
+func (u *unacked) shrink(channels int) {
+	const keptByConnection, keptAlways = 4096, 16
+	if cap(u.entries) > keptAlways+keptByConnection/max(channels, 1)+8*u.live {
+		u.entries, u.start = append([]unackedEntry(nil), slices.DeleteFunc(u.entries, isHole)...), 0
 	}
 }
