@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"slices"
 	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -22,7 +23,8 @@ import (
 // and a program needs only one.
 type Client struct {
 	dialConfig
-	url string
+	// nodes are where the broker may be reached, the URL of Dial first.
+	nodes []node
 	// A broker that is short of memory stops reading from connections that
 	// publish. Acks are what frees it, so they travel on another.
 	publishing, consuming *link
@@ -40,9 +42,10 @@ type Client struct {
 type DialOption interface{ applyToDial(*dialConfig) }
 
 type dialConfig struct {
-	httpURL string
-	tls     *tls.Config
-	log     *slog.Logger
+	fallbacks []string
+	httpURL   string
+	tls       *tls.Config
+	log       *slog.Logger
 }
 
 type dialOption func(*dialConfig)
@@ -57,6 +60,12 @@ func WithHTTPURL(url string) DialOption {
 	return dialOption(func(c *dialConfig) { c.httpURL = url })
 }
 
+// WithNodes gives the addresses of a cluster's other nodes, each as HOST:PORT. The
+// client tries them in turn, with the login, vhost and scheme of its URL.
+func WithNodes(addresses ...string) DialOption {
+	return dialOption(func(c *dialConfig) { c.fallbacks = slices.Clone(addresses) })
+}
+
 // WithTLS configures TLS for an amqps URL, and for HTTPS beside it.
 func WithTLS(config *tls.Config) DialOption {
 	return dialOption(func(c *dialConfig) { c.tls = config.Clone() })
@@ -69,17 +78,20 @@ func WithLogger(log *slog.Logger) DialOption {
 }
 
 // Dial connects to a URL such as amqp://user:password@host:5672/vhost. It tries
-// once, and ctx bounds only that attempt. From then on the client redials by
+// each node once, and ctx bounds only that. From then on the client redials by
 // itself until it is closed, and calls wait for it as long as their context lasts.
 func Dial(ctx context.Context, url string, options ...DialOption) (*Client, error) {
-	c := &Client{url: url}
+	c := &Client{}
 	for _, option := range options {
 		option.applyToDial(&c.dialConfig)
 	}
 	if c.log == nil {
 		c.log = slog.Default()
 	}
-	uri, err := c.parseURL()
+	uri, err := c.parseURL(url)
+	if err == nil {
+		c.nodes, err = listNodes(url, uri, c.fallbacks)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("dial: %w", err)
 	}
@@ -89,14 +101,14 @@ func Dial(ctx context.Context, url string, options ...DialOption) (*Client, erro
 	}
 	if err != nil {
 		_ = c.Close()
-		return nil, fmt.Errorf("dial %s, port %d: %w", uri.Host, uri.Port, err)
+		return nil, err
 	}
 	c.http = newQueueService(c, uri)
 	return c, nil
 }
 
-func (c *Client) parseURL() (amqp.URI, error) {
-	uri, err := amqp.ParseURI(c.url)
+func (c *Client) parseURL(text string) (amqp.URI, error) {
+	uri, err := amqp.ParseURI(text)
 	if _, quotesPassword := errors.AsType[*url.Error](err); quotesPassword {
 		return uri, errors.New("the URL is malformed: special characters in a password or a vhost must be percent-encoded")
 	} else if err != nil {

@@ -38,9 +38,10 @@ func (e outageError) Unwrap() error { return e.error }
 
 func newQueueService(c *Client, uri amqp.URI) *queueService {
 	// The connection's configuration includes what the URL's query says of TLS.
-	config := c.consuming.latest.Load().Config.TLSClientConfig.Clone()
-	if config != nil && config.ServerName == uri.Host {
-		config.ServerName = "" // WithHTTPURL may name another host
+	conn := c.consuming.latest.Load()
+	config := conn.Config.TLSClientConfig.Clone()
+	if config != nil && config.ServerName == c.nodes[conn.node].host {
+		config.ServerName = "" // WithHTTPURL, or another node, may have another host
 	}
 	return &queueService{owner: c, uri: uri, client: &http.Client{
 		Transport:     &http.Transport{TLSClientConfig: config, MaxIdleConnsPerHost: maxInFlight, IdleConnTimeout: 30 * time.Second},
@@ -63,7 +64,7 @@ func (s *queueService) baseURL() (string, error) {
 	}
 	for _, scheme := range schemes {
 		if port, ok := decodeValue(conn.Properties["cairnmq_"+scheme+"_port"]).(int64); ok {
-			host := strings.Replace(s.uri.Host, "%", "%25", 1) // an IPv6 zone
+			host := strings.Replace(s.owner.nodes[conn.node].host, "%", "%25", 1) // an IPv6 zone
 			return scheme + "://" + net.JoinHostPort(host, strconv.FormatInt(port, 10)), nil
 		}
 	}

@@ -28,6 +28,7 @@ type link struct {
 
 type connection struct {
 	*amqp.Connection
+	node   int // its index among the client's
 	socket net.Conn
 	lost   chan *amqp.Error
 	// replaced is closed when the link has a newer connection.
@@ -39,7 +40,7 @@ type connection struct {
 
 func (c *Client) openLink(ctx context.Context, name string) (*link, error) {
 	l := &link{client: c, name: name}
-	conn, err := l.dial(ctx)
+	conn, err := l.dialAny(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -49,9 +50,9 @@ func (c *Client) openLink(ctx context.Context, name string) (*link, error) {
 }
 
 // dial returns a connection on which the topology has been declared.
-func (l *link) dial(ctx context.Context) (*connection, error) {
-	conn := &connection{replaced: make(chan struct{})}
-	handshake, cancel := context.WithTimeout(ctx, dialTimeout)
+func (l *link) dial(ctx context.Context, node int, timeout time.Duration) (*connection, error) {
+	conn := &connection{node: node, replaced: make(chan struct{})}
+	handshake, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	keepSocket := func() bool { return true }
 	config := amqp.Config{
@@ -65,7 +66,7 @@ func (l *link) dial(ctx context.Context) (*connection, error) {
 		},
 	}
 	var err error
-	conn.Connection, err = amqp.DialConfig(l.client.url, config)
+	conn.Connection, err = amqp.DialConfig(l.client.nodes[node].url, config)
 	if !keepSocket() {
 		return nil, handshake.Err()
 	}
@@ -103,7 +104,7 @@ func (l *link) maintain() {
 			if !sleep(life, wait.next()) {
 				return
 			}
-			if next, err := l.dial(life); err == nil {
+			if next, err := l.dialAny(life, conn.node+1); err == nil {
 				l.latest.Store(next)
 			} else if life.Err() == nil {
 				log.Warn("cairnmq: cannot reconnect yet", "error", err)

@@ -86,7 +86,8 @@ func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 				m = m.WithHeaders(message.Field{Name: "x-delivery-count", Value: message.Int(int64(attempts))})
 			}
 			*delivery = Delivery{Message: m, Ref: ref, Redelivered: l.returned != nil || ref.MaybeDelivered() || attempts > 0, Timeout: q.settings.consumerTimeout}
-			return l, l.returned != nil || l.MayDeliver()
+			// A message with no time to live cannot wait for a cluster's commit. See admit.
+			return l, l.returned != nil || l.MayDeliver() || ref.Deadline == now+1 && q.store.Replicated()
 		}
 		if !q.mayDiscard() {
 			break

@@ -20,8 +20,8 @@ func (s *Store) Backup(w io.Writer) error {
 	if err := s.Sync(); err != nil {
 		return err
 	}
-	// One iterator sees one state, and a commit is one batch.
-	return backup.Write(w, formatVersion, func(visit backup.Visitor) error { return s.scan(nil, nil, visit) })
+	// One iterator sees one state, and a commit is one batch. A replica's position is left out, so any backup restores to a single node.
+	return backup.Write(w, formatVersion, func(visit backup.Visitor) error { return s.scan([]byte{kindPosition + 1}, nil, visit) })
 }
 
 // Restore makes a store from a backup, in a folder that is new or empty. If it fails, the folder is left empty.
@@ -44,12 +44,11 @@ func Restore(options Options, from io.Reader) error {
 	} else if len(names) > 0 {
 		return fmt.Errorf("data folder %s is not empty: restore into a new one", dir)
 	}
-	s := &Store{log: options.Log, dir: dir, fs: fs}
-	s.initCommitter()
-	if s.lock, err = pebble.LockDirectory(dir, fs); err != nil {
+	d := newDisk(options)
+	if d.lock, err = pebble.LockDirectory(dir, fs); err != nil {
 		return fmt.Errorf("data folder %s: %w", dir, err)
 	}
-	if err = errors.Join(s.fill(options, reader), s.release()); err == nil {
+	if err = errors.Join(d.fill(options, reader), d.release()); err == nil {
 		return setFormat(fs, dir, formatVersion)
 	}
 	names, listErr := listOwn(fs, dir)
@@ -65,15 +64,15 @@ func listOwn(fs vfs.FS, dir string) ([]string, error) {
 	return slices.DeleteFunc(names, func(name string) bool { return name == "lost+found" }), err
 }
 
-func (s *Store) fill(options Options, reader *backup.Reader) (err error) {
+func (d *disk) fill(options Options, reader *backup.Reader) (err error) {
 	defer catchFatal(&err)
-	if err := setFormat(s.fs, s.dir, restoring); err != nil {
+	if err := setFormat(d.fs, d.dir, restoring); err != nil {
 		return err
 	}
-	if s.db, err = pebble.Open(s.dir, s.pebbleOptions(options)); err != nil {
+	if d.db, err = pebble.Open(d.dir, d.pebbleOptions(options)); err != nil {
 		return err
 	}
-	batch := s.db.NewBatch()
+	batch := d.db.NewBatch()
 	err = reader.Each(func(key, value []byte) error {
 		if err := batch.Set(key, value, nil); err != nil || batch.Len() < eagerBytes {
 			return err

@@ -14,21 +14,21 @@ const (
 	ballastMemTables, ballastDiskShare = 8, 4
 )
 
-func (s *Store) ballastPath() string { return s.fs.PathJoin(s.dir, ballastName) }
+func (d *disk) ballastPath() string { return d.fs.PathJoin(d.dir, ballastName) }
 
 // checkBallast runs before Pebble opens. Where free space cannot be told, there is no ballast.
-func (s *Store) checkBallast(memTableSize int64) error {
-	usage, err := s.fs.GetDiskUsage(s.dir)
+func (d *disk) checkBallast(memTableSize int64) error {
+	usage, err := d.fs.GetDiskUsage(d.dir)
 	if err != nil {
 		return nil
 	}
-	s.ballastSize = min(ballastMemTables*memTableSize, int64(usage.TotalBytes/ballastDiskShare))
-	if _, err := s.fs.Stat(s.ballastPath()); err != nil {
-		s.ballastMissing = true
-	} else if int64(usage.AvailBytes) < s.ballastSize {
-		s.log.Warn().Uint64("free", usage.AvailBytes).Msg("the disk is nearly full: deleting the ballast to make room")
-		s.ballastMissing = true
-		return s.fs.Remove(s.ballastPath())
+	d.ballastSize = min(ballastMemTables*memTableSize, int64(usage.TotalBytes/ballastDiskShare))
+	if _, err := d.fs.Stat(d.ballastPath()); err != nil {
+		d.ballastMissing = true
+	} else if int64(usage.AvailBytes) < d.ballastSize {
+		d.log.Warn().Uint64("free", usage.AvailBytes).Msg("the disk is nearly full: deleting the ballast to make room")
+		d.ballastMissing = true
+		return d.fs.Remove(d.ballastPath())
 	}
 	return nil
 }
@@ -36,26 +36,26 @@ func (s *Store) checkBallast(memTableSize int64) error {
 // Spare returns the free bytes on the disk, and false if they cannot be told. It
 // puts a missing ballast back once that leaves reserve, and until then returns
 // less than reserve. One goroutine at a time may call it.
-func (s *Store) Spare(reserve int64) (spare int64, known bool) {
-	usage, err := s.fs.GetDiskUsage(s.dir)
-	if spare = int64(usage.AvailBytes); err != nil || !s.ballastMissing {
+func (d *disk) Spare(reserve int64) (spare int64, known bool) {
+	usage, err := d.fs.GetDiskUsage(d.dir)
+	if spare = int64(usage.AvailBytes); err != nil || !d.ballastMissing {
 		return spare, err == nil
 	}
 	// With less than its own size beside it, the next start would delete it again.
-	if needed := s.ballastSize + max(reserve, s.ballastSize); spare < needed {
+	if needed := d.ballastSize + max(reserve, d.ballastSize); spare < needed {
 		return spare - needed + reserve, true
 	}
-	if err := s.writeBallast(); err != nil {
-		s.log.Warn().Err(errors.Join(err, s.fs.Remove(s.ballastPath()))).Msg("cannot write the ballast, so a start on a full disk may fail")
+	if err := d.writeBallast(); err != nil {
+		d.log.Warn().Err(errors.Join(err, d.fs.Remove(d.ballastPath()))).Msg("cannot write the ballast, so a start on a full disk may fail")
 	}
-	s.ballastMissing = false
-	return spare - s.ballastSize, true
+	d.ballastMissing = false
+	return spare - d.ballastSize, true
 }
 
-func (s *Store) writeBallast() error {
-	file, err := s.fs.Create(s.ballastPath(), vfs.WriteCategoryUnspecified)
+func (d *disk) writeBallast() error {
+	file, err := d.fs.Create(d.ballastPath(), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	return errors.Join(reserveSpace(file, s.ballastSize), file.Close())
+	return errors.Join(reserveSpace(file, d.ballastSize), file.Close())
 }

@@ -75,7 +75,7 @@ func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
 		}
 		e.delete(key, len(references))
 	}
-	counts := finder{store: s}
+	counts := finder{disk: s.disk}
 	defer counts.close()
 	for _, id := range slices.Sorted(maps.Keys(bodies)) {
 		body := bodies[id]

@@ -59,7 +59,7 @@ func (l *Lane) Browse(from uint64, look *Look) (seen []Seen, next uint64, wanted
 		return l.appendSeen(nil, c, from), c.end(), nil
 	}
 	if !l.stillHolds(look, from) {
-		read := Read{lane: l, bodies: finder{store: l.store}, page: l.gap, pageLimit: maxChunkBytes, gapVersion: l.gapVersion}
+		read := Read{lane: l, bodies: finder{disk: l.store.disk}, page: l.gap, pageLimit: maxChunkBytes, gapVersion: l.gapVersion}
 		return nil, from, &Look{read, from, l.pageFence}
 	}
 	for _, c := range look.read.paged {

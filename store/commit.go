@@ -1,7 +1,6 @@
 package store
 
 import (
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -50,10 +49,7 @@ type committer struct {
 	pending   atomic.Int64  // roughly the bytes that the open epoch will write
 
 	wake          chan struct{}
-	halted        chan struct{}
 	committerDone chan struct{}
-	haltOnce      sync.Once
-	haltErr       error
 
 	mu        sync.Mutex
 	dirty     []sealer
@@ -74,7 +70,6 @@ func (s *Store) initCommitter() {
 	s.committed.Store(uint64(recoveredEpoch))
 	s.filling.Store(uint64(recoveredEpoch + 1))
 	s.wake = make(chan struct{}, 1)
-	s.halted = make(chan struct{})
 	s.committerDone = make(chan struct{})
 	s.lazyTimer = time.AfterFunc(time.Hour, s.commitLazily)
 	s.lazyTimer.Stop()
@@ -137,29 +132,6 @@ func (s *Store) WaitForRoom() error {
 		}
 	}
 	return s.Err()
-}
-
-// Fail stops the store for good: nothing is committed or confirmed afterwards.
-func (s *Store) Fail(cause error) { s.halt(fmt.Errorf("the store in %s failed: %w", s.dir, cause)) }
-
-// Halted is closed when the store has failed or was closed.
-func (s *Store) Halted() <-chan struct{} { return s.halted }
-
-// Err returns why the store has halted, or nil.
-func (s *Store) Err() error {
-	select {
-	case <-s.halted:
-		return s.haltErr
-	default:
-		return nil
-	}
-}
-
-func (s *Store) halt(cause error) {
-	s.haltOnce.Do(func() {
-		s.haltErr = cause
-		close(s.halted)
-	})
 }
 
 func (s *Store) request(epoch Epoch) {

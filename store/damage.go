@@ -33,18 +33,25 @@ func (fs *tracingFS) explain(err error) error {
 	return err
 }
 
-// flush empties the write-ahead log. Damage at the end of that looks like a
+// flushToClose empties the write-ahead log. Damage at the end of that looks like a
 // write that a crash cut off, whereas damage in a table is always noticed.
-func (s *Store) flush() (err error) {
+func (d *disk) flushToClose() {
+	d.closing.Store(true)
+	if err := d.flush(); err != nil {
+		d.Fail(err)
+	}
+}
+
+func (d *disk) flush() (err error) {
 	defer catchFatal(&err)
-	s.closing.Store(true)
-	flushed, err := s.db.AsyncFlush()
+	flushed, err := d.db.AsyncFlush()
 	if err != nil {
 		return err
 	}
 	select {
 	case <-flushed:
-	case <-s.halted:
+		return nil
+	case <-d.halted:
+		return d.Err()
 	}
-	return nil
 }

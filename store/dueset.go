@@ -162,7 +162,7 @@ func (t *dueSet) StartRead(now int64) *DueRead {
 // Run reads from the disk.
 func (r *DueRead) Run() error {
 	store, series := r.set.store, r.set.series
-	size, bodies := 0, finder{store: store}
+	size, bodies := 0, finder{disk: store.disk}
 	defer bodies.close()
 	return store.scan(series.timedKey(r.from), series.timedKey(r.next), func(key, value []byte) error {
 		at := momentOf(key)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/binary"
-	"iter"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -20,25 +19,14 @@ type sealedEpoch struct {
 	chunks   []chunkImage
 	timed    []timedImage
 	pages    []pageImage
-	changes  []change // applied after the above, in order
+	changes  []packed // applied after the above, in order
 	bytes    []byte   // backs the changes
 	releases [][]byte // keys of the body references of deleted chunks
 	sweeps   []sweep
 }
 
-// Pebble is not told the size of a smaller deletion. Ours are estimates, and it formats a report of each that is inexact.
-const minSizedDelete = 16 << 10
-
-type changeKind byte
-
-const (
-	changePut changeKind = iota
-	changeDelete
-	changeDeleteRange
-)
-
-// change is a small record's update. Its key and value lie end to end in sealedEpoch.bytes.
-type change struct {
+// packed is a change whose key and value lie end to end in sealedEpoch.bytes.
+type packed struct {
 	kind               changeKind
 	keySize, valueSize int
 	deletedSize        int
@@ -51,7 +39,7 @@ type timedImage struct {
 
 func (e *sealedEpoch) add(kind changeKind, key, value []byte, deletedSize int) {
 	e.bytes = append(append(e.bytes, key...), value...)
-	e.changes = append(e.changes, change{kind, len(key), len(value), deletedSize})
+	e.changes = append(e.changes, packed{kind, len(key), len(value), deletedSize})
 }
 
 func (e *sealedEpoch) put(key, value []byte) { e.add(changePut, key, value, 0) }
@@ -102,61 +90,78 @@ func (s *Store) write(e *sealedEpoch) error {
 	if err := s.settleBodies(e, bodies); err != nil {
 		return err
 	}
-	if s.batch.Empty() && len(e.changes) == 0 {
+	// In a cluster even a commit of nothing shows that this node still leads.
+	if s.batch.Empty() && len(e.changes) == 0 && !s.Replicated() {
 		return nil
 	}
 	if id := s.lastID.Load(); id != s.storedID {
 		s.storedID = id
 		e.put([]byte{kindLastID}, binary.AppendUvarint(nil, id))
 	}
-	if err := s.writeChanges(e); err != nil {
-		return err
+	start, commit := time.Now(), s.commitLocally
+	if s.Replicated() {
+		commit = s.commitByMajority
 	}
-	start := time.Now()
-	if err := s.batch.Commit(&pebble.WriteOptions{Sync: e.durable}); err != nil {
+	if err := commit(e); err != nil {
 		return err
 	}
 	if e.durable && s.onSync != nil {
 		s.onSync(time.Since(start))
 	}
 	s.batch.Reset()
-	s.reclaimer.note(e)
 	return nil
 }
 
-// allChanges yields each change with its key and value, end to end.
-func (e *sealedEpoch) allChanges() iter.Seq2[change, []byte] {
-	return func(yield func(change, []byte) bool) {
-		rest := e.bytes
-		for _, c := range e.changes {
-			if !yield(c, rest[:c.keySize+c.valueSize]) {
-				return
-			}
-			rest = rest[c.keySize+c.valueSize:]
-		}
-	}
-}
-
-func (s *Store) writeChanges(e *sealedEpoch) (err error) {
-	for c, record := range e.allChanges() {
-		key, value := record[:c.keySize], record[c.keySize:]
-		switch c.kind {
-		case changePut:
-			err = s.batch.Set(key, value, nil)
-		case changeDelete:
-			if c.deletedSize < minSizedDelete {
-				err = s.batch.Delete(key, nil)
-			} else {
-				err = s.batch.DeleteSized(key, uint32(c.deletedSize), nil)
-			}
-		case changeDeleteRange:
-			err = s.batch.DeleteRange(key, value, nil)
-		}
-		if err != nil {
+func (s *Store) commitLocally(e *sealedEpoch) error {
+	for c := range e.smallChanges {
+		if err := c.addTo(s.batch); err != nil {
 			return err
 		}
 	}
+	if err := s.batch.Commit(&pebble.WriteOptions{Sync: e.durable}); err != nil {
+		return err
+	}
+	s.reclaimer.note(e.clearings)
+	s.reclaimer.note(e.smallChanges)
 	return nil
+}
+
+func (s *Store) commitByMajority(e *sealedEpoch) error {
+	const perChange = 16
+	list := append(make([]byte, 0, s.batch.Len()+len(e.bytes)+perChange*len(e.changes)), changeListVersion)
+	for reader := s.batch.Reader(); len(reader) > 0; {
+		kind, key, value, _, err := reader.Next()
+		if err != nil {
+			return err
+		}
+		c := change{kind: changePut, key: key, value: value}
+		if kind == pebble.InternalKeyKindRangeDelete {
+			c.kind = changeDeleteRange
+		}
+		list = c.appendTo(list)
+	}
+	for c := range e.smallChanges {
+		list = c.appendTo(list)
+	}
+	return s.replicate(list)
+}
+
+func (e *sealedEpoch) clearings(yield func(change) bool) {
+	for _, keys := range e.cleared {
+		if !yield(change{kind: changeDeleteRange, key: keys[0], value: keys[1]}) {
+			return
+		}
+	}
+}
+
+func (e *sealedEpoch) smallChanges(yield func(change) bool) {
+	rest := e.bytes
+	for _, c := range e.changes {
+		if !yield(change{c.kind, rest[:c.keySize], rest[c.keySize:][:c.valueSize], c.deletedSize}) {
+			return
+		}
+		rest = rest[c.keySize+c.valueSize:]
+	}
 }
 
 // reserve adds a put to the batch and returns it with an empty value of that

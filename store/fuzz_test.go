@@ -28,7 +28,7 @@ func FuzzRecords(f *testing.F) {
 		_ = bodyChanges{}.release(string(value))
 		_ = new(chunk).readState(string(value))
 
-		c, read := &chunk{}, Read{lane: s.NewLane(Series{}, true, nobody), bodies: finder{store: s}}
+		c, read := &chunk{}, Read{lane: s.NewLane(Series{}, true, nobody), bodies: finder{disk: s.disk}}
 		defer read.bodies.close()
 		if _, err := read.decodeChunk(c, string(value), Moment{}); err == nil {
 			for i, entry := range c.entries {

@@ -5,6 +5,7 @@ import "encoding/binary"
 // A key is a kind byte and big-endian numbers, so that order on disk is order
 // in the lane. docs/architecture.md describes the values.
 const (
+	kindPosition   = 'a' // nothing; with stateSuffix, the cluster's members
 	kindBody       = 'b' // body id
 	kindChunk      = 'c' // series, first sequence; with stateSuffix, the chunk's state
 	kindDefinition = 'd' // definition id

@@ -59,6 +59,8 @@ func (l *Lane) MayDeliver() bool {
 		}
 	}
 	switch {
+	case l.store.Replicated() && !l.passed(cmp.Or(c.written, l.store.Epoch())):
+		return false // a leader that has been cut off must not deliver what no other node will know of
 	case c.written == 0, l.cursor < mark.previous:
 		return true
 	case l.cursor < mark.sealed:

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	blockSize        = 32 << 10
 	blockCacheSize   = 4 << 20
 	maxRetainedBatch = 4 << 20
 	memTableCount    = 3
@@ -17,11 +18,12 @@ const (
 // cacheSize has room for the memtables, since Pebble counts them against its cache.
 func (o Options) cacheSize() int64 { return blockCacheSize + memTableCount*o.MemTableSize }
 
-func (s *Store) pebbleOptions(options Options) *pebble.Options {
+func (d *disk) pebbleOptions(options Options) *pebble.Options {
 	tuned := &pebble.Options{
-		FS:     zeroingFS{manifestFS{options.FS}, s.log},
-		Lock:   s.lock,
-		Logger: pebbleLogger{s},
+		FS:         zeroingFS{manifestFS{options.FS}, d.log},
+		DisableWAL: options.unlogged,
+		Lock:       d.lock,
+		Logger:     pebbleLogger{d},
 		// Pinned, so that a newer Pebble does not change the format unasked.
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		MemTableSize:                uint64(options.MemTableSize),
@@ -32,13 +34,13 @@ func (s *Store) pebbleOptions(options Options) *pebble.Options {
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
 				// Pebble would try for ever, with writes stalled. A new start has the ballast to work with.
-				if s.log.Error().Err(err).Msg("background work on the store failed"); vfs.IsNoSpaceError(err) || s.closing.Load() {
-					s.Fail(err)
+				if d.log.Error().Err(err).Msg("background work on the store failed"); vfs.IsNoSpaceError(err) || d.closing.Load() {
+					d.Fail(err)
 				}
 			},
 			// The read that met the damage returns an error, which stops the broker.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				s.Fail(fmt.Errorf("%s is damaged: %w", info.Path, info.Details))
+				d.Fail(fmt.Errorf("%s is damaged: %w", info.Path, info.Details))
 			},
 		},
 	}
@@ -47,7 +49,7 @@ func (s *Store) pebbleOptions(options Options) *pebble.Options {
 	// queue's backlog is a table too large for that. It is then written twice in all, not three times.
 	tuned.TargetFileSizes[0], tuned.TargetFileSizes[1], tuned.TargetFileSizes[2] = 2*options.MemTableSize, options.MemTableSize/32, options.MemTableSize/2
 	tuned.L0CompactionFileThreshold = 8
-	tuned.Levels[0].BlockSize = 32 << 10
+	tuned.Levels[0].BlockSize = blockSize
 	tuned.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	// A table that held two kinds of record would overlap all that lies between
 	// them, and every compaction would rewrite the backlog instead of moving it.
@@ -60,15 +62,15 @@ func (s *Store) pebbleOptions(options Options) *pebble.Options {
 	return tuned
 }
 
-type pebbleLogger struct{ store *Store }
+type pebbleLogger struct{ disk *disk }
 
-func (l pebbleLogger) Infof(format string, args ...any)  { l.store.log.Debug().Msgf(format, args...) }
-func (l pebbleLogger) Errorf(format string, args ...any) { l.store.log.Error().Msgf(format, args...) }
+func (l pebbleLogger) Infof(format string, args ...any)  { l.disk.log.Debug().Msgf(format, args...) }
+func (l pebbleLogger) Errorf(format string, args ...any) { l.disk.log.Error().Msgf(format, args...) }
 
 // Fatalf must not return: Pebble would go on to report a failed commit as done.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
 	err := fmt.Errorf(format, args...)
-	l.store.Fail(err)
+	l.disk.Fail(err)
 	panic(fatalError{err})
 }
 

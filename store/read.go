@@ -53,7 +53,7 @@ func (l *Lane) StartRead(now int64) *Read {
 	if !l.NeedsRead(now) {
 		return nil
 	}
-	r := &Read{lane: l, bodies: finder{store: l.store}, gapVersion: l.gapVersion}
+	r := &Read{lane: l, bodies: finder{disk: l.store.disk}, gapVersion: l.gapVersion}
 	if l.pageDue() {
 		r.page, r.pageLimit = l.gap, pageBytes
 		if l.store.Resident() > l.store.pagingBudget/2 {

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"iter"
 	"math"
 	"sync"
 	"time"
@@ -46,7 +47,6 @@ type reclaimer struct {
 	// ranges are by kind and owner. Under a kind alone are the shared bodies, and what was too small by itself.
 	ranges map[string]*freed
 	wake   chan struct{}
-	done   chan struct{}
 }
 
 func (r *reclaimer) rangeOf(prefix []byte) *freed {
@@ -58,15 +58,12 @@ func (r *reclaimer) rangeOf(prefix []byte) *freed {
 	return f
 }
 
-// note records the deletions of an epoch that has been written.
-func (r *reclaimer) note(e *sealedEpoch) {
+// note records the deletions among changes that have been written.
+func (r *reclaimer) note(changes iter.Seq[change]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, keys := range e.cleared {
-		r.rangeOf(keys[0][:ownerKeySize]).include(keys[0], keys[1], whole)
-	}
-	for c, record := range e.allChanges() {
-		key, value := record[:c.keySize], record[c.keySize:]
+	for c := range changes {
+		key, value := c.key, c.value
 		switch {
 		case c.kind == changeDeleteRange:
 			r.rangeOf(key[:ownerKeySize]).include(key, value, whole)
@@ -114,42 +111,43 @@ func (r *reclaimer) putOff(f *freed, size int64) {
 	r.wakeIfNeeded()
 }
 
-func (s *Store) runReclaimer() {
-	defer close(s.reclaimer.done)
+func (d *disk) startReclaimer() { d.reclaiming.Go(d.runReclaimer) }
+
+func (d *disk) runReclaimer() {
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
-		<-s.halted
+		<-d.halted
 		cancel()
 	}()
 	for ctx.Err() == nil {
 		select {
-		case <-s.reclaimer.wake:
+		case <-d.reclaimer.wake:
 		case <-ctx.Done():
 		}
-		for _, f := range s.reclaimer.take() {
-			if err := s.reclaim(ctx, f); err != nil && ctx.Err() == nil {
-				s.log.Error().Err(err).Msg("cannot give disk space back")
+		for _, f := range d.reclaimer.take() {
+			if err := d.reclaim(ctx, f); err != nil && ctx.Err() == nil {
+				d.log.Error().Err(err).Msg("cannot give disk space back")
 			}
 		}
 		select {
-		case <-time.After(s.reclaimPause):
+		case <-time.After(d.reclaimPause):
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (s *Store) reclaim(ctx context.Context, f *freed) (err error) {
+func (d *disk) reclaim(ctx context.Context, f *freed) (err error) {
 	defer catchFatal(&err)
 	if ctx.Err() != nil {
 		return nil
 	}
 	// What is not in a table yet will never be.
-	stored, err := s.db.EstimateDiskUsage(f.from, f.to)
+	stored, err := d.db.EstimateDiskUsage(f.from, f.to)
 	if size := min(f.bytes, int64(stored)); err != nil || size == 0 {
 		return err
 	} else if size < reclaimBytes || size < int64(stored)/reclaimShare {
-		s.reclaimer.putOff(f, size)
+		d.reclaimer.putOff(f, size)
 		return nil
 	}
-	return s.db.Compact(ctx, f.from, append(f.to, 0), false)
+	return d.db.Compact(ctx, f.from, append(f.to, 0), false)
 }

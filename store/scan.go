@@ -8,8 +8,8 @@ import (
 )
 
 // get returns a copy of a key's value, or "" if there is none.
-func (s *Store) get(key []byte) (string, error) {
-	value, closer, err := s.db.Get(key)
+func (d *disk) get(key []byte) (string, error) {
+	value, closer, err := d.db.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return "", nil
 	}
@@ -21,8 +21,8 @@ func (s *Store) get(key []byte) (string, error) {
 }
 
 // lastKey returns the last key in [from, to), or nil.
-func (s *Store) lastKey(from, to []byte) (key []byte, err error) {
-	iterator, err := s.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+func (d *disk) lastKey(from, to []byte) (key []byte, err error) {
+	iterator, err := d.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return nil, err
 	}
@@ -36,8 +36,8 @@ func (s *Store) lastKey(from, to []byte) (key []byte, err error) {
 var errStopScan = errors.New("stop")
 
 // scan visits the records in [from, to) in order. Both slices are only lent.
-func (s *Store) scan(from, to []byte, visit func(key, value []byte) error) error {
-	iterator, err := s.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+func (d *disk) scan(from, to []byte, visit func(key, value []byte) error) error {
+	iterator, err := d.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return err
 	}
@@ -59,13 +59,13 @@ func (s *Store) scan(from, to []byte, visit func(key, value []byte) error) error
 // finder is get for keys of one kind that mostly rise, each of which it finds from the one before.
 // It sees the store as it was at its first use.
 type finder struct {
-	store    *Store
+	disk     *disk
 	iterator *pebble.Iterator
 }
 
 func (f *finder) get(key []byte) (_ string, err error) {
 	if f.iterator == nil {
-		if f.iterator, err = f.store.db.NewIter(&pebble.IterOptions{LowerBound: []byte{key[0]}, UpperBound: []byte{key[0] + 1}}); err != nil {
+		if f.iterator, err = f.disk.db.NewIter(&pebble.IterOptions{LowerBound: []byte{key[0]}, UpperBound: []byte{key[0] + 1}}); err != nil {
 			return "", err
 		}
 	}

@@ -10,13 +10,10 @@ package store
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"io/fs"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/rs/zerolog"
 )
@@ -47,6 +44,12 @@ type Options struct {
 	OnSync func(time.Duration)
 	Log    zerolog.Logger
 
+	// Replica, unless nil, takes the place of the folder. Replicate is then given the changes
+	// of each commit, and returns once a majority has them and they are applied to Replica.
+	Replica   *Replica
+	Replicate func(changes []byte) error
+
+	unlogged     bool          // Pebble keeps no write-ahead log
 	reclaimPause time.Duration // for tests
 }
 
@@ -56,21 +59,13 @@ type Store struct {
 	// change definitions. It is not re-entrant, and nothing waits inside it.
 	Gate sync.RWMutex
 
-	db     *pebble.DB
-	lock   *pebble.Lock
-	log    zerolog.Logger
-	dir    string
-	fs     vfs.FS
-	onSync func(time.Duration)
-
+	*disk
+	// halter is the disk's own, unless the store is replicated: a replica outlasts its stores.
+	*halter
 	committer
-	reclaimer    reclaimer
-	reclaimPause time.Duration
+	onSync    func(time.Duration)
+	replicate func(changes []byte) error
 
-	ballastSize    int64
-	ballastMissing bool
-
-	closing      atomic.Bool
 	lastID       atomic.Uint64
 	resident     atomic.Int64
 	pagingBudget int64
@@ -79,78 +74,57 @@ type Store struct {
 // Open opens the store in a folder, which it creates if need be, and returns
 // what an earlier run left there. It reads no messages.
 func Open(options Options) (*Store, *Recovered, error) {
-	if options.FS == nil {
-		options.FS = vfs.Default
+	s := &Store{onSync: options.OnSync, replicate: options.Replicate, pagingBudget: options.PagingBudget}
+	if s.Replicated() {
+		s.disk, s.halter = options.Replica.disk, newHalter(options.Replica.dir)
+	} else {
+		s.disk = newDisk(options)
+		s.halter = s.disk.halter
 	}
-	s := &Store{log: options.Log, dir: options.Dir, fs: options.FS, onSync: options.OnSync, pagingBudget: options.PagingBudget}
 	s.initCommitter()
-	s.reclaimPause = cmp.Or(options.reclaimPause, reclaimPause)
-	s.reclaimer = reclaimer{ranges: map[string]*freed{}, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	recovered, err := s.open(options)
-	if err != nil {
-		return nil, nil, fmt.Errorf("data folder %s: %w", options.Dir, errors.Join(cmp.Or(s.Err(), err), s.release()))
+	if err != nil && s.Replicated() {
+		return nil, nil, err
+	} else if err != nil {
+		return nil, nil, s.abandon(err)
 	}
 	go s.runCommitter()
-	go s.runReclaimer()
+	if !s.Replicated() {
+		s.startReclaimer()
+	}
 	return s, recovered, nil
 }
 
 func (s *Store) open(options Options) (_ *Recovered, err error) {
 	defer catchFatal(&err)
-	if err := options.FS.MkdirAll(options.Dir, 0o700); err != nil {
-		return nil, err
-	}
-	if s.lock, err = pebble.LockDirectory(options.Dir, options.FS); err != nil {
-		if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
+	if !s.Replicated() {
+		if err := s.disk.open(options, true); err != nil {
 			return nil, err
 		}
-		return nil, fmt.Errorf("%w: stop that one, or choose another folder", ErrInUse)
+		if at, err := s.position(); err != nil || at.Index > 0 {
+			return nil, cmp.Or(err, errors.New(`it belongs to a cluster: start it with --cluster, or if the other nodes are lost for good, run "cairnmq cluster recover"`))
+		}
 	}
-	if err := claimFormat(options.FS, options.Dir); err != nil {
-		return nil, err
-	}
-	if err := checkManifest(options.FS, options.Dir); err != nil {
-		return nil, err
-	}
-	if err := s.checkBallast(options.MemTableSize); err != nil {
-		return nil, err
-	}
-	tracing := &tracingFS{FS: options.FS}
-	options.FS = tracing
-	if s.db, err = pebble.Open(options.Dir, s.pebbleOptions(options)); err != nil {
-		return nil, tracing.explain(err)
-	}
-	s.batch = s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(maxRetainedBatch))
+	s.batch = s.newBatch()
 	return s.recover()
 }
 
-// Close commits what is pending and closes the folder. No Read may be running.
+// Replicated reports whether a commit means that a majority of a cluster has it.
+func (s *Store) Replicated() bool { return s.replicate != nil }
+
+// Close commits what is pending and closes the folder, unless that is a replica. No Read may be running.
 func (s *Store) Close() error {
 	if err := s.Sync(); errors.Is(err, ErrClosed) {
 		return nil
-	} else if err == nil {
-		if err := s.flush(); err != nil {
-			s.Fail(err)
-		}
+	} else if err == nil && !s.Replicated() {
+		s.flushToClose()
 	}
 	s.halt(ErrClosed)
 	<-s.committerDone
-	if err := s.Err(); !errors.Is(err, ErrClosed) {
-		// After a fatal error Pebble may still hold its own locks.
-		return err
+	if s.Replicated() {
+		return s.failure()
 	}
-	<-s.reclaimer.done
-	return s.release()
-}
-
-func (s *Store) release() (err error) {
-	if s.db != nil {
-		err = s.db.Close()
-	}
-	if s.lock != nil {
-		err = errors.Join(err, s.lock.Close())
-	}
-	return err
+	return s.close()
 }
 
 // NewID returns a number that nothing in the store has, or had.
@@ -161,13 +135,3 @@ func (s *Store) Resident() int64 { return s.resident.Load() }
 
 // PagingBudget returns the bytes that Resident should stay below.
 func (s *Store) PagingBudget() int64 { return s.pagingBudget }
-
-// DiskUsage returns the bytes that the store takes, and those left on its file
-// system, which are negative if that cannot be told.
-func (s *Store) DiskUsage() (used, free int64) {
-	free = -1
-	if usage, err := s.fs.GetDiskUsage(s.dir); err == nil {
-		free = int64(usage.AvailBytes)
-	}
-	return int64(s.db.Metrics().DiskSpaceUsage()), free
-}

@@ -29,6 +29,7 @@ type commands struct {
 	Scheduled   scheduledCommand   `cmd:"" help:"List, cancel and release scheduled messages."`
 	Explain     explainCommand     `cmd:"" help:"Show where a message would go, and why."`
 	Definitions definitionsCommand `cmd:"" help:"Export and import users, vhosts, policies and topology."`
+	Cluster     clusterCommand     `cmd:"" help:"Show and change a cluster's nodes."`
 	Backup      backupCommand      `cmd:"" help:"Copy a running broker, messages and all, to a file."`
 	Restore     restoreCommand     `cmd:"" help:"Make a data folder from such a file."`
 }

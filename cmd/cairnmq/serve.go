@@ -13,6 +13,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/memory"
 	"github.com/cairnmq/cairnmq/internal/server"
 )
@@ -51,6 +52,8 @@ type serveCommand struct {
 	DefaultUser     string `group:"Access" placeholder:"NAME" help:"Administrator to create in place of guest, in a new data folder."`
 	DefaultPassword string `group:"Access" placeholder:"PASSWORD" help:"That user's password. The variable and the file keep it out of process lists."`
 	PublicMetrics   bool   `group:"Access" help:"Serve /metrics without a login."`
+
+	clusterFlags
 }
 
 func (c *serveCommand) checkCombinations() error {
@@ -100,6 +103,21 @@ func (c *serveCommand) checkSizes() error {
 	return nil
 }
 
+// service is a single node, or a member of a cluster.
+type service interface {
+	Alarm() *alarm.Alarm
+	ReloadTLS()
+	Failed() <-chan struct{}
+	Stop() error
+}
+
+func start(config server.Config) (service, error) {
+	if config.Node != "" {
+		return server.Join(config)
+	}
+	return server.Start(config)
+}
+
 func (c *serveCommand) Run(ctx context.Context) error {
 	log, err := newLogger(c.LogLevel)
 	if err != nil {
@@ -116,15 +134,18 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		DefinitionsFile: c.Definitions, DefaultUser: c.DefaultUser, DefaultPassword: c.DefaultPassword,
 		MemoryLimit: int64(c.MemoryLimit), DiskFreeLimit: int64(c.DiskFreeLimit), MaxMessageSize: int64(c.MaxMessageSize),
 	}
+	if err := c.configure(&config); err != nil {
+		return err
+	}
 	log.Info().Str("version", config.Version).Str("data_dir", c.DataDir).Stringer("memory_limit", c.MemoryLimit).Msg("starting")
 	// Before the start, since a SIGHUP that nobody listens for ends the process.
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
-	running, err := server.Start(config)
+	running, err := start(config)
 	if err != nil {
 		return err
 	}
-	go memory.Watch(ctx, config.HeapLimit(), &running.Alarm, log)
+	go memory.Watch(ctx, config.HeapLimit(), running.Alarm(), log)
 	log.Info().Msg("started")
 	for serving := true; serving; {
 		select {

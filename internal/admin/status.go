@@ -33,6 +33,7 @@ type overview struct {
 }
 
 type node struct {
+	Leader       bool
 	UptimeMillis int64  `json:"uptime"`
 	MemoryUsed   uint64 `json:"mem_used"`
 	MemoryLimit  uint64 `json:"mem_limit"`
@@ -65,7 +66,9 @@ func (c *Console) Status(ctx context.Context) error {
 	}
 	rows := status.Overview.rows()
 	for _, n := range status.Nodes {
-		rows = append(rows, n.rows()...)
+		if n.Leader {
+			rows = append(rows, n.rows()...)
+		}
 	}
 	return writeTable(c.Out, rows)
 }

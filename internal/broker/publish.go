@@ -30,7 +30,9 @@ func (b *Batch) Publish(m message.Message, mandatory bool) (Published, error) {
 		return Published{}, err
 	}
 	result := b.publish(x, m, due, mandatory)
-	b.countPublish(x, result, mandatory)
+	if b.countPublish(x, result, mandatory); b.vhost.store.Replicated() {
+		result.Epoch = b.Epoch() // or a leader that has been cut off could confirm by bindings that are out of date
+	}
 	return result, nil
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/memory"
 	"github.com/cairnmq/cairnmq/queue"
 )
@@ -18,6 +19,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := scrape{out, map[string]*prometheus.Desc{}}
 	vhosts, totals := c.readVHosts()
 	c.collectNode(s)
+	c.collectCluster(s)
 	c.collectClients(s)
 	s.totals(totals)
 	s.vhosts(vhosts)
@@ -53,7 +55,7 @@ func (c collector) readVHosts() (vhosts []broker.VHostInfo, totals broker.Totals
 func (c collector) collectNode(s scrape) {
 	s.gauge("cairnmq_build_info", "Always 1; the label has the version.", 1, label{"version", c.Version})
 	s.gauge("rabbitmq_identity_info", "Always 1; the labels name the node and its cluster.", 1,
-		label{"rabbitmq_node", c.Node}, label{"rabbitmq_cluster", c.Broker.ClusterName(c.Node)})
+		label{"rabbitmq_node", c.Node}, label{"rabbitmq_cluster", c.Broker.ClusterName(c.ClusterName)})
 	s.gauge("rabbitmq_process_resident_memory_bytes", "Resident memory of the process.", memory.Used())
 	s.gauge("rabbitmq_resident_memory_limit_bytes", "The memory limit.", c.MemoryLimit)
 	s.gauge("rabbitmq_alarms_memory_used_watermark", "1 while publishers are blocked for want of memory.", oneIf(c.Alarm.ShortOf(alarm.Memory)))
@@ -63,6 +65,19 @@ func (c collector) collectNode(s scrape) {
 	s.gauge("cairnmq_disk_used_bytes", "Size of the data folder.", footprint.Disk)
 	if footprint.DiskFree >= 0 {
 		s.gauge("rabbitmq_disk_space_available_bytes", "Free space on the data folder's disk.", footprint.DiskFree)
+	}
+}
+
+func (c collector) collectCluster(s scrape) {
+	if c.Nodes == nil {
+		return
+	}
+	for _, n := range c.Nodes() {
+		node := label{"node", n.Name}
+		s.gauge("cairnmq_cluster_node_running", "1 if the leader has just heard from the node.", oneIf(n.Running), node)
+		s.gauge("cairnmq_cluster_node_leader", "1 for the leader.", oneIf(n.Leader), node)
+		s.gauge("cairnmq_cluster_node_voter", "1 if the node counts towards a majority.", oneIf(n.Role == cluster.Voter), node)
+		s.gauge("cairnmq_cluster_node_lag", "Commits that the node lacks.", int64(n.Lag), node)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/cluster"
 )
 
 // maxScrapes bounds the memory of scrapes, each of which holds every queue's series.
@@ -46,9 +47,13 @@ type Options struct {
 	Broker        *broker.Broker
 	Timings       Timings
 	Version, Node string
+	// ClusterName holds until one is set.
+	ClusterName   string
 	MemoryLimit   int64
 	DiskFreeLimit int64
 	Alarm         *alarm.Alarm
+	// Nodes is nil on a single node.
+	Nodes func() []cluster.Status
 }
 
 // Handler answers scrapes. It asks for no login.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -55,6 +56,15 @@ type Config struct {
 	Version        string
 	Log            zerolog.Logger
 
+	// Node is this one's name in Cluster, which has addresses by name, and is empty on a single node.
+	Node           string
+	Cluster        map[string]string
+	ClusterSecret  []byte
+	ClusterLogSize int64
+	// These are set for the Server of a leader.
+	node   *cluster.Node
+	office *cluster.Office
+
 	// These stand in for the disk, the clock of messages and net.Listen, unless nil.
 	FS     store.FS
 	Now    func() time.Time
@@ -71,4 +81,10 @@ func (c Config) storeOptions() store.Options {
 }
 
 // HeapLimit returns the part of the memory limit that is left for the Go runtime.
-func (c Config) HeapLimit() int64 { return c.MemoryLimit - c.storeOptions().OffHeap() }
+func (c Config) HeapLimit() int64 {
+	limit := c.MemoryLimit - c.storeOptions().OffHeap()
+	if c.Node != "" {
+		limit -= cluster.OffHeap(c.storeOptions())
+	}
+	return limit
+}

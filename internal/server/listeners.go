@@ -5,6 +5,8 @@ import (
 	"net"
 	"strings"
 
+	"github.com/rs/zerolog"
+
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
 )
 
@@ -15,6 +17,19 @@ type listener struct {
 }
 
 func (l listener) isHTTP() bool { return strings.HasPrefix(l.protocol, "http") }
+
+func (l listener) isSecure() bool { return strings.HasSuffix(l.protocol, "s") }
+
+func (l listener) alpn() []string {
+	if l.isHTTP() {
+		return []string{"h2", "http/1.1"}
+	}
+	return nil
+}
+
+func (l listener) announce(log zerolog.Logger) {
+	log.Info().Str("protocol", l.protocol).Stringer("address", l.Addr()).Msg("listening")
+}
 
 func (l listener) describe() api.Listener {
 	described := api.Listener{Protocol: l.protocol, Address: l.Addr().String()}
@@ -49,19 +64,13 @@ func httpPorts(listeners []listener) map[string]int {
 	return ports
 }
 
-// listen binds every address of the configuration, or none.
-func listen(config Config, certificates *certificates) (listeners []listener, _ error) {
+// bind listens on every address of the configuration, or on none. TLS comes later.
+func bind(config Config) (listeners []listener, _ error) {
 	if config.Listen == nil {
 		config.Listen = net.Listen
 	}
-	for _, wanted := range []struct {
-		protocol, address string
-		secure            bool
-		alpn              []string
-	}{
-		{"amqp", config.AMQP, false, nil}, {"amqps", config.AMQPS, true, nil},
-		{"mqtt", config.MQTT, false, nil}, {"mqtts", config.MQTTS, true, nil},
-		{"http", config.HTTP, false, nil}, {"https", config.HTTPS, true, []string{"h2", "http/1.1"}},
+	for _, wanted := range []struct{ protocol, address string }{
+		{"amqp", config.AMQP}, {"amqps", config.AMQPS}, {"mqtt", config.MQTT}, {"mqtts", config.MQTTS}, {"http", config.HTTP}, {"https", config.HTTPS},
 	} {
 		if wanted.address == "" {
 			continue
@@ -70,9 +79,6 @@ func listen(config Config, certificates *certificates) (listeners []listener, _ 
 		if err != nil {
 			closeAll(listeners)
 			return nil, fmt.Errorf("cannot serve %s (choose another address with --%s): %w", strings.ToUpper(wanted.protocol), wanted.protocol, err)
-		}
-		if wanted.secure {
-			bound = certificates.secure(bound, wanted.alpn)
 		}
 		listeners = append(listeners, listener{bound, wanted.protocol})
 	}

@@ -22,6 +22,9 @@ func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) 
 	options.OfflineMessages = cmp.Or(config.MQTTOfflineMessages, defaultOfflineMessages)
 	options.TopologyBudget, options.ClientBudget = config.MemoryLimit/topologyShare, config.MemoryLimit/clientShare
 	options.Store.OnSync = timings.ObserveSync
+	if config.office != nil {
+		options.Store.Replica, options.Store.Replicate = config.node.Replica, config.office.Replicate
+	}
 	if config.DefaultUser != "" {
 		options.FirstUser = func() auth.User {
 			return auth.User{Name: config.DefaultUser, Password: auth.NewPassword(config.DefaultPassword), Tags: []string{auth.Administrator}}

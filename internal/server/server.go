@@ -3,17 +3,16 @@ package server
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"net/http"
 	"os"
 	"strings"
 	"sync"
 
-	"github.com/rs/zerolog"
-
-	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/amqp"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/metrics"
 	"github.com/cairnmq/cairnmq/internal/mqtt"
 	"github.com/cairnmq/cairnmq/internal/poll"
@@ -24,35 +23,39 @@ import (
 
 // Server is a running broker.
 type Server struct {
-	// Alarm blocks publishers while it is raised.
-	Alarm alarm.Alarm
-
-	log          zerolog.Logger
-	certificates *certificates // nil without TLS
-	broker       *broker.Broker
-	amqp         *amqp.Server
-	mqtt         *mqtt.Server
-	api          *api.API // nil, like http, if no listener needs it
-	http         *httpServer
-	listeners    []listener
-	accepting    sync.WaitGroup
-	watching     sync.WaitGroup
+	*fittings
+	broker    *broker.Broker
+	amqp      *amqp.Server
+	mqtt      *mqtt.Server
+	api       *api.API // nil, like http, if no listener needs it
+	http      *httpServer
+	listeners []listener
+	accepting sync.WaitGroup
+	watching  sync.WaitGroup
 }
 
 // Start opens the data folder and listens.
-func Start(config Config) (_ *Server, err error) {
-	s := &Server{log: config.Log}
-	if config.AMQPS+config.HTTPS+config.MQTTS != "" {
-		s.certificates = &certificates{files: config.TLS}
-		if err := s.certificates.load(); err != nil {
-			return nil, err
-		}
-	}
-	timings := metrics.NewTimings()
-	if s.broker, err = openBroker(config, timings); err != nil {
+func Start(config Config) (*Server, error) {
+	f, err := newFittings(config)
+	if err != nil {
 		return nil, err
 	}
-	if s.listeners, err = listen(config, s.certificates); err != nil {
+	s, err := f.start(config, func() ([]listener, error) { return bind(config) })
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range s.listeners {
+		l.announce(s.log)
+	}
+	return s, nil
+}
+
+func (f *fittings) start(config Config, listen func() ([]listener, error)) (_ *Server, err error) {
+	s := &Server{fittings: f}
+	if s.broker, err = openBroker(config, s.timings); err != nil {
+		return nil, err
+	}
+	if s.listeners, err = listen(); err != nil {
 		return nil, errors.Join(err, s.broker.Close())
 	}
 	s.checkDisk(config.DiskFreeLimit)
@@ -60,21 +63,24 @@ func Start(config Config) (_ *Server, err error) {
 	partials := &socket.Partials{Budget: config.MemoryLimit / PartialShare}
 	lobby := &socket.Lobby{Capacity: int(config.MemoryLimit / memoryPerHandshake)}
 	s.amqp = amqp.NewServer(amqp.Options{
-		Broker: s.broker, Version: config.Version, Log: config.Log, Alarm: &s.Alarm,
+		Broker: s.broker, Version: config.Version, Log: config.Log, Alarm: &s.alarm,
 		MaxMessageSize: config.MaxMessageSize, Partials: partials, HTTPPorts: httpPorts(s.listeners),
 		MaxUnacked: config.MemoryLimit / memoryPerUnacked, Lobby: lobby,
 	})
 	s.mqtt = mqtt.NewServer(mqtt.Options{
-		Broker: s.broker, Log: config.Log, Alarm: &s.Alarm, MaxMessageSize: config.MaxMessageSize, Partials: partials,
+		Broker: s.broker, Log: config.Log, Alarm: &s.alarm, MaxMessageSize: config.MaxMessageSize, Partials: partials,
 		MaxSessionExpiry: cmp.Or(config.MQTTSessionExpiry, defaultSessionExpiry), AnonymousUser: config.MQTTAnonymousUser,
 		Origins: config.WebSocketOrigins, LiveBudget: config.MemoryLimit / liveShare, Lobby: lobby,
 	})
 	if config.HTTP != "" || config.HTTPS != "" {
-		s.api = s.newAPI(config, timings)
+		s.api = s.newAPI(config)
 		s.http = newHTTPServer(s.withWebSocket(s.withLongPoll(config, s.api)), config.Log)
 		s.http.admitThrough(lobby)
 	}
 	for _, l := range s.listeners {
+		if l.isSecure() {
+			l.Listener = tls.NewListener(l.Listener, s.certificates.serverConfig(l.alpn()))
+		}
 		switch {
 		case l.isHTTP():
 			s.accepting.Go(func() { s.http.serve(l) })
@@ -83,7 +89,6 @@ func Start(config Config) (_ *Server, err error) {
 		default:
 			s.accepting.Go(func() { s.amqp.Serve(l) })
 		}
-		s.log.Info().Str("protocol", l.protocol).Stringer("address", l.Addr()).Msg("listening")
 	}
 	return s, nil
 }
@@ -100,22 +105,28 @@ func (s *Server) withWebSocket(others http.Handler) http.Handler {
 
 func (s *Server) withLongPoll(config Config, others http.Handler) http.Handler {
 	return poll.NewHandler(poll.Options{
-		Broker: s.broker, Log: config.Log, Alarm: &s.Alarm,
+		Broker: s.broker, Log: config.Log, Alarm: &s.alarm,
 		MaxMessageSize: config.MaxMessageSize, SendBudget: config.MemoryLimit / PartialShare / 2,
 	}, others)
 }
 
-func (s *Server) newAPI(config Config, timings metrics.Timings) *api.API {
+func (s *Server) newAPI(config Config) *api.API {
 	host, _ := os.Hostname() // the name is only shown
-	node := "cairnmq@" + cmp.Or(host, "localhost")
+	node := cmp.Or(config.Node, "cairnmq@"+cmp.Or(host, "localhost"))
+	clusterName := node
+	var members api.Cluster
+	var nodes func() []cluster.Status
+	if config.node != nil {
+		clusterName, members, nodes = "cairnmq", config.node, config.node.Nodes
+	}
 	options := api.Options{
-		Broker: s.broker, Version: config.Version, Node: node, MaxMessageSize: config.MaxMessageSize, Log: config.Log,
-		Alarm: &s.Alarm, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit,
+		Broker: s.broker, Version: config.Version, Node: node, ClusterName: clusterName, Cluster: members, MaxMessageSize: config.MaxMessageSize, Log: config.Log,
+		Alarm: &s.alarm, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit,
 		UI:            http.HandlerFunc(web.Serve),
 		PublicMetrics: config.PublicMetrics,
 		Metrics: metrics.Handler(metrics.Options{
-			Broker: s.broker, Timings: timings, Version: config.Version, Node: node,
-			MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &s.Alarm,
+			Broker: s.broker, Timings: s.timings, Nodes: nodes, Version: config.Version, Node: node, ClusterName: clusterName,
+			MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &s.alarm,
 		}),
 	}
 	if s.certificates != nil {
@@ -125,17 +136,6 @@ func (s *Server) newAPI(config Config, timings metrics.Timings) *api.API {
 		options.Listeners = append(options.Listeners, l.describe())
 	}
 	return api.New(options)
-}
-
-// ReloadTLS reads the TLS files again, for the connections to come, and logs how that went.
-func (s *Server) ReloadTLS() {
-	if s.certificates == nil {
-		s.log.Info().Msg("nothing to reload: no listener uses TLS")
-	} else if err := s.certificates.load(); err != nil {
-		s.log.Error().Err(err).Msg("cannot reload the TLS files: the old ones stay in use")
-	} else {
-		s.log.Info().Msg("reloaded the TLS files")
-	}
 }
 
 // Broker returns the core, for a caller that moves its clock.

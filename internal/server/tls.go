@@ -3,7 +3,6 @@ package server
 import (
 	"crypto/tls"
 	"fmt"
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -46,13 +45,13 @@ func (c *certificates) load() error {
 
 func (c *certificates) expiry() time.Time { return c.current.Load().Certificates[0].Leaf.NotAfter }
 
-// secure offers the given application protocols, if there are any.
-func (c *certificates) secure(plain net.Listener, protocols []string) net.Listener {
-	return tls.NewListener(plain, &tls.Config{
+// serverConfig offers the given application protocols, if there are any.
+func (c *certificates) serverConfig(protocols []string) *tls.Config {
+	return &tls.Config{
 		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 			config := c.current.Load().Clone()
 			config.NextProtos = protocols
 			return config, nil
 		},
-	})
+	}
 }

@@ -24,8 +24,12 @@ type Listener struct{ Protocol, Address string }
 
 // Options configures an API.
 type Options struct {
-	Broker         *broker.Broker
-	Version, Node  string
+	Broker        *broker.Broker
+	Version, Node string
+	// ClusterName holds until one is set. Empty stands for Node.
+	ClusterName string
+	// Cluster is nil on a single node.
+	Cluster        Cluster
 	Listeners      []Listener
 	Alarm          *alarm.Alarm
 	MemoryLimit    int64

@@ -2,14 +2,10 @@ package api
 
 import (
 	"net"
-	"runtime"
 	"strconv"
-	"time"
 
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/memory"
 )
 
 // rabbitMQVersion is the one whose API this follows. Tools turn features on by it.
@@ -87,39 +83,6 @@ func getOverview(c *call) (overview, error) {
 		o.Objects.Channels += one.Channels
 	}
 	return o, err
-}
-
-type node struct {
-	Name        string `json:"name"`
-	Type        string `json:"type"`
-	Running     bool   `json:"running"`
-	Uptime      int64  `json:"uptime"`
-	Processors  int    `json:"processors"`
-	MemoryUsed  int64  `json:"mem_used"`
-	MemoryLimit int64  `json:"mem_limit"`
-	MemoryAlarm bool   `json:"mem_alarm"`
-	DiskUsed    int64  `json:"disk_used"`
-	DiskFree    *int64 `json:"disk_free,omitempty"`
-	DiskLimit   int64  `json:"disk_free_limit"`
-	DiskAlarm   bool   `json:"disk_free_alarm"`
-}
-
-func (n node) label() label { return label{name: n.Name} }
-
-func nodes(c *call) []node {
-	if !c.pathAllows("name", c.options.Node) {
-		return nil
-	}
-	footprint := c.broker.Footprint()
-	this := node{
-		c.options.Node, "disc", true, time.Since(c.broker.StartedAt()).Milliseconds(), runtime.GOMAXPROCS(0),
-		memory.Used(), c.options.MemoryLimit, c.options.Alarm.ShortOf(alarm.Memory),
-		footprint.Disk, nil, c.options.DiskFreeLimit, c.options.Alarm.ShortOf(alarm.Disk),
-	}
-	if footprint.DiskFree >= 0 {
-		this.DiskFree = &footprint.DiskFree
-	}
-	return []node{this}
 }
 
 type featureFlag struct {

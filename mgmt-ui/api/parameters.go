@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
@@ -53,7 +54,9 @@ func putGlobalParameter(c *call, given parameterValue) (stored, error) {
 	return c.storeParameter(globalParameter{c.path("name"), given})
 }
 
-func (c *call) clusterName() string { return c.broker.ClusterName(c.options.Node) }
+func (c *call) clusterName() string {
+	return c.broker.ClusterName(cmp.Or(c.options.ClusterName, c.options.Node))
+}
 
 func getClusterName(c *call) (named, error) { return named{c.clusterName()}, nil }
 

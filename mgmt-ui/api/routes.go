@@ -24,8 +24,11 @@ func nodeRoutes() []route {
 		on("POST logout", anyone, "End the cookie's login", logOut),
 		on("GET whoami", member, "The user who calls", whoami),
 		on("GET overview", member, "Versions, listeners and totals", getOverview, chartParameters...),
-		on("GET nodes", monitor, "List the one node", listOf(nodes)),
-		on("GET nodes/{name}", monitor, "The node", oneOf(nodes)),
+		on("GET nodes", monitor, "List the nodes", listOf(nodes)),
+		on("GET nodes/{name}", monitor, "A node", oneOf(nodes)),
+		onBody("PUT nodes/{name}", administrator, "Let a node join the cluster", addNode),
+		on("DELETE nodes/{name}", administrator, "Take a node out of the cluster", removeNode),
+		on("POST nodes/{name}/lead", administrator, "Begin to hand a node the lead", transferLead),
 		on("GET cluster-name", member, "The cluster's name", getClusterName),
 		onBody("PUT cluster-name", administrator, "Name the cluster", putClusterName),
 		on("GET feature-flags", member, "List feature flags", listFeatureFlags),
@@ -47,10 +50,11 @@ func healthRoutes() []route {
 		on("GET health/checks/port-listener/{port}", member, "Whether a port has a listener", checkPort),
 		on("GET health/checks/protocol-listener/{protocols}", member, "Whether protocols have listeners", checkProtocols),
 		on("GET health/checks/certificate-expiration/{within}/{unit}", member, "Whether the certificate lasts so long", checkCertificate),
+		on("GET health/checks/node-is-quorum-critical", member, "Whether a cluster could lose a node", checkSpareNode),
 	}
-	// On one node these all come to the same.
+	// These all come to the same.
 	for _, check := range []string{
-		"virtual-hosts", "is-in-service", "ready-to-serve-clients", "below-node-connection-limit", "node-is-quorum-critical",
+		"virtual-hosts", "is-in-service", "ready-to-serve-clients", "below-node-connection-limit",
 		"node-is-mirror-sync-critical", "metadata-store/initialized", "metadata-store/initialized/with-data",
 	} {
 		all = append(all, on("GET health/checks/"+check, member, "Whether the broker takes clients", checkReady))

@@ -74,7 +74,8 @@ export function attentionCard({ message_stats: stats }, nodes, trouble) {
     `${plural(n, "message")} matched no queue in the last ${dropped.over}: ${count(dropped.by)} dropped, ${count(returned.by)} returned. `,
     h("a", { href: href("topology") }, "Trace a routing key"), ".",
   ]);
-  const all = [...nodes.flatMap(nodeFindings), ...trouble, ...unroutable];
+  const down = findings("bad", "Node down", nodes.filter((node) => !node.running), (node) => `The leader does not hear from ${node.name}.`);
+  const all = [...down, ...nodes.filter((node) => node.leader).flatMap(nodeFindings), ...trouble, ...unroutable];
   return card("Needs attention", null, all.length
     ? h("ul.findings", null, all.map(({ tone, kind, text }) => h("li", null, badge(kind, tone), h("span", null, text))))
     : empty("Nothing: no backlog is growing or unattended, and there are no dead letters."));

@@ -1,6 +1,7 @@
 import { attentionCard, surveyTrouble } from "../components/attention.js";
 import { heading, tiles } from "../components/blocks.js";
 import { history, trafficCharts } from "../components/chart.js";
+import { nodesCard } from "../components/nodes.js";
 import { get } from "../lib/api.js";
 import { bytes, count, duration, plural } from "../lib/format.js";
 import { userIs } from "../lib/session.js";
@@ -24,16 +25,18 @@ export function overviewPage() {
       /** @type {[Overview, BrokerNode[], Awaited<ReturnType<typeof surveyTrouble>>]} */
       const [overview, nodes, trouble] = await Promise.all([get("overview", history), userIs("monitoring") ? get("nodes") : [], loadTrouble()]);
       const { queue_totals: totals, object_totals: objects } = overview;
+      const leader = nodes.find((node) => node.leader);
       return () => [
-        heading("Overview", [`${overview.cluster_name} · version ${overview.product_version}`, nodes[0] && ` · up ${duration(Math.floor(nodes[0].uptime / 1000) * 1000, 2)}`]),
+        heading("Overview", [`${overview.cluster_name} · version ${overview.product_version}`, leader && ` · up ${duration(Math.floor(leader.uptime / 1000) * 1000, 2)}`]),
         tiles([
           ["Ready", count(totals.messages_ready), `in ${plural(objects.queues, "queue")}`],
           ["Unacked", count(totals.messages_unacknowledged), `at ${plural(objects.consumers, "consumer")}`],
           ["Scheduled", count(totals.messages_scheduled), `and ${count(totals.messages_delayed)} to retry`],
           ["Connections", count(objects.connections)],
-          ...nodes.slice(0, 1).flatMap(resources),
+          ...(leader ? resources(leader) : []),
         ]),
         attentionCard(overview, nodes, trouble),
+        nodesCard(nodes),
         trafficCharts(overview.message_stats, totals),
       ];
     },

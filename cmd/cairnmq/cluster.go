@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/cairnmq/cairnmq/internal/admin"
+	"github.com/cairnmq/cairnmq/internal/server"
+)
+
+type clusterCommand struct {
+	Status   clusterStatus  `cmd:"" default:"withargs" help:"List the nodes, with their roles and lag (the default)."`
+	Add      addNode        `cmd:"" help:"Let a new node join, at first without a vote."`
+	Remove   removeNode     `cmd:"" help:"Take a node out of the cluster."`
+	Transfer transferLead   `cmd:"" help:"Make another node the leader. Clients reconnect."`
+	Recover  recoverCommand `cmd:"" help:"Make the folder of the last node left that of a single node."`
+}
+
+type nodeFlags struct{ brokerFlags }
+
+func (f *nodeFlags) ProvideConsole() (*admin.Console, error) { return f.console("") }
+
+type clusterStatus struct{ nodeFlags }
+
+func (*clusterStatus) Run(ctx context.Context, console *admin.Console) error {
+	return console.ListNodes(ctx)
+}
+
+type addNode struct {
+	nodeFlags
+	Node string `arg:"" help:"NAME=HOST:PORT, as in --cluster."`
+}
+
+func (c *addNode) Run(ctx context.Context, console *admin.Console) error {
+	name, address, found := strings.Cut(c.Node, "=")
+	if !found || name == "" {
+		return fmt.Errorf("expected NAME=HOST:PORT, got %q", c.Node)
+	}
+	return console.AddNode(ctx, name, address)
+}
+
+type namedNode struct {
+	nodeFlags
+	Node string `arg:"" help:"The node's name."`
+}
+
+type removeNode struct{ namedNode }
+
+func (c *removeNode) Run(ctx context.Context, console *admin.Console) error {
+	return console.RemoveNode(ctx, c.Node)
+}
+
+type transferLead struct{ namedNode }
+
+func (c *transferLead) Run(ctx context.Context, console *admin.Console) error {
+	return console.TransferLead(ctx, c.Node)
+}
+
+type recoverCommand struct {
+	DataDir string `required:"" placeholder:"DIR" help:"The stopped node's folder. Only if the other nodes are lost for good."`
+}
+
+func (c *recoverCommand) Run() error {
+	if err := server.Recover(c.DataDir); err != nil {
+		return fmt.Errorf("cannot recover: %w", err)
+	}
+	_, err := fmt.Printf("%s is now a single node's folder. Serve it alone, or seed a new cluster with it.\n", c.DataDir)
+	return err
+}

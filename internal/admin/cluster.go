@@ -1,0 +1,61 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+const transferTimeout, transferPause = 15 * time.Second, 50 * time.Millisecond
+
+type member struct {
+	Name, Address, Role string
+	Running, Leader     bool
+	Lag                 uint64
+}
+
+// ListNodes prints a cluster's nodes as its leader sees them.
+func (c *Console) ListNodes(ctx context.Context) error {
+	return list(c, c.whole(ctx, route(http.MethodGet, "nodes")), row{"NODE", "ADDRESS", "ROLE", "STATE", "LAG"}, func(m member) row {
+		role, state := m.Role, "down"
+		if m.Leader {
+			role = "leader"
+		}
+		if m.Running {
+			state = "running"
+		}
+		return row{m.Name, m.Address, role, state, m.Lag}
+	})
+}
+
+// AddNode lets a node join.
+func (c *Console) AddNode(ctx context.Context, name, address string) error {
+	r := route(http.MethodPut, "nodes", name).with(object{"address": address})
+	return c.change(ctx, r, "Added node '%s'. Start it on an empty folder: it votes once it has caught up.", name)
+}
+
+// RemoveNode takes a node out of the cluster.
+func (c *Console) RemoveNode(ctx context.Context, name string) error {
+	err := c.change(ctx, route(http.MethodDelete, "nodes", name), "Removed node '%s'.", name)
+	if refusedWith(err, http.StatusNotFound) {
+		return fmt.Errorf("the cluster has no node %s", harmless(name))
+	}
+	return err
+}
+
+// TransferLead returns once a node leads.
+func (c *Console) TransferLead(ctx context.Context, name string) error {
+	if err := c.call(ctx, route(http.MethodPost, "nodes", name, "lead"), nil); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	for ; ctx.Err() == nil; time.Sleep(transferPause) {
+		// Requests fail while the broker moves.
+		if m := new(member); c.call(ctx, route(http.MethodGet, "nodes", name), m) == nil && m.Leader {
+			return c.say("Node '%s' leads.", name)
+		}
+	}
+	return fmt.Errorf(`node %s has not taken the lead: "cairnmq cluster status" shows whether it lags`, harmless(name))
+}

@@ -1,0 +1,114 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/cairnmq/cairnmq/store"
+)
+
+const (
+	// stallTimeout is how long a checkpoint may make no progress.
+	stallTimeout    = 30 * time.Second
+	checkpointPause = time.Second
+)
+
+// patientLink fails only when it stalls, however long the whole takes.
+type patientLink struct{ link }
+
+func (l patientLink) Read(p []byte) (int, error) {
+	_ = l.SetDeadline(time.Now().Add(stallTimeout))
+	return l.link.Read(p)
+}
+
+func (l patientLink) Write(p []byte) (int, error) {
+	_ = l.SetDeadline(time.Now().Add(stallTimeout))
+	return l.link.Write(p)
+}
+
+// sendCheckpoint streams the replica to a node that the log no longer reaches back to.
+func (n *Node) sendCheckpoint(to member, term uint64) {
+	outcome, start := raft.SnapshotFinish, time.Now()
+	if err := n.stream(to, term); err != nil {
+		n.config.Log.Warn().Str("node", to.Name).Err(err).Msg("cannot send a checkpoint")
+		outcome = raft.SnapshotFailure
+		n.pause(checkpointPause)
+	} else {
+		n.config.Log.Info().Str("node", to.Name).Dur("took_ms", time.Since(start)).Msg("sent a checkpoint")
+	}
+	n.do(func(c *core) { c.raw.ReportSnapshot(to.ID, outcome) })
+}
+
+func (n *Node) stream(to member, term uint64) error {
+	// The receiver ignores a checkpoint from before it became a member.
+	if err := n.ask(func(c *core) error { return c.applier.drain() }); err != nil {
+		return err
+	}
+	l, _, err := n.call(n.life, to, request{Purpose: toCheckpoint, Term: term})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = l.Close() }()
+	var outcome reply
+	if err := n.Replica.SendCheckpoint(patientLink{l}); err != nil {
+		return err
+	}
+	if err := cmp.Or(l.CloseWrite(), readJSON(patientLink{l}, &outcome)); err != nil || outcome.Refusal == "" {
+		return err
+	}
+	return refusal(outcome.Refusal)
+}
+
+func (n *Node) receiveCheckpoint(l link, r request) error {
+	if !n.receiving.TryLock() {
+		return fmt.Errorf("node %s is receiving another checkpoint", r.To)
+	}
+	defer n.receiving.Unlock()
+	if !l.accept() {
+		return nil
+	}
+	checkpoint, err := n.Replica.ReceiveCheckpoint(patientLink{l})
+	if err == nil {
+		err = n.ask(func(c *core) error { return c.offerCheckpoint(checkpoint, r) })
+		if n.life.Err() == nil { // or it may still be in use, and the next start removes it
+			err = errors.Join(err, checkpoint.Discard())
+		}
+	}
+	if err != nil {
+		n.config.Log.Warn().Err(err).Msg("cannot take in a checkpoint")
+		refuse(l, err)
+	} else {
+		_ = writeJSON(patientLink{l}, reply{}) // the leader learns it from Raft too
+	}
+	return nil
+}
+
+// offerCheckpoint lets Raft decide whether it is news, and from the leader.
+func (c *core) offerCheckpoint(checkpoint *store.Checkpoint, r request) error {
+	members, err := decodeRoster(checkpoint.Members)
+	if err != nil {
+		return err
+	}
+	c.staged = checkpoint
+	c.step(&raftpb.Message{Type: raftpb.MsgSnap.Enum(), From: &r.From.ID, To: &r.ToID, Term: &r.Term, Snapshot: snapshotAt(checkpoint.Position, members)})
+	c.advance()
+	c.staged = nil
+	return nil
+}
+
+// installCheckpoint changes the replica before the log. After a crash between, the log follows at the start.
+func (c *core) installCheckpoint() error {
+	if err := c.applier.drain(); err != nil {
+		return err
+	}
+	if err := c.staged.Install(); err != nil {
+		return err
+	}
+	c.config.Log.Info().Uint64("index", c.staged.Index).Msg("caught up from a checkpoint")
+	return c.moveTo(c.staged.Position)
+}

@@ -1,0 +1,226 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/cairnmq/cairnmq/store"
+)
+
+const (
+	maxAppend, maxInFlight = 1 << 20, 32 << 20
+	// A follower that is catching up holds the log back to so many times its size.
+	logStretch = 16
+	// truncationTicks is the time between two truncations, each of which is a range deletion.
+	truncationTicks = 20
+)
+
+// core is the state of the goroutine that drives Raft.
+type core struct {
+	*Node
+	*raftLog
+	raw *raft.RawNode
+	id  uint64
+
+	// roster and handed are as of the last entry that was given to the applier.
+	roster  roster
+	handed  store.Position
+	applier *applier
+
+	// contacts are the nodes that have called. A node that has just joined has no roster yet.
+	contacts map[uint64]member
+	heard    map[uint64]time.Time
+	senders  map[uint64]*sender
+	staged   *store.Checkpoint
+
+	office *Office
+	// successor is who gets the lead once the office is released, or 0.
+	successor uint64
+	leaving   bool
+	// changing, unless nil, is told when the change of members that was proposed is over.
+	changing chan<- error
+}
+
+func newCore(n *Node) (*core, error) {
+	c := &core{
+		Node: n, raftLog: n.raftLog, id: n.identity.Load().ID,
+		contacts: map[uint64]member{}, heard: map[uint64]time.Time{}, senders: map[uint64]*sender{},
+	}
+	at, err := n.Replica.Position()
+	if err == nil {
+		err = c.moveTo(at)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("data folder %s: %w", n.config.Store.Dir, err)
+	}
+	c.applier = newApplier(n, at)
+	c.raw, err = raft.NewRawNode(&raft.Config{
+		ID: c.id, Storage: c, Applied: at.Index, Logger: raftLogger{n.config.Log},
+		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true, DisableProposalForwarding: true,
+		MaxSizePerMsg: maxAppend, MaxInflightMsgs: senderBacklog / 2, MaxInflightBytes: maxInFlight,
+	})
+	if voters := c.roster.confState().Voters; err == nil && len(voters) == 1 && voters[0] == c.id {
+		err = c.raw.Campaign()
+	}
+	return c, err
+}
+
+// moveTo takes the replica's position as the one to go on from.
+func (c *core) moveTo(at store.Position) (err error) {
+	if c.roster, err = decodeRoster(at.Members); err != nil {
+		return err
+	}
+	c.handed = at
+	return c.follow(at)
+}
+
+func (c *core) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
+	return &raftpb.HardState{Term: new(c.CurrentTerm), Vote: new(c.Vote), Commit: new(c.Committed)}, c.roster.confState(), nil
+}
+
+// Snapshot only names a position. The checkpoint that is sent for it says where it really is.
+func (c *core) Snapshot() (*raftpb.Snapshot, error) { return snapshotAt(c.handed, c.roster), nil }
+
+func snapshotAt(at store.Position, r roster) *raftpb.Snapshot {
+	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: &at.Index, Term: &at.Term, ConfState: r.confState()}}
+}
+
+func (c *core) run() error {
+	c.running.Go(c.applier.run)
+	defer c.endOffice()
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for ticks := 0; ; {
+		select {
+		case work := <-c.inbox:
+			// What has gathered shares one sync.
+			work(c)
+			for range len(c.inbox) {
+				(<-c.inbox)(c)
+			}
+		case <-ticker.C:
+			c.raw.Tick()
+			c.promoteLearners()
+			if ticks++; ticks%truncationTicks == 0 {
+				c.failOn(c.trimLog())
+			}
+			c.publishView()
+		case <-c.applier.newTerm:
+		case <-c.life.Done():
+			return context.Cause(c.life)
+		}
+		c.advance()
+		c.considerOffice()
+	}
+}
+
+func (c *core) failOn(err error) {
+	if err != nil {
+		c.end(err)
+	}
+}
+
+// advance does all that Raft asks for.
+func (c *core) advance() {
+	for c.life.Err() == nil && c.raw.HasReady() {
+		ready := c.raw.Ready()
+		if ready.SoftState != nil {
+			c.noteLeader()
+		}
+		if c.failOn(c.handle(&ready)); c.life.Err() == nil {
+			c.raw.Advance(ready)
+		}
+	}
+}
+
+func (c *core) handle(ready *raft.Ready) error {
+	// Followers write while the leader does. Raft counts the leader's own copy only after Advance.
+	isEarly := func(m *raftpb.Message) bool {
+		return m.GetType() == raftpb.MsgApp || m.GetType() == raftpb.MsgHeartbeat
+	}
+	for _, m := range ready.Messages {
+		if isEarly(m) {
+			c.send(m)
+		}
+	}
+	if !raft.IsEmptySnap(ready.Snapshot) {
+		if err := c.installCheckpoint(); err != nil {
+			return err
+		}
+	}
+	if err := c.save(ready.HardState, ready.Entries, ready.MustSync); err != nil {
+		return err
+	}
+	for _, m := range ready.Messages {
+		if !isEarly(m) {
+			c.send(m)
+		}
+	}
+	for _, entry := range ready.CommittedEntries {
+		if err := c.hand(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *core) step(m *raftpb.Message) {
+	c.heard[m.GetFrom()] = time.Now()
+	_ = c.raw.Step(m) // it refuses answers from a node that is no longer a member
+}
+
+func (c *core) leads() bool { return c.raw.BasicStatus().RaftState == raft.StateLeader }
+
+func (c *core) runs(id uint64) bool { return id == c.id || time.Since(c.heard[id]) < silence }
+
+// progress returns how far each node has the log. Only a leader knows.
+func (c *core) progress() map[uint64]tracker.Progress {
+	all := map[uint64]tracker.Progress{}
+	c.raw.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { all[id] = p })
+	return all
+}
+
+// trimLog keeps the log to its size. What the replica has not flushed, or a running follower still needs, stays.
+func (c *core) trimLog() error {
+	wanted := c.olderThan(c.config.LogSize)
+	if c.leads() {
+		for id, p := range c.progress() {
+			if c.runs(id) {
+				wanted = min(wanted, max(p.Match, p.PendingSnapshot, c.olderThan(logStretch*c.config.LogSize)))
+			}
+		}
+	}
+	if wanted <= c.BaseIndex {
+		return nil
+	}
+	flushed, err := c.Replica.Flushed()
+	if err == nil && flushed < wanted {
+		err = c.Replica.FlushSoon()
+	}
+	if wanted = min(wanted, flushed); err != nil || wanted <= c.BaseIndex {
+		return err
+	}
+	c.config.Log.Debug().Uint64("index", wanted).Msg("truncated the log")
+	return c.truncate(wanted)
+}
+
+type raftLogger struct{ log zerolog.Logger }
+
+func (raftLogger) Debug(...any)                       {}
+func (raftLogger) Debugf(string, ...any)              {}
+func (l raftLogger) Info(v ...any)                    { l.log.Debug().Msg(fmt.Sprint(v...)) }
+func (l raftLogger) Infof(format string, v ...any)    { l.log.Debug().Msgf(format, v...) }
+func (l raftLogger) Warning(v ...any)                 { l.log.Warn().Msg(fmt.Sprint(v...)) }
+func (l raftLogger) Warningf(format string, v ...any) { l.log.Warn().Msgf(format, v...) }
+func (l raftLogger) Error(v ...any)                   { l.log.Error().Msg(fmt.Sprint(v...)) }
+func (l raftLogger) Errorf(format string, v ...any)   { l.log.Error().Msgf(format, v...) }
+func (l raftLogger) Fatal(v ...any)                   { l.Panic(v...) }
+func (l raftLogger) Fatalf(format string, v ...any)   { l.Panicf(format, v...) }
+func (l raftLogger) Panic(v ...any)                   { l.log.Panic().Msg(fmt.Sprint(v...)) }
+func (l raftLogger) Panicf(format string, v ...any)   { l.log.Panic().Msgf(format, v...) }

@@ -1,0 +1,76 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/cairnmq/cairnmq/store"
+)
+
+// identity is stored with the log, so a node that has lost its votes has lost its ID too.
+type identity struct {
+	Cluster string `json:"cluster"`
+	Name    string `json:"name"`
+	ID      uint64 `json:"id"`
+	// First is the roster of a cluster that this node is founding, until the replica has it.
+	First *roster `json:"first,omitempty"`
+}
+
+// newID is below 2^53, so that any reader of the log's JSON can hold it.
+func newID() uint64 { return rand.Uint64N(1<<53-1) + 1 }
+
+func (l *raftLog) readNote(name string, into any) (found bool, _ error) {
+	note, err := l.Note(name)
+	if err != nil || len(note) == 0 {
+		return false, err
+	}
+	return true, json.Unmarshal(note, into)
+}
+
+// remember takes up the identity of an earlier run, if the two halves of the folder agree on it.
+func (n *Node) remember() error {
+	var self identity
+	found, noteErr := n.raftLog.readNote(identityNote, &self)
+	at, positionErr := n.Replica.Position()
+	hasData, err := n.Replica.HasData()
+	switch err = errors.Join(noteErr, positionErr, err); {
+	case err != nil:
+		return err
+	case !found && at.Index > 0:
+		return fmt.Errorf("its folder %s is lost, and with it the node's votes: empty all of it, and the node will join again", logFolder)
+	case !found:
+		return nil
+	case self.Name != n.config.Name:
+		return fmt.Errorf("it is that of node %s, and --node is %s", self.Name, n.config.Name)
+	case self.First == nil && at.Index == 0 && hasData:
+		return errors.New(`"cairnmq cluster recover" did not finish: run it again`)
+	}
+	return n.become(self)
+}
+
+func (n *Node) become(self identity) error {
+	save := func() error {
+		n.raftLog.SetNote(identityNote, encode(self))
+		return n.raftLog.Commit(true)
+	}
+	if err := save(); err != nil {
+		return err
+	}
+	if self.First != nil {
+		// The log starts after this position, so every other node begins with a checkpoint.
+		if err := n.Replica.Apply(store.Position{Index: 1, Term: 1, Members: encode(self.First)}, nil); err != nil {
+			return err
+		}
+		if err := n.Replica.Flush(); err != nil {
+			return err
+		}
+		self.First = nil
+		if err := save(); err != nil {
+			return err
+		}
+	}
+	n.identity.Store(&self)
+	return nil
+}

@@ -1,0 +1,198 @@
+package cluster
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const joinPause = 4 * tick
+
+var errNotLeading = errors.New("that node does not lead")
+
+// greeting is what a node tells of itself to one that belongs to no cluster.
+type greeting struct {
+	Cluster string `json:"cluster,omitempty"`
+	HasData bool   `json:"has_data,omitempty"`
+	Leading bool   `json:"leading,omitempty"`
+	// Names are those of its --cluster, or of the members if it leads.
+	Names []string `json:"names"`
+}
+
+func (n *Node) names() []string { return slices.Sorted(maps.Keys(n.config.Addresses)) }
+
+func (n *Node) greeting() (g greeting, err error) {
+	if g.HasData, err = n.Replica.HasData(); n.identity.Load() != nil {
+		g.Cluster = n.identity.Load().Cluster
+	}
+	v := n.view.Load()
+	if g.Leading = v.leading; !g.Leading {
+		g.Names = n.names()
+	}
+	for _, node := range v.nodes {
+		g.Names = append(g.Names, node.Name)
+	}
+	return g, err
+}
+
+func (n *Node) greet(l link) error {
+	g, err := n.greeting()
+	if err == nil {
+		_ = writeJSON(l, reply{Greeting: g}) // the caller asks again
+	}
+	return err
+}
+
+// callAll returns the answers of nodes, in their order.
+func (n *Node) callAll(names []string, addresses roster, purpose string) ([]greeting, []error) {
+	greetings, failures := make([]greeting, len(names)), make([]error, len(names))
+	var calls sync.WaitGroup
+	for i, name := range names {
+		calls.Go(func() {
+			if name == n.config.Name {
+				greetings[i], failures[i] = n.greeting()
+				return
+			}
+			known, _ := addresses.byName(name)
+			l, answer, err := n.call(n.life, member{Name: name, Address: known.Address}, request{Purpose: purpose})
+			if greetings[i], failures[i] = answer.Greeting, err; err == nil {
+				_ = l.Close()
+			}
+		})
+	}
+	calls.Wait()
+	return greetings, failures
+}
+
+// enter returns once the node has an identity: it has founded a cluster, or found one that expects it.
+func (n *Node) enter() error {
+	for n.identity.Load() == nil {
+		names := n.names()
+		greetings, failures := n.callAll(names, roster{}, toGreet)
+		next, obstacle, err := decide(n.config.Name, names, greetings, failures)
+		switch n.obstruct(obstacle); {
+		case err != nil:
+			return err
+		case next.found:
+			return n.found()
+		case next.join != "":
+			n.config.Log.Info().Msg("joining the cluster")
+			return n.become(identity{Cluster: next.join, Name: n.config.Name, ID: newID()})
+		case !n.pause(joinPause):
+			return errStopped
+		}
+	}
+	return nil
+}
+
+// entrance is what a node that belongs to no cluster does next. The zero value is to wait.
+type entrance struct {
+	found bool
+	join  string
+}
+
+// decide has a cluster form only if every listed node answers, none belongs to one, and at most one has
+// data. That one, or else the first, founds it. So a node that has lost its folder can never start a second.
+func decide(self string, names []string, greetings []greeting, failures []error) (_ entrance, obstacle, fatal error) {
+	var seeds []string
+	for i, g := range greetings {
+		if g.HasData && g.Cluster == "" {
+			seeds = append(seeds, names[i])
+		}
+	}
+	if i := slices.IndexFunc(greetings, func(g greeting) bool { return g.Leading }); i >= 0 {
+		switch {
+		case slices.Contains(seeds, self):
+			return entrance{}, nil, errors.New("this node has data of its own, which joining the cluster would destroy: start it on an empty folder")
+		case !slices.Contains(greetings[i].Names, self):
+			return entrance{}, notAMember(self), nil
+		}
+		return entrance{join: greetings[i].Cluster}, nil, nil
+	}
+	for i, g := range greetings {
+		if g.Cluster != "" {
+			return entrance{}, fmt.Errorf("this node is new, and node %s belongs to a cluster that has no leader", names[i]), nil
+		}
+	}
+	for i, g := range greetings {
+		if failures[i] != nil {
+			return entrance{}, fmt.Errorf("the cluster forms when all its nodes answer: %w", failures[i]), nil
+		} else if !slices.Equal(g.Names, names) {
+			return entrance{}, fmt.Errorf("node %s has other nodes in --cluster: %s", names[i], strings.Join(g.Names, ", ")), nil
+		}
+	}
+	switch {
+	case len(names) != 3 && len(names) != 5:
+		return entrance{}, nil, fmt.Errorf("a new cluster has three or five nodes, and --cluster lists %d", len(names))
+	case len(seeds) > 1:
+		return entrance{}, fmt.Errorf("nodes %s have data, and only one can seed a cluster: empty the others' folders", strings.Join(seeds, " and ")), nil
+	}
+	return entrance{found: self == append(seeds, names[0])[0]}, nil, nil
+}
+
+func notAMember(name string) error {
+	return fmt.Errorf(`node %s is not a member of the cluster: "cairnmq cluster add" makes it one`, name)
+}
+
+func (n *Node) found() error {
+	self := identity{Cluster: rand.Text(), Name: n.config.Name, ID: newID(), First: &roster{Founding: true}}
+	for _, name := range n.names() {
+		m := member{Name: name, Address: n.config.Addresses[name]}
+		if name == self.Name {
+			m.ID, m.Voter = self.ID, true
+		}
+		self.First.Members = append(self.First.Members, m)
+	}
+	n.config.Log.Info().Msg("founding a cluster")
+	return n.become(self)
+}
+
+// obstruct records, and logs once, what keeps the node out. Nil is nothing.
+func (n *Node) obstruct(obstacle error) {
+	if obstacle == nil {
+		n.obstacle.Store(nil)
+	} else if last := n.obstacle.Swap(&obstacle); (last == nil || (*last).Error() != obstacle.Error()) && n.life.Err() == nil {
+		n.config.Log.Warn().Err(obstacle).Msg("waiting to join the cluster")
+	}
+}
+
+// stayMember asks to join whenever no leader speaks to this node. That is how a new node
+// gets in, and how one that was removed, or is of another cluster, learns why it is left alone.
+func (n *Node) stayMember() {
+	for running := true; running; running = n.pause(joinPause) {
+		v := n.view.Load()
+		if v.leader.ID != 0 || v.listed && n.Leaderless() < silence {
+			n.obstruct(nil)
+			continue
+		}
+		names := n.names()
+		for _, m := range v.roster.Members {
+			names = append(names, m.Name)
+		}
+		slices.Sort(names)
+		_, failures := n.callAll(slices.Compact(names), v.roster, toJoin)
+		var obstacle error
+		for _, err := range failures {
+			if why, refused := errors.AsType[refusal](err); refused && why.Error() != errNotLeading.Error() && why.Error() != errBusy.Error() {
+				obstacle = cmp.Or(obstacle, err)
+			}
+		}
+		n.obstruct(obstacle)
+	}
+}
+
+func (n *Node) answerJoin(l link, joiner member) error {
+	if !n.Leading() {
+		return errNotLeading
+	}
+	err := n.ask(func(c *core) error { return c.admit(joiner) })
+	if err == nil {
+		l.accept()
+	}
+	return err
+}

@@ -1,0 +1,232 @@
+package cluster
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+)
+
+const (
+	// callTimeout is for a connection, its handshake, a request and its reply.
+	callTimeout = 2 * time.Second
+	maxRequest  = 64 << 10
+	// linkProtocol names the version of all that nodes say to each other.
+	linkProtocol = "cairnmq-cluster/1"
+)
+
+var errStranger = errors.New("it has another cluster secret")
+
+// links makes TLS connections on which both ends prove that they know the secret: it is the seed of the only key that they accept.
+type links struct{ config *tls.Config }
+
+func newLinks(secret []byte) (links, error) {
+	seed, err := hkdf.Key(sha256.New, secret, nil, "CairnMQ cluster key", ed25519.SeedSize)
+	if err != nil {
+		return links{}, err
+	}
+	key := ed25519.NewKeyFromSeed(seed)
+	public := key.Public().(ed25519.PublicKey)
+	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, key)
+	return links{&tls.Config{
+		MinVersion: tls.VersionTLS13, NextProtos: []string{linkProtocol}, SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
+		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		// No authority or name is checked, only the key. The handshake shows that the peer holds it.
+		ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
+				return errStranger
+			}
+			return nil
+		},
+	}}, err
+}
+
+// The purposes of a connection.
+const (
+	toGreet      = "greet"
+	toJoin       = "join"
+	toSend       = "raft"
+	toCheckpoint = "checkpoint"
+	toRelay      = "relay"
+)
+
+// request opens every connection, and is answered by a reply. What follows depends on its purpose.
+type request struct {
+	Purpose string `json:"purpose"`
+	Cluster string `json:"cluster,omitempty"`
+	From    member `json:"from"`
+	// ToID is 0 if any life of that node will do.
+	To   string `json:"to"`
+	ToID uint64 `json:"to_id,omitempty"`
+	// Term is that of a leader which sends a checkpoint.
+	Term   uint64 `json:"term,omitempty"`
+	Client client `json:"client,omitzero"`
+}
+
+type reply struct {
+	Refusal  string   `json:"refusal,omitempty"`
+	Greeting greeting `json:"greeting,omitzero"`
+}
+
+// refusal is another node's reason for not doing as it was asked.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+func refuse(conn net.Conn, why error) { _ = writeJSON(conn, reply{Refusal: why.Error()}) }
+
+func writeJSON(w io.Writer, value any) error {
+	encoded := encode(value)
+	_, err := w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(encoded))), encoded...))
+	return err
+}
+
+func readJSON(r io.Reader, into any) error {
+	encoded, err := readFrame(r, nil, maxRequest)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(encoded, into)
+}
+
+// readFrame reads what follows its own length, into the buffer if that has room.
+func readFrame(r io.Reader, buffer []byte, limit uint32) ([]byte, error) {
+	var header [4]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(header[:])
+	if size > limit {
+		return nil, fmt.Errorf("a frame has %d bytes, and may have %d", size, limit)
+	} else if int(size) > cap(buffer) {
+		buffer = make([]byte, size)
+	}
+	_, err := io.ReadFull(r, buffer[:size])
+	return buffer[:size], err
+}
+
+// link is a connection to another node, which is closed when its context ends.
+type link struct {
+	*tls.Conn
+	forget func() bool
+}
+
+func newLink(ctx context.Context, conn *tls.Conn) link {
+	_ = conn.SetDeadline(time.Now().Add(callTimeout)) // this fails only on a closed connection
+	return link{conn, context.AfterFunc(ctx, func() { _ = conn.NetConn().Close() })}
+}
+
+// Close says no goodbye, which could wait for a peer that does not read.
+func (l link) Close() error {
+	l.forget()
+	return l.NetConn().Close()
+}
+
+func (l link) clearDeadline() { _ = l.SetDeadline(time.Time{}) }
+
+func (n *Node) addressOf(m member) string {
+	if address, given := n.config.Addresses[m.Name]; given {
+		return address
+	}
+	return m.Address
+}
+
+// call returns a link that another node has accepted for a purpose.
+func (n *Node) call(ctx context.Context, to member, r request) (link, reply, error) {
+	r.To, r.ToID, r.From = to.Name, to.ID, member{Name: n.config.Name, Address: n.config.Addresses[n.config.Name]}
+	if self := n.identity.Load(); self != nil {
+		r.Cluster, r.From.ID = self.Cluster, self.ID
+	}
+	var answer reply
+	conn, err := (&net.Dialer{Timeout: callTimeout}).DialContext(ctx, "tcp", n.addressOf(to))
+	if err != nil {
+		return link{}, answer, fmt.Errorf("cannot reach node %s: %w", to.Name, err)
+	}
+	l := newLink(ctx, tls.Client(conn, n.links.config))
+	if err = writeJSON(l, r); err == nil {
+		err = readJSON(l, &answer)
+	}
+	if err != nil {
+		err = fmt.Errorf("cannot reach node %s: %w", to.Name, err)
+	} else if answer.Refusal != "" {
+		err = refusal(answer.Refusal)
+	}
+	if err != nil {
+		_ = l.Close()
+		return link{}, answer, err
+	}
+	l.clearDeadline()
+	return l, answer, nil
+}
+
+// answer serves a connection from another node, or from whoever has found the port.
+func (n *Node) answer(conn net.Conn) {
+	l := newLink(n.life, tls.Server(conn, n.links.config))
+	var r request
+	n.lobby.Enter(conn)
+	err := readJSON(l, &r)
+	n.lobby.Leave(conn)
+	if err == nil {
+		if err = n.checkCaller(r); err == nil {
+			err = n.serve(l, r)
+		}
+		if err != nil {
+			refuse(l, err)
+		}
+	} else if !errors.Is(err, io.EOF) && n.life.Err() == nil {
+		n.config.Log.Warn().Stringer("peer", conn.RemoteAddr()).Err(err).Msg("a connection to the cluster's port was refused")
+	}
+	// A relayed client now belongs to the broker.
+	if err != nil || r.Purpose != toRelay {
+		_ = l.Close()
+	}
+}
+
+func (n *Node) checkCaller(r request) error {
+	switch self := n.identity.Load(); {
+	case r.To != n.config.Name:
+		return fmt.Errorf("the node at the address of %s is named %s", r.To, n.config.Name)
+	case r.Purpose == toGreet:
+	case self == nil:
+		return fmt.Errorf("node %s has not joined a cluster", r.To)
+	case self.Cluster != r.Cluster:
+		return fmt.Errorf("node %s belongs to another cluster", r.To)
+	case r.ToID != 0 && r.ToID != self.ID:
+		return fmt.Errorf("node %s has a new data folder", r.To)
+	}
+	return nil
+}
+
+// serve returns an error only if it has not replied.
+func (n *Node) serve(l link, r request) error {
+	switch r.Purpose {
+	case toGreet:
+		return n.greet(l)
+	case toJoin:
+		return n.answerJoin(l, r.From)
+	case toSend:
+		return n.receive(l, r.From)
+	case toCheckpoint:
+		return n.receiveCheckpoint(l, r)
+	case toRelay:
+		return n.admitRelayed(l, r.Client)
+	}
+	return fmt.Errorf("node %s does not know the request %q: it needs a newer release", r.To, r.Purpose)
+}
+
+// accept replies that a request is granted, and reports false if that could not be said.
+func (l link) accept() bool {
+	defer l.clearDeadline()
+	return writeJSON(l, reply{}) == nil
+}

@@ -1,0 +1,170 @@
+package cluster
+
+import (
+	"errors"
+	"net"
+	"strconv"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/cairnmq/cairnmq/internal/fault"
+)
+
+const (
+	minVoters, maxMembers = 2, 7
+	// A learner gets its vote when it lacks no more commits than this.
+	nearlyCaughtUp = 16
+)
+
+var errBusy = fault.Precondition.Errorf("another change of members or of the leader is under way: try again")
+
+// CheckAddress refuses what cannot be a node's address.
+func CheckAddress(address string) error {
+	host, port, _ := net.SplitHostPort(address)
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" {
+		return fault.Precondition.Errorf("%q is not an address such as 10.0.0.1:25672", address)
+	}
+	return nil
+}
+
+// propose starts the one change of members that may be under way. Raft ignores one for the ID 0, but logs its roster.
+func (c *core) propose(kind raftpb.ConfChangeType, id uint64, next roster, done chan<- error) error {
+	if c.changing != nil || c.successor != 0 || !c.settled() {
+		return errBusy
+	}
+	err := c.raw.ProposeConfChange(&raftpb.ConfChange{Type: &kind, NodeId: &id, Context: encode(next)})
+	if err == nil {
+		c.changing = done
+	}
+	return err
+}
+
+func unheeded() chan<- error { return make(chan error, 1) }
+
+// change returns once what a function has proposed is committed.
+func (n *Node) change(propose func(c *core, done chan<- error) error) error {
+	done := make(chan error, 1)
+	if err := n.ask(func(c *core) error { return propose(c, done) }); err != nil {
+		return err
+	}
+	return n.await(done)
+}
+
+// Add lets a node of that name join. It comes as a learner, and votes once it has caught up.
+func (n *Node) Add(name, address string) error {
+	if err := errors.Join(CheckName(name), CheckAddress(address)); err != nil {
+		return err
+	}
+	return n.change(func(c *core, done chan<- error) error {
+		if _, taken := c.roster.byName(name); taken {
+			return fault.Precondition.Errorf("node %s is a member already", name)
+		} else if len(c.roster.Members) >= maxMembers {
+			return fault.Precondition.Errorf("a cluster has %d nodes at most: remove one first", maxMembers)
+		}
+		return c.propose(raftpb.ConfChangeAddLearnerNode, 0, c.roster.with(member{Name: name, Address: address}), done)
+	})
+}
+
+// Remove takes a node out of the cluster, unless the rest would have no running majority.
+func (n *Node) Remove(name string) error {
+	for again := true; again; {
+		err := n.change(func(c *core, done chan<- error) error {
+			m, found := c.roster.find(func(m member) bool { return m.Name == name })
+			if !found {
+				return fault.NotFound.Errorf("the cluster has no node %s", name)
+			}
+			rest := c.roster.without(m)
+			if err := c.checkRemoval(m, rest); err != nil {
+				return err
+			}
+			_, again = rest.byName(name)
+			return c.propose(raftpb.ConfChangeRemoveNode, m.ID, rest, done)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *core) checkRemoval(m member, rest roster) error {
+	voters, running := rest.confState().Voters, 0
+	for _, id := range voters {
+		if c.runs(id) {
+			running++
+		}
+	}
+	switch {
+	case m.ID == c.id:
+		return fault.Precondition.Errorf("node %s leads: transfer the lead first", m.Name)
+	case m.Voter && len(voters) < minVoters:
+		return fault.Precondition.Errorf("a cluster needs %d voters: add a node first", minVoters)
+	case m.Voter && running <= len(voters)/2:
+		return fault.Precondition.Errorf("without node %s only %d of %d voters would be running, which is no majority", m.Name, running, len(voters))
+	}
+	return nil
+}
+
+// Transfer begins to hand the lead to a node. The holder of the office stops first.
+func (n *Node) Transfer(name string) error {
+	return n.ask(func(c *core) error {
+		switch m, found := c.roster.byName(name); {
+		case !found:
+			return fault.NotFound.Errorf("the cluster has no node %s", name)
+		case m.ID == c.id:
+		case !m.Voter || !c.runs(m.ID):
+			return fault.Precondition.Errorf("node %s is not a running voter", name)
+		case c.office == nil || c.successor != 0 || c.changing != nil:
+			return errBusy
+		default:
+			c.successor = m.ID
+			close(c.office.resigning)
+		}
+		return nil
+	})
+}
+
+// admit makes a learner of a node that asks to join. It asks again until it is one.
+func (c *core) admit(joiner member) error {
+	if _, listed := c.roster.byID(joiner.ID); listed {
+		return nil
+	}
+	switch known, found := c.roster.byName(joiner.Name); {
+	case !found:
+		return notAMember(joiner.Name)
+	case c.runs(known.ID):
+		return fault.Precondition.Errorf("another node is running under the name %s", joiner.Name)
+	case known.ID == 0:
+		joiner.Address = known.Address
+		return c.propose(raftpb.ConfChangeAddLearnerNode, joiner.ID, c.roster.without(known).with(joiner), unheeded())
+	case known.Voter:
+		joiner.Address = known.Address
+		return c.propose(raftpb.ConfChangeAddLearnerNode, joiner.ID, c.roster.with(joiner), unheeded())
+	default: // a learner that has lost its folder too
+		return c.propose(raftpb.ConfChangeRemoveNode, known.ID, c.roster.without(known).with(member{Name: known.Name, Address: known.Address}), unheeded())
+	}
+}
+
+// promoteLearners gives one that has caught up its vote, after removing the voter that it replaces.
+func (c *core) promoteLearners() {
+	if c.changing != nil || !c.settled() {
+		return
+	}
+	committed := c.raw.BasicStatus().GetCommit()
+	for id, p := range c.progress() {
+		if !p.IsLearner || !c.runs(id) || p.State != tracker.StateReplicate || p.Match+nearlyCaughtUp < committed {
+			continue
+		}
+		learner, _ := c.roster.byID(id)
+		// A refusal only means that it is tried again at the next tick.
+		if old, found := c.roster.find(func(m member) bool { return m.Name == learner.Name && m.Voter }); found {
+			_ = c.propose(raftpb.ConfChangeRemoveNode, old.ID, c.roster.without(old), unheeded())
+		} else {
+			voter := learner
+			voter.Voter = true
+			_ = c.propose(raftpb.ConfChangeAddNode, id, c.roster.without(learner).with(voter), unheeded())
+		}
+		return
+	}
+}

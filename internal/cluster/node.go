@@ -1,0 +1,191 @@
+// Package cluster replicates a data folder over several nodes with Raft. It
+// owns the members, the log and the links between nodes, and knows nothing of
+// messages: whoever holds the Office runs a broker, and hands it each commit.
+//
+// One goroutine drives Raft and writes the log. A second applies what is
+// committed, so that a slow store delays no heartbeat.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/store"
+)
+
+const (
+	tick = 50 * time.Millisecond
+	// A follower stands for election after one to two times electionTicks of silence.
+	heartbeatTicks, electionTicks = 2, 15
+	// silence is how long a node counts as running after its last message.
+	silence = 2 * electionTicks * tick
+
+	logFolder = "raft"
+)
+
+var errStopped = errors.New("the node is stopping")
+
+// Config is all that a Node is told.
+type Config struct {
+	Name string
+	// Addresses are by name. The node listens on its own, and they hold over those that the cluster has stored.
+	Addresses map[string]string
+	Secret    []byte
+	// LogSize is how much of the log is kept for nodes that are away.
+	LogSize int64
+	Store   store.Options
+	// Door returns what takes a relayed client of a protocol, or why there is nothing.
+	Door func(protocol string) (admit func(net.Conn), _ error)
+	Log  zerolog.Logger
+}
+
+// OffHeap returns the memory that the log's database takes outside Go's heap.
+func OffHeap(options store.Options) int64 { return logOptions(options).OffHeap() }
+
+func logOptions(options store.Options) store.Options {
+	options.Dir, options.MemTableSize = filepath.Join(options.Dir, logFolder), options.MemTableSize/2
+	return options
+}
+
+// Node is this process's part in a cluster.
+type Node struct {
+	// Replica is the data folder, for the holder of an Office.
+	Replica *store.Replica
+
+	config   Config
+	raftLog  *raftLog
+	links    links
+	listener net.Listener
+	lobby    socket.Lobby
+
+	life    context.Context
+	end     context.CancelCauseFunc
+	running sync.WaitGroup
+
+	identity atomic.Pointer[identity] // nil until the node belongs to a cluster
+	view     atomic.Pointer[view]
+	// obstacle is what keeps the node from joining, or nil.
+	obstacle atomic.Pointer[error]
+	inbox    chan func(*core)
+	offices  chan *Office
+	// receiving is held while a checkpoint comes in.
+	receiving sync.Mutex
+}
+
+// Start opens the data folder, listens for the other nodes, and goes on to form or join a cluster in the background.
+func Start(config Config) (_ *Node, err error) {
+	n := &Node{config: config, inbox: make(chan func(*core), 256), offices: make(chan *Office, 1), lobby: socket.Lobby{Capacity: 1024}}
+	n.config.Store.Log = config.Log
+	n.life, n.end = context.WithCancelCause(context.Background())
+	n.view.Store(&view{since: time.Now()})
+	if n.links, err = newLinks(config.Secret); err != nil {
+		return nil, err
+	}
+	if n.Replica, err = store.OpenReplica(n.config.Store); err != nil {
+		return nil, err
+	}
+	if n.raftLog, err = openRaftLog(logOptions(n.config.Store)); err != nil {
+		return nil, errors.Join(err, n.Replica.Close())
+	}
+	if err = n.remember(); err != nil {
+		err = fmt.Errorf("data folder %s: %w", config.Store.Dir, err)
+	} else if n.listener, err = net.Listen("tcp", config.Addresses[config.Name]); err != nil {
+		err = fmt.Errorf("cannot listen for other nodes (choose another address in --cluster): %w", err)
+	}
+	if err != nil {
+		return nil, errors.Join(err, n.raftLog.Close(), n.Replica.Close())
+	}
+	config.Log.Info().Str("protocol", "cluster").Stringer("address", n.listener.Addr()).Msg("listening")
+	n.running.Go(func() {
+		socket.Accept(n.listener, config.Log, func(conn net.Conn) { n.running.Go(func() { n.answer(conn) }) })
+	})
+	n.running.Go(func() { n.end(n.run()) })
+	n.running.Go(n.watchDisks)
+	return n, nil
+}
+
+func (n *Node) run() error {
+	if err := n.enter(); err != nil {
+		return err
+	}
+	c, err := newCore(n)
+	if err != nil {
+		return err
+	}
+	n.running.Go(n.stayMember)
+	return c.run()
+}
+
+func (n *Node) watchDisks() {
+	select {
+	case <-n.Replica.Halted():
+		n.end(n.Replica.Err())
+	case <-n.raftLog.Halted():
+		n.end(n.raftLog.Err())
+	case <-n.life.Done():
+	}
+}
+
+// do has Raft's goroutine run a function, unless the node stops first.
+func (n *Node) do(work func(*core)) {
+	select {
+	case n.inbox <- work:
+	case <-n.life.Done():
+	}
+}
+
+// ask is do for a function that has an answer.
+func (n *Node) ask(work func(*core) error) error {
+	answer := make(chan error, 1)
+	n.do(func(c *core) { answer <- work(c) })
+	return n.await(answer)
+}
+
+func (n *Node) await(answer <-chan error) error {
+	select {
+	case err := <-answer:
+		return err
+	case <-n.life.Done():
+		return errStopped
+	}
+}
+
+// pause reports false if the node stops first.
+func (n *Node) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-n.life.Done():
+		return false
+	}
+}
+
+// Failed is closed if the node cannot go on. Stop then returns why.
+func (n *Node) Failed() <-chan struct{} { return n.life.Done() }
+
+// Stop hands over the lead, if this node has it, and closes the data folder. No Office may be in use.
+func (n *Node) Stop() error {
+	if n.Leading() {
+		n.do((*core).leave)
+		for start := time.Now(); n.view.Load().awaitsHandover() && time.Since(start) < silence && n.pause(tick/10); {
+		}
+	}
+	n.end(errStopped)
+	_ = n.listener.Close() // it holds nothing that could be lost
+	n.running.Wait()
+	closing := errors.Join(n.Replica.Close(), n.raftLog.Close())
+	if cause := context.Cause(n.life); !errors.Is(cause, errStopped) {
+		return cmp.Or(cause, closing)
+	}
+	return closing
+}

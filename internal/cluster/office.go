@@ -1,0 +1,108 @@
+package cluster
+
+import (
+	"errors"
+
+	"go.etcd.io/raft/v3"
+)
+
+// ErrDeposed is the failure of a commit on a node that has lost the lead. The commit may or may not hold.
+var ErrDeposed = errors.New("this node no longer leads the cluster")
+
+// Office is the right to run the broker. It begins once the leader has applied an entry of its own
+// term, so that the replica has all that was ever committed, and it never outlasts that term.
+type Office struct {
+	node             *Node
+	term             uint64
+	applied          chan error
+	resigning, ended chan struct{}
+}
+
+// Offices yields each that this node gets. The holder releases one before it takes the next.
+func (n *Node) Offices() <-chan *Office { return n.offices }
+
+// Replicate returns once a majority has the changes on disk, and this node's replica has applied them. It takes one call at a time.
+func (o *Office) Replicate(changes []byte) error {
+	o.node.do(func(c *core) {
+		if c.office == o && c.raw.Propose(changes) != nil {
+			c.endOffice()
+		}
+	})
+	select {
+	case <-o.applied:
+		return nil
+	case <-o.ended:
+		return ErrDeposed
+	}
+}
+
+// Resigning is closed when the holder should stop in good order, since another node is to lead.
+func (o *Office) Resigning() <-chan struct{} { return o.resigning }
+
+// Ended is closed when nothing more can be committed.
+func (o *Office) Ended() <-chan struct{} { return o.ended }
+
+// Release says that the holder has stopped.
+func (o *Office) Release() {
+	o.node.do(func(c *core) {
+		if c.office != o {
+			return
+		}
+		if c.successor != 0 {
+			c.raw.TransferLeader(c.successor)
+		}
+		c.endOffice()
+	})
+}
+
+func (c *core) endOffice() {
+	if c.office != nil {
+		close(c.office.ended)
+	}
+	c.office, c.successor = nil, 0
+}
+
+// settled reports whether this node leads, knows all that was committed before, and is not handing over.
+func (c *core) settled() bool {
+	status := c.raw.BasicStatus()
+	return status.RaftState == raft.StateLeader && status.LeadTransferee == 0 && c.applier.term.Load() == status.GetTerm()
+}
+
+func (c *core) considerOffice() {
+	if c.office != nil || c.leaving || c.roster.Founding || !c.settled() {
+		return
+	}
+	c.office = &Office{
+		node: c.Node, term: c.raw.BasicStatus().GetTerm(),
+		applied: make(chan error, 1), resigning: make(chan struct{}), ended: make(chan struct{}),
+	}
+	select {
+	case <-c.offices: // it ended before anyone took it
+	default:
+	}
+	c.offices <- c.office
+}
+
+// noteLeader follows any change of this node's role, or of who leads. None leaves an office standing.
+func (c *core) noteLeader() {
+	if c.endOffice(); c.changing != nil {
+		c.changing <- ErrDeposed
+		c.changing = nil
+	}
+	c.publishView()
+}
+
+// leave hands the lead to the running voter that has most of the log.
+func (c *core) leave() {
+	c.leaving = true
+	c.endOffice()
+	var best, most uint64
+	for id, p := range c.progress() {
+		if id != c.id && !p.IsLearner && c.runs(id) && p.Match >= most {
+			best, most = id, p.Match
+		}
+	}
+	if best != 0 && c.leads() {
+		c.raw.TransferLeader(best)
+	}
+}

@@ -1,0 +1,58 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/cairnmq/cairnmq/store"
+)
+
+// Recover makes a stopped node's folder that of a single node. It applies all of the log, also what
+// this node did not know to be committed, since the others may have confirmed that. It can be run again.
+func Recover(options store.Options) error {
+	logDir := logOptions(options).Dir
+	if _, err := os.Stat(options.Dir); err != nil {
+		return err
+	}
+	replica, err := store.OpenReplica(options)
+	if err != nil {
+		return err
+	}
+	at, err := replica.Position()
+	if _, missing := os.Stat(logDir); err == nil && at.Index == 0 && missing != nil {
+		err = fmt.Errorf("data folder %s belongs to no cluster", options.Dir)
+	}
+	if err == nil && at.Index > 0 {
+		err = applyLog(replica, at, logOptions(options))
+	}
+	if err == nil {
+		err = replica.Detach()
+	}
+	if err == nil {
+		err = os.RemoveAll(logDir)
+	}
+	return errors.Join(err, replica.Close())
+}
+
+func applyLog(replica *store.Replica, at store.Position, options store.Options) (err error) {
+	l, err := openRaftLog(options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.Close()) }()
+	if err := l.follow(at); err != nil {
+		return err
+	}
+	var failure error
+	err = l.Scan(at.Index+1, l.last()+1, func(e store.JournalEntry) bool {
+		if raftpb.EntryType(e.Kind) == raftpb.EntryNormal {
+			failure = replica.Apply(store.Position{Index: e.Index, Term: e.Term}, e.Data)
+		}
+		return failure == nil
+	})
+	return cmp.Or(failure, err)
+}

@@ -1,0 +1,82 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/cairnmq/cairnmq/internal/socket"
+)
+
+// lingerTime lets a client read the broker's last words, which closing a socket with unread bytes could undo.
+const lingerTime = 2 * time.Second
+
+var errLeaderStarting = errors.New("this node leads the cluster, and is not serving yet")
+
+// client is a connection as the node that took it sees it.
+type client struct {
+	Protocol string         `json:"protocol"`
+	Remote   netip.AddrPort `json:"remote"`
+	Local    netip.AddrPort `json:"local"`
+}
+
+// Relay passes a client's bytes to the leader and back, until either hangs up or the leader changes, and
+// then closes the connection. If it returns an error instead, it has not touched the connection.
+func (n *Node) Relay(protocol string, conn net.Conn) error {
+	v := n.view.Load()
+	switch obstacle := n.obstacle.Load(); {
+	case v.leading:
+		return errLeaderStarting
+	case v.leader.ID == 0 && obstacle != nil:
+		return fmt.Errorf("%w (%w)", errNoMajority, *obstacle)
+	case v.leader.ID == 0:
+		return errNoMajority
+	}
+	l, _, err := n.call(v.reign, v.leader, request{Purpose: toRelay, Client: client{protocol, socket.AddressOf(conn.RemoteAddr()), socket.AddressOf(conn.LocalAddr())}})
+	if err != nil {
+		return err
+	}
+	hangUp := func() { _, _ = conn.Close(), l.Close() }
+	defer hangUp()
+	defer context.AfterFunc(v.reign, hangUp)()
+	sent := make(chan struct{})
+	go func() {
+		defer close(sent)
+		_, _ = io.Copy(l, conn)
+		_ = l.CloseWrite()
+	}()
+	_, _ = io.Copy(conn, l)
+	if half, ok := conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		select {
+		case <-sent:
+		case <-time.After(lingerTime):
+		}
+	}
+	return nil
+}
+
+// relayed is a client of another node, under its own address. It is not a *tls.Conn, which a protocol would take for the client's own TLS.
+type relayed struct {
+	net.Conn
+	link   link
+	client client
+}
+
+func (r relayed) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(r.client.Remote) }
+func (r relayed) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(r.client.Local) }
+func (r relayed) CloseWrite() error    { return r.link.CloseWrite() }
+
+func (n *Node) admitRelayed(l link, c client) error {
+	admit, err := n.config.Door(c.Protocol)
+	if err != nil {
+		return err
+	} else if !l.accept() {
+		return net.ErrClosed
+	}
+	admit(relayed{l, l, c})
+	return nil
+}

@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+)
+
+var errNoMajority = errors.New("the cluster has no leader: this node cannot reach a majority of its nodes")
+
+// The roles of a node.
+const (
+	Voter   = "voter"
+	Learner = "learner"
+	// Expected has been added, and has not yet come.
+	Expected = "expected"
+)
+
+// Status is a node as the leader sees it.
+type Status struct {
+	Name, Address, Role string
+	Running, Leader     bool
+	// Lag is how many commits it lacks.
+	Lag uint64
+}
+
+// view is what other goroutines may know of Raft's state. It never changes.
+type view struct {
+	// leader has the ID 0 if there is none, and since is when that last changed.
+	leader member
+	since  time.Time
+	// reign ends when the leader changes.
+	reign    context.Context
+	endReign context.CancelFunc
+
+	leading, listed bool
+	roster          roster
+	nodes           []Status
+}
+
+func (v *view) awaitsHandover() bool { return v.leading || v.leader.ID == 0 }
+
+func (c *core) publishView() {
+	status, previous := c.raw.BasicStatus(), c.view.Load()
+	v := &view{since: previous.since, reign: previous.reign, endReign: previous.endReign, leading: c.leads(), roster: c.roster}
+	_, v.listed = c.roster.byID(c.id)
+	// A node without a vote never gives up on a leader by itself.
+	if c.runs(status.Lead) {
+		v.leader, _ = c.locate(status.Lead)
+	}
+	if v.leader.ID != previous.leader.ID {
+		if previous.endReign != nil {
+			previous.endReign()
+		}
+		v.since = time.Now()
+		v.reign, v.endReign = context.WithCancel(c.life)
+		if v.leader.ID == 0 {
+			c.config.Log.Warn().Msg("the cluster has no leader")
+		} else {
+			c.config.Log.Info().Str("leader", v.leader.Name).Uint64("term", status.GetTerm()).Msg("the cluster has a leader")
+		}
+	}
+	if v.leading {
+		v.nodes = c.statuses(status.GetCommit())
+	}
+	c.view.Store(v)
+}
+
+func (c *core) statuses(committed uint64) (nodes []Status) {
+	progress := c.progress()
+	for _, m := range c.roster.Members {
+		if newest, _ := c.roster.byName(m.Name); newest != m {
+			continue
+		}
+		role := Learner
+		if m.Voter {
+			role = Voter
+		} else if m.ID == 0 {
+			role = Expected
+		}
+		nodes = append(nodes, Status{m.Name, c.addressOf(m), role, c.runs(m.ID), m.ID == c.id, committed - min(progress[m.ID].Match, committed)})
+	}
+	slices.SortFunc(nodes, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+// Leading reports whether this node is the leader.
+func (n *Node) Leading() bool { return n.view.Load().leading }
+
+// Nodes returns them all, in order of name, if this one leads.
+func (n *Node) Nodes() []Status { return n.view.Load().nodes }
+
+// Leaderless returns for how long this node has known no leader.
+func (n *Node) Leaderless() time.Duration {
+	if v := n.view.Load(); v.leader.ID == 0 {
+		return time.Since(v.since)
+	}
+	return 0
+}

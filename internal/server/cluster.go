@@ -1,0 +1,170 @@
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/cluster"
+	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/store"
+)
+
+const (
+	// A client that comes during an election waits for its end, but no longer than this from its start.
+	electionPatience = 3 * time.Second
+	routePause       = 10 * time.Millisecond
+)
+
+// Member is a node of a cluster. While it leads it runs a Server, and otherwise it relays its clients to the leader's.
+type Member struct {
+	*fittings
+	config    Config
+	node      *cluster.Node
+	listeners []listener
+	refuser   *refuser
+	// imported is set once this run has imported the definitions, which a later office must not undo changes with.
+	imported bool
+	// doors are the running Server's listeners by protocol, and nil while there is none.
+	doors atomic.Pointer[map[string]*door]
+
+	stopping, failed chan struct{}
+	failure          error // set before failed is closed
+	governing        sync.WaitGroup
+	accepting        sync.WaitGroup
+}
+
+// Join opens the data folder and listens. The cluster forms, or takes the node in, meanwhile.
+func Join(config Config) (_ *Member, err error) {
+	m := &Member{config: config, stopping: make(chan struct{}), failed: make(chan struct{})}
+	if m.fittings, err = newFittings(config); err != nil {
+		return nil, err
+	}
+	if m.listeners, err = bind(config); err != nil {
+		return nil, err
+	}
+	m.node, err = cluster.Start(cluster.Config{
+		Name: config.Node, Addresses: config.Cluster, Secret: config.ClusterSecret, LogSize: config.ClusterLogSize,
+		Store: config.storeOptions(), Door: m.door, Log: config.Log,
+	})
+	if err != nil {
+		closeAll(m.listeners)
+		return nil, err
+	}
+	m.node.Replica.Spare(config.DiskFreeLimit) // which writes the ballast
+	m.refuser = newRefuser(m.certificates, config.Log)
+	m.governing.Go(m.govern)
+	for _, l := range m.listeners {
+		m.accepting.Go(func() { socket.Accept(l, config.Log, func(conn net.Conn) { go m.route(l, conn) }) })
+		l.announce(config.Log)
+	}
+	return m, nil
+}
+
+func (m *Member) door(protocol string) (admit func(net.Conn), _ error) {
+	doors := m.doors.Load()
+	if doors == nil {
+		return nil, fmt.Errorf("node %s is not serving clients", m.config.Node)
+	} else if (*doors)[protocol] == nil {
+		return nil, fmt.Errorf("the leader, node %s, has no --%s listener", m.config.Node, protocol)
+	}
+	return (*doors)[protocol].admit, nil
+}
+
+// route takes a client to the broker, wherever that runs, or tells it why it cannot.
+func (m *Member) route(l listener, conn net.Conn) {
+	for start := time.Now(); ; time.Sleep(routePause) {
+		if admit, err := m.door(l.protocol); err == nil {
+			admit(conn)
+			return
+		}
+		err := m.node.Relay(l.protocol, conn)
+		if err == nil {
+			return
+		}
+		if max(time.Since(start), m.node.Leaderless()) > electionPatience {
+			m.refuser.refuse(l, conn, err)
+			return
+		}
+	}
+}
+
+// govern runs a Server for each office that the node gets.
+func (m *Member) govern() {
+	for {
+		select {
+		case office := <-m.node.Offices():
+			if m.failure = m.serve(office); m.failure != nil {
+				close(m.failed)
+				return
+			}
+		case <-m.node.Failed():
+			close(m.failed)
+			return
+		case <-m.stopping:
+			return
+		}
+	}
+}
+
+func (m *Member) serve(office *cluster.Office) error {
+	config, doors := m.config, map[string]*door{}
+	if config.node, config.office = m.node, office; m.imported {
+		config.DefinitionsFile = ""
+	}
+	s, err := m.start(config, func() (listeners []listener, _ error) {
+		for _, l := range m.listeners {
+			doors[l.protocol] = newDoor(l.Addr())
+			listeners = append(listeners, listener{doors[l.protocol], l.protocol})
+		}
+		return listeners, nil
+	})
+	if err == nil {
+		m.imported = true
+		m.doors.Store(&doors)
+		m.log.Info().Msg("serving clients as the leader")
+		select {
+		case <-office.Ended():
+		case <-office.Resigning():
+		case <-s.Failed():
+		case <-m.stopping:
+		}
+		m.doors.Store(nil)
+		err = s.Stop()
+		m.log.Info().Msg("no longer serving clients")
+	}
+	select {
+	case <-office.Ended():
+		return nil // whatever failed since was to be expected
+	case <-m.stopping:
+		return err // the node's own stop hands over the lead
+	default:
+		if err == nil {
+			office.Release()
+		}
+		return err
+	}
+}
+
+// Failed is closed if the node cannot go on. Stop then returns why.
+func (m *Member) Failed() <-chan struct{} { return m.failed }
+
+// Stop closes the clients, hands over the lead if this node has it, and closes the data folder.
+func (m *Member) Stop() error {
+	closeAll(m.listeners)
+	m.accepting.Wait()
+	close(m.stopping)
+	m.governing.Wait()
+	m.refuser.stop()
+	return cmp.Or(m.node.Stop(), m.failure)
+}
+
+// Recover makes the folder of a cluster's last node that of a single node.
+func Recover(dataDir string) error {
+	return cluster.Recover(store.Options{Dir: dataDir, MemTableSize: maxMemTable, Log: zerolog.Nop()})
+}

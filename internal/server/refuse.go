@@ -1,0 +1,85 @@
+package server
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/amqp"
+	"github.com/cairnmq/cairnmq/internal/mqtt"
+	"github.com/cairnmq/cairnmq/internal/socket"
+)
+
+const (
+	refusalTimeout = 2 * time.Second
+	maxRefusals    = 1024
+)
+
+// refuser tells clients, each in its own protocol, why a node of a cluster cannot serve them.
+type refuser struct {
+	certificates *certificates
+	lobby        socket.Lobby
+	http         *httpServer
+	door         *door
+	reason       atomic.Pointer[string] // the latest
+}
+
+func newRefuser(certificates *certificates, log zerolog.Logger) *refuser {
+	r := &refuser{certificates: certificates, lobby: socket.Lobby{Capacity: maxRefusals}, door: newDoor(&net.TCPAddr{})}
+	r.http = newHTTPServer(r, log)
+	r.http.admitThrough(&r.lobby)
+	// A connection that was kept would never be relayed.
+	r.http.server.SetKeepAlivesEnabled(false)
+	go r.http.serve(r.door)
+	return r
+}
+
+func (r *refuser) stop() {
+	_ = r.door.Close()
+	r.http.stop()
+}
+
+func (r *refuser) refuse(l listener, conn net.Conn, why error) {
+	if l.isSecure() {
+		conn = tls.Server(conn, r.certificates.serverConfig(l.alpn()))
+	}
+	if r.reason.Store(new(why.Error())); l.isHTTP() {
+		r.door.admit(conn)
+		return
+	}
+	r.lobby.Enter(conn)
+	defer r.lobby.Leave(conn)
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetDeadline(time.Now().Add(refusalTimeout))
+	tell := amqp.Refuse
+	if strings.HasPrefix(l.protocol, "mqtt") {
+		tell = mqtt.Refuse
+	}
+	// Closing a socket with unread bytes resets it, and the client might never see why.
+	if half, ok := conn.(interface{ CloseWrite() error }); tell(conn, why.Error()) == nil && ok && half.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, conn)
+	}
+}
+
+// ServeHTTP answers in a form that is at once a health check's, the management API's and the long poll's.
+func (r *refuser) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	reason := *r.reason.Load()
+	status, body := http.StatusServiceUnavailable, map[string]string{
+		"status": "failed", "error": "unavailable", "reason": reason, "code": "unavailable", "message": reason,
+	}
+	if request.URL.Path == "/healthz" {
+		status, body = http.StatusOK, map[string]string{"status": "ok"}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Connection", "close")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body)
+}

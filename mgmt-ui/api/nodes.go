@@ -1,0 +1,106 @@
+package api
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/cairnmq/cairnmq/internal/alarm"
+	"github.com/cairnmq/cairnmq/internal/cluster"
+	"github.com/cairnmq/cairnmq/internal/memory"
+)
+
+// Cluster is the leader's node.
+type Cluster interface {
+	Nodes() []cluster.Status
+	Add(name, address string) error
+	Remove(name string) error
+	Transfer(name string) error
+}
+
+type node struct {
+	Name    string `json:"name"`
+	Type    string `json:"type"`
+	Running bool   `json:"running"`
+	Leader  bool   `json:"leader"`
+	Lag     uint64 `json:"lag" jsonschema:"how many of the leader's commits it lacks"`
+	Role    string `json:"role" jsonschema:"voter, learner or expected"`
+	Address string `json:"address,omitempty"`
+
+	// The rest is known of the leader alone.
+	Uptime      int64  `json:"uptime"`
+	Processors  int    `json:"processors"`
+	MemoryUsed  int64  `json:"mem_used"`
+	MemoryLimit int64  `json:"mem_limit"`
+	MemoryAlarm bool   `json:"mem_alarm"`
+	DiskUsed    int64  `json:"disk_used"`
+	DiskFree    *int64 `json:"disk_free,omitempty"`
+	DiskLimit   int64  `json:"disk_free_limit"`
+	DiskAlarm   bool   `json:"disk_free_alarm"`
+}
+
+func (n node) label() label { return label{name: n.Name} }
+
+func (c *call) statuses() []cluster.Status {
+	if c.options.Cluster == nil {
+		return []cluster.Status{{Name: c.options.Node, Role: cluster.Voter, Running: true, Leader: true}}
+	}
+	return c.options.Cluster.Nodes()
+}
+
+func nodes(c *call) (all []node) {
+	for _, s := range c.statuses() {
+		if !c.pathAllows("name", s.Name) {
+			continue
+		}
+		n := node{Name: s.Name, Type: "disc", Running: s.Running, Leader: s.Leader, Lag: s.Lag, Role: s.Role, Address: s.Address}
+		if s.Leader {
+			c.addResources(&n)
+		}
+		all = append(all, n)
+	}
+	return all
+}
+
+func (c *call) addResources(n *node) {
+	footprint := c.broker.Footprint()
+	n.Uptime, n.Processors = time.Since(c.broker.StartedAt()).Milliseconds(), runtime.GOMAXPROCS(0)
+	n.MemoryUsed, n.MemoryLimit, n.MemoryAlarm = memory.Used(), c.options.MemoryLimit, c.options.Alarm.ShortOf(alarm.Memory)
+	n.DiskUsed, n.DiskLimit, n.DiskAlarm = footprint.Disk, c.options.DiskFreeLimit, c.options.Alarm.ShortOf(alarm.Disk)
+	if footprint.DiskFree >= 0 {
+		n.DiskFree = &footprint.DiskFree
+	}
+}
+
+// checkSpareNode fails if the loss of one more node would stop the cluster. A single node has none to lose.
+func checkSpareNode(c *call) (health, error) {
+	voters := slices.DeleteFunc(slices.Clone(c.statuses()), func(s cluster.Status) bool { return s.Role != cluster.Voter })
+	running := slices.DeleteFunc(slices.Clone(voters), func(s cluster.Status) bool { return !s.Running })
+	if c.options.Cluster != nil && len(running)-1 <= len(voters)/2 {
+		return healthyIf(false, "Without one more node the cluster would have no majority"), nil
+	}
+	return checkReady(c)
+}
+
+func (c *call) inCluster(change func(Cluster) error) (done, error) {
+	if c.options.Cluster == nil {
+		return done{}, invalid("this broker is a single node: it was started without --cluster")
+	}
+	return done{}, change(c.options.Cluster)
+}
+
+type newNode struct {
+	Address string `json:"address" jsonschema:"HOST:PORT, as in --cluster"`
+}
+
+func addNode(c *call, body newNode) (done, error) {
+	return c.inCluster(func(members Cluster) error { return members.Add(c.path("name"), body.Address) })
+}
+
+func removeNode(c *call) (done, error) {
+	return c.inCluster(func(members Cluster) error { return members.Remove(c.path("name")) })
+}
+
+func transferLead(c *call) (done, error) {
+	return c.inCluster(func(members Cluster) error { return members.Transfer(c.path("name")) })
+}
