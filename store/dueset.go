@@ -203,7 +203,10 @@ func (r *DueRead) Install() []Timed {
 
 func decodeTimed(at Moment, value string) (Timed, error) {
 	d := decoder{rest: value}
-	entry, _ := d.entry()
+	entry, form := d.entry()
+	if form != entryInline && form != entryShared {
+		return Timed{}, errMalformed
+	}
 	attempts := uint32(d.number())
 	return Timed{at, entry, attempts, d.rest}, d.err
 }

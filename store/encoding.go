@@ -115,7 +115,9 @@ func (d *decoder) entry() (entry Entry, form byte) {
 	switch form {
 	case entrySettled, entryStub:
 	case entryShared:
-		entry.SharedID = d.number()
+		if entry.SharedID = d.number(); entry.SharedID == 0 {
+			d.err = errMalformed
+		}
 	case entryInline:
 		var err error
 		if entry.Message, err = message.FromRecord(d.text()); err != nil {

@@ -20,7 +20,7 @@ func (o Options) cacheSize() int64 { return blockCacheSize + memTableCount*o.Mem
 
 func (d *disk) pebbleOptions(options Options) *pebble.Options {
 	tuned := &pebble.Options{
-		FS:         zeroingFS{manifestFS{options.FS}, d.log},
+		FS:         &zeroingFS{manifestFS{options.FS}, d.log}, // a pointer, since Pebble compares it
 		DisableWAL: options.unlogged,
 		Lock:       d.lock,
 		Logger:     pebbleLogger{d},
