@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	mathrand "math/rand/v2"
@@ -152,7 +153,7 @@ func (c *cluster) awaitNodes(via *node, check func([]nodeStatus) bool) (leader *
 		var all []nodeStatus
 		_, body, err := via.fetch("/api/nodes")
 		if err != nil || json.Unmarshal([]byte(body), &all) != nil || len(all) == 0 || !check(all) {
-			return fmt.Errorf("node %s says %s %w", via.name, body, err)
+			return errors.Join(fmt.Errorf("node %s says %s", via.name, body), err)
 		}
 		name := all[slices.IndexFunc(all, func(s nodeStatus) bool { return s.Leader })].Name
 		leader = c.nodes[slices.IndexFunc(c.nodes, func(n *node) bool { return n.name == name })]

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -22,7 +23,7 @@ func (n *node) wantUnready(t *testing.T, reason string) {
 	t.Helper()
 	eventually(t, func() error {
 		if status, body, err := n.fetch("/readyz"); status != http.StatusServiceUnavailable || !strings.Contains(body, reason) {
-			return fmt.Errorf("/readyz of node %s gives %d %s %w", n.name, status, body, err)
+			return errors.Join(fmt.Errorf("/readyz of node %s gives %d %s", n.name, status, body), err)
 		}
 		return nil
 	})
@@ -68,7 +69,7 @@ func TestEveryKindOfStateOutlivesTheLeader(t *testing.T) {
 	admin.wantShown("billing 0 1 0 1", "groups events")
 	devices.join(meter).want("t reading 2")
 	devices.guest().subscribe(1, "t").want("t reading 1 retained")
-	admin.wantShown(leader.name+" ", "cluster status")
+	c.awaitNodes(via, func(all []nodeStatus) bool { return !all[slices.Index(c.nodes, leader)].Running })
 	admin.wantShown("voter down", "cluster status")
 	via.wantSeries(t, fmt.Sprintf(`cairnmq_cluster_node_running{node=%q} 0`, leader.name))
 	status, _, err := via.fetch("/api/health/checks/node-is-quorum-critical")
@@ -272,8 +273,9 @@ func TestASingleNodeSeedsAClusterAndItsLastNodeSeedsTheNext(t *testing.T) {
 
 	offline := console{t: t}
 	offline.wantFailure("belongs to a cluster", "", last.serveArgs()...)
-	offline.wantFailure("belongs to no cluster", "cluster recover --data-dir", solitary)
+	offline.wantFailure("is empty", "cluster recover --data-dir", t.TempDir())
 	offline.run("cluster recover --data-dir", last.dataDir)
+	offline.wantFailure("belongs to no cluster", "cluster recover --data-dir", last.dataDir)
 	for _, lost := range c.others(last) {
 		lost.dataDir = t.TempDir()
 	}

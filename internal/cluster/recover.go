@@ -15,8 +15,8 @@ import (
 // this node did not know to be committed, since the others may have confirmed that. It can be run again.
 func Recover(options store.Options) error {
 	logDir := logOptions(options).Dir
-	if _, err := os.Stat(options.Dir); err != nil {
-		return err
+	if names, err := os.ReadDir(options.Dir); err != nil || len(names) == 0 {
+		return cmp.Or(err, fmt.Errorf("data folder %s is empty", options.Dir))
 	}
 	replica, err := store.OpenReplica(options)
 	if err != nil {

@@ -15,7 +15,10 @@ import (
 // lingerTime lets a client read the broker's last words, which closing a socket with unread bytes could undo.
 const lingerTime = 2 * time.Second
 
-var errLeaderStarting = errors.New("this node leads the cluster, and is not serving yet")
+var (
+	errLeaderStarting = errors.New("this node leads the cluster, and is not serving yet")
+	errForming        = errors.New("the cluster is forming, and serves once all its nodes have caught up")
+)
 
 // client is a connection as the node that took it sees it.
 type client struct {
@@ -29,6 +32,8 @@ type client struct {
 func (n *Node) Relay(protocol string, conn net.Conn) error {
 	v := n.view.Load()
 	switch obstacle := n.obstacle.Load(); {
+	case v.roster.Founding:
+		return errForming
 	case v.leading:
 		return errLeaderStarting
 	case v.leader.ID == 0 && obstacle != nil:
@@ -66,9 +71,9 @@ type relayed struct {
 	client client
 }
 
-func (r relayed) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(r.client.Remote) }
-func (r relayed) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(r.client.Local) }
-func (r relayed) CloseWrite() error    { return r.link.CloseWrite() }
+func (r *relayed) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(r.client.Remote) }
+func (r *relayed) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(r.client.Local) }
+func (r *relayed) CloseWrite() error    { return r.link.CloseWrite() }
 
 func (n *Node) admitRelayed(l link, c client) error {
 	admit, err := n.config.Door(c.Protocol)
@@ -77,6 +82,6 @@ func (n *Node) admitRelayed(l link, c client) error {
 	} else if !l.accept() {
 		return net.ErrClosed
 	}
-	admit(relayed{l, l, c})
+	admit(&relayed{l, l, c})
 	return nil
 }

@@ -2,12 +2,13 @@
 
 // Footprint builds the broker and measures its resident memory and its restart
 // time, with idle connections and with a backlog, or with scheduled messages.
-// It also measures growth, the long poll, the groups of a stream, a soak and hard clients:
+// It also measures growth, a failover, the long poll, the groups of a stream, a soak and hard clients:
 //
 //	go run ./scripts/footprint [-messages N]
 //	go run ./scripts/footprint -scheduled N
 //	go run ./scripts/footprint -backlog N [-queues N]
 //	go run ./scripts/footprint -growth
+//	go run ./scripts/footprint -failover N
 //	go run ./scripts/footprint -poll wake|parked|rate
 //	go run ./scripts/footprint -groups first|tail [-size N] [-prefetch N]
 //	go run ./scripts/footprint -soak 20m
@@ -39,6 +40,7 @@ var (
 	scheduled   = flag.Uint64("scheduled", 0, "instead, measure delays beside this many messages that are due tomorrow")
 	backlog     = flag.Uint64("backlog", 0, "instead, write this many 1 KiB messages, read them, and wait for the disk's space")
 	spread      = flag.Uint64("queues", 1, "queues that this backlog is spread over")
+	failover    = flag.Uint64("failover", 0, "instead, kill the leader of three nodes that have this many messages queued")
 	growth      = flag.Bool("growth", false, "instead, measure how cost grows with queues, bindings, bodies and acks")
 	poll        = flag.String("poll", "", "instead, measure the long poll: wake, parked or rate")
 	groups      = flag.String("groups", "", "instead, measure 1,000 groups that read one stream: from first, or at the tail")
@@ -82,6 +84,9 @@ func run() error {
 	}
 	if *backlog > 0 {
 		measurements = []measurement{measureRoundTrip}
+	}
+	if *failover > 0 {
+		measurements = []measurement{measureFailover}
 	}
 	if *growth {
 		measurements = growthMeasurements()
