@@ -94,16 +94,27 @@ type tab struct {
 }
 
 // openTab makes the test parallel. The tab is blank.
-func openTab(t *testing.T) tab {
+func needBrowser(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("-short leaves out the browser")
 	}
 	needTool(t, "install Chromium as chromium on PATH", "sh", "-c", "command -v chromium")
+}
+
+func openTab(t *testing.T) tab {
+	t.Helper()
+	needBrowser(t)
 	b := unstarted(t)
+	return openTabOn(t, func() *broker { b.start(t); return b })
+}
+
+// openTabOn waits for a window before it starts the broker.
+func openTabOn(t *testing.T, start func() *broker) tab {
+	t.Helper()
 	w := <-idleWindows
 	t.Cleanup(func() { idleWindows <- w })
-	b.start(t)
+	b := start()
 	if w.ctx == nil {
 		must(t, w.open())
 	}

@@ -103,7 +103,7 @@ func TestMetricsNeedALoginUnlessPublic(t *testing.T) {
 }
 
 func TestEveryMetricIsInTheManual(t *testing.T) {
-	b := private(t)
+	b := startCluster(t).nodes[0] // which has all that a single node has
 	c := b.connect(t)
 	c.join(c.stream(), "g")
 	page, err := os.ReadFile("../docs/monitoring.md")

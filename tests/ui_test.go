@@ -622,3 +622,19 @@ func TestUIWatchesAnExchangeAndListsAnMQTTClient(t *testing.T) {
 	p.follow("Connections", "Connections")
 	p.wantText("meter", "MQTT 3-1-1")
 }
+
+func TestUIListsAClustersNodesAndSaysWhichIsDown(t *testing.T) {
+	needBrowser(t)
+	c := plannedCluster(t)
+	var followers []*node
+	p := openTabOn(t, func() *broker {
+		c.start(c.nodes...)
+		followers = c.others(c.awaitWhole())
+		return followers[0].broker
+	})
+	p.enter("", "Overview")
+	p.within("Nodes").wantText("leader", "voter", "running")
+	c.kill(followers[1])
+	p.wantText("The leader does not hear from " + followers[1].name)
+	p.within("Nodes").wantText("down")
+}
