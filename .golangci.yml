@@ -43,6 +43,11 @@ linters:
             - pkg: github.com/cairnmq/cairnmq/internal/amqp
             - pkg: github.com/cairnmq/cairnmq/internal/broker
             - pkg: github.com/cairnmq/cairnmq/exchange
+        the-cluster-knows-no-messages:
+          files: ["**/internal/cluster/*.go", "!$test"]
+          deny:
+            - pkg: github.com/cairnmq/cairnmq/internal/broker
+            - pkg: github.com/cairnmq/cairnmq/internal/message
         routing-is-pure:
           files: ["**/binding/*.go", "**/exchange/*.go", "**/dlx/*.go"]
           deny:

@@ -93,7 +93,6 @@ type tab struct {
 	part string
 }
 
-// openTab makes the test parallel. The tab is blank.
 func needBrowser(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
@@ -102,6 +101,7 @@ func needBrowser(t *testing.T) {
 	needTool(t, "install Chromium as chromium on PATH", "sh", "-c", "command -v chromium")
 }
 
+// openTab makes the test parallel. The tab is blank.
 func openTab(t *testing.T) tab {
 	t.Helper()
 	needBrowser(t)

@@ -122,6 +122,7 @@ func (n *Node) run() error {
 	if err != nil {
 		return err
 	}
+	c.publishView()
 	n.running.Go(n.stayMember)
 	return c.run()
 }

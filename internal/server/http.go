@@ -66,7 +66,7 @@ func (h *httpServer) admitThrough(lobby *socket.Lobby) {
 
 // serve returns when the listener is closed.
 func (h *httpServer) serve(l net.Listener) {
-	if err := h.server.Serve(l); !errors.Is(err, net.ErrClosed) {
+	if err := h.server.Serve(l); !errors.Is(err, net.ErrClosed) && !errors.Is(err, http.ErrServerClosed) {
 		h.log.Error().Err(err).Stringer("address", l.Addr()).Msg("an HTTP listener failed")
 	}
 }
