@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 
@@ -22,7 +23,7 @@ type JournalEntry struct {
 }
 
 // Journal keeps a cluster's log, and a few named notes, in a database of its own. Changes gather until Commit.
-// One goroutine at a time may use it.
+// One goroutine at a time may use it, and another Forget.
 type Journal struct {
 	*disk
 	batch *pebble.Batch
@@ -77,6 +78,13 @@ func (j *Journal) Add(e JournalEntry) {
 // Drop removes the entries in [from, to).
 func (j *Journal) Drop(from, to uint64) {
 	j.err = errors.Join(j.err, j.batch.DeleteRange(idKey(journalEntry, from), idKey(journalEntry, to), nil))
+}
+
+// Forget frees the entries before an index, at once and apart from Commit. A range deletion
+// would share a table with the newest entries, and have Pebble rewrite all that lies between.
+func (j *Journal) Forget(before uint64) (err error) {
+	defer catchFatal(&err)
+	return j.db.Excise(context.Background(), pebble.KeyRange{Start: idKey(journalEntry, 0), End: idKey(journalEntry, before)})
 }
 
 // Commit writes the changes as one. Unless it syncs, a crash may undo them, and all that follow.

@@ -107,13 +107,6 @@ func (r *Replica) Apply(at Position, list []byte) (err error) {
 // Flush returns once all that was applied would outlast a crash.
 func (r *Replica) Flush() error { return r.flush() }
 
-// FlushSoon starts a Flush.
-func (r *Replica) FlushSoon() (err error) {
-	defer catchFatal(&err)
-	_, err = r.db.AsyncFlush()
-	return err
-}
-
 // Detach makes the folder a single node's.
 func (r *Replica) Detach() (err error) {
 	defer catchFatal(&err)

@@ -220,6 +220,13 @@ func TestMembersAreAddedAndRemovedAndTheLeadMoves(t *testing.T) {
 
 	admin.run("cluster transfer d")
 	equal(t, "leader", c.awaitWhole().name, "d")
+	// A node finds a leader that its own --cluster does not list.
+	b := c.nodes[1]
+	c.kill(b)
+	b.dataDir = t.TempDir()
+	(&cluster{t, c.nodes[:3], c.subnet, c.secret, nil}).start(b)
+	b.wantLogged(t, "caught up from a checkpoint")
+	c.awaitWhole()
 	admin.wantFailure("transfer the lead first", "cluster remove d")
 	admin.wantFailure("no node e", "cluster remove e")
 	admin.wantFailure("no node e", "cluster transfer e")
@@ -309,6 +316,7 @@ func TestBadClusterFlagsNameTheirCause(t *testing.T) {
 		"--node a":                 "go together",
 		three + fileOf(t, "short"): "32 characters",
 		three + fileOf(t, "\xff\xfe"+strings.Repeat("x\x00", 32)):              "saved as UTF-8",
+		three + secret + " --definitions " + fileOf(t, "{"):                    "--definitions",
 		three + secret + " --node d":                                           "does not list this node",
 		"--node a --cluster 127.0.0.1:1 --cluster-secret-file " + secret:       "expected NAME=HOST:PORT",
 		"--node a --cluster a=host --cluster-secret-file " + secret:            "is not an address",

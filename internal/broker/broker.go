@@ -142,6 +142,9 @@ func (b *Broker) Wait(epoch Epoch) error { return b.store.Wait(epoch) }
 // Halted is closed when the store has failed, or the broker is closed.
 func (b *Broker) Halted() <-chan struct{} { return b.store.Halted() }
 
+// Fail halts the store: nothing is committed or confirmed afterwards.
+func (b *Broker) Fail(cause error) { b.store.Fail(cause) }
+
 // Quiesce returns once all that is due has been done, and is on disk. It is for
 // a caller that moves the clock, and may never return under a steady load.
 func (b *Broker) Quiesce() error {

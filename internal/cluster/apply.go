@@ -72,10 +72,11 @@ func (a *applier) add(next application) {
 	}
 }
 
-func (a *applier) drain() error {
+// drained gets a signal once all that was added so far has been applied.
+func (a *applier) drained() <-chan error {
 	done := make(chan error, 1)
 	a.add(application{done: done})
-	return a.node.await(done)
+	return done
 }
 
 // hand passes on a committed entry. A change of members holds for Raft from now.
@@ -90,6 +91,7 @@ func (c *core) hand(entry *raftpb.Entry) (err error) {
 			return err
 		}
 		c.raw.ApplyConfChange(change)
+		c.dismissSenders()
 		c.config.Log.Info().RawJSON("roster", change.Context).Msg("the cluster's members have changed")
 		c.publishView()
 		next.at.Members, next.done, c.changing = change.Context, c.changing, nil

@@ -32,7 +32,11 @@ func (l patientLink) Write(p []byte) (int, error) {
 }
 
 // sendCheckpoint streams the replica to a node that the log no longer reaches back to.
-func (n *Node) sendCheckpoint(to member, term uint64) {
+func (n *Node) sendCheckpoint(to member, term uint64, applied <-chan error) {
+	// The receiver ignores a checkpoint from before it became a member.
+	if n.await(applied) != nil {
+		return
+	}
 	outcome, start := raft.SnapshotFinish, time.Now()
 	if err := n.stream(to, term); err != nil {
 		n.config.Log.Warn().Str("node", to.Name).Err(err).Msg("cannot send a checkpoint")
@@ -45,10 +49,6 @@ func (n *Node) sendCheckpoint(to member, term uint64) {
 }
 
 func (n *Node) stream(to member, term uint64) error {
-	// The receiver ignores a checkpoint from before it became a member.
-	if err := n.ask(func(c *core) error { return c.applier.drain() }); err != nil {
-		return err
-	}
 	l, _, err := n.call(n.life, to, request{Purpose: toCheckpoint, Term: term})
 	if err != nil {
 		return err
@@ -103,7 +103,7 @@ func (c *core) offerCheckpoint(checkpoint *store.Checkpoint, r request) error {
 
 // installCheckpoint changes the replica before the log. After a crash between, the log follows at the start.
 func (c *core) installCheckpoint() error {
-	if err := c.applier.drain(); err != nil {
+	if err := c.await(c.applier.drained()); err != nil {
 		return err
 	}
 	if err := c.staged.Install(); err != nil {

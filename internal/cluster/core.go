@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -17,7 +18,7 @@ const (
 	maxAppend, maxInFlight = 1 << 20, 32 << 20
 	// A follower that is catching up holds the log back to so many times its size.
 	logStretch = 16
-	// truncationTicks is the time between two truncations, each of which is a range deletion.
+	// truncationTicks is the time between two truncations.
 	truncationTicks = 20
 )
 
@@ -38,6 +39,8 @@ type core struct {
 	heard    map[uint64]time.Time
 	senders  map[uint64]*sender
 	staged   *store.Checkpoint
+	// tidying is set while the work of a truncation goes on in the background.
+	tidying atomic.Bool
 
 	office *Office
 	// successor is who gets the lead once the office is released, or 0.
@@ -63,7 +66,8 @@ func newCore(n *Node) (*core, error) {
 	c.raw, err = raft.NewRawNode(&raft.Config{
 		ID: c.id, Storage: c, Applied: at.Index, Logger: raftLogger{n.config.Log},
 		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true, DisableProposalForwarding: true,
-		MaxSizePerMsg: maxAppend, MaxInflightMsgs: senderBacklog / 2, MaxInflightBytes: maxInFlight,
+		StepDownOnRemoval: true,
+		MaxSizePerMsg:     maxAppend, MaxInflightMsgs: senderBacklog / 2, MaxInflightBytes: maxInFlight,
 	})
 	if voters := c.roster.confState().Voters; err == nil && len(voters) == 1 && voters[0] == c.id {
 		err = c.raw.Campaign()
@@ -196,18 +200,27 @@ func (c *core) trimLog() error {
 			}
 		}
 	}
-	if wanted <= c.BaseIndex {
+	if wanted <= c.BaseIndex || c.tidying.Load() {
 		return nil
 	}
 	flushed, err := c.Replica.Flushed()
-	if err == nil && flushed < wanted {
-		err = c.Replica.FlushSoon()
+	base := max(min(wanted, flushed), c.BaseIndex)
+	if err == nil && base > c.BaseIndex {
+		c.config.Log.Debug().Uint64("index", base).Msg("truncated the log")
+		err = c.truncate(base)
 	}
-	if wanted = min(wanted, flushed); err != nil || wanted <= c.BaseIndex {
+	if err != nil {
 		return err
 	}
-	c.config.Log.Debug().Uint64("index", wanted).Msg("truncated the log")
-	return c.truncate(wanted)
+	// Both of these wait for Pebble, which heartbeats must not.
+	c.tidying.Store(true)
+	c.running.Go(func() {
+		defer c.tidying.Store(false)
+		if c.failOn(c.Forget(base + 1)); flushed < wanted {
+			c.failOn(c.Replica.Flush())
+		}
+	})
+	return nil
 }
 
 type raftLogger struct{ log zerolog.Logger }

@@ -34,18 +34,18 @@ func (n *Node) remember() error {
 	var self identity
 	found, noteErr := n.raftLog.readNote(identityNote, &self)
 	at, positionErr := n.Replica.Position()
-	hasData, err := n.Replica.HasData()
+	recovering, err := n.raftLog.readNote(recoveringNote, new(bool))
 	switch err = errors.Join(noteErr, positionErr, err); {
 	case err != nil:
 		return err
+	case recovering:
+		return errors.New(`"cairnmq cluster recover" did not finish: run it again`)
 	case !found && at.Index > 0:
 		return fmt.Errorf("its folder %s is lost, and with it the node's votes: empty all of it, and the node will join again", logFolder)
 	case !found:
 		return nil
 	case self.Name != n.config.Name:
 		return fmt.Errorf("it is that of node %s, and --node is %s", self.Name, n.config.Name)
-	case self.First == nil && at.Index == 0 && hasData:
-		return errors.New(`"cairnmq cluster recover" did not finish: run it again`)
 	}
 	return n.become(self)
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -13,13 +12,13 @@ import (
 
 const joinPause = 4 * tick
 
-var errNotLeading = errors.New("that node does not lead")
-
 // greeting is what a node tells of itself to one that belongs to no cluster.
 type greeting struct {
 	Cluster string `json:"cluster,omitempty"`
 	HasData bool   `json:"has_data,omitempty"`
 	Leading bool   `json:"leading,omitempty"`
+	// Leader is the one that it follows, which the caller may not know of.
+	Leader member `json:"leader,omitzero"`
 	// Names are those of its --cluster, or of the members if it leads.
 	Names []string `json:"names"`
 }
@@ -32,7 +31,7 @@ func (n *Node) greeting() (g greeting, err error) {
 	}
 	v := n.view.Load()
 	if g.Leading = v.leading; !g.Leading {
-		g.Names = n.names()
+		g.Names, g.Leader = n.names(), member{Name: v.leader.Name, Address: n.addressOf(v.leader)}
 	}
 	for _, node := range v.nodes {
 		g.Names = append(g.Names, node.Name)
@@ -69,11 +68,28 @@ func (n *Node) callAll(names []string, addresses roster, purpose string) ([]gree
 	return greetings, failures
 }
 
+// greetAll greets the nodes that this one knows of, and then any other leader that they name. It returns whom it asked, that one too.
+func (n *Node) greetAll(known roster) (_ roster, names []string, _ []greeting, _ []error) {
+	names = n.names()
+	for _, m := range known.Members {
+		if !slices.Contains(names, m.Name) {
+			names = append(names, m.Name)
+		}
+	}
+	greetings, failures := n.callAll(names, known, toGreet)
+	if i := slices.IndexFunc(greetings, func(g greeting) bool { return g.Leader.Name != "" && !slices.Contains(names, g.Leader.Name) }); i >= 0 {
+		leader := greetings[i].Leader
+		known = known.with(leader)
+		more, failed := n.callAll([]string{leader.Name}, known, toGreet)
+		return known, append(names, leader.Name), append(greetings, more...), append(failures, failed...)
+	}
+	return known, names, greetings, failures
+}
+
 // enter returns once the node has an identity: it has founded a cluster, or found one that expects it.
 func (n *Node) enter() error {
 	for n.identity.Load() == nil {
-		names := n.names()
-		greetings, failures := n.callAll(names, roster{}, toGreet)
+		_, names, greetings, failures := n.greetAll(roster{})
 		next, obstacle, err := decide(n.config.Name, names, greetings, failures)
 		switch n.obstruct(obstacle); {
 		case err != nil:
@@ -170,16 +186,12 @@ func (n *Node) stayMember() {
 			n.obstruct(nil)
 			continue
 		}
-		names := n.names()
-		for _, m := range v.roster.Members {
-			names = append(names, m.Name)
-		}
-		slices.Sort(names)
-		_, failures := n.callAll(slices.Compact(names), v.roster, toJoin)
 		var obstacle error
-		for _, err := range failures {
-			if why, refused := errors.AsType[refusal](err); refused && why.Error() != errNotLeading.Error() && why.Error() != errBusy.Error() {
-				obstacle = cmp.Or(obstacle, err)
+		known, names, greetings, _ := n.greetAll(v.roster)
+		if i := slices.IndexFunc(greetings, func(g greeting) bool { return g.Leading }); i >= 0 {
+			_, failures := n.callAll(names[i:i+1], known, toJoin)
+			if why, refused := errors.AsType[refusal](failures[0]); refused && why.Error() != errBusy.Error() {
+				obstacle = why
 			}
 		}
 		n.obstruct(obstacle)
@@ -187,10 +199,12 @@ func (n *Node) stayMember() {
 }
 
 func (n *Node) answerJoin(l link, joiner member) error {
-	if !n.Leading() {
-		return errNotLeading
-	}
-	err := n.ask(func(c *core) error { return c.admit(joiner) })
+	err := n.ask(func(c *core) error {
+		if !c.settled() {
+			return errBusy
+		}
+		return c.admit(joiner)
+	})
 	if err == nil {
 		l.accept()
 	}

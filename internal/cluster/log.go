@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	stateNote, identityNote = "state", "identity"
+	stateNote, identityNote, recoveringNote = "state", "identity", "recovering"
 	// recentBytes of the newest entries stay in memory, to be applied and sent again from there.
 	recentBytes = 8 << 20
 	// entryWeight is added to each entry's size, which bounds their number too.
@@ -172,14 +172,13 @@ func (l *raftLog) olderThan(weight int64) uint64 {
 	return l.BaseIndex + uint64(n)
 }
 
-// truncate drops the entries up to an index, which the replica must have flushed.
+// truncate moves the base to an index that the replica has flushed. The entries up to it may then be forgotten.
 func (l *raftLog) truncate(index uint64) error {
 	dropped := index - l.BaseIndex
-	l.Drop(l.BaseIndex+1, index+1)
 	l.BaseIndex, l.BaseTerm, l.outline = index, l.outline[dropped-1].term, l.outline[dropped:]
 	if len(l.recent) > len(l.outline) {
 		l.recent, l.recentSize = nil, 0
 	}
 	l.SetNote(stateNote, encode(l.logState))
-	return l.Commit(false)
+	return l.Commit(true)
 }

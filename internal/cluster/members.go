@@ -158,7 +158,9 @@ func (c *core) promoteLearners() {
 		}
 		learner, _ := c.roster.byID(id)
 		// A refusal only means that it is tried again at the next tick.
-		if old, found := c.roster.find(func(m member) bool { return m.Name == learner.Name && m.Voter }); found {
+		if old, found := c.roster.find(func(m member) bool { return m.Name == learner.Name && m.Voter }); found && old.ID == c.id {
+			continue // the folder that was thought lost is back, and leads
+		} else if found {
 			_ = c.propose(raftpb.ConfChangeRemoveNode, old.ID, c.roster.without(old), unheeded())
 		} else {
 			voter := learner

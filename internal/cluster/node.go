@@ -3,7 +3,7 @@
 // messages: whoever holds the Office runs a broker, and hands it each commit.
 //
 // One goroutine drives Raft and writes the log. A second applies what is
-// committed, so that a slow store delays no heartbeat.
+// committed, so that the store may fall some way behind without delaying a heartbeat.
 package cluster
 
 import (
@@ -183,7 +183,19 @@ func (n *Node) Stop() error {
 	}
 	n.end(errStopped)
 	_ = n.listener.Close() // it holds nothing that could be lost
-	n.running.Wait()
+	ended := make(chan struct{})
+	go func() {
+		n.running.Wait()
+		close(ended)
+	}()
+	// After a failure, as of a full disk, a write may wait in Pebble for ever.
+	select {
+	case <-ended:
+	case <-n.Replica.Halted():
+		return n.Replica.Err()
+	case <-n.raftLog.Halted():
+		return n.raftLog.Err()
+	}
 	closing := errors.Join(n.Replica.Close(), n.raftLog.Close())
 	if cause := context.Cause(n.life); !errors.Is(cause, errStopped) {
 		return cmp.Or(cause, closing)

@@ -33,6 +33,8 @@ func (o *Office) Replicate(changes []byte) error {
 		return nil
 	case <-o.ended:
 		return ErrDeposed
+	case <-o.node.life.Done():
+		return ErrDeposed
 	}
 }
 

@@ -26,6 +26,9 @@ func Recover(options store.Options) error {
 	if _, missing := os.Stat(logDir); err == nil && at.Index == 0 && missing != nil {
 		err = fmt.Errorf("data folder %s belongs to no cluster", options.Dir)
 	}
+	if hasData, dataErr := replica.HasData(); err == nil && at.Index == 0 && !hasData {
+		err = cmp.Or(dataErr, fmt.Errorf("data folder %s never got the cluster's data", options.Dir))
+	}
 	if err == nil && at.Index > 0 {
 		err = applyLog(replica, at, logOptions(options))
 	}
@@ -44,6 +47,8 @@ func applyLog(replica *store.Replica, at store.Position, options store.Options) 
 		return err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
+	// From here the replica may have what was never committed, and must not rejoin.
+	l.SetNote(recoveringNote, encode(true))
 	if err := l.follow(at); err != nil {
 		return err
 	}

@@ -37,7 +37,8 @@ func (c *core) send(m *raftpb.Message) {
 	case !known:
 		return
 	case m.GetType() == raftpb.MsgSnap:
-		c.running.Go(func() { c.sendCheckpoint(to, m.GetTerm()) })
+		applied := c.applier.drained()
+		c.running.Go(func() { c.sendCheckpoint(to, m.GetTerm(), applied) })
 		return
 	case c.senders[to.ID] == nil:
 		c.startSender(to)
@@ -48,13 +49,17 @@ func (c *core) send(m *raftpb.Message) {
 	}
 }
 
-func (c *core) startSender(to member) {
+// dismissSenders ends those to nodes that are no members, which start anew if there is more to send.
+func (c *core) dismissSenders() {
 	for id, s := range c.senders {
 		if _, listed := c.roster.byID(id); !listed {
 			s.stop()
 			delete(c.senders, id)
 		}
 	}
+}
+
+func (c *core) startSender(to member) {
 	ctx, stop := context.WithCancel(c.life)
 	s := &sender{make(chan *raftpb.Message, senderBacklog), stop}
 	c.senders[to.ID] = s

@@ -45,6 +45,12 @@ func Join(config Config) (_ *Member, err error) {
 	if m.fittings, err = newFittings(config); err != nil {
 		return nil, err
 	}
+	// A node that failed only as it came to lead would fail after the others, and for the same reason.
+	if config.DefinitionsFile != "" {
+		if err := tryDefinitions(config); err != nil {
+			return nil, fmt.Errorf("--definitions %s: %w", config.DefinitionsFile, err)
+		}
+	}
 	if m.listeners, err = bind(config); err != nil {
 		return nil, err
 	}
@@ -130,6 +136,7 @@ func (m *Member) serve(office *cluster.Office) error {
 		m.log.Info().Msg("serving clients as the leader")
 		select {
 		case <-office.Ended():
+			s.broker.Fail(cluster.ErrDeposed) // the replica is now another leader's to change
 		case <-office.Resigning():
 		case <-s.Failed():
 		case <-m.stopping:

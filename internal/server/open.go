@@ -35,7 +35,9 @@ func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) 
 		return nil, err
 	}
 	if config.DefinitionsFile != "" {
-		if err := importDefinitions(b, config); err != nil {
+		if err := importDefinitions(b, config); err != nil && config.office != nil {
+			config.Log.Error().Err(err).Str("file", config.DefinitionsFile).Msg("cannot import the definitions: serving without them")
+		} else if err != nil {
 			return nil, errors.Join(fmt.Errorf("--definitions %s: %w", config.DefinitionsFile, err), b.Close())
 		}
 	}
@@ -43,6 +45,15 @@ func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) 
 		config.Log.Warn().Str("user", config.DefaultUser).Msg("the default user was not created: the data folder is not new")
 	}
 	return b, nil
+}
+
+// tryDefinitions finds what is wrong with the file itself. What it refers to may be in the cluster alone.
+func tryDefinitions(config Config) error {
+	document, err := os.ReadFile(config.DefinitionsFile)
+	if err != nil {
+		return err
+	}
+	return api.CheckDefinitions(document)
 }
 
 func importDefinitions(b *broker.Broker, config Config) error {

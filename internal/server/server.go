@@ -149,12 +149,15 @@ func (s *Server) Stop() error {
 	closeAll(s.listeners)
 	s.accepting.Wait()
 	s.broker.BeginStop()
+	// Side by side, so that no protocol's clients wait for another's to leave.
+	var protocols sync.WaitGroup
+	protocols.Go(s.mqtt.Stop)
+	protocols.Go(s.amqp.Stop)
 	if s.http != nil {
 		s.http.stop()
 		s.api.Close()
 	}
-	s.mqtt.Stop()
-	s.amqp.Stop()
+	protocols.Wait()
 	s.watching.Wait()
 	return s.broker.Close()
 }

@@ -30,6 +30,9 @@ func Import(b *broker.Broker, document []byte) (warnings []string, err error) {
 	return d.applyTo(b, "")
 }
 
+// CheckDefinitions returns the error that Import would have for a document on any broker, as far as its form tells.
+func CheckDefinitions(document []byte) error { return decode(document, new(definitions)) }
+
 func importDefinitions(c *call, d definitions) (done, error) {
 	c.editing.Lock()
 	defer c.editing.Unlock()
