@@ -302,7 +302,13 @@ func TestTheGoClientMovesToAnotherNode(t *testing.T) {
 	leader.console(t).run("queues declare jobs")
 	must(t, session.Publish(t.Context(), "", "jobs", cairnmq.Message{Body: []byte("before")}))
 	c.kill(leader)
-	must(t, session.Publish(t.Context(), "", "jobs", cairnmq.Message{Body: []byte("after")}))
+	// One that is sent before the client has noticed has an unknown outcome.
+	after := cairnmq.Message{Body: []byte("after")}
+	if err := session.Publish(t.Context(), "", "jobs", after); errors.Is(err, cairnmq.ErrOutcomeUnknown) {
+		must(t, session.Publish(t.Context(), "", "jobs", after))
+	} else {
+		must(t, err)
+	}
 	received, err := session.Receive(t.Context(), "jobs", 1, time.Minute)
 	must(t, err)
 	equal(t, "by the long poll", string(received[0].Body), "before")

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/cluster"
 )
 
 // Each user but stranger has every permission in vhost v. The connection in the paths is owner's.
@@ -23,7 +24,7 @@ var kindsOfUser = map[string][]string{
 var whoMay = []struct{ operations, users string }{
 	{`healthz|readyz|openapi|login|logout`, "nobody untagged management policymaker monitoring administrator stranger"},
 	{`^DELETE /api/connections|/users|permissions|definitions|backup|vhosts/{vhost}$`, "administrator"},
-	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name)`, "administrator"},
+	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name|nodes)|/lead$`, "administrator"},
 	{`/metrics|/nodes|{connection}|{channel}|{user}`, "monitoring administrator"},
 	{`^(PUT|DELETE) /api/policies|parameters.*{vhost}`, "policymaker administrator"},
 	{`parameters`, "policymaker administrator stranger"},
@@ -69,11 +70,26 @@ func bodyFor(operation string) string {
 	if strings.HasSuffix(operation, "{group}") {
 		return `{"offset":0}`
 	}
+	if strings.HasPrefix(operation, "PUT /api/nodes") {
+		return `{"address":"127.0.0.1:25672"}`
+	}
 	return everyBody
+}
+
+// willingCluster is three sound nodes that agree to any change.
+type willingCluster struct{}
+
+func (willingCluster) Add(string, string) error { return nil }
+func (willingCluster) Remove(string) error      { return nil }
+func (willingCluster) Transfer(string) error    { return nil }
+
+func (willingCluster) Nodes() []cluster.Status {
+	return slices.Repeat([]cluster.Status{{Name: "cairnmq@test", Role: cluster.Voter, Running: true}}, 3)
 }
 
 func TestEveryRouteAsEveryKindOfUser(t *testing.T) {
 	r := newRig(t)
+	r.options.Cluster = willingCluster{}
 	for user, tags := range kindsOfUser {
 		r.addUser(user, tags...)
 	}
