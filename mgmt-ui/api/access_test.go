@@ -88,6 +88,9 @@ func (willingCluster) Nodes() []cluster.Status {
 }
 
 func TestEveryRouteAsEveryKindOfUser(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out this test, which makes one request at a time")
+	}
 	r := newRig(t)
 	r.options.Cluster = willingCluster{}
 	for user, tags := range kindsOfUser {
