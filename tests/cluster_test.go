@@ -242,6 +242,21 @@ func TestMembersAreAddedAndRemovedAndTheLeadMoves(t *testing.T) {
 	d.connect(t).wantQueue("jobs", "first")
 }
 
+func TestFiveNodesOutlastTheLossOfTwo(t *testing.T) {
+	c := plannedCluster(t)
+	c.plan("d")
+	c.plan("e")
+	c.start(c.nodes...)
+	leader := c.awaitWhole()
+	others := c.others(leader)
+	leader.console(t).run("queues declare jobs")
+	leader.console(t).run("publish jobs kept")
+	c.kill(leader, others[0])
+	equal(t, "message", string(c.awaitLeader(others[1]).connect(t).get("jobs").Body), "kept")
+	c.kill(others[2])
+	others[1].wantUnready(t, "cannot reach a majority")
+}
+
 func TestAStopHandsOverTheLeadWithoutAnElectionsWait(t *testing.T) {
 	c := startCluster(t, "--log-level", "debug")
 	leader := c.awaitWhole()
