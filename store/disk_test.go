@@ -2,13 +2,17 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"regexp"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 )
 
 // tableBytes sums the files that are not write-ahead logs, which are reused and so never shrink.
@@ -91,6 +95,27 @@ func TestSpaceComesBackAfterADrainOrAPurge(t *testing.T) {
 			}
 			must(t, s.Sync())
 			awaitTableBytes(t, fs, reclaimBytes+256<<10)
+		})
+	}
+}
+
+func TestAFailedFlushStopsTheStoreUnlessItsCauseCanPass(t *testing.T) {
+	for cause, passes := range map[error]bool{syscall.EIO: false, syscall.EROFS: false, syscall.ENOSPC: false, syscall.EMFILE: true} {
+		t.Run(cause.Error(), func(t *testing.T) {
+			var failures atomic.Int32
+			s, _, err := Open(testOptions(errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+				if op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, ".sst") && failures.Add(1) <= 2 {
+					return cause
+				}
+				return nil
+			}))))
+			must(t, err)
+			fill(t, s, 10, 100, false, s.NewLane(Series{Owner: s.NewID()}, true, nobody))
+			must(t, s.Sync())
+			flushed, closed := s.flush(), s.Close()
+			if passes && (flushed != nil || closed != nil || failures.Load() <= 2) || !passes && !errors.Is(closed, cause) {
+				t.Fatalf("the flush gave %v, and closing %v", flushed, closed)
+			}
 		})
 	}
 }

@@ -1,11 +1,13 @@
 package store
 
 import (
+	"errors"
 	"fmt"
+	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const (
@@ -13,6 +15,7 @@ const (
 	blockCacheSize   = 4 << 20
 	maxRetainedBatch = 4 << 20
 	memTableCount    = 3
+	retryPause       = 20 * time.Millisecond
 )
 
 // cacheSize has room for the memtables, since Pebble counts them against its cache.
@@ -32,12 +35,7 @@ func (d *disk) pebbleOptions(options Options) *pebble.Options {
 		L0StopWritesThreshold:       64,
 		LBaseMaxBytes:               1 << 30,
 		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) {
-				// Pebble would try for ever, with writes stalled. A new start has the ballast to work with.
-				if d.log.Error().Err(err).Msg("background work on the store failed"); vfs.IsNoSpaceError(err) || d.closing.Load() {
-					d.Fail(err)
-				}
-			},
+			BackgroundError: d.backgroundFailed,
 			// The read that met the damage returns an error, which stops the broker.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				d.Fail(fmt.Errorf("%s is damaged: %w", info.Path, info.Details))
@@ -60,6 +58,19 @@ func (d *disk) pebbleOptions(options Options) *pebble.Options {
 		return pebble.SpanPolicy{}, []byte{start[0] + 1}, nil
 	}
 	return tuned
+}
+
+// backgroundFailed stops the store, since Pebble would try again for ever with writes stalled.
+// A lack of file descriptors passes, and a file system need not tell its free space.
+func (d *disk) backgroundFailed(err error) {
+	if d.Err() == nil {
+		d.log.Error().Err(err).Msg("background work on the store failed")
+	}
+	passing := errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, errors.ErrUnsupported)
+	if !passing || d.closing.Load() {
+		d.Fail(err)
+	}
+	time.Sleep(retryPause) // Pebble makes none
 }
 
 type pebbleLogger struct{ disk *disk }
