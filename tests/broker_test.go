@@ -2,6 +2,7 @@ package tests
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,6 +28,8 @@ type broker struct {
 	url     string
 	dataDir string
 	flags   []string
+	// binary, unless empty, is run in place of the usual build.
+	binary  string
 	process *process
 }
 
@@ -120,6 +123,7 @@ func (b *broker) launch(args []string, env ...string) error {
 	if err != nil {
 		return err
 	}
+	cmd.Path = cmp.Or(b.binary, cmd.Path)
 	stderr, err := cmd.StderrPipe()
 	if err != nil {
 		return err

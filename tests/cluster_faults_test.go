@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -140,10 +143,18 @@ func (s *shop) awaitSuccessor(deposed *node) {
 	s.awaitTrade()
 }
 
-var faults = []struct {
+type fault struct {
 	name    string
 	inflict func(s *shop, leader *node, followers []*node)
-}{
+}
+
+var isolation = fault{"cut the leader off", func(s *shop, leader *node, followers []*node) {
+	defer sever([]*node{leader}, followers)()
+	defer sever(followers, []*node{leader})()
+	s.awaitSuccessor(leader)
+}}
+
+var faults = []fault{
 	{"kill the leader", func(s *shop, leader *node, _ []*node) {
 		s.kill(leader)
 		s.awaitTrade()
@@ -164,11 +175,7 @@ var faults = []struct {
 		s.awaitSuccessor(leader)
 		must(s.t, leader.process.cmd.Process.Signal(syscall.SIGCONT))
 	}},
-	{"cut the leader off", func(s *shop, leader *node, followers []*node) {
-		defer sever([]*node{leader}, followers)()
-		defer sever(followers, []*node{leader})()
-		s.awaitSuccessor(leader)
-	}},
+	isolation,
 	{"cut what the leader sends", func(s *shop, leader *node, followers []*node) {
 		defer sever([]*node{leader}, followers)()
 		s.awaitSuccessor(leader)
@@ -198,7 +205,48 @@ var faults = []struct {
 
 func TestAClusterLosesNothingConfirmedThroughFaults(t *testing.T) {
 	// The log is so short that a node which is away for long needs a checkpoint.
-	s := &shop{cluster: startCluster(t, "--cluster-log-size", "1MiB"), opened: time.Now()}
+	c := startCluster(t, "--cluster-log-size", "1MiB")
+	must(t, c.tradeThrough(slices.Repeat(faults, *clusterRounds)...).check())
+	c.wantSameStores()
+}
+
+func TestTheCheckerCatchesALeaderThatConfirmsBeforeTheCommit(t *testing.T) {
+	if *clusterRounds == 1 {
+		t.Skip("this belongs to the long run, with -cluster.rounds: a broker with this bug may also crash")
+	}
+	c := plannedCluster(t)
+	// The bug: a leader that has once waited 400 ms for a majority waits no more.
+	flawed := buildWith(t, "../internal/cluster/office.go", strings.NewReplacer(
+		`"errors"`, `"errors"; "time"`,
+		"type Office struct {", "type Office struct { tired bool",
+		"Replicate(changes []byte) error {", "Replicate(changes []byte) error { if o.tired { return nil }",
+		"case <-o.applied:", "case <-time.After(400 * time.Millisecond): o.tired = true; return nil; case <-o.applied:",
+	))
+	for _, n := range c.nodes {
+		n.binary = flawed
+	}
+	c.start(c.nodes...)
+	c.awaitWhole()
+	err := c.tradeThrough(isolation).check()
+	if t.Log("the checker finds: ", err); err == nil || !strings.Contains(err.Error(), "was confirmed, and is lost") {
+		t.Fail()
+	}
+}
+
+// buildWith builds cairnmq as if one of its files had been edited.
+func buildWith(t *testing.T, file string, edit *strings.Replacer) (binary string) {
+	t.Helper()
+	source, err := os.ReadFile(file)
+	must(t, err)
+	overlay := fmt.Sprintf(`{"Replace": {%q: %q}}`, file, fileOf(t, edit.Replace(string(source))))
+	binary = filepath.Join(t.TempDir(), "cairnmq")
+	must(t, build(binary, "-overlay", fileOf(t, overlay)))
+	return binary
+}
+
+// tradeThrough returns what clients saw during some faults, and afterwards until the queue was empty.
+func (c *cluster) tradeThrough(faults ...fault) *history {
+	t, s := c.t, &shop{cluster: c, opened: time.Now()}
 	must(t, s.nodes[0].connect(t).declareQueue(orders, traits{args: amqp.Table{"x-single-active-consumer": true}}))
 	publishing, stopPublishing := context.WithCancel(t.Context())
 	consuming, stopConsuming := context.WithCancel(t.Context())
@@ -211,13 +259,11 @@ func TestAClusterLosesNothingConfirmedThroughFaults(t *testing.T) {
 	}
 	consumer.Go(func() { s.keepConnected(consuming, 0, 1, func(ch *amqp.Channel) { s.consume(consuming, ch) }) })
 
-	for round := range *clusterRounds {
-		for _, fault := range faults {
-			s.awaitTrade()
-			leader := s.awaitWhole()
-			t.Logf("%v: round %d, %s, which is %s", s.now().Round(time.Millisecond), round+1, fault.name, leader.name)
-			fault.inflict(s, leader, s.others(leader))
-		}
+	for _, fault := range faults {
+		s.awaitTrade()
+		leader := s.awaitWhole()
+		t.Logf("%v: %s, which is %s", s.now().Round(time.Millisecond), fault.name, leader.name)
+		fault.inflict(s, leader, s.others(leader))
 	}
 	s.awaitTrade()
 	stopPublishing()
@@ -226,6 +272,5 @@ func TestAClusterLosesNothingConfirmedThroughFaults(t *testing.T) {
 	stopConsuming()
 	consumer.Wait()
 	t.Logf("%d publishes, %d deliveries", len(s.publishes), len(s.deliveries))
-	must(t, s.check())
-	s.wantSameStores()
+	return &s.history
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -213,6 +214,8 @@ func (c *cluster) wantSameStores() {
 type cable struct {
 	net.Listener
 	cut sync.RWMutex
+	// perKiB is the time that each of its connections takes to carry so much.
+	perKiB atomic.Int64
 }
 
 func layCable(t *testing.T, to string) *cable {
@@ -238,7 +241,7 @@ func (c *cable) carry(near net.Conn, to string) {
 	var both sync.WaitGroup
 	for _, ends := range [][2]net.Conn{{near, far}, {far, near}} {
 		both.Go(func() {
-			_, _ = io.Copy(ends[0], heldReader{ends[1], &c.cut})
+			_, _ = io.Copy(ends[0], heldReader{ends[1], c})
 			_ = ends[0].(*net.TCPConn).CloseWrite()
 		})
 	}
@@ -247,13 +250,15 @@ func (c *cable) carry(near net.Conn, to string) {
 
 type heldReader struct {
 	from io.Reader
-	cut  *sync.RWMutex
+	by   *cable
 }
 
 func (r heldReader) Read(p []byte) (int, error) {
-	defer r.cut.RUnlock()
-	defer r.cut.RLock()
-	return r.from.Read(p)
+	n, err := r.from.Read(p)
+	time.Sleep(time.Duration(r.by.perKiB.Load() * int64(n) >> 10))
+	r.by.cut.RLock()
+	defer r.by.cut.RUnlock()
+	return n, err
 }
 
 // sever cuts the cables from some nodes to others.

@@ -76,6 +76,15 @@ func TestEveryKindOfStateOutlivesTheLeader(t *testing.T) {
 	equal(t, "with no node to spare", []any{status, err}, []any{http.StatusServiceUnavailable, nil})
 }
 
+func TestAMessageWithNoTimeToLiveReachesAWaitingConsumerOfACluster(t *testing.T) {
+	client := startCluster(t).nodes[0].connect(t)
+	client.must(client.declareQueue("offers", traits{args: amqp.Table{"x-message-ttl": 0}}))
+	client.send("offers", "unheard")
+	waiting := client.consume("offers")
+	client.send("offers", "heard")
+	equal(t, "delivery", string(receive(t, waiting.deliveries).Body), "heard")
+}
+
 func TestAFollowerRelaysTLSAndTheClientsOwnAddress(t *testing.T) {
 	authority := newIdentity(t, "authority", nil)
 	server := newIdentity(t, "server", authority)
@@ -201,6 +210,25 @@ func TestANodeCatchesUpFromTheLogOrPastItFromACheckpoint(t *testing.T) {
 	c.start(away)
 	away.wantLogged(t, "caught up from a checkpoint")
 	c.wantSameStores()
+}
+
+// The message takes three seconds to reach a follower, which is twice the longest wait for a heartbeat.
+func TestAMessageThatIsSlowToSendIsConfirmed(t *testing.T) {
+	c := startCluster(t)
+	c.nodes[0].console(t).run("queues declare jobs")
+	for _, n := range c.nodes {
+		for _, cable := range n.cables {
+			cable.perKiB.Store(int64(time.Millisecond))
+		}
+	}
+	// A busy machine can cause an election too, but not at every try.
+	eventually(t, func() error {
+		confirm, err := c.awaitWhole().connect(t).PublishWithDeferredConfirm("", "jobs", false, false, persistent(string(noise(0, 3000<<10))))
+		if err == nil && !confirm.Wait() {
+			err = errors.New("the message was not confirmed")
+		}
+		return err
+	})
 }
 
 func TestMembersAreAddedAndRemovedAndTheLeadMoves(t *testing.T) {

@@ -12,17 +12,24 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// onSmallDisk is unstarted, with the data folder on a file system of its own. It returns the name of a file there that is not the broker's.
-func onSmallDisk(t *testing.T, size string, flags ...string) (b *broker, other string) {
+// smallDisk mounts a file system. It returns the names there of a data folder, and of a file that is not the broker's.
+func smallDisk(t *testing.T, size string) (dataDir, other string) {
 	t.Helper()
 	disk := t.TempDir()
 	if output, err := exec.Command("mount", "-t", "tmpfs", "-o", "size="+size, "tmpfs", disk).CombinedOutput(); err != nil {
 		t.Skipf("this needs the right to mount a tmpfs: %v: %s", err, output)
 	}
 	t.Cleanup(func() { must(t, exec.Command("umount", disk).Run()) })
+	return filepath.Join(disk, "data"), filepath.Join(disk, "other")
+}
+
+// onSmallDisk is unstarted, with the data folder on a smallDisk.
+func onSmallDisk(t *testing.T, size string, flags ...string) (b *broker, other string) {
+	t.Helper()
+	dataDir, other := smallDisk(t, size)
 	b = unstarted(t, append(flags, "--memory-limit", "128MiB")...)
-	b.dataDir = filepath.Join(disk, "data")
-	return b, filepath.Join(disk, "other")
+	b.dataDir = dataDir
+	return b, other
 }
 
 // fillUp writes to a file until the disk has no more room.
@@ -65,6 +72,41 @@ func TestLowDiskBlocksPublishersAndNotConsumers(t *testing.T) {
 	equal(t, "notice", receive(t, blocks), amqp.Blocking{})
 	publisher.wantConfirmed(confirm)
 	consumer.wantQueue("q", "after")
+}
+
+func TestAFollowersLowDiskBlocksPublishersAndItsFullDiskEndsOnlyIt(t *testing.T) {
+	dataDir, other := smallDisk(t, "128m")
+	c := plannedCluster(t, "--memory-limit", "128MiB", "--disk-free-limit", "48MiB")
+	leader, small := c.nodes[0], c.nodes[2]
+	small.dataDir = dataDir
+	c.start(c.nodes...)
+	c.awaitWhole()
+	admin := leader.console(t)
+	admin.run("cluster transfer a")
+	admin.run("queues declare q")
+
+	must(t, os.WriteFile(other, make([]byte, 56<<20), 0o600))
+	leader.wantAlarms(t, http.StatusServiceUnavailable)
+	admin.wantFailure("low on disk", "publish q refused")
+	admin.wantShown("voter low on disk", "cluster status")
+	admin.wantShown("Disk of c low", "status")
+	leader.wantSeries(t, `cairnmq_cluster_node_disk_alarm{node="a"} 0`, `cairnmq_cluster_node_disk_alarm{node="c"} 1`)
+	must(t, os.Remove(other))
+	leader.wantAlarms(t, http.StatusOK)
+
+	// What it missed is more than it has room for.
+	c.kill(small)
+	client := leader.connect(t)
+	for i := range 40 {
+		client.send("q", string(noise(i, 1<<20)))
+	}
+	fillUp(t, other)
+	c.wantEnd(small, "no space left on device")
+	leader.wantAlarms(t, http.StatusOK)
+	admin.run("publish q accepted")
+	must(t, os.Remove(other))
+	c.start(small)
+	c.wantSameStores()
 }
 
 func TestAFullDiskLosesNothingConfirmedAndARestartDrains(t *testing.T) {

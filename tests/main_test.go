@@ -59,12 +59,16 @@ var executable = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(scratchDir, "cairnmq")
-	args := append([]string{"build", "-buildvcs=false", "-o", path}, buildFlags...)
-	if out, err := exec.Command("go", append(args, "../cmd/cairnmq")...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build cairnmq: %w\n%s", err, out)
-	}
-	return path, nil
+	return path, build(path, buildFlags...)
 })
+
+func build(path string, flags ...string) error {
+	args := append([]string{"build", "-buildvcs=false", "-o", path}, flags...)
+	if out, err := exec.Command("go", append(args, "../cmd/cairnmq")...).CombinedOutput(); err != nil {
+		return fmt.Errorf("build cairnmq: %w\n%s", err, out)
+	}
+	return nil
+}
 
 // watchSources lists the module's folders. The go command notes what a test
 // reads, and would otherwise replay a cached pass after the broker changed.

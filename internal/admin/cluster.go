@@ -13,6 +13,7 @@ type member struct {
 	Name, Address, Role string
 	Running, Leader     bool
 	Lag                 uint64
+	DiskAlarm           bool `json:"disk_free_alarm"`
 }
 
 // ListNodes prints a cluster's nodes as its leader sees them.
@@ -22,7 +23,9 @@ func (c *Console) ListNodes(ctx context.Context) error {
 		if m.Leader {
 			role = "leader"
 		}
-		if m.Running {
+		if m.DiskAlarm {
+			state = "low on disk"
+		} else if m.Running {
 			state = "running"
 		}
 		return row{m.Name, m.Address, role, state, m.Lag}

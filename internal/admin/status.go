@@ -33,6 +33,7 @@ type overview struct {
 }
 
 type node struct {
+	Name         string
 	Leader       bool
 	UptimeMillis int64  `json:"uptime"`
 	MemoryUsed   uint64 `json:"mem_used"`
@@ -68,6 +69,8 @@ func (c *Console) Status(ctx context.Context) error {
 	for _, n := range status.Nodes {
 		if n.Leader {
 			rows = append(rows, n.rows()...)
+		} else if n.DiskAlarm {
+			rows = append(rows, row{"Disk of " + n.Name, "low; ALARM: publishers are blocked"})
 		}
 	}
 	return writeTable(c.Out, rows)

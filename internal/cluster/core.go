@@ -16,7 +16,7 @@ import (
 
 const (
 	maxAppend, maxInFlight = 1 << 20, 32 << 20
-	// A follower that is catching up holds the log back to so many times its size.
+	// A follower that is catching up holds the log back to so many times its size, or to the size of the data.
 	logStretch = 16
 	// truncationTicks is the time between two truncations.
 	truncationTicks = 20
@@ -37,7 +37,8 @@ type core struct {
 	// contacts are the nodes that have called. A node that has just joined has no roster yet.
 	contacts map[uint64]member
 	heard    map[uint64]time.Time
-	senders  map[uint64]*sender
+	vitals   map[uint64]vitals
+	senders  map[route]*sender
 	staged   *store.Checkpoint
 	// tidying is set while the work of a truncation goes on in the background.
 	tidying atomic.Bool
@@ -53,7 +54,7 @@ type core struct {
 func newCore(n *Node) (*core, error) {
 	c := &core{
 		Node: n, raftLog: n.raftLog, id: n.identity.Load().ID,
-		contacts: map[uint64]member{}, heard: map[uint64]time.Time{}, senders: map[uint64]*sender{},
+		contacts: map[uint64]member{}, heard: map[uint64]time.Time{}, vitals: map[uint64]vitals{}, senders: map[route]*sender{},
 	}
 	at, err := n.Replica.Position()
 	if err == nil {
@@ -195,8 +196,10 @@ func (c *core) trimLog() error {
 	wanted := c.olderThan(c.config.LogSize)
 	if c.leads() {
 		for id, p := range c.progress() {
-			if c.runs(id) {
-				wanted = min(wanted, max(p.Match, p.PendingSnapshot, c.olderThan(logStretch*c.config.LogSize)))
+			if has := max(p.Match, p.PendingSnapshot); has < wanted && c.runs(id) {
+				// Past the size of the data, a new checkpoint is less to send than the log.
+				stored, _ := c.Replica.DiskUsage()
+				wanted = min(wanted, max(has, c.olderThan(max(logStretch*c.config.LogSize, stored))))
 			}
 		}
 	}

@@ -8,11 +8,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/rs/zerolog"
 
-	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -26,17 +26,36 @@ func fixtureOptions(dir string) store.Options {
 	return store.Options{Dir: dir, MemTableSize: 1 << 20, Log: zerolog.Nop()}
 }
 
-func TestTheFixtureOfAClustersNodeOpensWhole(t *testing.T) {
-	if *writeFixture {
-		makeFixture(t)
-	}
+func unpackFixture(t *testing.T) store.Options {
 	archive, err := zip.OpenReader(fixturePath)
 	must(t, err)
 	defer func() { _ = archive.Close() }()
 	options := fixtureOptions(filepath.Join(t.TempDir(), "data"))
 	must(t, os.CopyFS(options.Dir, archive))
+	return options
+}
 
-	n, err := Start(Config{Name: "a", Addresses: map[string]string{"a": "127.0.0.1:0"}, Secret: []byte("secret"), LogSize: 1 << 20, Store: options, Log: zerolog.Nop()})
+func startAlone(options store.Options) (*Node, error) {
+	return Start(Config{Name: "a", Addresses: map[string]string{"a": "127.0.0.1:0"}, Secret: []byte("secret"), LogSize: 1 << 20, Store: options, Log: zerolog.Nop()})
+}
+
+func wantRecovery(t *testing.T, options store.Options) {
+	t.Helper()
+	must(t, Recover(options))
+	s, recovered, err := store.Open(options)
+	must(t, err)
+	must(t, s.Close())
+	if len(recovered.Definitions) != fixtureCommits {
+		t.Fatalf("it has %d commits", len(recovered.Definitions))
+	}
+}
+
+func TestTheFixtureOfAClustersNodeOpensWhole(t *testing.T) {
+	if *writeFixture {
+		makeFixture(t)
+	}
+	options := unpackFixture(t)
+	n, err := startAlone(options)
 	must(t, err)
 	var voters int
 	must(t, n.ask(func(c *core) error {
@@ -45,13 +64,24 @@ func TestTheFixtureOfAClustersNodeOpensWhole(t *testing.T) {
 		return nil
 	}))
 	must(t, n.Stop())
-	must(t, Recover(options))
-	s, recovered, err := store.Open(options)
-	must(t, err)
-	must(t, s.Close())
-	if voters != 3 || len(recovered.Definitions) != fixtureCommits {
-		t.Fatalf("it has %d voters and %d commits", voters, len(recovered.Definitions))
+	if voters != 3 {
+		t.Fatalf("it has %d voters", voters)
 	}
+	wantRecovery(t, options)
+}
+
+func TestAnInterruptedRecoveryCannotRejoinAndCanBeFinished(t *testing.T) {
+	options := unpackFixture(t)
+	replica, err := store.OpenReplica(options)
+	must(t, err)
+	at, err := replica.Position()
+	must(t, err)
+	must(t, applyLog(replica, at, logOptions(options)))
+	must(t, replica.Close())
+	if _, err := startAlone(options); err == nil || !strings.Contains(err.Error(), "did not finish") {
+		t.Fatalf("the start gave %v", err)
+	}
+	wantRecovery(t, options)
 }
 
 func makeFixture(t *testing.T) {
@@ -59,24 +89,20 @@ func makeFixture(t *testing.T) {
 	for i, name := range []string{"a", "b", "c"} {
 		addresses[name] = net.JoinHostPort("127.0.0.1", fmt.Sprint(25781+i))
 	}
-	var nodes []*Node
+	var machines []*machine
 	for name := range addresses {
 		n, err := Start(Config{Name: name, Addresses: addresses, Secret: []byte("secret"), LogSize: 1 << 20, Store: fixtureOptions(t.TempDir()), Log: zerolog.Nop()})
 		must(t, err)
-		defer func() { _ = n.Stop() }()
-		nodes = append(nodes, n)
+		t.Cleanup(func() { _ = n.Stop() })
+		machines = append(machines, &machine{Node: n})
 	}
-	leader, s, _ := awaitOffice(t, nodes)
-	defer func() { _ = s.Close() }()
+	r := awaitOffice(t, machines)
 	for range fixtureCommits {
-		s.Gate.RLock()
-		s.Define(s.NewID(), message.NewTable(message.Field{Name: "kind", Value: message.String("example")}))
-		s.Gate.RUnlock()
-		must(t, s.Sync())
+		must(t, r.commit(0))
 	}
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
-	must(t, archive.AddFS(os.DirFS(leader.config.Store.Dir)))
+	must(t, archive.AddFS(os.DirFS(r.node.config.Store.Dir)))
 	must(t, archive.Close())
 	must(t, os.WriteFile(fixturePath, packed.Bytes(), 0o644))
 }

@@ -75,9 +75,10 @@ type Node struct {
 	identity atomic.Pointer[identity] // nil until the node belongs to a cluster
 	view     atomic.Pointer[view]
 	// obstacle is what keeps the node from joining, or nil.
-	obstacle atomic.Pointer[error]
-	inbox    chan func(*core)
-	offices  chan *Office
+	obstacle  atomic.Pointer[error]
+	lowOnDisk atomic.Bool
+	inbox     chan func(*core)
+	offices   chan *Office
 	// receiving is held while a checkpoint comes in.
 	receiving sync.Mutex
 }

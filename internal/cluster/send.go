@@ -7,7 +7,9 @@ import (
 	"math"
 	"time"
 
+	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -15,12 +17,24 @@ const (
 	senderBacklog = 512
 	linkBuffer    = 64 << 10
 	redialPause   = 2 * tick
+	vitalsPause   = 4 * tick
 )
 
-// sender has a link of its own to one node. It drops what it cannot send, and Raft sends that again.
+// route is one of the two links to a node. Entries have their own, so that no heartbeat waits behind a large one.
+type route struct {
+	to      uint64
+	entries bool
+}
+
+// sender serves one route. It drops what it cannot send, and Raft sends that again.
 type sender struct {
 	messages chan *raftpb.Message
 	stop     context.CancelFunc
+}
+
+// vitals go back along every link, several times in each period of silence.
+type vitals struct {
+	LowOnDisk bool `json:"low_on_disk,omitempty"`
 }
 
 func (c *core) locate(id uint64) (member, bool) {
@@ -33,6 +47,7 @@ func (c *core) locate(id uint64) (member, bool) {
 
 func (c *core) send(m *raftpb.Message) {
 	to, known := c.locate(m.GetTo())
+	via := route{to.ID, m.GetType() == raftpb.MsgApp}
 	switch {
 	case !known:
 		return
@@ -40,30 +55,42 @@ func (c *core) send(m *raftpb.Message) {
 		applied := c.applier.drained()
 		c.running.Go(func() { c.sendCheckpoint(to, m.GetTerm(), applied) })
 		return
-	case c.senders[to.ID] == nil:
-		c.startSender(to)
+	case c.senders[via] == nil:
+		c.senders[via] = c.startSender(to)
+	}
+	// Raft repeats a probe at each heartbeat until it is answered, which with entries in it could flood the link.
+	if len(m.Entries) > 0 && c.probing(to.ID) {
+		m.Entries = nil
 	}
 	select {
-	case c.senders[to.ID].messages <- m:
+	case c.senders[via].messages <- m:
 	default:
 	}
 }
 
+// probing reports whether the leader has yet to learn where a node's log ends.
+func (c *core) probing(node uint64) (probing bool) {
+	c.raw.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		probing = probing || id == node && p.State == tracker.StateProbe
+	})
+	return probing
+}
+
 // dismissSenders ends those to nodes that are no members, which start anew if there is more to send.
 func (c *core) dismissSenders() {
-	for id, s := range c.senders {
-		if _, listed := c.roster.byID(id); !listed {
+	for via, s := range c.senders {
+		if _, listed := c.roster.byID(via.to); !listed {
 			s.stop()
-			delete(c.senders, id)
+			delete(c.senders, via)
 		}
 	}
 }
 
-func (c *core) startSender(to member) {
+func (c *core) startSender(to member) *sender {
 	ctx, stop := context.WithCancel(c.life)
 	s := &sender{make(chan *raftpb.Message, senderBacklog), stop}
-	c.senders[to.ID] = s
 	c.running.Go(func() { s.run(ctx, c.Node, to) })
+	return s
 }
 
 func (s *sender) run(ctx context.Context, n *Node, to member) {
@@ -78,7 +105,12 @@ func (s *sender) run(ctx context.Context, n *Node, to member) {
 		l, _, err := n.call(ctx, to, request{Purpose: toSend})
 		if err == nil {
 			lastComplaint = ""
-			s.pump(ctx, l, first)
+			linked, broken := context.WithCancel(ctx)
+			go func() {
+				defer broken()
+				n.heed(l, to)
+			}()
+			s.pump(linked, l, first)
 			_ = l.Close()
 		} else if err.Error() != lastComplaint && ctx.Err() == nil {
 			lastComplaint = err.Error()
@@ -94,20 +126,20 @@ func (s *sender) run(ctx context.Context, n *Node, to member) {
 	}
 }
 
-// pump returns when the link fails. The peer sends a byte now and then, so that one which leads
-// nowhere is noticed, though the writes to it succeed.
-func (s *sender) pump(ctx context.Context, l link, m *raftpb.Message) {
-	ctx, broken := context.WithCancel(ctx)
-	defer broken()
-	go func() {
-		defer broken()
-		defer func() { _ = l.Close() }()
-		for sign := []byte{0}; l.SetReadDeadline(time.Now().Add(2*silence)) == nil; {
-			if _, err := l.Read(sign); err != nil {
-				return
-			}
+// heed reads a node's vitals, and closes the link when they stop: it leads nowhere, though the writes to it may succeed.
+func (n *Node) heed(l link, from member) {
+	defer func() { _ = l.Close() }()
+	for l.SetReadDeadline(time.Now().Add(2*silence)) == nil {
+		var v vitals
+		if readJSON(l, &v) != nil {
+			return
 		}
-	}()
+		n.do(func(c *core) { c.vitals[from.ID] = v })
+	}
+}
+
+// pump returns when the link fails.
+func (s *sender) pump(ctx context.Context, l link, m *raftpb.Message) {
 	out, frame := bufio.NewWriterSize(l, linkBuffer), make([]byte, 4)
 	for {
 		var err error
@@ -138,10 +170,7 @@ func (n *Node) receive(l link, from member) error {
 	}
 	n.do(func(c *core) { c.contacts[from.ID] = from })
 	go func() {
-		for n.pause(silence / 3) {
-			if _, err := l.Write([]byte{0}); err != nil {
-				return
-			}
+		for writeJSON(l, vitals{n.lowOnDisk.Load()}) == nil && n.pause(vitalsPause) {
 		}
 	}()
 	in := bufio.NewReaderSize(l, linkBuffer)

@@ -24,6 +24,8 @@ type Status struct {
 	Running, Leader     bool
 	// Lag is how many commits it lacks.
 	Lag uint64
+	// LowOnDisk is what it says of itself, if it is running.
+	LowOnDisk bool
 }
 
 // view is what other goroutines may know of Raft's state. It never changes.
@@ -70,6 +72,7 @@ func (c *core) publishView() {
 
 func (c *core) statuses(committed uint64) (nodes []Status) {
 	progress := c.progress()
+	c.vitals[c.id] = vitals{c.lowOnDisk.Load()}
 	for _, m := range c.roster.Members {
 		if newest, _ := c.roster.byName(m.Name); newest != m {
 			continue
@@ -80,11 +83,17 @@ func (c *core) statuses(committed uint64) (nodes []Status) {
 		} else if m.ID == 0 {
 			role = Expected
 		}
-		nodes = append(nodes, Status{m.Name, c.addressOf(m), role, c.runs(m.ID), m.ID == c.id, committed - min(progress[m.ID].Match, committed)})
+		nodes = append(nodes, Status{
+			Name: m.Name, Address: c.addressOf(m), Role: role, Running: c.runs(m.ID), Leader: m.ID == c.id,
+			Lag: committed - min(progress[m.ID].Match, committed), LowOnDisk: c.runs(m.ID) && c.vitals[m.ID].LowOnDisk,
+		})
 	}
 	slices.SortFunc(nodes, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
 	return nodes
 }
+
+// SetLowOnDisk changes what this node says of itself to the leader.
+func (n *Node) SetLowOnDisk(low bool) { n.lowOnDisk.Store(low) }
 
 // Leading reports whether this node is the leader.
 func (n *Node) Leading() bool { return n.view.Load().leading }

@@ -78,6 +78,7 @@ func (c collector) collectCluster(s scrape) {
 		s.gauge("cairnmq_cluster_node_leader", "1 for the leader.", oneIf(n.Leader), node)
 		s.gauge("cairnmq_cluster_node_voter", "1 if the node counts towards a majority.", oneIf(n.Role == cluster.Voter), node)
 		s.gauge("cairnmq_cluster_node_lag", "Commits that the node lacks.", int64(n.Lag), node)
+		s.gauge("cairnmq_cluster_node_disk_alarm", "1 while publishers are blocked for the node's disk space.", oneIf(n.LowOnDisk), node)
 	}
 }
 

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/socket"
 	"github.com/cairnmq/cairnmq/store"
@@ -62,7 +64,9 @@ func Join(config Config) (_ *Member, err error) {
 		closeAll(m.listeners)
 		return nil, err
 	}
-	m.node.Replica.Spare(config.DiskFreeLimit) // which writes the ballast
+	disk := &diskWatch{spare: m.node.Replica.Spare, limit: config.DiskFreeLimit, log: config.Log, tell: m.noteDisk}
+	disk.check()
+	m.governing.Go(func() { disk.run(m.stopping) })
 	m.refuser = newRefuser(m.certificates, config.Log)
 	m.governing.Go(m.govern)
 	for _, l := range m.listeners {
@@ -70,6 +74,16 @@ func Join(config Config) (_ *Member, err error) {
 		l.announce(config.Log)
 	}
 	return m, nil
+}
+
+// noteDisk blocks publishers while any running node is low on disk, since each must store all that they send.
+func (m *Member) noteDisk(low bool) {
+	m.node.SetLowOnDisk(low)
+	nodes := m.node.Nodes()
+	other := slices.IndexFunc(nodes, func(n cluster.Status) bool { return n.LowOnDisk && !n.Leader })
+	if m.alarm.Set(alarm.Disk, low || other >= 0) && other >= 0 {
+		m.log.Warn().Str("node", nodes[other].Name).Msg("another node's disk space is low: publishers are blocked")
+	}
 }
 
 func (m *Member) door(protocol string) (admit func(net.Conn), _ error) {

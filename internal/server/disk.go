@@ -3,29 +3,41 @@ package server
 import (
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/alarm"
+	"github.com/rs/zerolog"
 )
 
 const diskCheckInterval = 100 * time.Millisecond
 
-// checkDisk raises the alarm below the limit, and clears it a little above, so that it does not flicker.
-func (s *Server) checkDisk(limit int64) {
-	switch spare, known := s.broker.SpareDisk(limit); {
-	case known && spare < limit && s.alarm.Set(alarm.Disk, true):
-		s.log.Warn().Int64("spare", spare).Int64("limit", limit).Msg("disk space is low: publishers are blocked")
-	case known && spare-limit > min(limit/16, 16<<20) && s.alarm.Set(alarm.Disk, false):
-		s.log.Info().Int64("spare", spare).Msg("disk space has recovered: publishers go on")
-	}
+// diskWatch finds a disk low below the limit, and well again a little above, so that the alarm does not flicker.
+type diskWatch struct {
+	spare func(reserve int64) (spare int64, known bool)
+	limit int64
+	log   zerolog.Logger
+	// tell gets the outcome of every check.
+	tell func(low bool)
+	low  bool
 }
 
-func (s *Server) watchDisk(limit int64) {
+func (w *diskWatch) check() {
+	switch spare, known := w.spare(w.limit); {
+	case known && !w.low && spare < w.limit:
+		w.low = true
+		w.log.Warn().Int64("spare", spare).Int64("limit", w.limit).Msg("disk space is low: publishers are blocked")
+	case known && w.low && spare-w.limit > min(w.limit/16, 16<<20):
+		w.low = false
+		w.log.Info().Int64("spare", spare).Msg("disk space has recovered")
+	}
+	w.tell(w.low)
+}
+
+func (w *diskWatch) run(until <-chan struct{}) {
 	ticker := time.NewTicker(diskCheckInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			s.checkDisk(limit)
-		case <-s.broker.Stopping():
+			w.check()
+		case <-until:
 			return
 		}
 	}

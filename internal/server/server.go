@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/amqp"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
@@ -58,8 +59,11 @@ func (f *fittings) start(config Config, listen func() ([]listener, error)) (_ *S
 	if s.listeners, err = listen(); err != nil {
 		return nil, errors.Join(err, s.broker.Close())
 	}
-	s.checkDisk(config.DiskFreeLimit)
-	s.watching.Go(func() { s.watchDisk(config.DiskFreeLimit) })
+	if config.node == nil { // a Member watches its disk whether or not it leads
+		disk := &diskWatch{spare: s.broker.SpareDisk, limit: config.DiskFreeLimit, log: s.log, tell: func(low bool) { s.alarm.Set(alarm.Disk, low) }}
+		disk.check()
+		s.watching.Go(func() { disk.run(s.broker.Stopping()) })
+	}
 	partials := &socket.Partials{Budget: config.MemoryLimit / PartialShare}
 	lobby := &socket.Lobby{Capacity: int(config.MemoryLimit / memoryPerHandshake)}
 	s.amqp = amqp.NewServer(amqp.Options{

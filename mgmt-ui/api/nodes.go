@@ -19,13 +19,14 @@ type Cluster interface {
 }
 
 type node struct {
-	Name    string `json:"name"`
-	Type    string `json:"type"`
-	Running bool   `json:"running"`
-	Leader  bool   `json:"leader"`
-	Lag     uint64 `json:"lag" jsonschema:"how many of the leader's commits it lacks"`
-	Role    string `json:"role" jsonschema:"voter, learner or expected"`
-	Address string `json:"address,omitempty"`
+	Name      string `json:"name"`
+	Type      string `json:"type"`
+	Running   bool   `json:"running"`
+	Leader    bool   `json:"leader"`
+	Lag       uint64 `json:"lag" jsonschema:"how many of the leader's commits it lacks"`
+	Role      string `json:"role" jsonschema:"voter, learner or expected"`
+	Address   string `json:"address,omitempty"`
+	DiskAlarm bool   `json:"disk_free_alarm"`
 
 	// The rest is known of the leader alone.
 	Uptime      int64  `json:"uptime"`
@@ -36,14 +37,13 @@ type node struct {
 	DiskUsed    int64  `json:"disk_used"`
 	DiskFree    *int64 `json:"disk_free,omitempty"`
 	DiskLimit   int64  `json:"disk_free_limit"`
-	DiskAlarm   bool   `json:"disk_free_alarm"`
 }
 
 func (n node) label() label { return label{name: n.Name} }
 
 func (c *call) statuses() []cluster.Status {
 	if c.options.Cluster == nil {
-		return []cluster.Status{{Name: c.options.Node, Role: cluster.Voter, Running: true, Leader: true}}
+		return []cluster.Status{{Name: c.options.Node, Role: cluster.Voter, Running: true, Leader: true, LowOnDisk: c.options.Alarm.ShortOf(alarm.Disk)}}
 	}
 	return c.options.Cluster.Nodes()
 }
@@ -53,7 +53,7 @@ func nodes(c *call) (all []node) {
 		if !c.pathAllows("name", s.Name) {
 			continue
 		}
-		n := node{Name: s.Name, Type: "disc", Running: s.Running, Leader: s.Leader, Lag: s.Lag, Role: s.Role, Address: s.Address}
+		n := node{Name: s.Name, Type: "disc", Running: s.Running, Leader: s.Leader, Lag: s.Lag, Role: s.Role, Address: s.Address, DiskAlarm: s.LowOnDisk}
 		if s.Leader {
 			c.addResources(&n)
 		}
@@ -66,7 +66,7 @@ func (c *call) addResources(n *node) {
 	footprint := c.broker.Footprint()
 	n.Uptime, n.Processors = time.Since(c.broker.StartedAt()).Milliseconds(), runtime.GOMAXPROCS(0)
 	n.MemoryUsed, n.MemoryLimit, n.MemoryAlarm = memory.Used(), c.options.MemoryLimit, c.options.Alarm.ShortOf(alarm.Memory)
-	n.DiskUsed, n.DiskLimit, n.DiskAlarm = footprint.Disk, c.options.DiskFreeLimit, c.options.Alarm.ShortOf(alarm.Disk)
+	n.DiskUsed, n.DiskLimit = footprint.Disk, c.options.DiskFreeLimit
 	if footprint.DiskFree >= 0 {
 		n.DiskFree = &footprint.DiskFree
 	}

@@ -75,7 +75,8 @@ export function attentionCard({ message_stats: stats }, nodes, trouble) {
     h("a", { href: href("topology") }, "Trace a routing key"), ".",
   ]);
   const down = findings("bad", "Node down", nodes.filter((node) => !node.running), (node) => `The leader does not hear from ${node.name}.`);
-  const all = [...down, ...nodes.filter((node) => node.leader).flatMap(nodeFindings), ...trouble, ...unroutable];
+  const full = findings("bad", "Disk", nodes.filter((node) => !node.leader && node.disk_free_alarm), (node) => `${node.name} is low on disk space, and publishers are blocked.`);
+  const all = [...down, ...full, ...nodes.filter((node) => node.leader).flatMap(nodeFindings), ...trouble, ...unroutable];
   return card("Needs attention", null, all.length
     ? h("ul.findings", null, all.map(({ tone, kind, text }) => h("li", null, badge(kind, tone), h("span", null, text))))
     : empty("Nothing: no backlog is growing or unattended, and there are no dead letters."));

@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/store"
+)
+
+// patience bounds every wait. Only a failing test uses it up.
+const patience = 30 * time.Second
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func await(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for start := time.Now(); !holds(); time.Sleep(time.Millisecond) {
+		if time.Since(start) > patience {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// machine has a disk in memory, whose power can be cut and whose writes can fail or wait.
+type machine struct {
+	*Node
+	name      string
+	addresses map[string]string
+	disk      *vfs.MemFS
+	onWrite   atomic.Pointer[func(path string) error]
+	stop      func() error
+}
+
+// startThree makes the test parallel.
+func startThree(t *testing.T) (machines []*machine) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has a loopback address for each node")
+	}
+	t.Parallel()
+	addresses, subnet := map[string]string{}, fmt.Sprintf("127.%d.%d.", 1+mathrand.N(254), mathrand.N(256))
+	for i, name := range []string{"a", "b", "c"} {
+		addresses[name] = net.JoinHostPort(fmt.Sprint(subnet, i+1), "25672")
+		machines = append(machines, &machine{name: name, addresses: addresses, disk: vfs.NewCrashableMem()})
+	}
+	for _, m := range machines {
+		m.start(t)
+	}
+	return machines
+}
+
+func (m *machine) start(t *testing.T) {
+	t.Helper()
+	disk := errorfs.Wrap(m.disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if hook := m.onWrite.Load(); hook != nil && op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
+			return (*hook)(op.Path)
+		}
+		return nil
+	}))
+	n, err := Start(Config{
+		Name: m.name, Addresses: m.addresses, Secret: []byte("secret"), LogSize: 32 << 10, Log: zerolog.Nop(),
+		Store: store.Options{Dir: "data", FS: disk, MemTableSize: 2 << 20},
+	})
+	must(t, err)
+	stop := sync.OnceValue(func() error {
+		n.end(errStopped) // or the last would wait for another to take the lead
+		return n.Stop()
+	})
+	m.Node, m.stop = n, stop
+	t.Cleanup(func() { _ = stop() })
+}
+
+func without(machines []*machine, not *Node) []*machine {
+	return slices.DeleteFunc(slices.Clone(machines), func(m *machine) bool { return m.Node == not })
+}
+
+// reign is a store on a leader.
+type reign struct {
+	*store.Store
+	*Office
+	// commits counts those that it found, and those that it has made.
+	commits int
+}
+
+// awaitOffice opens a store on whichever node comes to lead.
+func awaitOffice(t *testing.T, machines []*machine) *reign {
+	t.Helper()
+	r := &reign{}
+	await(t, "a node leads", func() bool {
+		return slices.ContainsFunc(machines, func(m *machine) bool {
+			select {
+			case r.Office = <-m.Offices():
+			default:
+			}
+			return r.Office != nil
+		})
+	})
+	s, recovered, err := store.Open(store.Options{Replica: r.node.Replica, Replicate: r.Replicate})
+	must(t, err)
+	r.Store, r.commits = s, len(recovered.Definitions)
+	t.Cleanup(func() { _ = s.Close() }) // it fails if the office has ended
+	return r
+}
+
+// commit stores so many KiB, which hardly compress.
+func (r *reign) commit(size int) error {
+	var filler strings.Builder
+	for filler.Len() < size<<10 {
+		filler.WriteString(rand.Text())
+	}
+	r.Gate.RLock()
+	r.Define(r.NewID(), message.NewTable(message.Field{Name: "filler", Value: message.String(filler.String())}))
+	r.Gate.RUnlock()
+	err := r.Sync()
+	if err == nil {
+		r.commits++
+	}
+	return err
+}
+
+func (n *Node) base() (index uint64) {
+	_ = n.ask(func(c *core) error { index = c.BaseIndex; return nil })
+	return index
+}

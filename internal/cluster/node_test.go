@@ -1,0 +1,139 @@
+package cluster
+
+import (
+	"errors"
+	"path"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+func closed(signal <-chan struct{}) func() bool {
+	return func() bool {
+		select {
+		case <-signal:
+			return true
+		default:
+			return false
+		}
+	}
+}
+
+func TestALeaderWhoseDiskFailsEndsAndTheOthersGoOn(t *testing.T) {
+	// The log fails at a small commit, since Pebble would end the process if it were changing files. The replica writes only when it has enough.
+	for files, size := range map[string]int{"data/raft/*.log": 1, "data/*.sst": 64} {
+		t.Run(files, func(t *testing.T) {
+			machines := startThree(t)
+			first, broken := awaitOffice(t, machines), errors.New("the disk is broken")
+			must(t, first.commit(1))
+			for _, m := range machines {
+				if m.Node != first.node {
+					continue
+				}
+				m.onWrite.Store(new(func(file string) error {
+					if fails, _ := path.Match(files, file); fails {
+						return broken
+					}
+					return nil
+				}))
+				await(t, "a commit fails", func() bool { return first.commit(size) != nil })
+				await(t, "the node has failed", closed(m.Failed()))
+				if err := m.stop(); err == nil || !strings.Contains(err.Error(), broken.Error()) {
+					t.Fatalf("the node ended with %v", err)
+				}
+			}
+			second := awaitOffice(t, without(machines, first.node))
+			if second.commits < first.commits {
+				t.Fatalf("there are %d of %d commits", second.commits, first.commits)
+			}
+			must(t, second.commit(1))
+		})
+	}
+}
+
+// Remove refuses this, but a node can be elected after its removal was proposed.
+func TestALeaderThatIsRemovedStepsDown(t *testing.T) {
+	machines := startThree(t)
+	first := awaitOffice(t, machines)
+	must(t, first.node.ask(func(c *core) error {
+		self, _ := c.roster.byID(c.id)
+		return c.propose(raftpb.ConfChangeRemoveNode, c.id, c.roster.without(self), unheeded())
+	}))
+	await(t, "its office has ended", closed(first.Ended()))
+	second := awaitOffice(t, without(machines, first.node))
+	must(t, second.commit(1))
+	await(t, "two nodes are listed", func() bool { return len(second.node.Nodes()) == 2 })
+}
+
+func TestTheLogWaitsForACheckpointWhileItIsSmallerThanTheData(t *testing.T) {
+	machines := startThree(t)
+	r := awaitOffice(t, machines)
+	stretch := int(logStretch * r.node.config.LogSize >> 10)
+	for range 8 {
+		must(t, r.commit(stretch))
+	}
+	slow, arriving, mended := without(machines, r.node)[0], make(chan struct{}), make(chan struct{})
+	defer close(mended)
+	must(t, slow.stop())
+	arrive := sync.OnceFunc(func() { close(arriving) })
+	slow.disk = vfs.NewCrashableMem()
+	slow.onWrite.Store(new(func(file string) error {
+		if path.Dir(file) == "data/incoming" {
+			arrive()
+			<-mended
+		}
+		return nil
+	}))
+	slow.start(t)
+	await(t, "the checkpoint arrives", closed(arriving))
+
+	for range 3 {
+		must(t, r.commit(stretch))
+	}
+	must(t, r.node.Replica.Flush())
+	var base, sent uint64
+	await(t, "the log is trimmed", func() (trimmed bool) {
+		must(t, r.node.ask(func(c *core) error {
+			trimmed = !c.tidying.Load()
+			err := c.trimLog()
+			base, sent = c.BaseIndex, c.progress()[slow.identity.Load().ID].PendingSnapshot
+			return err
+		}))
+		return trimmed
+	})
+	if base != sent {
+		t.Fatalf("the log starts after %d, and the checkpoint ends at %d", base, sent)
+	}
+}
+
+func TestAProbeCarriesNoEntries(t *testing.T) {
+	machines := startThree(t)
+	r := awaitOffice(t, machines)
+	must(t, r.commit(1))
+	id := without(machines, r.node)[0].identity.Load().ID
+	var carried []int
+	await(t, "the follower is in step", func() bool {
+		must(t, r.node.ask(func(c *core) error {
+			if c.probing(id) {
+				return nil
+			}
+			via, tap := route{id, true}, &sender{messages: make(chan *raftpb.Message, 1)}
+			defer func(usual *sender) { c.senders[via] = usual }(c.senders[via])
+			c.senders[via] = tap
+			for range 2 {
+				c.send(&raftpb.Message{Type: raftpb.MsgApp.Enum(), To: &id, Entries: []*raftpb.Entry{{}}})
+				carried = append(carried, len((<-tap.messages).Entries))
+				c.raw.ReportUnreachable(id)
+			}
+			return nil
+		}))
+		return carried != nil
+	})
+	if carried[0] != 1 || carried[1] != 0 {
+		t.Fatalf("an append has %d entries, and a probe %d", carried[0], carried[1])
+	}
+	must(t, r.commit(1))
+}
