@@ -158,6 +158,9 @@ func (n *Node) call(ctx context.Context, to member, r request) (link, reply, err
 		err = readJSON(l, &answer)
 	}
 	if err != nil {
+		if failed, ok := errors.AsType[*net.OpError](err); ok {
+			failed.Source = nil // its port differs each time, and only a new complaint is logged
+		}
 		err = fmt.Errorf("cannot reach node %s: %w", to.Name, err)
 	} else if answer.Refusal != "" {
 		err = refusal(answer.Refusal)
