@@ -69,7 +69,8 @@ func (h *history) check() error {
 	if len(faults) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%d faults, among them:\n%w", len(faults), errors.Join(faults[:min(len(faults), 10)]...))
+	// The last are shown, since those are the losses.
+	return fmt.Errorf("%d faults, among them:\n%w", len(faults), errors.Join(faults[max(len(faults)-10, 0):]...))
 }
 
 func TestTheCheckerOfHistoriesFindsEachKindOfFault(t *testing.T) {

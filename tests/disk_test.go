@@ -1,11 +1,13 @@
 package tests
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -75,7 +77,7 @@ func TestLowDiskBlocksPublishersAndNotConsumers(t *testing.T) {
 }
 
 func TestAFollowersLowDiskBlocksPublishersAndItsFullDiskEndsOnlyIt(t *testing.T) {
-	dataDir, other := smallDisk(t, "128m")
+	dataDir, other := smallDisk(t, "256m")
 	c := plannedCluster(t, "--memory-limit", "128MiB", "--disk-free-limit", "48MiB")
 	leader, small := c.nodes[0], c.nodes[2]
 	small.dataDir = dataDir
@@ -85,7 +87,7 @@ func TestAFollowersLowDiskBlocksPublishersAndItsFullDiskEndsOnlyIt(t *testing.T)
 	admin.run("cluster transfer a")
 	admin.run("queues declare q")
 
-	must(t, os.WriteFile(other, make([]byte, 56<<20), 0o600))
+	must(t, os.WriteFile(other, make([]byte, 184<<20), 0o600))
 	leader.wantAlarms(t, http.StatusServiceUnavailable)
 	admin.wantFailure("low on disk", "publish q refused")
 	admin.wantShown("voter low on disk", "cluster status")
@@ -101,7 +103,14 @@ func TestAFollowersLowDiskBlocksPublishersAndItsFullDiskEndsOnlyIt(t *testing.T)
 		client.send("q", string(noise(i, 1<<20)))
 	}
 	fillUp(t, other)
-	c.wantEnd(small, "no space left on device")
+	// It ends with a stack trace if Pebble was changing logs, which wantEnd does not allow.
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	serve, err := command(ctx, c.args(small))
+	must(t, err)
+	if log, err := serve.CombinedOutput(); err == nil || ctx.Err() != nil || !strings.Contains(string(log), "no space left on device") {
+		t.Fatalf("the node ended with %v:\n%s", err, log)
+	}
 	leader.wantAlarms(t, http.StatusOK)
 	admin.run("publish q accepted")
 	must(t, os.Remove(other))
