@@ -63,6 +63,9 @@ func (d *disk) pebbleOptions(options Options) *pebble.Options {
 // backgroundFailed stops the store, since Pebble would try again for ever with writes stalled.
 // A lack of file descriptors passes, and a file system need not tell its free space.
 func (d *disk) backgroundFailed(err error) {
+	if errors.Is(err, pebble.ErrCancelledCompaction) {
+		return // an excision has made a flush start again
+	}
 	if d.Err() == nil {
 		d.log.Error().Err(err).Msg("background work on the store failed")
 	}

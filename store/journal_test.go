@@ -1,0 +1,49 @@
+package store
+
+import (
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+)
+
+// Pebble cancels the flush, and reports that as it would a failure.
+func TestAJournalForgetsDuringAFlush(t *testing.T) {
+	var armed atomic.Bool
+	flushing, forgotten := make(chan struct{}), make(chan struct{})
+	hold := sync.OnceFunc(func() {
+		close(flushing)
+		<-forgotten
+	})
+	j, err := OpenJournal(testOptions(errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if armed.Load() && op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, ".sst") {
+			hold()
+		}
+		return nil
+	}))))
+	must(t, err)
+	add := func(index uint64) {
+		j.SetNote("note", nil)
+		j.Add(JournalEntry{Index: index})
+		must(t, j.Commit(true))
+	}
+	add(1)
+	must(t, j.flush())
+	add(2)
+	armed.Store(true)
+	flushed := make(chan error)
+	go func() { flushed <- j.flush() }()
+	<-flushing
+	must(t, j.Forget(2))
+	close(forgotten)
+	must(t, <-flushed)
+
+	var left []uint64
+	must(t, j.Scan(0, 9, func(e JournalEntry) bool { left = append(left, e.Index); return true }))
+	if must(t, j.Close()); len(left) != 1 || left[0] != 2 {
+		t.Fatalf("the entries are %v", left)
+	}
+}
