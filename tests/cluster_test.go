@@ -142,7 +142,7 @@ func TestStrangersAndOtherClustersAreRefused(t *testing.T) {
 	if _, err := conn.Read(make([]byte, 1)); err == nil {
 		t.Fatal("a client without the key got an answer")
 	}
-	a.wantLogged(t, "a connection to the cluster's port was refused")
+	a.wantLogged(t, "did not prove that it has this node's secret")
 
 	other := newCluster(t)
 	other.secret = c.secret
@@ -168,6 +168,15 @@ func TestStrangersAndOtherClustersAreRefused(t *testing.T) {
 	c.start(b)
 	c.awaitWhole()
 	b.console(t).wantShown("ours", "queues")
+}
+
+// The node still calls for votes, and the leader hears that.
+func TestANodeThatTheLeaderDoesNotReachIsDownAndSaysWhy(t *testing.T) {
+	c := startCluster(t)
+	deaf := c.others(c.awaitWhole())[0]
+	defer sever(c.others(deaf), []*node{deaf})()
+	deaf.wantUnready(t, "does not reach this node")
+	c.awaitNodes(c.others(deaf)[0], func(all []nodeStatus) bool { return !all[slices.Index(c.nodes, deaf)].Running })
 }
 
 // With b's disk gone and a away, only c's vote is left. Had b kept its own, the two would elect c, and lose the message.

@@ -45,7 +45,11 @@ func (n *Node) sendCheckpoint(to member, term uint64, applied <-chan error) {
 	} else {
 		n.config.Log.Info().Str("node", to.Name).Dur("took_ms", time.Since(start)).Msg("sent a checkpoint")
 	}
-	n.do(func(c *core) { c.raw.ReportSnapshot(to.ID, outcome) })
+	n.do(func(c *core) {
+		if c.raw.ReportSnapshot(to.ID, outcome); outcome == raft.SnapshotFinish {
+			c.heard[to.ID] = time.Now() // it was silent while it installed that, and now needs the log
+		}
+	})
 }
 
 func (n *Node) stream(to member, term uint64) error {

@@ -26,8 +26,9 @@ const (
 type core struct {
 	*Node
 	*raftLog
-	raw *raft.RawNode
-	id  uint64
+	raw   *raft.RawNode
+	id    uint64
+	ticks int
 
 	// roster and handed are as of the last entry that was given to the applier.
 	roster  roster
@@ -101,28 +102,38 @@ func (c *core) run() error {
 	defer c.endOffice()
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	for ticks := 0; ; {
+	for {
+		work, ticked := func(*core) {}, false
 		select {
-		case work := <-c.inbox:
-			// What has gathered shares one sync.
-			work(c)
-			for range len(c.inbox) {
-				(<-c.inbox)(c)
-			}
+		case work = <-c.inbox:
 		case <-ticker.C:
-			c.raw.Tick()
-			c.promoteLearners()
-			if ticks++; ticks%truncationTicks == 0 {
-				c.failOn(c.trimLog())
-			}
-			c.publishView()
+			ticked = true
 		case <-c.applier.newTerm:
 		case <-c.life.Done():
 			return context.Cause(c.life)
 		}
+		c.busySince.Store(new(time.Now()))
+		// What has gathered shares one sync, and is heard before a tick can find its sender silent.
+		work(c)
+		for range len(c.inbox) {
+			(<-c.inbox)(c)
+		}
+		if ticked {
+			c.tick()
+		}
 		c.advance()
 		c.considerOffice()
+		c.busySince.Store(nil)
 	}
+}
+
+func (c *core) tick() {
+	c.raw.Tick()
+	c.promoteLearners()
+	if c.ticks++; c.ticks%truncationTicks == 0 {
+		c.failOn(c.trimLog())
+	}
+	c.publishView()
 }
 
 func (c *core) failOn(err error) {
@@ -176,7 +187,10 @@ func (c *core) handle(ready *raft.Ready) error {
 }
 
 func (c *core) step(m *raftpb.Message) {
-	c.heard[m.GetFrom()] = time.Now()
+	// A call for votes is what a node sends that does not hear this one.
+	if m.GetType() != raftpb.MsgPreVote && m.GetType() != raftpb.MsgVote {
+		c.heard[m.GetFrom()] = time.Now()
+	}
 	_ = c.raw.Step(m) // it refuses answers from a node that is no longer a member
 }
 
@@ -191,12 +205,23 @@ func (c *core) progress() map[uint64]tracker.Progress {
 	return all
 }
 
+// inStep counts the nodes, of these, that could help to commit at once: they run, and are not catching up.
+func (c *core) inStep(ids ...uint64) (count int) {
+	progress := c.progress()
+	for _, id := range ids {
+		if id == c.id || c.runs(id) && progress[id].Match >= c.olderThan(maxInFlight) {
+			count++
+		}
+	}
+	return count
+}
+
 // trimLog keeps the log to its size. What the replica has not flushed, or a running follower still needs, stays.
 func (c *core) trimLog() error {
 	wanted := c.olderThan(c.config.LogSize)
 	if c.leads() {
 		for id, p := range c.progress() {
-			if has := max(p.Match, p.PendingSnapshot); has < wanted && c.runs(id) {
+			if has := max(p.Match, p.PendingSnapshot); has < wanted && (c.runs(id) || p.State == tracker.StateSnapshot) {
 				// Past the size of the data, a new checkpoint is less to send than the log.
 				stored, _ := c.Replica.DiskUsage()
 				wanted = min(wanted, max(has, c.olderThan(max(logStretch*c.config.LogSize, stored))))

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/rs/zerolog"
@@ -78,9 +77,20 @@ func TestAnInterruptedRecoveryCannotRejoinAndCanBeFinished(t *testing.T) {
 	must(t, err)
 	must(t, applyLog(replica, at, logOptions(options)))
 	must(t, replica.Close())
-	if _, err := startAlone(options); err == nil || !strings.Contains(err.Error(), "did not finish") {
-		t.Fatalf("the start gave %v", err)
-	}
+	_, err = startAlone(options)
+	wantError(t, err, "did not finish")
+	wantRecovery(t, options)
+}
+
+func TestAFolderThatBeganToJoinAndThenServedAloneKeepsItsData(t *testing.T) {
+	options := unpackFixture(t)
+	must(t, Recover(options))
+	l, err := openRaftLog(logOptions(options))
+	must(t, err)
+	must(t, (&Node{raftLog: l}).become(identity{Cluster: "x", Name: "a", ID: 1}))
+	must(t, l.Close())
+	_, err = startAlone(options)
+	wantError(t, err, "data of its own")
 	wantRecovery(t, options)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -88,6 +89,20 @@ func (m *machine) start(t *testing.T) {
 	t.Cleanup(func() { _ = stop() })
 }
 
+// hold makes writes to some files wait until they are mended.
+func (m *machine) hold(files string) (waiting <-chan struct{}, mend func()) {
+	arrived, mended := make(chan struct{}), make(chan struct{})
+	arrive := sync.OnceFunc(func() { close(arrived) })
+	m.onWrite.Store(new(func(file string) error {
+		if held, _ := path.Match(files, file); held {
+			arrive()
+			<-mended
+		}
+		return nil
+	}))
+	return arrived, sync.OnceFunc(func() { close(mended) })
+}
+
 func without(machines []*machine, not *Node) []*machine {
 	return slices.DeleteFunc(slices.Clone(machines), func(m *machine) bool { return m.Node == not })
 }
@@ -136,7 +151,17 @@ func (r *reign) commit(size int) error {
 	return err
 }
 
-func (n *Node) base() (index uint64) {
-	_ = n.ask(func(c *core) error { index = c.BaseIndex; return nil })
-	return index
+// read looks at the state of Raft's goroutine.
+func read[T any](n *Node, look func(*core) T) (seen T) {
+	_ = n.ask(func(c *core) error { seen = look(c); return nil })
+	return seen
+}
+
+func (n *Node) base() uint64 { return read(n, func(c *core) uint64 { return c.BaseIndex }) }
+
+func wantError(t *testing.T, err error, cause string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), cause) {
+		t.Fatalf("got %v, want an error with %q", err, cause)
+	}
 }

@@ -35,7 +35,8 @@ func (n *Node) remember() error {
 	found, noteErr := n.raftLog.readNote(identityNote, &self)
 	at, positionErr := n.Replica.Position()
 	recovering, err := n.raftLog.readNote(recoveringNote, new(bool))
-	switch err = errors.Join(noteErr, positionErr, err); {
+	hasData, dataErr := n.Replica.HasData()
+	switch err = errors.Join(noteErr, positionErr, dataErr, err); {
 	case err != nil:
 		return err
 	case recovering:
@@ -46,6 +47,8 @@ func (n *Node) remember() error {
 		return nil
 	case self.Name != n.config.Name:
 		return fmt.Errorf("it is that of node %s, and --node is %s", self.Name, n.config.Name)
+	case hasData && at.Index == 0 && self.First == nil: // it began to join, and was then served alone
+		return errors.New(`it has data of its own, which joining the cluster would destroy: empty it, or run "cairnmq cluster recover" to keep it as a single node's`)
 	}
 	return n.become(self)
 }

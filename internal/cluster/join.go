@@ -180,9 +180,11 @@ func (n *Node) obstruct(obstacle error) {
 // stayMember asks to join whenever no leader speaks to this node. That is how a new node
 // gets in, and how one that was removed, or is of another cluster, learns why it is left alone.
 func (n *Node) stayMember() {
-	for running := true; running; running = n.pause(joinPause) {
+	// ignored counts the times in a row that the leader has said yes, and not called.
+	for running, ignored := true, 0; running; running = n.pause(joinPause) {
 		v := n.view.Load()
 		if v.leader.ID != 0 || v.listed && n.Leaderless() < silence {
+			ignored = 0
 			n.obstruct(nil)
 			continue
 		}
@@ -192,6 +194,10 @@ func (n *Node) stayMember() {
 			_, failures := n.callAll(names[i:i+1], known, toJoin)
 			if why, refused := errors.AsType[refusal](failures[0]); refused && why.Error() != errBusy.Error() {
 				obstacle = why
+			} else if failures[0] == nil {
+				if ignored++; ignored > int(silence/joinPause) {
+					obstacle = fmt.Errorf("the leader, node %s, does not reach this node: check the address that it has for %s, and the network", names[i], n.config.Name)
+				}
 			}
 		}
 		n.obstruct(obstacle)

@@ -188,7 +188,7 @@ func (n *Node) answer(conn net.Conn) {
 			refuse(l, err)
 		}
 	} else if !errors.Is(err, io.EOF) && n.life.Err() == nil {
-		n.config.Log.Warn().Stringer("peer", conn.RemoteAddr()).Err(err).Msg("a connection to the cluster's port was refused")
+		n.strangers.Warn().Stringer("peer", conn.RemoteAddr()).Err(err).Msg("a caller at the cluster's port did not prove that it has this node's secret")
 	}
 	// A relayed client now belongs to the broker.
 	if err != nil || r.Purpose != toRelay {

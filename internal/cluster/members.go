@@ -59,6 +59,8 @@ func (n *Node) Add(name, address string) error {
 	return n.change(func(c *core, done chan<- error) error {
 		if _, taken := c.roster.byName(name); taken {
 			return fault.Precondition.Errorf("node %s is a member already", name)
+		} else if other, taken := c.roster.find(func(m member) bool { return c.addressOf(m) == address }); taken {
+			return fault.Precondition.Errorf("%s is the address of node %s", address, other.Name)
 		} else if len(c.roster.Members) >= maxMembers {
 			return fault.Precondition.Errorf("a cluster has %d nodes at most: remove one first", maxMembers)
 		}
@@ -89,19 +91,14 @@ func (n *Node) Remove(name string) error {
 }
 
 func (c *core) checkRemoval(m member, rest roster) error {
-	voters, running := rest.confState().Voters, 0
-	for _, id := range voters {
-		if c.runs(id) {
-			running++
-		}
-	}
-	switch {
+	voters := rest.confState().Voters
+	switch running := c.inStep(voters...); {
 	case m.ID == c.id:
 		return fault.Precondition.Errorf("node %s leads: transfer the lead first", m.Name)
 	case m.Voter && len(voters) < minVoters:
 		return fault.Precondition.Errorf("a cluster needs %d voters: add a node first", minVoters)
 	case m.Voter && running <= len(voters)/2:
-		return fault.Precondition.Errorf("without node %s only %d of %d voters would be running, which is no majority", m.Name, running, len(voters))
+		return fault.Precondition.Errorf("without node %s only %d of %d voters would be running and caught up, which is no majority", m.Name, running, len(voters))
 	}
 	return nil
 }
@@ -115,6 +112,8 @@ func (n *Node) Transfer(name string) error {
 		case m.ID == c.id:
 		case !m.Voter || !c.runs(m.ID):
 			return fault.Precondition.Errorf("node %s is not a running voter", name)
+		case c.inStep(m.ID) == 0:
+			return fault.Precondition.Errorf("node %s is still catching up", name)
 		case c.office == nil || c.successor != 0 || c.changing != nil:
 			return errBusy
 		default:
@@ -153,20 +152,20 @@ func (c *core) promoteLearners() {
 	}
 	committed := c.raw.BasicStatus().GetCommit()
 	for id, p := range c.progress() {
-		if !p.IsLearner || !c.runs(id) || p.State != tracker.StateReplicate || p.Match+nearlyCaughtUp < committed {
-			continue
-		}
 		learner, _ := c.roster.byID(id)
+		old, replaces := c.roster.find(func(m member) bool { return m.Name == learner.Name && m.Voter })
 		// A refusal only means that it is tried again at the next tick.
-		if old, found := c.roster.find(func(m member) bool { return m.Name == learner.Name && m.Voter }); found && old.ID == c.id {
-			continue // the folder that was thought lost is back, and leads
-		} else if found {
+		switch {
+		case !p.IsLearner:
+		case replaces && c.runs(old.ID): // the folder that was thought lost is back
+			_ = c.propose(raftpb.ConfChangeRemoveNode, id, c.roster.without(learner), unheeded())
+		case !c.runs(id) || p.State != tracker.StateReplicate || p.Match+nearlyCaughtUp < committed:
+		case replaces:
 			_ = c.propose(raftpb.ConfChangeRemoveNode, old.ID, c.roster.without(old), unheeded())
-		} else {
+		default:
 			voter := learner
 			voter.Voter = true
 			_ = c.propose(raftpb.ConfChangeAddNode, id, c.roster.without(learner).with(voter), unheeded())
 		}
-		return
 	}
 }

@@ -29,6 +29,8 @@ const (
 	heartbeatTicks, electionTicks = 2, 15
 	// silence is how long a node counts as running after its last message.
 	silence = 2 * electionTicks * tick
+	// maxBusy is how long a node may wait for its disk before the others take it for dead.
+	maxBusy = 5 * time.Second
 
 	logFolder = "raft"
 )
@@ -67,6 +69,8 @@ type Node struct {
 	links    links
 	listener net.Listener
 	lobby    socket.Lobby
+	// strangers logs sparingly, since a node with the wrong secret calls several times a second.
+	strangers zerolog.Logger
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -77,6 +81,8 @@ type Node struct {
 	// obstacle is what keeps the node from joining, or nil.
 	obstacle  atomic.Pointer[error]
 	lowOnDisk atomic.Bool
+	// busySince is nil while Raft's goroutine waits for work.
+	busySince atomic.Pointer[time.Time]
 	inbox     chan func(*core)
 	offices   chan *Office
 	// receiving is held while a checkpoint comes in.
@@ -87,6 +93,7 @@ type Node struct {
 func Start(config Config) (_ *Node, err error) {
 	n := &Node{config: config, inbox: make(chan func(*core), 256), offices: make(chan *Office, 1), lobby: socket.Lobby{Capacity: 1024}}
 	n.config.Store.Log = config.Log
+	n.strangers = config.Log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.view.Store(&view{since: time.Now()})
 	if n.links, err = newLinks(config.Secret); err != nil {

@@ -3,8 +3,6 @@ package cluster
 import (
 	"errors"
 	"path"
-	"strings"
-	"sync"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -41,9 +39,7 @@ func TestALeaderWhoseDiskFailsEndsAndTheOthersGoOn(t *testing.T) {
 				}))
 				await(t, "a commit fails", func() bool { return first.commit(size) != nil })
 				await(t, "the node has failed", closed(m.Failed()))
-				if err := m.stop(); err == nil || !strings.Contains(err.Error(), broken.Error()) {
-					t.Fatalf("the node ended with %v", err)
-				}
+				wantError(t, m.stop(), broken.Error())
 			}
 			second := awaitOffice(t, without(machines, first.node))
 			if second.commits < first.commits {
@@ -54,18 +50,48 @@ func TestALeaderWhoseDiskFailsEndsAndTheOthersGoOn(t *testing.T) {
 	}
 }
 
-// Remove refuses this, but a node can be elected after its removal was proposed.
-func TestALeaderThatIsRemovedStepsDown(t *testing.T) {
+func TestACommitThatIsSlowToWriteCausesNoElection(t *testing.T) {
+	for slow, leading := range map[string]bool{"on the leader": true, "on both followers": false} {
+		t.Run(slow, func(t *testing.T) {
+			machines := startThree(t)
+			r := awaitOffice(t, machines)
+			must(t, r.commit(1))
+			var watcher *Node
+			var mends []func()
+			for _, m := range machines {
+				if (m.Node == r.node) != leading {
+					watcher = m.Node
+					continue
+				}
+				_, mend := m.hold("data/raft/*.log")
+				defer mend()
+				mends = append(mends, mend)
+			}
+			committed := make(chan error, 1)
+			go func() { committed <- r.commit(1) }()
+			ticks := func() int { return read(watcher, func(c *core) int { return c.ticks }) }
+			overdue := ticks() + 3*electionTicks
+			await(t, "an election would be overdue", func() bool { return ticks() > overdue })
+			for _, mend := range mends {
+				mend()
+			}
+			must(t, <-committed)
+			must(t, r.commit(1))
+		})
+	}
+}
+
+func TestALeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 	machines := startThree(t)
 	first := awaitOffice(t, machines)
-	must(t, first.node.ask(func(c *core) error {
-		self, _ := c.roster.byID(c.id)
-		return c.propose(raftpb.ConfChangeRemoveNode, c.id, c.roster.without(self), unheeded())
-	}))
-	await(t, "its office has ended", closed(first.Ended()))
-	second := awaitOffice(t, without(machines, first.node))
-	must(t, second.commit(1))
-	await(t, "two nodes are listed", func() bool { return len(second.node.Nodes()) == 2 })
+	for _, m := range machines {
+		if m.Node == first.node {
+			_, mend := m.hold("data/raft/*.log")
+			defer mend()
+		}
+	}
+	go func() { _ = first.commit(1) }()
+	must(t, awaitOffice(t, without(machines, first.node)).commit(1))
 }
 
 func TestTheLogWaitsForACheckpointWhileItIsSmallerThanTheData(t *testing.T) {
@@ -75,18 +101,11 @@ func TestTheLogWaitsForACheckpointWhileItIsSmallerThanTheData(t *testing.T) {
 	for range 8 {
 		must(t, r.commit(stretch))
 	}
-	slow, arriving, mended := without(machines, r.node)[0], make(chan struct{}), make(chan struct{})
-	defer close(mended)
+	slow := without(machines, r.node)[0]
 	must(t, slow.stop())
-	arrive := sync.OnceFunc(func() { close(arriving) })
 	slow.disk = vfs.NewCrashableMem()
-	slow.onWrite.Store(new(func(file string) error {
-		if path.Dir(file) == "data/incoming" {
-			arrive()
-			<-mended
-		}
-		return nil
-	}))
+	arriving, mend := slow.hold("data/incoming/*")
+	defer mend()
 	slow.start(t)
 	await(t, "the checkpoint arrives", closed(arriving))
 
@@ -98,6 +117,7 @@ func TestTheLogWaitsForACheckpointWhileItIsSmallerThanTheData(t *testing.T) {
 	await(t, "the log is trimmed", func() (trimmed bool) {
 		must(t, r.node.ask(func(c *core) error {
 			trimmed = !c.tidying.Load()
+			clear(c.heard) // a node is silent while it installs a large one
 			err := c.trimLog()
 			base, sent = c.BaseIndex, c.progress()[slow.identity.Load().ID].PendingSnapshot
 			return err

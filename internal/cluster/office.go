@@ -91,6 +91,9 @@ func (c *core) noteLeader() {
 		c.changing <- ErrDeposed
 		c.changing = nil
 	}
+	for _, s := range c.senders {
+		s.beat.Store(nil)
+	}
 	c.publishView()
 }
 

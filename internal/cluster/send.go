@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -30,6 +31,9 @@ type route struct {
 type sender struct {
 	messages chan *raftpb.Message
 	stop     context.CancelFunc
+	// beat is the last heartbeat, or answer to one, under this leader. It is repeated while
+	// Raft's goroutine is held up, as by a large commit. To Raft that is a harmless duplicate.
+	beat atomic.Pointer[raftpb.Message]
 }
 
 // vitals go back along every link, several times in each period of silence.
@@ -57,6 +61,9 @@ func (c *core) send(m *raftpb.Message) {
 		return
 	case c.senders[via] == nil:
 		c.senders[via] = c.startSender(to)
+	}
+	if m.GetType() == raftpb.MsgHeartbeat || m.GetType() == raftpb.MsgHeartbeatResp {
+		c.senders[via].beat.Store(m)
 	}
 	// Raft repeats a probe at each heartbeat until it is answered, which with entries in it could flood the link.
 	if len(m.Entries) > 0 && c.probing(to.ID) {
@@ -88,7 +95,7 @@ func (c *core) dismissSenders() {
 
 func (c *core) startSender(to member) *sender {
 	ctx, stop := context.WithCancel(c.life)
-	s := &sender{make(chan *raftpb.Message, senderBacklog), stop}
+	s := &sender{messages: make(chan *raftpb.Message, senderBacklog), stop: stop}
 	c.running.Go(func() { s.run(ctx, c.Node, to) })
 	return s
 }
@@ -110,7 +117,7 @@ func (s *sender) run(ctx context.Context, n *Node, to member) {
 				defer broken()
 				n.heed(l, to)
 			}()
-			s.pump(linked, l, first)
+			s.pump(linked, n, l, first)
 			_ = l.Close()
 		} else if err.Error() != lastComplaint && ctx.Err() == nil {
 			lastComplaint = err.Error()
@@ -139,7 +146,9 @@ func (n *Node) heed(l link, from member) {
 }
 
 // pump returns when the link fails.
-func (s *sender) pump(ctx context.Context, l link, m *raftpb.Message) {
+func (s *sender) pump(ctx context.Context, n *Node, l link, m *raftpb.Message) {
+	beats := time.NewTicker(heartbeatTicks * tick)
+	defer beats.Stop()
 	out, frame := bufio.NewWriterSize(l, linkBuffer), make([]byte, 4)
 	for {
 		var err error
@@ -155,12 +164,24 @@ func (s *sender) pump(ctx context.Context, l link, m *raftpb.Message) {
 		} else if cap(frame) > 2*maxAppend {
 			frame = make([]byte, 4)
 		}
-		select {
-		case m = <-s.messages:
-		case <-ctx.Done():
-			return
+		for m = nil; m == nil; {
+			select {
+			case m = <-s.messages:
+			case <-beats.C:
+				if n.heldUp() {
+					m = s.beat.Load()
+				}
+			case <-ctx.Done():
+				return
+			}
 		}
 	}
+}
+
+// heldUp reports whether Raft's goroutine has missed a tick over its work, and may still finish it.
+func (n *Node) heldUp() bool {
+	since := n.busySince.Load()
+	return since != nil && time.Since(*since) > tick && time.Since(*since) < maxBusy
 }
 
 // receive steps Raft with what another node's sender sends.

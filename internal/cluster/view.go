@@ -39,7 +39,9 @@ type view struct {
 
 	leading, listed bool
 	roster          roster
-	nodes           []Status
+	// The rest is known to a leader alone.
+	nodes []Status
+	spare bool
 }
 
 func (v *view) awaitsHandover() bool { return v.leading || v.leader.ID == 0 }
@@ -65,7 +67,8 @@ func (c *core) publishView() {
 		}
 	}
 	if v.leading {
-		v.nodes = c.statuses(status.GetCommit())
+		voters := c.roster.confState().Voters
+		v.nodes, v.spare = c.statuses(status.GetCommit()), c.inStep(voters...)-1 > len(voters)/2
 	}
 	c.view.Store(v)
 }
@@ -100,6 +103,9 @@ func (n *Node) Leading() bool { return n.view.Load().leading }
 
 // Nodes returns them all, in order of name, if this one leads.
 func (n *Node) Nodes() []Status { return n.view.Load().nodes }
+
+// HasSpare reports whether the cluster could go on without any one more node, if this one leads.
+func (n *Node) HasSpare() bool { return n.view.Load().spare }
 
 // Leaderless returns for how long this node has known no leader.
 func (n *Node) Leaderless() time.Duration {

@@ -79,6 +79,7 @@ func bodyFor(operation string) string {
 // willingCluster is three sound nodes that agree to any change.
 type willingCluster struct{}
 
+func (willingCluster) HasSpare() bool           { return true }
 func (willingCluster) Add(string, string) error { return nil }
 func (willingCluster) Remove(string) error      { return nil }
 func (willingCluster) Transfer(string) error    { return nil }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/alarm"
@@ -13,6 +12,7 @@ import (
 // Cluster is the leader's node.
 type Cluster interface {
 	Nodes() []cluster.Status
+	HasSpare() bool
 	Add(name, address string) error
 	Remove(name string) error
 	Transfer(name string) error
@@ -74,9 +74,7 @@ func (c *call) addResources(n *node) {
 
 // checkSpareNode fails if the loss of one more node would stop the cluster. A single node has none to lose.
 func checkSpareNode(c *call) (health, error) {
-	voters := slices.DeleteFunc(slices.Clone(c.statuses()), func(s cluster.Status) bool { return s.Role != cluster.Voter })
-	running := slices.DeleteFunc(slices.Clone(voters), func(s cluster.Status) bool { return !s.Running })
-	if c.options.Cluster != nil && len(running)-1 <= len(voters)/2 {
+	if c.options.Cluster != nil && !c.options.Cluster.HasSpare() {
 		return healthyIf(false, "Without one more node the cluster would have no majority"), nil
 	}
 	return checkReady(c)
