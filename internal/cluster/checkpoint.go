@@ -47,7 +47,7 @@ func (n *Node) sendCheckpoint(to member, term uint64, applied <-chan error) {
 	}
 	n.do(func(c *core) {
 		if c.raw.ReportSnapshot(to.ID, outcome); outcome == raft.SnapshotFinish {
-			c.heard[to.ID] = time.Now() // it was silent while it installed that, and now needs the log
+			c.heard[to.ID] = c.ticks // it was silent while it installed that, and now needs the log
 		}
 	})
 }

@@ -37,10 +37,11 @@ type core struct {
 
 	// contacts are the nodes that have called. A node that has just joined has no roster yet.
 	contacts map[uint64]member
-	heard    map[uint64]time.Time
-	vitals   map[uint64]vitals
-	senders  map[route]*sender
-	staged   *store.Checkpoint
+	// heard is in ticks, which stand still while this node is held up: that is not the others' silence.
+	heard   map[uint64]int
+	vitals  map[uint64]vitals
+	senders map[route]*sender
+	staged  *store.Checkpoint
 	// tidying is set while the work of a truncation goes on in the background.
 	tidying atomic.Bool
 
@@ -55,7 +56,7 @@ type core struct {
 func newCore(n *Node) (*core, error) {
 	c := &core{
 		Node: n, raftLog: n.raftLog, id: n.identity.Load().ID,
-		contacts: map[uint64]member{}, heard: map[uint64]time.Time{}, vitals: map[uint64]vitals{}, senders: map[route]*sender{},
+		contacts: map[uint64]member{}, heard: map[uint64]int{}, vitals: map[uint64]vitals{}, senders: map[route]*sender{},
 	}
 	at, err := n.Replica.Position()
 	if err == nil {
@@ -103,23 +104,20 @@ func (c *core) run() error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
-		work, ticked := func(*core) {}, false
+		work := func(*core) {}
 		select {
 		case work = <-c.inbox:
 		case <-ticker.C:
-			ticked = true
+			work = (*core).tick
 		case <-c.applier.newTerm:
 		case <-c.life.Done():
 			return context.Cause(c.life)
 		}
 		c.busySince.Store(new(time.Now()))
-		// What has gathered shares one sync, and is heard before a tick can find its sender silent.
+		// What has gathered shares one sync.
 		work(c)
 		for range len(c.inbox) {
 			(<-c.inbox)(c)
-		}
-		if ticked {
-			c.tick()
 		}
 		c.advance()
 		c.considerOffice()
@@ -189,14 +187,17 @@ func (c *core) handle(ready *raft.Ready) error {
 func (c *core) step(m *raftpb.Message) {
 	// A call for votes is what a node sends that does not hear this one.
 	if m.GetType() != raftpb.MsgPreVote && m.GetType() != raftpb.MsgVote {
-		c.heard[m.GetFrom()] = time.Now()
+		c.heard[m.GetFrom()] = c.ticks
 	}
 	_ = c.raw.Step(m) // it refuses answers from a node that is no longer a member
 }
 
 func (c *core) leads() bool { return c.raw.BasicStatus().RaftState == raft.StateLeader }
 
-func (c *core) runs(id uint64) bool { return id == c.id || time.Since(c.heard[id]) < silence }
+func (c *core) runs(id uint64) bool {
+	last, ever := c.heard[id]
+	return id == c.id || ever && c.ticks-last < int(silence/tick)
+}
 
 // progress returns how far each node has the log. Only a leader knows.
 func (c *core) progress() map[uint64]tracker.Progress {
