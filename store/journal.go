@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"runtime"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -13,6 +14,7 @@ const (
 	journalEntry = 't' // index
 
 	journalHeaderSize = 9
+	copyStep          = 2 << 20
 )
 
 // JournalEntry is an entry of a cluster's log.
@@ -71,7 +73,13 @@ func (j *Journal) Add(e JournalEntry) {
 	copy(put.Key, key)
 	binary.BigEndian.PutUint64(put.Value, e.Term)
 	put.Value[8] = e.Kind
-	copy(put.Value[journalHeaderSize:], e.Data)
+	// A copy cannot be preempted, and one of a whole large entry could keep heartbeats from running.
+	for at := 0; at < len(e.Data); at += copyStep {
+		if at > 0 {
+			runtime.Gosched()
+		}
+		copy(put.Value[journalHeaderSize+at:], e.Data[at:min(at+copyStep, len(e.Data))])
+	}
 	j.err = errors.Join(j.err, put.Finish())
 }
 

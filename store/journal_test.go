@@ -1,6 +1,8 @@
 package store
 
 import (
+	"bytes"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -45,5 +47,22 @@ func TestAJournalForgetsDuringAFlush(t *testing.T) {
 	must(t, j.Scan(0, 9, func(e JournalEntry) bool { left = append(left, e.Index); return true }))
 	if must(t, j.Close()); len(left) != 1 || left[0] != 2 {
 		t.Fatalf("the entries are %v", left)
+	}
+}
+
+func TestAJournalKeepsEntriesOfAnySize(t *testing.T) {
+	j, err := OpenJournal(testOptions(vfs.NewMem()))
+	must(t, err)
+	defer func() { must(t, j.Close()) }()
+	for i, size := range []int{0, 1, copyStep, 2*copyStep + 1} {
+		index, data := uint64(i), make([]byte, size)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+		j.Add(JournalEntry{Index: index, Data: data})
+		must(t, j.Commit(false))
+		same := false
+		must(t, j.Scan(index, index+1, func(e JournalEntry) bool { same = bytes.Equal(e.Data, data); return true }))
+		if !same {
+			t.Errorf("an entry of %d bytes has changed", size)
+		}
 	}
 }

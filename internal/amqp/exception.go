@@ -69,5 +69,5 @@ func asException(err error) *exception {
 		return &exception{codeOfFault[kind], err.Error()}
 	}
 	// What is left is the store's, and may name files: that is for the log.
-	return internalError.because("the broker cannot store messages, and is stopping")
+	return internalError.because("the broker is stopping: its disk has failed, or it no longer leads its cluster")
 }

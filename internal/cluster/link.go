@@ -8,8 +8,6 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +18,6 @@ import (
 const (
 	// callTimeout is for a connection, its handshake, a request and its reply.
 	callTimeout = 2 * time.Second
-	maxRequest  = 64 << 10
 	// linkProtocol names the version of all that nodes say to each other.
 	linkProtocol = "cairnmq-cluster/1"
 )
@@ -85,36 +82,6 @@ type refusal string
 func (r refusal) Error() string { return string(r) }
 
 func refuse(conn net.Conn, why error) { _ = writeJSON(conn, reply{Refusal: why.Error()}) }
-
-func writeJSON(w io.Writer, value any) error {
-	encoded := encode(value)
-	_, err := w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(encoded))), encoded...))
-	return err
-}
-
-func readJSON(r io.Reader, into any) error {
-	encoded, err := readFrame(r, nil, maxRequest)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(encoded, into)
-}
-
-// readFrame reads what follows its own length, into the buffer if that has room.
-func readFrame(r io.Reader, buffer []byte, limit uint32) ([]byte, error) {
-	var header [4]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return nil, err
-	}
-	size := binary.BigEndian.Uint32(header[:])
-	if size > limit {
-		return nil, fmt.Errorf("a frame has %d bytes, and may have %d", size, limit)
-	} else if int(size) > cap(buffer) {
-		buffer = make([]byte, size)
-	}
-	_, err := io.ReadFull(r, buffer[:size])
-	return buffer[:size], err
-}
 
 // link is a connection to another node, which is closed when its context ends.
 type link struct {

@@ -3,15 +3,12 @@ package cluster
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
-	"math"
 	"sync/atomic"
 	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
-	"google.golang.org/protobuf/proto"
 )
 
 const (
@@ -149,20 +146,10 @@ func (n *Node) heed(l link, from member) {
 func (s *sender) pump(ctx context.Context, n *Node, l link, m *raftpb.Message) {
 	beats := time.NewTicker(heartbeatTicks * tick)
 	defer beats.Stop()
-	out, frame := bufio.NewWriterSize(l, linkBuffer), make([]byte, 4)
+	out := bufio.NewWriterSize(l, linkBuffer)
 	for {
-		var err error
-		if frame, err = (proto.MarshalOptions{}).MarshalAppend(frame[:4], m); err != nil {
+		if writeMessage(out, m) != nil || len(s.messages) == 0 && out.Flush() != nil {
 			return
-		}
-		binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-		if _, err = out.Write(frame); err == nil && len(s.messages) == 0 {
-			err = out.Flush()
-		}
-		if err != nil {
-			return
-		} else if cap(frame) > 2*maxAppend {
-			frame = make([]byte, 4)
 		}
 		for m = nil; m == nil; {
 			select {
@@ -195,14 +182,10 @@ func (n *Node) receive(l link, from member) error {
 		}
 	}()
 	in := bufio.NewReaderSize(l, linkBuffer)
-	for buffer := []byte(nil); ; {
-		m := &raftpb.Message{}
-		frame, err := readFrame(in, buffer, math.MaxInt32)
-		if err != nil || proto.Unmarshal(frame, m) != nil || m.GetFrom() != from.ID || m.GetType() == raftpb.MsgSnap {
+	for {
+		m, err := readMessage(in)
+		if err != nil || m.GetFrom() != from.ID || m.GetType() == raftpb.MsgSnap {
 			return nil
-		}
-		if cap(frame) <= 2*maxAppend {
-			buffer = frame
 		}
 		n.do(func(c *core) { c.step(m) })
 	}
