@@ -77,6 +77,9 @@ func TestLowDiskBlocksPublishersAndNotConsumers(t *testing.T) {
 }
 
 func TestAFollowersLowDiskBlocksPublishersAndItsFullDiskEndsOnlyIt(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out this test, which keeps three nodes at their memory limit")
+	}
 	dataDir, other := smallDisk(t, "256m")
 	c := plannedCluster(t, "--memory-limit", "128MiB", "--disk-free-limit", "48MiB")
 	leader, small := c.nodes[0], c.nodes[2]

@@ -15,7 +15,10 @@ import (
 )
 
 const (
-	maxAppend, maxInFlight = 1 << 20, 32 << 20
+	// For a follower that is behind, the leader reads maxInFlight from its disk at once, and commits nothing meanwhile.
+	maxAppend, maxInFlight = 1 << 20, 4 << 20
+	// A node that lacks more of the log than maxLag is catching up.
+	maxLag = 32 << 20
 	// A follower that is catching up holds the log back to so many times its size, or to the size of the data.
 	logStretch = 16
 	// truncationTicks is the time between two truncations.
@@ -210,7 +213,7 @@ func (c *core) progress() map[uint64]tracker.Progress {
 func (c *core) inStep(ids ...uint64) (count int) {
 	progress := c.progress()
 	for _, id := range ids {
-		if id == c.id || c.runs(id) && progress[id].Match >= c.olderThan(maxInFlight) {
+		if id == c.id || c.runs(id) && progress[id].Match >= c.olderThan(maxLag) {
 			count++
 		}
 	}
