@@ -94,8 +94,8 @@ func (u *unacked) squeeze() {
 
 // shrink gives up unused room. A connection's channels share what is kept for the next burst.
 func (u *unacked) shrink(channels int) {
-	const keptByConnection, keptAlways = 4096, 16
-	if cap(u.entries) > keptAlways+keptByConnection/max(channels, 1)+8*u.live {
+	const keptByConnection, keptAtMost, keptAlways = 32768, 4096, 16
+	if cap(u.entries) > keptAlways+min(keptByConnection/max(channels, 1), keptAtMost)+8*u.live {
 		u.entries, u.start = append([]unackedEntry(nil), slices.DeleteFunc(u.entries, isHole)...), 0
 	}
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestChannelsShareTheRoomThatIsKeptForUnackedDeliveries(t *testing.T) {
-	for channels, keeps := range map[int]bool{1: true, 1000: false} {
+	for channels, keeps := range map[int]bool{1: true, 20: true, 1000: false} {
 		var u unacked
 		for tag := range uint64(1000) {
 			u.add(unackedEntry{tag: tag + 1, from: new(broker.Subscription)})
