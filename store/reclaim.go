@@ -7,6 +7,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2"
 )
 
 const (
@@ -141,13 +143,26 @@ func (d *disk) reclaim(ctx context.Context, f *freed) (err error) {
 	if ctx.Err() != nil {
 		return nil
 	}
+	end := append(f.to, 0)
 	// What is not in a table yet will never be.
-	stored, err := d.db.EstimateDiskUsage(f.from, f.to)
-	if size := min(f.bytes, int64(stored)); err != nil || size == 0 {
+	stored, err := d.bytesInTables(f.from, end)
+	if size := min(f.bytes, stored); err != nil || size == 0 {
 		return err
-	} else if size < reclaimBytes || size < int64(stored)/reclaimShare {
+	} else if size < reclaimBytes || size < stored/reclaimShare {
 		d.reclaimer.putOff(f, size)
 		return nil
 	}
-	return d.db.Compact(ctx, f.from, append(f.to, 0), false)
+	return d.db.Compact(ctx, f.from, end, false)
+}
+
+// bytesInTables estimates what the keys from one to before another take on disk.
+// Pebble's EstimateDiskUsage would be shorter, but in v2.1 it races with the choice of compactions.
+func (d *disk) bytesInTables(from, end []byte) (size int64, err error) {
+	levels, err := d.db.SSTables(pebble.WithKeyRangeFilter(from, end), pebble.WithApproximateSpanBytes())
+	for _, tables := range levels {
+		for _, table := range tables {
+			size += int64(table.ApproximateSpanBytes)
+		}
+	}
+	return size, err
 }
