@@ -38,6 +38,9 @@ func newDisk(memory *vfs.MemFS) *disk {
 		}
 		return nil
 	}))
+	if testing.Short() {
+		d.FS = fewZerosFS{d.FS} // a file in memory grows byte by byte, which is slow under the race detector
+	}
 	return d
 }
 
