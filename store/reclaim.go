@@ -2,9 +2,11 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"iter"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +20,8 @@ const (
 	reclaimPatience = 6
 	// A range is compacted once reclaimBytes of it, and a reclaimShare, are deleted.
 	reclaimBytes, reclaimShare = 1 << 20, 4
+	// To measure a range is to list every table, so a round takes only as many ranges as list this many.
+	reclaimListings = 1 << 20
 
 	ownerKeySize = 9
 	// whole stands for the deleted bytes of a range that has nothing left.
@@ -26,6 +30,7 @@ const (
 
 // freed is a range of keys in which so many bytes were deleted.
 type freed struct {
+	prefix   string
 	from, to []byte
 	bytes    int64
 	// busy is set if single keys were deleted since the last round.
@@ -54,8 +59,8 @@ type reclaimer struct {
 func (r *reclaimer) rangeOf(prefix []byte) *freed {
 	f := r.ranges[string(prefix)]
 	if f == nil {
-		f = &freed{}
-		r.ranges[string(prefix)] = f
+		f = &freed{prefix: string(prefix)}
+		r.ranges[f.prefix] = f
 	}
 	return f
 }
@@ -105,6 +110,21 @@ func (r *reclaimer) take() (due []*freed) {
 	return due
 }
 
+// largest returns at most so many of the taken ranges, and keeps the others for a later round.
+func (r *reclaimer) largest(due []*freed, most int) []*freed {
+	if len(due) <= most {
+		return due
+	}
+	slices.SortFunc(due, func(a, b *freed) int { return cmp.Compare(b.bytes, a.bytes) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, f := range due[most:] {
+		r.rangeOf([]byte(f.prefix)).include(f.from, f.to, f.bytes)
+	}
+	r.wakeIfNeeded()
+	return due[:most]
+}
+
 // putOff adds a range that is not worth a compaction to the others of its kind, which together may be.
 func (r *reclaimer) putOff(f *freed, size int64) {
 	r.mu.Lock()
@@ -126,7 +146,8 @@ func (d *disk) runReclaimer() {
 		case <-d.reclaimer.wake:
 		case <-ctx.Done():
 		}
-		for _, f := range d.reclaimer.take() {
+		tables := int(d.db.Metrics().Total().TablesCount)
+		for _, f := range d.reclaimer.largest(d.reclaimer.take(), 1+reclaimListings/(1+tables)) {
 			if err := d.reclaim(ctx, f); err != nil && ctx.Err() == nil {
 				d.log.Error().Err(err).Msg("cannot give disk space back")
 			}

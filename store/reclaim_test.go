@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"sync"
 	"testing"
 
@@ -58,4 +59,33 @@ func TestARangeIsMeasuredWhileTablesAreWritten(t *testing.T) {
 			t.Errorf("%s: %d bytes, want %d to %d", name, got, least, most)
 		}
 	}
+}
+
+func TestRangesPastARoundsShareWaitWholeAndTheLargestGoFirst(t *testing.T) {
+	r := reclaimer{ranges: map[string]*freed{}, wake: make(chan struct{}, 1)}
+	free := func(owner uint64, size int64) {
+		prefix := idKey(kindChunk, owner)
+		r.rangeOf(prefix).include(prefix, idKey(kindChunk, owner+1), size)
+	}
+	round := func(want ...int64) {
+		t.Helper()
+		var got []int64
+		for _, f := range r.largest(r.take(), 2) {
+			got = append(got, f.bytes)
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			t.Fatalf("the round has ranges of %v bytes, want %v", got, want)
+		}
+	}
+	for owner := range uint64(5) {
+		free(owner, 10*int64(owner+1))
+	}
+	round(40, 50)
+	if len(r.wake) == 0 {
+		t.Fatal("nothing wakes the reclaimer for the ranges that wait")
+	}
+	free(0, 25)
+	round(30, 35)
+	round(20)
+	round()
 }
