@@ -50,8 +50,7 @@ func (p *Parcel) release() {
 
 func (p *Parcel) writeTo(w io.Writer) error {
 	if len(p.references) == 0 {
-		_, err := w.Write(p.Bytes)
-		return err
+		return writeUnlessEmpty(w, p.Bytes)
 	}
 	scratch := parcels.Get().(*Parcel)
 	defer scratch.release()
@@ -69,6 +68,14 @@ func (p *Parcel) writeTo(w io.Writer) error {
 		}
 	}
 	scratch.Bytes = append(scratch.Bytes, p.Bytes[offset:]...)
-	_, err := w.Write(scratch.Bytes)
+	return writeUnlessEmpty(w, scratch.Bytes)
+}
+
+// writeUnlessEmpty spares a socket a system call, and a pipe a wait for a reader that expects nothing more.
+func writeUnlessEmpty(w io.Writer, bytes []byte) error {
+	if len(bytes) == 0 {
+		return nil
+	}
+	_, err := w.Write(bytes)
 	return err
 }
