@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -18,6 +19,19 @@ const (
 	retryPause       = 20 * time.Millisecond
 )
 
+const (
+	// MinOpenFiles is the fewest descriptors that a store works with: Pebble keeps 64 tables open whatever it is told.
+	MinOpenFiles = 64 + uncachedFiles
+	// DefaultOpenFiles is enough to keep the tables of a very large backlog open.
+	DefaultOpenFiles = 1024
+
+	// uncachedFiles are the logs, the manifest, the lock and the folder, the tables being
+	// written, and the tables that a read still uses after they have left Pebble's cache.
+	uncachedFiles = 32
+	// pebbleOwnFiles is the part of those that Pebble subtracts from MaxOpenFiles by itself.
+	pebbleOwnFiles = 10
+)
+
 // cacheSize has room for the memtables, since Pebble counts them against its cache.
 func (o Options) cacheSize() int64 { return blockCacheSize + memTableCount*o.MemTableSize }
 
@@ -32,6 +46,7 @@ func (d *disk) pebbleOptions(options Options) *pebble.Options {
 		MemTableSize:                uint64(options.MemTableSize),
 		MemTableStopWritesThreshold: memTableCount,
 		CacheSize:                   options.cacheSize(),
+		MaxOpenFiles:                cmp.Or(options.OpenFiles, DefaultOpenFiles) - uncachedFiles + pebbleOwnFiles,
 		L0StopWritesThreshold:       64,
 		LBaseMaxBytes:               1 << 30,
 		EventListener: &pebble.EventListener{

@@ -40,6 +40,8 @@ type Options struct {
 	PagingBudget int64
 	// MemTableSize is the size of each of Pebble's write buffers.
 	MemTableSize int64
+	// OpenFiles is how many file descriptors the store may use: at least MinOpenFiles, or 0 for DefaultOpenFiles.
+	OpenFiles int
 	// OnSync, unless nil, is told how long each synced commit took.
 	OnSync func(time.Duration)
 	Log    zerolog.Logger
