@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,12 +21,14 @@ import (
 	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/internal/stream"
 	"github.com/cairnmq/cairnmq/queue"
+	"github.com/cairnmq/cairnmq/store"
 )
 
-// A fixture is a data folder as a power cut left it. Once its format is released, it must never be written again.
-const fixturePath, everyKind = "fixtures/format-1.zip", "bcdeiklmnoprstv"
+// A fixture is a data folder as a power cut left it, or a backup of that folder. It is named for
+// its format and the release that wrote it, and must never be written again.
+const everyKind = "bcdeiklmnoprstv"
 
-var writeFixture = stdflag.Bool("write-fixture", false, "write "+fixturePath+" anew")
+var writeFixture = stdflag.String("write-fixture", "", "add fixtures/NAME.zip and fixtures/NAME.backup")
 
 // fixtureDevice is an MQTT connection that notes what it is sent.
 type fixtureDevice struct{ bodies chan string }
@@ -111,7 +114,7 @@ func kindsOn(t *testing.T, d *disk) string {
 	return string(slices.Compact(kinds))
 }
 
-func makeFixture(t *testing.T) {
+func makeFixture(t *testing.T, path string) {
 	r := newRig(t, roomyBudget)
 	r.furnishFixture()
 	r.budget = tinyBudget // so that what is purged is on disk alone
@@ -130,12 +133,28 @@ func makeFixture(t *testing.T) {
 		_, err = io.Copy(to, from)
 		r.must(firstError(err, from.Close()))
 	}
-	r.must(firstError(out.Close(), os.WriteFile(fixturePath, archive.Bytes(), 0o644)))
+	r.must(firstError(out.Close(), os.WriteFile(path+".zip", archive.Bytes(), 0o644)))
+
+	var backup bytes.Buffer
+	r.must(r.broker.Backup(&backup))
+	r.must(os.WriteFile(path+".backup", backup.Bytes(), 0o644))
 }
 
-func loadFixture(t *testing.T) *disk {
+func restoreFixture(t *testing.T, path string) *disk {
+	d := newDisk(vfs.NewCrashableMem())
+	backup, err := os.ReadFile(path)
+	if err == nil {
+		err = store.Restore(store.Options{Dir: "data", FS: d, MemTableSize: d.memTableSize}, bytes.NewReader(backup))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d
+}
+
+func loadFixture(t *testing.T, path string) *disk {
 	d, archive := newDisk(vfs.NewCrashableMem()), &rig{t: t}
-	in, err := zip.OpenReader(fixturePath)
+	in, err := zip.OpenReader(path)
 	archive.must(firstError(err, d.MkdirAll("data", 0o700)))
 	defer func() { _ = in.Close() }()
 	for _, file := range in.File {
@@ -148,14 +167,32 @@ func loadFixture(t *testing.T) *disk {
 	return d.afterPowerCut(100, 0)
 }
 
-func TestTheFixtureOfFormat1OpensWhole(t *testing.T) {
-	if *writeFixture {
-		makeFixture(t)
+func TestEveryFixtureOpensWhole(t *testing.T) {
+	if *writeFixture != "" {
+		makeFixture(t, "fixtures/"+*writeFixture)
 	}
-	d := loadFixture(t)
-	if kinds := kindsOn(t, d); kinds != everyKind {
-		t.Errorf("the fixture has the kinds of record %q, want %q", kinds, everyKind)
+	files, err := os.ReadDir("fixtures")
+	if err != nil || len(files) == 0 {
+		t.Fatal("there are no fixtures: ", err)
 	}
+	for _, file := range files {
+		t.Run(file.Name(), func(t *testing.T) {
+			path := "fixtures/" + file.Name()
+			if strings.HasSuffix(path, ".backup") {
+				wantFixtureWhole(t, restoreFixture(t, path))
+				return
+			}
+			d := loadFixture(t, path)
+			if kinds := kindsOn(t, d); kinds != everyKind {
+				t.Errorf("the fixture has the kinds of record %q, want %q", kinds, everyKind)
+			}
+			wantFixtureWhole(t, d)
+		})
+	}
+}
+
+// wantFixtureWhole looks for all that furnishFixture put in.
+func wantFixtureWhole(t *testing.T, d *disk) {
 	r := openRig(t, d, roomyBudget, startOfTests.UnixNano())
 	holds := func(name string, want ...string) {
 		t.Helper()

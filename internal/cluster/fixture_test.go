@@ -15,18 +15,18 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// The fixture is a leader's folder as a crash would leave it, with commits that are in its log alone.
-// Once released it is never written again: a new format gets one of its own.
-const fixturePath, fixtureCommits = "fixtures/format-1.zip", 3
+// A fixture is a leader's folder as a crash would leave it, with commits that are in its log alone.
+// It is named for its format and the release that wrote it, and must never be written again.
+const anyFixture, fixtureCommits = "format-1-d264770.zip", 3
 
-var writeFixture = flag.Bool("write-fixture", false, "write "+fixturePath+" anew")
+var writeFixture = flag.String("write-fixture", "", "add fixtures/NAME.zip")
 
 func fixtureOptions(dir string) store.Options {
 	return store.Options{Dir: dir, MemTableSize: 1 << 20, Log: zerolog.Nop()}
 }
 
-func unpackFixture(t *testing.T) store.Options {
-	archive, err := zip.OpenReader(fixturePath)
+func unpackFixture(t *testing.T, name string) store.Options {
+	archive, err := zip.OpenReader("fixtures/" + name)
 	must(t, err)
 	defer func() { _ = archive.Close() }()
 	options := fixtureOptions(filepath.Join(t.TempDir(), "data"))
@@ -49,11 +49,18 @@ func wantRecovery(t *testing.T, options store.Options) {
 	}
 }
 
-func TestTheFixtureOfAClustersNodeOpensWhole(t *testing.T) {
-	if *writeFixture {
-		makeFixture(t)
+func TestEveryFixtureOfAClustersNodeOpensWhole(t *testing.T) {
+	if *writeFixture != "" {
+		makeFixture(t, "fixtures/"+*writeFixture+".zip")
 	}
-	options := unpackFixture(t)
+	files, err := os.ReadDir("fixtures")
+	must(t, err)
+	for _, file := range files {
+		t.Run(file.Name(), func(t *testing.T) { wantFixtureWhole(t, unpackFixture(t, file.Name())) })
+	}
+}
+
+func wantFixtureWhole(t *testing.T, options store.Options) {
 	n, err := startAlone(options)
 	must(t, err)
 	var voters int
@@ -70,7 +77,7 @@ func TestTheFixtureOfAClustersNodeOpensWhole(t *testing.T) {
 }
 
 func TestAnInterruptedRecoveryCannotRejoinAndCanBeFinished(t *testing.T) {
-	options := unpackFixture(t)
+	options := unpackFixture(t, anyFixture)
 	replica, err := store.OpenReplica(options)
 	must(t, err)
 	at, err := replica.Position()
@@ -83,7 +90,7 @@ func TestAnInterruptedRecoveryCannotRejoinAndCanBeFinished(t *testing.T) {
 }
 
 func TestAFolderThatBeganToJoinAndThenServedAloneKeepsItsData(t *testing.T) {
-	options := unpackFixture(t)
+	options := unpackFixture(t, anyFixture)
 	must(t, Recover(options))
 	l, err := openRaftLog(logOptions(options))
 	must(t, err)
@@ -94,7 +101,7 @@ func TestAFolderThatBeganToJoinAndThenServedAloneKeepsItsData(t *testing.T) {
 	wantRecovery(t, options)
 }
 
-func makeFixture(t *testing.T) {
+func makeFixture(t *testing.T, path string) {
 	addresses := map[string]string{}
 	for i, name := range []string{"a", "b", "c"} {
 		addresses[name] = net.JoinHostPort("127.0.0.1", fmt.Sprint(25781+i))
@@ -114,5 +121,5 @@ func makeFixture(t *testing.T) {
 	archive := zip.NewWriter(&packed)
 	must(t, archive.AddFS(os.DirFS(r.node.config.Store.Dir)))
 	must(t, archive.Close())
-	must(t, os.WriteFile(fixturePath, packed.Bytes(), 0o644))
+	must(t, os.WriteFile(path, packed.Bytes(), 0o644))
 }
