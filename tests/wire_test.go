@@ -60,6 +60,7 @@ var (
 	queueBind                = method{50, 20}
 	queuePurge               = method{50, 30}
 	queueDelete              = method{50, 40}
+	queueDeleteOk            = method{50, 41}
 	basicQos                 = method{60, 10}
 	basicQosOk               = method{60, 11}
 	basicConsume             = method{60, 20}

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"errors"
-	"io"
 	"net"
 	"sync/atomic"
 	"time"
@@ -11,14 +10,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/socket"
 )
-
-// closeTimeout is how long a closing connection waits to write its last frames,
-// and then for the client's close-ok.
-const closeTimeout = 2 * time.Second
-
-var errClientClosed = errors.New("closed by the client")
 
 // connection is one client. Apart from out, and interrupt, it belongs to the goroutine in run.
 type connection struct {
@@ -49,6 +41,10 @@ type connection struct {
 	partialMessages int
 	// errands are what other goroutines need the reader to do. The outbox's lock guards them.
 	errands []func()
+	// While the reader deletes a queue, the cancels of this connection's consumers wait in heldCancels.
+	// The outbox's lock guards both.
+	deletingQueue bool
+	heldCancels   []*consumer
 }
 
 func newConnection(server *Server, conn net.Conn) *connection {
@@ -101,7 +97,6 @@ func (c *connection) run() {
 		stopHeartbeats()
 	}
 	c.close(err)
-	c.in.drop()
 }
 
 func (c *connection) startHeartbeats() (stop func()) {
@@ -193,53 +188,4 @@ func (c *connection) release() {
 		ch.release()
 	}
 	_ = c.session.Close()
-}
-
-func (c *connection) close(cause error) {
-	_ = c.in.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
-	e, isException := errors.AsType[*exception](cause)
-	c.out.Finish(func(p *socket.Parcel) {
-		if isException {
-			p.Bytes = e.appendClose(p.Bytes, 0, c.method)
-		} else if errors.Is(cause, errClientClosed) {
-			p.Bytes = wire.Begin(p.Bytes, 0, wire.ConnectionCloseOk).End()
-		}
-	})
-	if isException {
-		c.awaitCloseOk()
-	}
-	_ = c.in.socket.Close()
-
-	level := zerolog.WarnLevel
-	switch {
-	case errors.Is(cause, io.EOF) && c.user == "":
-		level = zerolog.DebugLevel // a port probe
-	case errors.Is(cause, io.EOF):
-		cause = errors.New("the client hung up without closing")
-	case errors.Is(cause, errClientClosed), isException && e.code == connectionForced:
-		level = zerolog.InfoLevel
-	}
-	c.log(c.server.Log.WithLevel(level)).Str("reason", cause.Error()).Msg("connection closed")
-}
-
-// awaitCloseOk reads on for a moment: closing a socket with unread bytes resets
-// it, and the client might never see why it was closed.
-func (c *connection) awaitCloseOk() {
-	c.in.endAt(time.Now().Add(closeTimeout))
-	for {
-		frame, size, err := wire.ParseFrame(c.in.unread(), c.maxPayload)
-		// When memory is short it is not worth a large buffer to keep track of the frames.
-		if err != nil || size == 0 && len(c.in.unread()) >= minInputSize && c.in.budget.Tight() {
-			size = len(c.in.unread())
-		}
-		c.in.discard(size)
-		if frame.Type == wire.FrameMethod && frame.Channel == 0 {
-			if method := c.arguments.Reset(frame.Payload); method == wire.ConnectionCloseOk || method == wire.ConnectionClose {
-				return
-			}
-		}
-		if size == 0 && c.in.read(false) != nil {
-			return
-		}
-	}
 }

@@ -72,15 +72,38 @@ func (c *consumer) Flush() { c.channel.out.Flush() }
 func (c *consumer) Cancelled() {
 	ch := c.channel
 	ch.out.Lock()
-	if ch.consumers[c.tag] == c {
-		delete(ch.consumers, c.tag)
-		if ch.wantsCancels {
-			const noWait = true
-			ch.out.sendLocked(ch.id, wire.BasicCancel, func(e wire.Encoder) wire.Encoder { return e.ShortString(c.tag).Bits(noWait) })
-		}
+	if ch.deletingQueue {
+		ch.heldCancels = append(ch.heldCancels, c)
+	} else {
+		c.sendCancelLocked()
 	}
 	ch.out.Unlock()
 	ch.out.Flush()
+}
+
+func (c *consumer) sendCancelLocked() {
+	ch := c.channel
+	if ch.consumers[c.tag] != c {
+		return
+	}
+	delete(ch.consumers, c.tag)
+	if ch.wantsCancels {
+		const noWait = true
+		ch.out.sendLocked(ch.id, wire.BasicCancel, func(e wire.Encoder) wire.Encoder { return e.ShortString(c.tag).Bits(noWait) })
+	}
+}
+
+// holdCancels keeps back the broker's basic.cancel on every channel, until the function that it returns is called.
+func (c *connection) holdCancels() (send func()) {
+	c.out.locked(func() { c.deletingQueue = true })
+	return func() {
+		c.out.Lock()
+		defer c.out.Unlock()
+		for _, held := range c.heldCancels {
+			held.sendCancelLocked()
+		}
+		c.deletingQueue, c.heldCancels = false, nil
+	}
 }
 
 func (d *deliveries) atGlobalLimitLocked() bool {

@@ -80,7 +80,7 @@ func (c *connection) handshake() error {
 		err = c.openVHost()
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("the handshake took more than %v", c.server.handshakeTimeout)
+		return fmt.Errorf("%w: more than %v", errHandshakeTimeout, c.server.handshakeTimeout)
 	}
 	c.in.endAt(time.Time{})
 	return err

@@ -22,7 +22,10 @@ const (
 	missedHeartbeats = 2
 )
 
-var errNudged = errors.New("the reader has an errand")
+var (
+	errNudged           = errors.New("the reader has an errand")
+	errMissedHeartbeats = errors.New("missed heartbeats")
+)
 
 // input is a connection's read buffer. It grows with the traffic, and is small when idle.
 type input struct {
@@ -171,7 +174,7 @@ func (in *input) tick() error {
 		in.lastHeard = now
 	}
 	if silence := now.Sub(in.lastHeard); in.heartbeat > 0 && silence >= missedHeartbeats*in.heartbeat {
-		return fmt.Errorf("missed heartbeats: the client sent nothing for %v", silence.Round(time.Second))
+		return fmt.Errorf("%w: the client sent nothing for %v", errMissedHeartbeats, silence.Round(time.Second))
 	}
 	if len(in.buf) > minInputSize && max(in.peak, in.end) < minInputSize {
 		in.resize(minInputSize)

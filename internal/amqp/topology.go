@@ -151,6 +151,9 @@ func (ch *channel) deleteQueue() error {
 	if err := ch.finishForQueue(&name); err != nil {
 		return err
 	}
+	// As in RabbitMQ, delete-ok goes first: a client that closes on the cancel would otherwise never get it.
+	sendCancels := ch.holdCancels()
+	defer sendCancels()
 	deleted, err := ch.session.DeleteQueue(name, ifUnused, ifEmpty)
 	if err != nil {
 		return err

@@ -12,9 +12,6 @@ import (
 	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
-// lingerTime lets a client read the broker's last words, which closing a socket with unread bytes could undo.
-const lingerTime = 2 * time.Second
-
 var (
 	errLeaderStarting = errors.New("this node leads the cluster, and is not serving yet")
 	errForming        = errors.New("the cluster is forming, and serves once all its nodes have caught up")
@@ -45,22 +42,21 @@ func (n *Node) Relay(protocol string, conn net.Conn) error {
 	if err != nil {
 		return err
 	}
-	hangUp := func() { _, _ = conn.Close(), l.Close() }
-	defer hangUp()
-	defer context.AfterFunc(v.reign, hangUp)()
-	sent := make(chan struct{})
+	defer context.AfterFunc(v.reign, func() {
+		_ = l.Close()
+		_ = conn.SetWriteDeadline(time.Now()) // the client may not be reading
+	})()
 	go func() {
-		defer close(sent)
-		_, _ = io.Copy(l, conn)
+		if _, err := io.Copy(l, conn); err != nil {
+			// One end has gone, so the relay must not wait for ever for the client to read.
+			_ = conn.SetWriteDeadline(time.Now().Add(socket.LingerTimeout))
+		}
 		_ = l.CloseWrite()
 	}()
 	_, _ = io.Copy(conn, l)
-	if half, ok := conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		select {
-		case <-sent:
-		case <-time.After(lingerTime):
-		}
-	}
+	// The leader has said all, and need not wait for the client to hang up: this node does.
+	_ = l.Close()
+	socket.StartClose(n.life, conn).Finish(nil)
 	return nil
 }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -35,15 +36,19 @@ type Member struct {
 	// doors are the running Server's listeners by protocol, and nil while there is none.
 	doors atomic.Pointer[map[string]*door]
 
-	stopping, failed chan struct{}
-	failure          error // set before failed is closed
-	governing        sync.WaitGroup
-	accepting        sync.WaitGroup
+	stopping  context.Context
+	beginStop context.CancelFunc
+	failed    chan struct{}
+	failure   error // set before failed is closed
+	governing sync.WaitGroup
+	accepting sync.WaitGroup
+	routing   sync.WaitGroup
 }
 
 // Join opens the data folder and listens. The cluster forms, or takes the node in, meanwhile.
 func Join(config Config) (_ *Member, err error) {
-	m := &Member{config: config, stopping: make(chan struct{}), failed: make(chan struct{})}
+	m := &Member{config: config, failed: make(chan struct{})}
+	m.stopping, m.beginStop = context.WithCancel(context.Background())
 	if m.fittings, err = newFittings(config); err != nil {
 		return nil, err
 	}
@@ -66,11 +71,13 @@ func Join(config Config) (_ *Member, err error) {
 	}
 	disk := &diskWatch{spare: m.node.Replica.Spare, limit: config.DiskFreeLimit, log: config.Log, tell: m.noteDisk}
 	disk.check()
-	m.governing.Go(func() { disk.run(m.stopping) })
+	m.governing.Go(func() { disk.run(m.stopping.Done()) })
 	m.refuser = newRefuser(m.certificates, config.Log)
 	m.governing.Go(m.govern)
 	for _, l := range m.listeners {
-		m.accepting.Go(func() { socket.Accept(l, config.Log, func(conn net.Conn) { go m.route(l, conn) }) })
+		m.accepting.Go(func() {
+			socket.Accept(l, config.Log, func(conn net.Conn) { m.routing.Go(func() { m.route(l, conn) }) })
+		})
 		l.announce(config.Log)
 	}
 	return m, nil
@@ -107,8 +114,8 @@ func (m *Member) route(l listener, conn net.Conn) {
 		if err == nil {
 			return
 		}
-		if max(time.Since(start), m.node.Leaderless()) > electionPatience {
-			m.refuser.refuse(l, conn, err)
+		if max(time.Since(start), m.node.Leaderless()) > electionPatience || m.stopping.Err() != nil {
+			m.refuser.refuse(m.stopping, l, conn, err)
 			return
 		}
 	}
@@ -126,7 +133,7 @@ func (m *Member) govern() {
 		case <-m.node.Failed():
 			close(m.failed)
 			return
-		case <-m.stopping:
+		case <-m.stopping.Done():
 			return
 		}
 	}
@@ -153,7 +160,7 @@ func (m *Member) serve(office *cluster.Office) error {
 			s.broker.Fail(cluster.ErrDeposed) // the replica is now another leader's to change
 		case <-office.Resigning():
 		case <-s.Failed():
-		case <-m.stopping:
+		case <-m.stopping.Done():
 		}
 		m.doors.Store(nil)
 		err = s.Stop()
@@ -162,7 +169,7 @@ func (m *Member) serve(office *cluster.Office) error {
 	select {
 	case <-office.Ended():
 		return nil // whatever failed since was to be expected
-	case <-m.stopping:
+	case <-m.stopping.Done():
 		return err // the node's own stop hands over the lead
 	default:
 		if err == nil {
@@ -179,10 +186,12 @@ func (m *Member) Failed() <-chan struct{} { return m.failed }
 func (m *Member) Stop() error {
 	closeAll(m.listeners)
 	m.accepting.Wait()
-	close(m.stopping)
+	m.beginStop()
 	m.governing.Wait()
 	m.refuser.stop()
-	return cmp.Or(m.node.Stop(), m.failure)
+	err := m.node.Stop()
+	m.routing.Wait() // the end of the process would reset the clients that are still being closed
+	return cmp.Or(err, m.failure)
 }
 
 // Recover makes the folder of a cluster's last node that of a single node.

@@ -17,11 +17,12 @@ import (
 // abroad takes connections on loopback, and says that they come from another machine.
 type abroad struct{ net.Listener }
 
-type foreigner struct{ net.Conn }
+type foreigner struct{ *net.TCPConn }
 
 func (l abroad) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	return foreigner{conn}, err
+	tcp, _ := conn.(*net.TCPConn)
+	return foreigner{tcp}, err
 }
 
 func (foreigner) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1), Port: 50000} }

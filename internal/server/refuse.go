@@ -1,11 +1,13 @@
 package server
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/json"
-	"io"
+	"errors"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -46,7 +48,7 @@ func (r *refuser) stop() {
 	r.http.stop()
 }
 
-func (r *refuser) refuse(l listener, conn net.Conn, why error) {
+func (r *refuser) refuse(stopping context.Context, l listener, conn net.Conn, why error) {
 	if l.isSecure() {
 		conn = tls.Server(conn, r.certificates.serverConfig(l.alpn()))
 	}
@@ -56,16 +58,16 @@ func (r *refuser) refuse(l listener, conn net.Conn, why error) {
 	}
 	r.lobby.Enter(conn)
 	defer r.lobby.Leave(conn)
-	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(refusalTimeout))
 	tell := amqp.Refuse
 	if strings.HasPrefix(l.protocol, "mqtt") {
 		tell = mqtt.Refuse
 	}
-	// Closing a socket with unread bytes resets it, and the client might never see why.
-	if half, ok := conn.(interface{ CloseWrite() error }); tell(conn, why.Error()) == nil && ok && half.CloseWrite() == nil {
-		_, _ = io.Copy(io.Discard, conn)
+	if err := tell(conn, why.Error()); errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = conn.Close()
+		return
 	}
+	socket.StartClose(stopping, conn).Finish(nil)
 }
 
 // ServeHTTP answers in a form that is at once a health check's, the management API's and the long poll's.
