@@ -51,3 +51,26 @@ func TestDefinitionsFileWarnsOrStopsTheStart(t *testing.T) {
 	b.restart(t, syscall.SIGKILL)
 	equal(t, "queues", b.console(t).column("name", "queues --all-vhosts"), []string{"paid"})
 }
+
+func TestAProtectedVHostOutlastsACrash(t *testing.T) {
+	b := private(t)
+	b.console(t).reading(`{"vhosts": [{"name": "live", "metadata": {"protected_from_deletion": true}}]}`).run("definitions import -")
+	b.restart(t, syscall.SIGKILL)
+	b.console(t).wantShown("live classic 0 yes", "vhosts")
+	status, _ := b.request(t, "DELETE", "/api/vhosts/live", "guest", "guest")
+	equal(t, "deleting it", status, 412)
+	b.console(t).run("vhosts unprotect live")
+	status, _ = b.request(t, "DELETE", "/api/vhosts/live", "guest", "guest")
+	equal(t, "deleting it without the protection", status, 204)
+}
+
+func TestAProtectedVHostOutlastsItsLeader(t *testing.T) {
+	c := startCluster(t)
+	first := c.awaitWhole()
+	consoleAt(t, first.httpURL()).run("vhosts protect /")
+	c.kill(first)
+	survivor := c.others(first)[0]
+	c.awaitLeader(survivor)
+	status, _ := survivor.request(t, "DELETE", "/api/vhosts/%2F", "guest", "guest")
+	equal(t, "deleting it", status, 412)
+}

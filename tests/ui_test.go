@@ -342,6 +342,12 @@ func TestUIAdministers(t *testing.T) {
 	p.fill("Name", "shop")
 	p.submit("Save")
 	p.wantNames(tableRows, "/", "shop")
+	p.click("Protect shop")
+	p.wantText("Protected “shop”")
+	p.wantField("vhosts/shop", "protected_from_deletion", "true")
+	p.click("Unprotect shop")
+	p.submit("Unprotect")
+	p.wantField("vhosts/shop", "protected_from_deletion", "false")
 	equal(t, "login without a permission fails", p.broker.login("ann", "secret", "shop") != nil, true)
 
 	p.click("Permissions")

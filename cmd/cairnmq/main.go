@@ -21,6 +21,7 @@ type commands struct {
 	Exchanges   exchangesCommand   `cmd:"" help:"List, declare and delete exchanges."`
 	Bindings    bindingsCommand    `cmd:"" help:"List, declare and delete bindings."`
 	Groups      groupsCommand      `cmd:"" help:"List, move and delete a stream's consumer groups."`
+	Vhosts      vhostsCommand      `cmd:"" help:"List vhosts, and protect them from deletion."`
 	Users       usersCommand       `cmd:"" help:"Manage users and their permissions."`
 	Publish     publishCommand     `cmd:"" help:"Publish a message, now or after a delay."`
 	Peek        peekCommand        `cmd:"" help:"Show a queue's messages without taking them."`

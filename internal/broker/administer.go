@@ -99,13 +99,16 @@ func (b *Broker) install(id uint64, r record, recovered *store.Recovered) (err e
 	return err
 }
 
-// Delete removes a record, with all that depends on it.
+// Delete removes a record, with all that depends on it. A protected vhost is refused with a fault.Precondition.
 func (b *Broker) Delete(key Key) error {
 	b.administering.Lock()
 	defer b.administering.Unlock()
 	return b.change(func() error {
 		if b.records[key].id == 0 {
 			return fault.NotFound.Errorf("there is no %v", key)
+		}
+		if v, _ := lookup[VHost](b.records, key); v.Protected {
+			return fault.Precondition.Errorf("Refusing to delete virtual host '%s' because it is protected from deletion", v.Name)
 		}
 		removed := []Key{key}
 		for other := range b.records {

@@ -59,7 +59,7 @@ func passwordless(name string, tags ...string) auth.User {
 
 func oneOfEach() Definitions {
 	return Definitions{
-		VHosts:           []VHost{{"v", "a vhost", []string{"tag"}, queue.TypeQuorum}},
+		VHosts:           []VHost{{"v", "a vhost", []string{"tag"}, queue.TypeQuorum, true}},
 		Users:            []auth.User{passwordless("ann", auth.Monitoring)},
 		Permissions:      []Permission{{"v", "ann", ".*", ".*", "^(?!secret)"}},
 		TopicPermissions: []TopicPermission{{"v", "ann", "x", "^{username}", ""}},
@@ -247,6 +247,22 @@ func TestADeletedVHostLeavesNothingBehind(t *testing.T) {
 		}
 		r.wantOnlyGuestStored()
 	}
+}
+
+func TestAProtectedVHostKeepsItsMessagesThroughACrash(t *testing.T) {
+	r, key := newRig(t, roomyBudget), Key{Kind: KindVHost, VHost: "/"}
+	r.declare("q")
+	r.send(message.New("", "q", persistent, "kept"))
+	r.apply(Definitions{VHosts: []VHost{{Name: "/", Protected: true}}})
+	r.restart(true, 0)
+	if err := r.broker.Delete(key); !errors.Is(err, fault.Precondition) {
+		t.Fatalf("deleted a protected vhost: %v", err)
+	}
+	if _, found := r.get("q"); !found {
+		t.Fatal("the message is gone")
+	}
+	r.apply(Definitions{VHosts: []VHost{{Name: "/"}}})
+	r.must(r.broker.Delete(key))
 }
 
 func TestAVHostCanBeDeletedUnderLoad(t *testing.T) {

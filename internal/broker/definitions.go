@@ -30,6 +30,8 @@ type VHost struct {
 	Tags              []string
 	// DefaultQueueType is for declarations that name none. Empty means classic.
 	DefaultQueueType string
+	// Protected makes Delete refuse the vhost.
+	Protected bool
 }
 
 // Permission lets a user into a vhost. Each right is a regular expression over

@@ -194,6 +194,13 @@ func (b *Broker) Consumers(vhostName string) (consumers []ConsumerInfo, err erro
 	return consumers, err
 }
 
+// VHostSettings returns a vhost's record. Unlike VHost, it visits no queue.
+func (b *Broker) VHostSettings(name string) (_ VHost, exists bool) {
+	b.store.Gate.RLock()
+	defer b.store.Gate.RUnlock()
+	return lookup[VHost](b.records, Key{Kind: KindVHost, VHost: name})
+}
+
 // VHost returns one vhost, with sums over its queues.
 func (b *Broker) VHost(name string) (info VHostInfo, err error) {
 	var queues []*Queue

@@ -118,7 +118,9 @@ func (p Parameter) addTo(d *Definitions)       { d.Parameters = append(d.Paramet
 func (p Policy) addTo(d *Definitions)          { d.Policies = append(d.Policies, p) }
 
 func (v VHost) fields() []message.Field {
-	return []message.Field{text("description", v.Description), texts("tags", v.Tags), text("default_queue_type", v.DefaultQueueType)}
+	return []message.Field{
+		text("description", v.Description), texts("tags", v.Tags), text("default_queue_type", v.DefaultQueueType), flag("protected", v.Protected),
+	}
 }
 
 func (u user) fields() []message.Field {
@@ -150,7 +152,7 @@ func decodeRecord(d stored) record {
 	vhost, userName, name := d.text("vhost"), d.text("user"), d.text("name")
 	switch kind := Kind(d.text("kind")); kind {
 	case KindVHost:
-		return VHost{vhost, d.text("description"), d.texts("tags"), d.text("default_queue_type")}
+		return VHost{vhost, d.text("description"), d.texts("tags"), d.text("default_queue_type"), d.flag("protected")}
 	case KindUser:
 		return user{userName, auth.Password{Algorithm: d.text("algorithm"), Hash: d.text("password_hash")}, d.texts("tags")}
 	case KindPermission:

@@ -23,7 +23,7 @@ var kindsOfUser = map[string][]string{
 // whoMay is written apart from the routes, to catch a slip in them. The first rule that matches holds.
 var whoMay = []struct{ operations, users string }{
 	{`healthz|readyz|openapi|login|logout`, "nobody untagged management policymaker monitoring administrator stranger"},
-	{`^DELETE /api/connections|/users|permissions|definitions|backup|vhosts/{vhost}$`, "administrator"},
+	{`^DELETE /api/connections|/users|permissions|definitions|backup|vhosts/{vhost}$|protection`, "administrator"},
 	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name|nodes)|/lead$`, "administrator"},
 	{`/metrics|/nodes|{connection}|{channel}|{user}`, "monitoring administrator"},
 	{`^(PUT|DELETE) /api/policies|parameters.*{vhost}`, "policymaker administrator"},

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -192,6 +193,18 @@ func (r reply) says(text string) {
 	r.t.Helper()
 	if !strings.Contains(r.text("reason"), text) {
 		r.t.Errorf("%s: got %s, want a reason with %q", r.asked, r.Body, text)
+	}
+}
+
+func (r reply) warnings() []string {
+	return convert(r.Header().Values(warningHeader), func(w string) string { return ok(url.PathUnescape(w)) })
+}
+
+// warns checks all of a reply's warnings.
+func (r reply) warns(want ...string) {
+	r.t.Helper()
+	if got := r.warnings(); !slices.Equal(got, want) {
+		r.t.Errorf("%s: warned of\n%q, want\n%q", r.asked, got, want)
 	}
 }
 

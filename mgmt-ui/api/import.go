@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,11 +13,6 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/message"
-)
-
-const (
-	warningHeader     = "Cairnmq-Warning"
-	maxWarningHeaders = 100
 )
 
 // Import applies a definitions document, whole or not at all, and returns a warning for each thing that it ignores.
@@ -38,11 +32,7 @@ func importDefinitions(c *call, d definitions) (done, error) {
 	defer c.editing.Unlock()
 	warnings, err := d.applyTo(c.broker, c.vhost)
 	c.logins.prune()
-	for i, warning := range warnings {
-		if c.options.Log.Warn().Str("warning", warning).Msg("part of the definitions is ignored"); i < maxWarningHeaders {
-			c.writer.Header().Add(warningHeader, strings.ReplaceAll(url.QueryEscape(warning), "+", "%20"))
-		}
-	}
+	c.warn(warnings...)
 	return done{}, err
 }
 
@@ -104,7 +94,12 @@ func (t *translation) warn(format string, args ...any) {
 }
 
 func (t *translation) addAccounts(d definitions, b *broker.Broker) error {
-	t.VHosts, t.Parameters = convert(d.VHosts, vhostDefinition.merged), convert(d.GlobalParameters, globalParameter.record)
+	for _, v := range d.VHosts {
+		current, _ := b.VHostSettings(v.Name)
+		current.Name = v.Name
+		t.VHosts = append(t.VHosts, v.merged().replacing(current))
+	}
+	t.Parameters = convert(d.GlobalParameters, globalParameter.record)
 	t.Permissions, t.TopicPermissions = convert(d.Permissions, permission.record), convert(d.TopicPermissions, topicPermission.record)
 	for _, u := range d.Users {
 		user, err := u.user(b, u.Name)

@@ -2,8 +2,11 @@ package api
 
 import (
 	"cmp"
+	"errors"
+	"net/http"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -11,33 +14,57 @@ type vhostSettings struct {
 	Description      string `json:"description"`
 	Tags             tags   `json:"tags"`
 	DefaultQueueType string `json:"default_queue_type"`
+	// Protected is nil if a request or a document says nothing of it, which leaves it as it is.
+	Protected *flag `json:"protected_from_deletion,omitempty"`
 }
 
-func (s vhostSettings) vhost(name string) broker.VHost {
-	if s.DefaultQueueType == "undefined" { // RabbitMQ 3's word for none
-		s.DefaultQueueType = ""
+// queueTypeAliases has RabbitMQ 3's word for no type, and the names of RabbitMQ's modules.
+var queueTypeAliases = map[string]string{
+	"undefined": "", "rabbit_classic_queue": queue.TypeClassic, "rabbit_quorum_queue": queue.TypeQuorum, "rabbit_stream_queue": queue.TypeStream,
+}
+
+func queueTypeNamed(name string) string {
+	if meant, isAlias := queueTypeAliases[name]; isAlias {
+		return meant
 	}
-	return broker.VHost{Name: name, Description: s.Description, Tags: s.Tags, DefaultQueueType: s.DefaultQueueType}
+	return name
+}
+
+// replacing returns the record that takes the place of one. For a new vhost, that has only a name.
+func (s vhostSettings) replacing(v broker.VHost) broker.VHost {
+	v.Description, v.Tags, v.DefaultQueueType = s.Description, s.Tags, queueTypeNamed(s.DefaultQueueType)
+	if s.Protected != nil {
+		v.Protected = bool(*s.Protected)
+	}
+	return v
 }
 
 type vhostDefinition struct {
 	Name string `json:"name"`
 	vhostSettings
 	Metadata vhostSettings `json:"metadata"`
+	Tracing  flag          `json:"tracing,omitempty"`
 }
 
+// defineVHost names protection only where it is on, so that importing an older export does not lift it.
 func defineVHost(v broker.VHost) vhostDefinition {
-	settings := vhostSettings{v.Description, v.Tags, cmp.Or(v.DefaultQueueType, queue.TypeClassic)}
-	return vhostDefinition{v.Name, settings, settings}
+	settings := vhostSettings{v.Description, v.Tags, cmp.Or(v.DefaultQueueType, queue.TypeClassic), nil}
+	if v.Protected {
+		settings.Protected = new(flag(true))
+	}
+	return vhostDefinition{Name: v.Name, vhostSettings: settings, Metadata: settings}
 }
 
-// merged takes each setting from wherever a version of RabbitMQ has put it.
-func (d vhostDefinition) merged() broker.VHost {
-	settings := vhostSettings{cmp.Or(d.Description, d.Metadata.Description), d.Tags, cmp.Or(d.DefaultQueueType, d.Metadata.DefaultQueueType)}
-	if len(settings.Tags) == 0 {
-		settings.Tags = d.Metadata.Tags
+// merged takes each setting from wherever a version of RabbitMQ has put it. As there, the metadata wins.
+func (d vhostDefinition) merged() vhostSettings {
+	settings := vhostSettings{
+		cmp.Or(d.Metadata.Description, d.Description), d.Metadata.Tags,
+		cmp.Or(queueTypeNamed(d.Metadata.DefaultQueueType), d.DefaultQueueType), cmp.Or(d.Metadata.Protected, d.Protected),
 	}
-	return settings.vhost(d.Name)
+	if len(settings.Tags) == 0 {
+		settings.Tags = d.Tags
+	}
+	return settings
 }
 
 type totals struct {
@@ -46,7 +73,9 @@ type totals struct {
 }
 
 type vhostView struct {
-	vhostDefinition
+	Name string `json:"name"`
+	vhostSettings
+	Metadata     vhostSettings     `json:"metadata"`
 	Tracing      bool              `json:"tracing"`
 	ClusterState map[string]string `json:"cluster_state"`
 	totals
@@ -54,8 +83,9 @@ type vhostView struct {
 }
 
 func (c *call) viewVHost(v *broker.VHostInfo, wanted charts) vhostView {
-	trend := c.sampler.trend(wanted, observeVHost(*v))
-	return vhostView{defineVHost(v.VHost), false, map[string]string{c.options.Node: "running"}, totals{trend.lengths(), v.Scheduled}, trend.vhostStats()}
+	trend, settings := c.sampler.trend(wanted, observeVHost(*v)), defineVHost(v.VHost).Metadata
+	settings.Protected = new(flag(v.Protected))
+	return vhostView{v.Name, settings, settings, false, map[string]string{c.options.Node: "running"}, totals{trend.lengths(), v.Scheduled}, trend.vhostStats()}
 }
 
 func listVHosts(c *call) (listing[vhostView], error) {
@@ -70,13 +100,53 @@ func getVHost(c *call) (vhostView, error) {
 	return c.viewVHost(&v, wanted), cmp.Or(err, chartsErr)
 }
 
-func putVHost(c *call, settings vhostSettings) (stored, error) {
+type vhostRequest struct {
+	vhostSettings
+	OldDefaultQueueType string `json:"defaultqueuetype" jsonschema:"an older spelling of default_queue_type"`
+	Tracing             flag   `json:"tracing"`
+}
+
+const noTracing = "ignored 'tracing': there is none, but an exchange can be watched with tail"
+
+func putVHost(c *call, given vhostRequest) (stored, error) {
 	c.editing.Lock()
 	defer c.editing.Unlock()
-	d := broker.Definitions{VHosts: []broker.VHost{settings.vhost(c.vhost)}}
-	if _, missing := c.broker.VHost(c.vhost); missing != nil {
+	current, exists := c.broker.VHostSettings(c.vhost)
+	if given.Protected != nil && bool(*given.Protected) != current.Protected {
+		// RabbitMQ ignores it too, and a tool that writes back what it once read must not lift a protection.
+		c.warn("ignored 'protected_from_deletion': POST or DELETE vhosts/{vhost}/deletion/protection changes it")
+	}
+	if given.Tracing {
+		c.warn(noTracing)
+	}
+	current.Name, given.Protected = c.vhost, nil
+	given.DefaultQueueType = cmp.Or(given.DefaultQueueType, given.OldDefaultQueueType)
+	d := broker.Definitions{VHosts: []broker.VHost{given.replacing(current)}}
+	if !exists {
 		all := broker.Everything
 		d.Permissions = []broker.Permission{{VHost: c.vhost, User: c.user.Name, Configure: all, Write: all, Read: all}}
 	}
 	return c.store(d)
+}
+
+func deleteVHost(c *call) (done, error) {
+	_, err := remove(broker.KindVHost)(c)
+	if errors.Is(err, fault.Precondition) {
+		err = refusal{http.StatusPreconditionFailed, "precondition_failed", err.Error()}
+	}
+	return done{}, err
+}
+
+func setProtected(protected bool) func(*call) (done, error) {
+	return func(c *call) (done, error) {
+		c.editing.Lock()
+		defer c.editing.Unlock()
+		v, exists := c.broker.VHostSettings(c.vhost)
+		if !exists {
+			return done{}, errNotFound // it was deleted while the call waited
+		}
+		v.Protected = protected
+		_, err := c.store(broker.Definitions{VHosts: []broker.VHost{v}})
+		return done{}, err
+	}
 }

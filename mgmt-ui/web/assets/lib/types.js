@@ -130,7 +130,7 @@
  * @property {{partition: number, offset: number, lag: number}[]} positions
  */
 
-/** @typedef {{name: string, description: string, default_queue_type: string, tags: string[], messages: number, messages_scheduled: number}} VHost */
+/** @typedef {{name: string, description: string, default_queue_type: string, tags: string[], protected_from_deletion: boolean, messages: number, messages_scheduled: number}} VHost */
 /** @typedef {{user: string, vhost: string, configure: string, write: string, read: string}} Permission */
 /** @typedef {{name: string, vhost: string, pattern: string, "apply-to": string, priority: number, definition: Table}} Policy */
 

@@ -1,5 +1,5 @@
-import { button, card, rowButton } from "../../components/blocks.js";
-import { ask, confirmLoss } from "../../components/dialog.js";
+import { badge, button, card, rowButton } from "../../components/blocks.js";
+import { act, ask, confirmLoss } from "../../components/dialog.js";
 import { choiceField, fieldRow, textField } from "../../components/fields.js";
 import { loadPage, pagedTable, searchBox } from "../../components/table.js";
 import { path, send } from "../../lib/api.js";
@@ -36,13 +36,30 @@ const askDelete = ({ name, messages, messages_scheduled: scheduled }) => confirm
     return `Deleted “${name}”.`;
   });
 
+/** @param {VHost} vhost */
+const protect = ({ name }) => act(async () => {
+  await send("POST", path`vhosts/${name}/deletion/protection`);
+  return `Protected “${name}” from deletion.`;
+});
+
+/** @param {VHost} vhost */
+const askUnprotect = ({ name }) => confirmLoss(`Unprotect “${name}”?`, "Any administrator will be able to delete it, with all its messages.", "Unprotect", async () => {
+  await send("DELETE", path`vhosts/${name}/deletion/protection`);
+  return `“${name}” can be deleted again.`;
+});
+
+/** @param {VHost} vhost */
+const deletionButtons = (vhost) => (vhost.protected_from_deletion
+  ? [rowButton("Unprotect", vhost.name, () => askUnprotect(vhost))]
+  : [rowButton("Protect", vhost.name, () => protect(vhost)), rowButton("Delete", vhost.name, () => askDelete(vhost))]);
+
 export async function loadVHosts() {
   const vhosts = await loadPage("vhosts");
   return () => card("Vhosts", [searchBox("Search vhosts"), button("New vhost", () => askVHost(), { class: "primary" })], pagedTable(vhosts, (/** @type {VHost} */ v) => v.name, [
-    { title: "Name", sort: "name", cell: (v) => h("a.name", { href: href("queues", "", { vhost: v.name }) }, v.name) },
+    { title: "Name", sort: "name", cell: (v) => [h("a.name", { href: href("queues", "", { vhost: v.name }) }, v.name), v.protected_from_deletion && [" ", badge("protected")]] },
     { title: "Description", minor: true, cell: (v) => h("span.name", null, v.description) },
     { title: "Queue type", minor: true, cell: (v) => v.default_queue_type },
     { title: "Messages", sort: "messages", kind: "number", cell: (v) => count(v.messages) },
-    { title: "Actions", kind: "buttons", cell: (v) => [rowButton("Edit", v.name, () => askVHost(v)), rowButton("Delete", v.name, () => askDelete(v))] },
+    { title: "Actions", kind: "buttons", cell: (v) => [rowButton("Edit", v.name, () => askVHost(v)), ...deletionButtons(v)] },
   ], "There is no vhost, so no client can connect. Add one with “New vhost”."));
 }

@@ -1,0 +1,36 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"strings"
+)
+
+// ListVHosts prints the vhosts that the user sees.
+func (c *Console) ListVHosts(ctx context.Context) error {
+	type vhost struct {
+		Name, Description string
+		Tags              []string
+		Messages          int64
+		QueueType         string `json:"default_queue_type"`
+		Protected         bool   `json:"protected_from_deletion"`
+	}
+	header := row{"NAME", "QUEUE TYPE", "MESSAGES", "PROTECTED", "TAGS", "DESCRIPTION"}
+	return list(c, c.whole(ctx, route(http.MethodGet, "vhosts")), header, func(v vhost) row {
+		protected := "no"
+		if v.Protected {
+			protected = "yes"
+		}
+		return row{v.Name, v.QueueType, v.Messages, protected, strings.Join(v.Tags, ","), v.Description}
+	})
+}
+
+// ProtectVHost makes the broker refuse to delete a vhost.
+func (c *Console) ProtectVHost(ctx context.Context, name string) error {
+	return c.change(ctx, route(http.MethodPost, "vhosts", name, "deletion", "protection"), "Protected vhost '%s' from deletion.", name)
+}
+
+// UnprotectVHost undoes ProtectVHost.
+func (c *Console) UnprotectVHost(ctx context.Context, name string) error {
+	return c.change(ctx, route(http.MethodDelete, "vhosts", name, "deletion", "protection"), "Vhost '%s' can be deleted again.", name)
+}
