@@ -24,7 +24,7 @@ func needMosquitto(t *testing.T) {
 
 func eachMosquitto(t *testing.T, test func(*testing.T, mosquitto), flags ...string) {
 	needMosquitto(t)
-	each(t, map[string]string{"3.1.1": "mqttv311", "5.0": "mqttv5"}, func(t *testing.T, protocol string) {
+	each(t, map[string]string{"3.1": "mqttv31", "3.1.1": "mqttv311", "5.0": "mqttv5"}, func(t *testing.T, protocol string) {
 		test(t, mosquitto{fleetOf5(t, flags...), protocol, "mqtt"})
 	})
 }

@@ -39,6 +39,7 @@ type connection struct {
 	clientID      string
 	version       packet.Version
 	maxPacket     int // that the client takes
+	maxUnreleased int // publishes of QoS 2
 	wantsProblems bool
 	session       *broker.Session
 	visit         *broker.Visit
@@ -116,12 +117,16 @@ func (c *connection) interrupt(cause error) {
 	})
 }
 
-// fitted appends a packet with its reason in words, or without if that is more than the client takes.
+// fitted appends a packet with its reason in words, or without if that is more
+// than the client takes. If even that is too much, it appends nothing.
 func (c *connection) fitted(dst []byte, refusal *packet.Error, appendPacket func([]byte, packet.Properties) []byte) []byte {
 	if told := appendPacket(dst, packet.Properties{{ID: packet.ReasonString, Text: asText(refusal.Reason)}}); len(told)-len(dst) <= c.maxPacket {
 		return told
 	}
-	return appendPacket(dst, nil)
+	if bare := appendPacket(dst, nil); len(bare)-len(dst) <= c.maxPacket {
+		return bare
+	}
+	return dst
 }
 
 func (c *connection) hangUp() {
@@ -171,6 +176,9 @@ func (c *connection) serve() error {
 }
 
 func (c *connection) handle(header packet.Header, body []byte) error {
+	if err := header.Check(c.version); err != nil {
+		return err
+	}
 	switch header.Type {
 	case packet.TypePublish:
 		return c.publish(header.Flags, body)

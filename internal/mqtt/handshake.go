@@ -2,7 +2,6 @@ package mqtt
 
 import (
 	"cmp"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -55,7 +54,13 @@ func (c *connection) handshake() error {
 		return packet.ProtocolError.Errorf("the first packet is not CONNECT")
 	}
 	connect, err := packet.DecodeConnect(body)
-	if c.version = connect.Version; err == nil {
+	c.version = connect.Version
+	c.maxPacket = int(min(cmp.Or(connect.Properties.Number(packet.MaximumPacketSize, 0), packet.MaxSize), packet.MaxSize))
+	var offered packet.Properties
+	if err = cmp.Or(err, header.Check(c.version)); err == nil {
+		offered, err = c.negotiate(&connect)
+	}
+	if err == nil {
 		err = c.admit(&connect)
 	}
 	if refusal, ok := errors.AsType[*packet.Error](err); ok {
@@ -66,28 +71,10 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	return c.welcome(&connect)
+	return c.welcome(&connect, offered)
 }
 
 func (c *connection) admit(connect *packet.Connect) (err error) {
-	asked := connect.Properties
-	c.maxPacket, c.wantsProblems = int(min(asked.Number(packet.MaximumPacketSize, packet.MaxSize), packet.MaxSize)), asked.Number(packet.RequestProblemInfo, 1) == 1
-	if c.expiry = c.server.capExpiry(asked.Number(packet.SessionExpiry, 0)); c.version == packet.V311 && !connect.CleanStart {
-		c.expiry = c.server.MaxSessionExpiry
-	}
-	_, extended := asked.Get(packet.AuthMethod)
-	_, hasAuthData := asked.Get(packet.AuthData)
-	switch {
-	case hasAuthData && !extended:
-		return packet.ProtocolError.Errorf("authentication data needs a method")
-	case extended:
-		return packet.BadAuthMethod.Errorf("there is no extended authentication: send a user name and a password")
-	case len(connect.ClientID) > maxClientID:
-		return packet.ClientIDNotValid.Errorf("a client id may have %d bytes", maxClientID)
-	case connect.ClientID == "" && c.version == packet.V311 && !connect.CleanStart:
-		return packet.ClientIDNotValid.Errorf("a persistent session needs a client id")
-	}
-	c.clientID = cmp.Or(connect.ClientID, "cairnmq-"+rand.Text())
 	if err := c.logIn(connect); err != nil {
 		return err
 	}
@@ -139,10 +126,11 @@ func (c *connection) logIn(connect *packet.Connect) error {
 	return nil
 }
 
+// protocolNames are spelled as in RabbitMQ's API.
+var protocolNames = map[packet.Version]string{packet.V31: "MQTT 3-1", packet.V311: "MQTT 3-1-1", packet.V5: "MQTT 5-0"}
+
 func (c *connection) describe(connect *packet.Connect) {
-	if c.info.Protocol = "MQTT 5-0"; c.version == packet.V311 {
-		c.info.Protocol = "MQTT 3-1-1"
-	}
+	c.info.Protocol = protocolNames[c.version]
 	if c.webSocket != nil {
 		c.info.Protocol = "Web " + c.info.Protocol
 	}
@@ -150,17 +138,7 @@ func (c *connection) describe(connect *packet.Connect) {
 	c.info.Properties = message.NewTable(message.Field{Name: "client_id", Value: message.String(c.clientID)})
 }
 
-func (c *connection) welcome(connect *packet.Connect) error {
-	offered := packet.Properties{
-		{ID: packet.ReceiveMaximum, Number: receiveMaximum}, {ID: packet.TopicAliasMaximum, Number: maxTopicAlias},
-		{ID: packet.MaximumPacketSize, Number: uint32(c.server.maxPacket())},
-	}
-	if seconds := uint32(c.expiry / time.Second); seconds != connect.Properties.Number(packet.SessionExpiry, 0) {
-		offered = append(offered, packet.Property{ID: packet.SessionExpiry, Number: seconds})
-	}
-	if connect.ClientID == "" {
-		offered = append(offered, packet.Property{ID: packet.AssignedClientID, Text: c.clientID})
-	}
+func (c *connection) welcome(connect *packet.Connect, offered packet.Properties) error {
 	c.out.add(packet.AppendConnAck(nil, c.version, c.visit.Resumed, packet.Success, offered))
 	c.welcomed.Store(true)
 	c.keepWatch(c.info.Heartbeat * 3 / 2)

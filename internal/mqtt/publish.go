@@ -3,7 +3,6 @@ package mqtt
 import (
 	"bytes"
 	"errors"
-	"math"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
@@ -39,7 +38,7 @@ func (c *connection) publish(flags byte, body []byte) error {
 	if err != nil {
 		// Where no answer can carry the refusal, closing is the only way to tell of it.
 		refusal, ok := errors.AsType[*packet.Error](err)
-		if !ok || p.QoS == 0 || c.version == packet.V311 || endsConnection(refusal.Code) {
+		if !ok || p.QoS == 0 || c.version != packet.V5 || endsConnection(refusal.Code) {
 			return err
 		}
 		a.code, a.refusal = refusal.Code, refusal
@@ -64,14 +63,11 @@ func (c *connection) route(p *packet.Publish) (result broker.Published, err erro
 	if err != nil {
 		return result, err
 	}
-	packetID, maxOpen := uint16(0), receiveMaximum
+	var packetID uint16
 	if p.QoS == 2 {
 		packetID = p.ID
 	}
-	if c.version == packet.V311 { // which cannot be told a limit
-		maxOpen = math.MaxUint16
-	}
-	switch result, err = c.visit.Publish(c.batch, m, packetID, maxOpen); {
+	switch result, err = c.visit.Publish(c.batch, m, packetID, c.maxUnreleased); {
 	case errors.Is(err, broker.ErrTooManyOpen):
 		return result, packet.ReceiveMaxExceeded.Errorf("%v", err)
 	case result.Refused && p.QoS > 0:

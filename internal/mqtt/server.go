@@ -1,4 +1,4 @@
-// Package mqtt serves MQTT 3.1.1 and 5.0, over TCP and WebSocket. It turns
+// Package mqtt serves MQTT 3.1, 3.1.1 and 5.0, over TCP and WebSocket. It turns
 // packets into broker calls, and refusals into reason codes; what a session
 // holds is in package mailbox.
 //
@@ -66,7 +66,7 @@ func (s *Server) Serve(listener net.Listener) {
 
 // ServeHTTP turns a request into a WebSocket that carries MQTT, and returns at once.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mqtt"}, OriginPatterns: s.Origins})
+	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mqtt", "mqttv3.1"}, OriginPatterns: s.Origins})
 	if err != nil { // it has answered
 		s.Log.Warn().Str("peer", r.RemoteAddr).Str("reason", err.Error()).Msg("WebSocket refused")
 		return

@@ -49,6 +49,9 @@ func (c *connection) changeSubscriptions(kind packet.Type, body []byte) (err err
 		return err
 	}
 	r.codes = make([]packet.Code, len(r.Filters))
+	if size := len(packet.AppendSubAck(nil, c.version, kind, r.ID, r.codes, nil)); size > c.maxPacket {
+		return packet.PacketTooLarge.Errorf("the answer to %d filters has %d bytes, and the client takes %d", len(r.Filters), size, c.maxPacket)
+	}
 	for i, f := range r.Filters {
 		s, refusal := parseFilter(f.Text)
 		switch {

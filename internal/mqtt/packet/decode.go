@@ -39,7 +39,7 @@ func (d *decoder) short() uint16 { return uint16(d.octet())<<8 | uint16(d.octet(
 
 func (d *decoder) varint() uint32 {
 	value, n, _ := cutVarint(d.rest)
-	if d.take(n); n == 0 {
+	if d.take(n); n != varintSize(int(value)) {
 		d.fail(Malformed, "a length is cut short, or takes more bytes than it may")
 	}
 	return value
@@ -87,7 +87,7 @@ const retainFlag, dupFlag = 1, 8
 // DecodePublish reads the body of a PUBLISH. Like the other functions, it returns only an *Error.
 func DecodePublish(version Version, flags byte, body []byte) (p Publish, err error) {
 	d := decoder{version: version, rest: body}
-	if p.QoS, p.Retain = flags>>1&3, flags&retainFlag != 0; p.QoS == 3 || p.QoS == 0 && flags&dupFlag != 0 {
+	if p.QoS, p.Retain = flags>>1&3, flags&retainFlag != 0; p.QoS == 3 || p.QoS == 0 && flags&dupFlag != 0 && version != V31 {
 		d.fail(Malformed, "PUBLISH cannot have the flags %04b", flags)
 	}
 	if p.Topic = d.text(); p.QoS > 0 {
@@ -113,6 +113,8 @@ type Connect struct {
 	Username, Password string
 }
 
+var protocolNames = map[Version]string{V31: "MQIsdp", V311: "MQTT", V5: "MQTT"}
+
 // DecodeConnect reads the body of a CONNECT.
 func DecodeConnect(body []byte) (c Connect, err error) {
 	const reserved, cleanStart, hasWill, willQoS, willRetain, hasPassword, hasUsername = 1, 2, 4, 24, 32, 64, 128
@@ -120,13 +122,16 @@ func DecodeConnect(body []byte) (c Connect, err error) {
 	name, level := string(d.binary()), Version(d.octet())
 	if name != "MQTT" && name != "MQIsdp" {
 		return c, Malformed.Errorf("the client does not speak MQTT")
-	} else if name != "MQTT" || level != V311 && level != V5 {
-		return Connect{Version: V311}, UnsupportedVersion.Errorf("protocol level %d is not 3.1.1 or 5.0", level)
+	} else if name != protocolNames[level] {
+		return Connect{Version: V311}, UnsupportedVersion.Errorf("%s at protocol level %d is not 3.1, 3.1.1 or 5.0", name, level)
 	}
 	c.Version, d.version = level, level
 	flags := d.octet()
+	if level == V31 && flags&hasWill == 0 {
+		flags &^= willQoS | willRetain // 3.1 gives them no meaning without a will
+	}
 	if flags&reserved != 0 || flags&willQoS == willQoS || flags&hasWill == 0 && flags&(willQoS|willRetain) != 0 ||
-		level == V311 && flags&(hasPassword|hasUsername) == hasPassword {
+		level != V5 && flags&(hasPassword|hasUsername) == hasPassword {
 		d.fail(Malformed, "CONNECT cannot have the flags %08b", flags)
 	}
 	c.CleanStart, c.KeepAlive = flags&cleanStart != 0, d.short()
@@ -136,10 +141,12 @@ func DecodeConnect(body []byte) (c Connect, err error) {
 		c.Will.Properties = d.properties(WillDelay, PayloadFormat, MessageExpiry, ContentType, ResponseTopic, CorrelationData)
 		c.Will.Topic, c.Will.Payload = d.text(), d.binary()
 	}
-	if flags&hasUsername != 0 {
+	// In 3.1 the packet may end before a user name or a password that its flags announce.
+	follows := func(flag byte) bool { return flags&flag != 0 && (level != V31 || len(d.rest) > 0) }
+	if follows(hasUsername) {
 		c.Username = string(d.text())
 	}
-	if flags&hasPassword != 0 {
+	if follows(hasPassword) {
 		c.Password = string(d.binary())
 	}
 	return c, d.finish()
@@ -219,7 +226,7 @@ func DecodeSubscribe(version Version, t Type, body []byte) (s Subscribe, err err
 func (d *decoder) options(f *Filter) {
 	options := d.octet()
 	f.QoS, f.NoLocal, f.RetainAsPublished, f.RetainHandling = options&3, options&4 != 0, options&8 != 0, options>>4
-	if options >= 64 || d.version == V311 && options > 2 {
+	if options >= 64 || d.version != V5 && options > 2 {
 		d.fail(Malformed, "a subscription cannot have the options %08b", options)
 	} else if f.QoS == 3 || f.RetainHandling == 3 {
 		d.fail(ProtocolError, "a subscription cannot have the options %08b", options)

@@ -9,7 +9,7 @@ func appendPacket(dst []byte, t Type, body []byte) []byte {
 	return append(appendHeader(dst, t, t.requiredFlags(), len(body)), body...)
 }
 
-// returnCodes has the refusals that 3.1.1 can tell of.
+// returnCodes has the refusals that 3.1 and 3.1.1 can tell of.
 var returnCodes = map[Code]byte{
 	Success: 0, UnsupportedVersion: 1, ClientIDNotValid: 2, ServerUnavailable: 3, QuotaExceeded: 3, BadLogin: 4, NotAuthorized: 5,
 }
@@ -33,7 +33,10 @@ func AppendConnAck(dst []byte, version Version, sessionPresent bool, code Code, 
 func AppendAck(dst []byte, version Version, t Type, id uint16, code Code, properties Properties) []byte {
 	body := binary.BigEndian.AppendUint16(make([]byte, 0, 8), id)
 	if version == V5 && code != Success {
-		body = properties.AppendTo(append(body, byte(code)), version)
+		body = append(body, byte(code))
+		if len(properties) > 0 {
+			body = properties.AppendTo(body, version)
+		}
 	}
 	return appendPacket(dst, t, body)
 }

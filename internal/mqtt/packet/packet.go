@@ -1,5 +1,5 @@
-// Package packet encodes and decodes the packets of MQTT 3.1.1 and 5.0 that a
-// server sends and receives. It checks their form, and knows nothing of sessions.
+// Package packet encodes and decodes the packets of MQTT 3.1, 3.1.1 and 5.0 that
+// a server sends and receives. It checks their form, and knows nothing of sessions.
 package packet
 
 import (
@@ -34,6 +34,7 @@ type Version byte
 
 // The versions.
 const (
+	V31  Version = 3
 	V311 Version = 4
 	V5   Version = 5
 )
@@ -102,13 +103,18 @@ func (t Type) requiredFlags() byte {
 	return 0
 }
 
-// ParseHeader returns the zero Header if more bytes are needed.
+// ParseHeader returns the zero Header if more bytes are needed. It takes what
+// any version allows, since a client's version is known only after its first packet.
 func ParseHeader(buf []byte) (Header, error) {
 	if len(buf) == 0 {
 		return Header{}, nil
 	}
 	h := Header{Type: Type(buf[0] >> 4), Flags: buf[0] & 15}
-	if h.Type == 0 || h.Type != TypePublish && h.Flags != h.Type.requiredFlags() {
+	flags, required := h.Flags, h.Type.requiredFlags()
+	if required != 0 {
+		flags &^= dupFlag
+	}
+	if h.Type == 0 || h.Type != TypePublish && flags != required {
 		return Header{}, Malformed.Errorf("a packet cannot begin with %#02x", buf[0])
 	}
 	remaining, n, err := cutVarint(buf[1:])
@@ -119,11 +125,23 @@ func ParseHeader(buf []byte) (Header, error) {
 	return h, nil
 }
 
+// Check refuses what only older versions allow: in 3.1 a request that is sent
+// again has the DUP flag, and before 5.0 a length may have more bytes than it needs.
+func (h Header) Check(version Version) error {
+	switch {
+	case version != V31 && h.Type != TypePublish && h.Flags&dupFlag != 0:
+		return Malformed.Errorf("a packet of type %d cannot have the DUP flag", h.Type)
+	case version == V5 && h.Length > 1+varintSize(h.Size-h.Length):
+		return Malformed.Errorf("a length takes more bytes than it needs")
+	}
+	return nil
+}
+
 // cutVarint returns a length of 0 if the number is incomplete or wrong.
 func cutVarint(buf []byte) (value uint32, length int, err error) {
 	for i, octet := range buf {
 		value |= uint32(octet&0x7f) << (7 * i)
-		if octet == 0 && i > 0 || octet >= 0x80 && i == 3 {
+		if octet >= 0x80 && i == 3 {
 			return 0, 0, Malformed.Errorf("a length takes more bytes than it may")
 		}
 		if octet < 0x80 {

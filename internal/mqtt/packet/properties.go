@@ -150,7 +150,7 @@ func (p *Property) appendTo(dst []byte) []byte {
 	}
 }
 
-// AppendTo appends the properties after their length. 3.1.1 has neither.
+// AppendTo appends the properties after their length. Versions before 5.0 have neither.
 func (ps Properties) AppendTo(dst []byte, version Version) []byte {
 	if version != V5 {
 		return dst
