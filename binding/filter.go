@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"math"
 	"strings"
 	"unicode/utf8"
 
@@ -50,7 +51,7 @@ func (f *filters[D]) Match(m message.Message, keys []string, found *Matches[D]) 
 
 // IsTopic reports whether MQTT can carry a routing key as the name of a topic.
 func IsTopic(key string) bool {
-	return key != "" && !strings.ContainsAny(key, "+#\x00") && utf8.ValidString(key)
+	return key != "" && len(key) <= math.MaxUint16 && !strings.ContainsAny(key, "+#\x00") && utf8.ValidString(key)
 }
 
 // FilterMatches is a matcher of NewFilters for one filter, and a key that IsTopic.

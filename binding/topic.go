@@ -1,6 +1,10 @@
 package binding
 
-import "github.com/cairnmq/cairnmq/internal/message"
+import (
+	"strings"
+
+	"github.com/cairnmq/cairnmq/internal/message"
+)
 
 // NewTopic returns a matcher whose binding keys are patterns of words joined by
 // dots, where the word * stands for any one word and # for any number of them.
@@ -82,11 +86,17 @@ type words struct {
 func wordsOf(key string) words { return words{key, key == ""} }
 
 func (w words) cut() (first string, others words) {
-	// Words are too short to repay a call to strings.IndexByte.
-	for i := range len(w.rest) {
+	// Most words are too short to repay a call to strings.Cut. But one of an MQTT
+	// topic may have 64 KiB, and is cut again for each pattern that reaches it.
+	const shortWord = 32
+	for i := range min(len(w.rest), shortWord) {
 		if w.rest[i] == '.' {
 			return w.rest[:i], words{rest: w.rest[i+1:]}
 		}
 	}
-	return w.rest, words{done: true}
+	if len(w.rest) <= shortWord {
+		return w.rest, words{done: true}
+	}
+	first, rest, more := strings.Cut(w.rest, ".")
+	return first, words{rest, !more}
 }

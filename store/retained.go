@@ -14,7 +14,7 @@ type retention struct {
 
 // Retain keeps a message under its key, in place of any other. The caller holds the gate.
 func (s *Store) Retain(owner uint64, m message.Message, deadline int64) {
-	s.touch(retention{append(idKey(kindRetained, owner), m.Key()...), &Entry{Message: m, Deadline: deadline}})
+	s.touch(retention{append(idKey(kindRetained, owner), m.FullKey()...), &Entry{Message: m, Deadline: deadline}})
 	s.addPending(m.Size() + entryOverhead)
 }
 

@@ -73,20 +73,17 @@ func TestMQTT5PropertiesCarryOver(t *testing.T) {
 
 func TestMQTT5AnswersAPublishWithItsFate(t *testing.T) {
 	f := fleetOf5(t)
-	c, d, long := f.connect(t), f.guest(), strings.Repeat("x", 256)
+	c, d, long := f.connect(t), f.guest(), strings.Repeat("x", 50_000)
 	full := c.queueWith(traits{args: limit(0, "reject-publish")})
 	c.bind(full, "amq.topic", "full")
-	equal(t, "code for no subscriber", d.send(&paho.Publish{Topic: long[1:], QoS: 1}), 0x10)
+	equal(t, "code for no subscriber", d.send(&paho.Publish{Topic: long, QoS: 1}), 0x10)
 	for name, row := range map[string]struct {
 		paho.Publish
 		code byte
 	}{
-		"a full queue":          {paho.Publish{Topic: "full"}, 0x97},
-		"a long topic":          {paho.Publish{Topic: long}, 0x90},
-		"a long content type":   {paho.Publish{Topic: "t", Properties: &paho.PublishProperties{ContentType: long}}, 0x83},
-		"a long response topic": {paho.Publish{Topic: "t", Properties: &paho.PublishProperties{ResponseTopic: long}}, 0x83},
-		"a long name":           {paho.Publish{Topic: "t", Properties: &paho.PublishProperties{User: paho.UserProperties{{Key: long}}}}, 0x83},
-		"false UTF-8":           {paho.Publish{Topic: "t", Payload: []byte{0xff}, Properties: &paho.PublishProperties{PayloadFormat: new(byte(1))}}, 0x99},
+		"a full queue":                      {paho.Publish{Topic: "full"}, 0x97},
+		"a long topic with long properties": {paho.Publish{Topic: long, Properties: &paho.PublishProperties{ContentType: long}}, 0x83},
+		"false UTF-8":                       {paho.Publish{Topic: "t", Payload: []byte{0xff}, Properties: &paho.PublishProperties{PayloadFormat: new(byte(1))}}, 0x99},
 	} {
 		for row.QoS = 1; row.QoS <= 2; row.QoS++ {
 			equal(t, "code for "+name, d.send(&row.Publish), row.code)

@@ -62,7 +62,7 @@ func TestMQTTOverlappingFiltersBringOneCopyUntilUnsubscribed(t *testing.T) {
 		d.publish(2, "a/b", "none")
 		d.publish(1, "end", "x")
 		d.want("a/b one 1", "end x 1")
-		equal(t, "code for a long filter", d.trySubscribe(strings.Repeat("a", 256), 0), f.code(0x80, 0x8f))
+		equal(t, "code for a bad filter", d.trySubscribe("a+", 0), f.code(0x80, 0x8f))
 	})
 }
 

@@ -84,7 +84,7 @@ func (sub *subscriber) bequeath() {
 	sub.mu.Unlock()
 	for _, entry := range entries {
 		i := slices.IndexFunc(heirs, func(key shareKey) bool {
-			return sub.vhost.shares[key] != nil && binding.FilterMatches(key.filter, entry.Message.Key())
+			return sub.vhost.shares[key] != nil && binding.FilterMatches(key.filter, entry.Message.FullKey())
 		})
 		if i >= 0 {
 			batch.post(&sub.vhost.shares[heirs[i]].queue, entry, &Published{})

@@ -106,7 +106,7 @@ func (b *Batch) checkHeaders(x *exchangeNode, m message.Message) (due int64, err
 	for name, value := range m.Headers().All() {
 		switch name {
 		case "CC", "BCC":
-			if value.Tag() != message.TagArray {
+			if value.Tag() != message.TagArray && m.Marks()&message.FromMQTT == 0 {
 				return 0, fault.Precondition.Errorf("invalid message: header '%s' must be an array of routing keys", name)
 			}
 		case schedule.DeliverIn:

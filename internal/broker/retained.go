@@ -21,7 +21,7 @@ func (b *Batch) publishTopic(m message.Message) (Published, error) {
 	v.retaining.Lock()
 	defer v.retaining.Unlock()
 	if m.Body() == "" {
-		v.store.Unretain(v.id, m.Key())
+		v.store.Unretain(v.id, m.FullKey())
 	} else if result.Scheduled != (schedule.ID{}) {
 		v.store.Retain(v.id, schedule.WithoutDelivery(m), mailbox.DeadlineOf(m, b.now))
 	} else {
@@ -83,6 +83,6 @@ func (v *vhost) clearExpired(entry store.Entry, seen Epoch) {
 	v.retaining.Lock()
 	defer v.retaining.Unlock()
 	if v.retainedIn == seen {
-		v.store.Unretain(v.id, entry.Message.Key())
+		v.store.Unretain(v.id, entry.Message.FullKey())
 	}
 }

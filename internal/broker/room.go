@@ -30,7 +30,8 @@ func consumerWeight(c *queue.Consumer) int64 {
 
 func subscriptionWeight(s *mailbox.Subscription) int64 {
 	const bare, perLevel, perShare = 384, 96, 512
-	return int64(bare + len(s.Filter) + len(s.Share) + perLevel*strings.Count(s.Filter, ".") + perShare*min(len(s.Share), 1))
+	// The trie that routes by a filter may hold a second copy of it.
+	return int64(bare + 2*len(s.Filter) + len(s.Share) + perLevel*strings.Count(s.Filter, ".") + perShare*min(len(s.Share), 1))
 }
 
 // ErrNoRoom matches a refusal for want of memory, which is also a fault.Precondition.

@@ -62,10 +62,11 @@ func (b *Batch) route(from *exchangeNode, m message.Message, delayed bool) (blin
 }
 
 // gatherKeys fills b.keys with the message's key and those in its CC and BCC headers.
+// An MQTT user property of such a name is text, not an array, and means nothing here.
 func (b *Batch) gatherKeys(m message.Message) (blind bool) {
-	b.keys = append(b.keys[:0], m.Key())
+	b.keys = append(b.keys[:0], m.FullKey())
 	for name, value := range m.Headers().All() {
-		if name != "CC" && name != "BCC" || m.KeyAlone() {
+		if name != "CC" && name != "BCC" || value.Tag() != message.TagArray || m.KeyAlone() {
 			continue
 		}
 		blind = blind || name == "BCC"

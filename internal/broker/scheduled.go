@@ -70,7 +70,7 @@ func (s *Session) keyPicker() func(schedule.Waiting) bool {
 			}
 			known[strings.Clone(w.Exchange)] = keys
 		}
-		return keys == nil || keys.Matches(w.Message.Key())
+		return keys == nil || keys.Matches(w.Message.FullKey())
 	}
 }
 
@@ -197,7 +197,7 @@ func (s *Session) takeScheduled(id schedule.ID, at *string, use func(*Batch, sch
 			return gone
 		}
 		keys, err := s.waitingKeys(w.Exchange)
-		if err = firstError(s.allow(write, "exchange", w.Exchange), err, s.allowTopic(write, keys, w.Exchange, w.Message.Key())); err != nil {
+		if err = firstError(s.allow(write, "exchange", w.Exchange), err, s.allowTopic(write, keys, w.Exchange, w.Message.FullKey())); err != nil {
 			return err
 		}
 		if !v.scheduler.take(w) {

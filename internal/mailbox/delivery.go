@@ -53,7 +53,7 @@ func (m *Mailbox) Detach() { m.sink, m.superseded = nil, nil }
 func (m *Mailbox) Resume() { m.stalled = false }
 
 func (m *Mailbox) send(body message.Message, deadline int64, t terms, packetID uint16, now int64, manner Manner) Verdict {
-	d := Delivery{body, t.qos, packetID, t.retain, manner, -1, m.identifiers(body.Key(), t.shared)}
+	d := Delivery{body, t.qos, packetID, t.retain, manner, -1, m.identifiers(body.FullKey(), t.shared)}
 	if deadline != store.Never {
 		d.Expiry = time.Duration(max(deadline-now, 0))
 	}

@@ -85,13 +85,13 @@ func DeadlineOf(m message.Message, now int64) int64 {
 // that is nil by the others. It is local if this session published it. Post
 // reports whether the message was taken, and whether it will be on disk.
 func (m *Mailbox) Post(entry store.Entry, shared *Subscription, local bool, now int64) (taken, stored bool) {
-	qos, keepsRetain, found := m.match(entry.Message.Key(), shared, local)
+	qos, keepsRetain, found := m.match(entry.Message.FullKey(), shared, local)
 	retained := entry.Message.Marks()&message.Retain != 0
 	if !found {
 		return false, false
 	}
 	if retained && m.superseded != nil {
-		m.superseded[entry.Message.Key()] = struct{}{}
+		m.superseded[entry.Message.FullKey()] = struct{}{}
 	}
 	return m.accept(entry, qos, terms{retain: retained && keepsRetain, shared: shared != nil}, now)
 }
@@ -104,7 +104,7 @@ func (m *Mailbox) EndReplay() { m.superseded = nil }
 
 // PostRetained takes a retained message for a new subscription, unless a newer one has overtaken it.
 func (m *Mailbox) PostRetained(entry store.Entry, s *Subscription, now int64) {
-	if _, stale := m.superseded[entry.Message.Key()]; !stale {
+	if _, stale := m.superseded[entry.Message.FullKey()]; !stale {
 		m.accept(entry, s.QoS, terms{retain: true}, now)
 	}
 }

@@ -122,7 +122,7 @@ func (m Message) Exchange() string {
 	return exchange
 }
 
-// Key returns the routing key.
+// Key returns the routing key as AMQP carries it. See also FullKey.
 func (m Message) Key() string {
 	_, rest := cutShort(m.record[addressOffset:])
 	key, _ := cutShort(rest)

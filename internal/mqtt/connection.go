@@ -86,6 +86,7 @@ func (c *connection) run() {
 		_ = c.session.Close() // it has no queues, so this cannot fail
 	}
 	c.dropInput()
+	c.dropAliases()
 	c.farewells.Wait()
 	c.linger()
 	c.logClose(c.interruption)

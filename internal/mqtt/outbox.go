@@ -11,6 +11,8 @@ const (
 	maxLive = 16 << 20
 	// replyBudget is how many unsent bytes of answers stop the reading of requests.
 	replyBudget = 1 << 20
+	// maxScratch bounds the buffers that an outbox keeps between deliveries.
+	maxScratch = 4 << 10
 )
 
 // outbox is what a connection has to send. Its lock guards all of it.
@@ -41,13 +43,16 @@ func (c *connection) Deliver(d mailbox.Delivery) mailbox.Verdict {
 		return mailbox.NoRoom
 	}
 	payload := d.Message.Body()
-	o.topic, o.encoded = appendSwapped(o.topic[:0], d.Message.Key()), o.encoded[:0]
+	o.topic, o.encoded = appendSwapped(o.topic[:0], d.Message.FullKey()), o.encoded[:0]
 	if c.version == packet.V5 {
 		o.properties = appendProperties(o.properties[:0], &d)
 		o.encoded = o.properties.AppendTo(o.encoded, c.version)
 		clear(o.properties)
 	}
 	publish := packet.Outgoing{Topic: o.topic, QoS: d.QoS, Dup: d.Manner == mailbox.Again, Retain: d.Retain, ID: d.PacketID, Properties: o.encoded, PayloadSize: len(payload)}
+	if cap(o.topic)+cap(o.encoded) > maxScratch {
+		o.topic, o.encoded, o.properties = nil, nil, nil
+	}
 	if publish.Size() > c.maxPacket {
 		o.dropped++
 		return mailbox.TooLarge

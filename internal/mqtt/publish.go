@@ -91,9 +91,23 @@ func (c *connection) resolveAlias(p *packet.Publish) error {
 		if c.aliases == nil {
 			c.aliases = map[uint32][]byte{}
 		}
-		c.aliases[alias.Number] = bytes.Clone(p.Topic[:min(len(p.Topic), maxShort+1)]) // enough to be refused
+		c.setAlias(alias.Number, bytes.Clone(p.Topic))
 	}
 	return nil
+}
+
+// setAlias charges for a long topic, since a connection's weight allows only for short ones.
+func (c *connection) setAlias(alias uint32, topic []byte) {
+	if grown := max(len(topic), maxShort) - max(len(c.aliases[alias]), maxShort); grown != 0 {
+		c.server.Partials.Add(c, int64(grown))
+	}
+	c.aliases[alias] = topic
+}
+
+func (c *connection) dropAliases() {
+	for alias := range c.aliases {
+		c.setAlias(alias, nil)
+	}
 }
 
 // awaitRoom stops reading from a publisher while the alarm is raised.

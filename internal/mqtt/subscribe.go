@@ -12,12 +12,12 @@ import (
 func parseFilter(text string) (*mailbox.Subscription, *packet.Error) {
 	var s mailbox.Subscription
 	if rest, shared := strings.CutPrefix(text, "$share/"); shared {
-		if s.Share, text, _ = strings.Cut(rest, "/"); s.Share == "" || len(s.Share) > maxShort || strings.ContainsAny(s.Share, "+#") {
-			return nil, packet.FilterInvalid.Errorf("a share's name has 1 to %d bytes, and no + or #", maxShort)
+		if s.Share, text, _ = strings.Cut(rest, "/"); s.Share == "" || strings.ContainsAny(s.Share, "+#") {
+			return nil, packet.FilterInvalid.Errorf("a share's name cannot be empty, or have + or #")
 		}
 	}
-	if text == "" || len(text) > maxShort {
-		return nil, packet.FilterInvalid.Errorf("a topic filter has 1 to %d bytes", maxShort)
+	if text == "" {
+		return nil, packet.FilterInvalid.Errorf("a topic filter cannot be empty")
 	}
 	levels := strings.Split(text, "/")
 	for i, level := range levels {
