@@ -52,6 +52,43 @@ func TestDefinitionsFileWarnsOrStopsTheStart(t *testing.T) {
 	equal(t, "queues", b.console(t).column("name", "queues --all-vhosts"), []string{"paid"})
 }
 
+func TestAStartKeepsAQueueThatItsDefinitionsHaveChanged(t *testing.T) {
+	const jobs = `{"queues": [{"vhost": "/", "name": "jobs", "arguments": {"x-max-length": 5}}]}`
+	path := fileOf(t, jobs)
+	b := private(t, "--definitions", path)
+	b.console(t).run("publish jobs kept")
+	must(t, os.WriteFile(path, []byte(strings.Replace(jobs, "5}}", `9}}, {"vhost": "/", "name": "new"}`, 1)), 0o600))
+	b.restart(t, syscall.SIGKILL)
+	b.wantLogged(t, "kept the existing queue 'jobs'")
+	equal(t, "queues", b.console(t).column("name", "queues"), []string{"jobs", "new"})
+	equal(t, "messages", b.console(t).column("payload", "peek jobs"), []string{"kept"})
+}
+
+func TestAFolderOfDefinitionsIsImportedAtStartAndByTheCommand(t *testing.T) {
+	folder := t.TempDir()
+	for name, text := range map[string]string{
+		"10-shop.json": shopDefinitions, "20-more.json": `{"queues": [{"vhost": "shop", "name": "sent"}, {"vhost": "shop", "name": "amq.left-over"}]}`, "README": "Ours",
+	} {
+		must(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
+	}
+	admin := private(t).console(t)
+	t.Run("at start", func(t *testing.T) {
+		b := private(t, "--definitions", folder)
+		b.wantLogged(t, "ignored 'README'")
+		equal(t, "queues", b.console(t).column("name", "queues --all-vhosts"), []string{"paid", "sent"})
+	})
+	_, foretold, err := admin.try("definitions import --dry-run", folder)
+	must(t, err)
+	equal(t, "vhosts after a dry run", admin.column("name", "vhosts"), []string{"/"})
+	_, warnings, err := admin.try("definitions import", folder)
+	must(t, err)
+	for _, name := range []string{"README", "ha-mode", "amq.left-over"} {
+		equal(t, "warned of "+name, strings.Contains(foretold, name) && strings.Contains(warnings, name), true)
+	}
+	equal(t, "queues", admin.column("name", "queues --all-vhosts"), []string{"paid", "sent"})
+	admin.reading(badDefinitions).wantFailure("spoilt", "definitions import - --dry-run")
+}
+
 func TestAProtectedVHostOutlastsACrash(t *testing.T) {
 	b := private(t)
 	b.console(t).reading(`{"vhosts": [{"name": "live", "metadata": {"protected_from_deletion": true}}]}`).run("definitions import -")

@@ -371,6 +371,11 @@ func TestUIAdministers(t *testing.T) {
 
 	p.click("Definitions")
 	p.click("Import a file")
+	p.attach("Definitions file", fileOf(t, `{"queues": [{"vhost": "shop", "name": "amq.left-over"}]}`))
+	p.click("Dry run")
+	p.submit("Import")
+	p.wantText("An import would leave out", "amq.left-over")
+	p.click("Import a file")
 	p.attach("Definitions file", fileOf(t, `{"queues": [{"vhost": "shop", "name": "ann-orders", "durable": true}]}`))
 	p.submit("Import")
 	p.wantField("queues/shop/ann-orders", "policy", `"short"`)

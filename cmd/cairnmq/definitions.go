@@ -11,7 +11,7 @@ type definitionsCommand struct {
 	// No variable, so that a backup cannot shrink to one vhost unnoticed.
 	VHost  string            `name:"vhost" placeholder:"NAME" help:"Only this vhost's queues, exchanges, bindings and policies."`
 	Export exportDefinitions `cmd:"" help:"Write the definitions as JSON."`
-	Import importDefinitions `cmd:"" help:"Apply definitions from CairnMQ or RabbitMQ: all or none."`
+	Import importDefinitions `cmd:"" help:"Apply definitions from CairnMQ or RabbitMQ, in one step."`
 }
 
 func (c *definitionsCommand) ProvideConsole() (*admin.Console, error) { return c.console(c.VHost) }
@@ -25,9 +25,10 @@ func (c *exportDefinitions) Run(ctx context.Context, console *admin.Console) err
 }
 
 type importDefinitions struct {
-	File string `arg:"" help:"File to read, or - for standard input."`
+	File   string `arg:"" help:"File to read, a folder of them, or - for standard input."`
+	DryRun bool   `help:"Show the import's warnings or its error, and change nothing."`
 }
 
 func (c *importDefinitions) Run(ctx context.Context, console *admin.Console) error {
-	return console.Import(ctx, c.File)
+	return console.Import(ctx, c.File, c.DryRun)
 }

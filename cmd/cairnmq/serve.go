@@ -48,7 +48,7 @@ type serveCommand struct {
 	TLSClientCA          string `group:"TLS" placeholder:"FILE" help:"Authorities that clients' certificates are checked against, in PEM."`
 	TLSRequireClientCert bool   `group:"TLS" help:"Refuse a TLS client that has no certificate."`
 
-	Definitions     string `group:"Access" placeholder:"FILE" help:"Definitions to import at every start, as CairnMQ or RabbitMQ exports them."`
+	Definitions     string `group:"Access" placeholder:"PATH" help:"Definitions to import at every start: a file as CairnMQ or RabbitMQ exports it, or a folder of them."`
 	DefaultUser     string `group:"Access" placeholder:"NAME" help:"Administrator to create in place of guest, in a new data folder."`
 	DefaultPassword string `group:"Access" placeholder:"PASSWORD" help:"That user's password. The variable and the file keep it out of process lists."`
 	PublicMetrics   bool   `group:"Access" help:"Serve /metrics without a login."`

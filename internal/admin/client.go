@@ -99,6 +99,8 @@ type request struct {
 	query url.Values
 	// body is sent as it is if it is bytes, and else as JSON.
 	body any
+	// contentType is empty for JSON.
+	contentType string
 }
 
 func route(method string, path ...string) request { return request{method: method, path: path} }
@@ -150,7 +152,7 @@ func (c *Console) encode(ctx context.Context, r request) (_ *http.Request, err e
 		return nil, err
 	}
 	encoded.SetBasicAuth(c.User, c.Password)
-	encoded.Header.Set("Content-Type", "application/json")
+	encoded.Header.Set("Content-Type", cmp.Or(r.contentType, "application/json"))
 	return encoded, nil
 }
 

@@ -3,9 +3,13 @@ package admin
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"mime/multipart"
 	"net/http"
 	"net/url"
 	"os"
+
+	"github.com/cairnmq/cairnmq/internal/importfile"
 )
 
 // standardStream is the file name for standard input or output.
@@ -30,18 +34,27 @@ func (c *Console) Export(ctx context.Context, path string) error {
 	return c.say("Exported the definitions to %s.", path)
 }
 
-// Import applies a file of definitions, whole or not at all, and passes on the warnings.
-func (c *Console) Import(ctx context.Context, path string) (err error) {
-	var document []byte
-	if path == standardStream {
-		document, err = c.readInput(ctx)
-	} else {
-		document, err = os.ReadFile(path)
-	}
+// Import applies a file of definitions, or a folder of them, in one step, and passes on the warnings.
+// A dry run has the same warnings and errors, and changes nothing.
+func (c *Console) Import(ctx context.Context, path string, dryRun bool) error {
+	files, skipped, err := c.readDefinitions(ctx, path)
 	if err != nil {
 		return err
 	}
-	_, header, err := c.await(ctx, c.inScope(http.MethodPost, "definitions").with(document), doing("Importing"))
+	for _, warning := range skipped {
+		c.note("Warning: %s", warning)
+	}
+	if len(files) == 0 {
+		return fmt.Errorf("there is nothing to import in %s", harmless(path))
+	}
+	r, err := c.inScope(http.MethodPost, "definitions").withFiles(files)
+	if err != nil {
+		return err
+	}
+	if dryRun {
+		return c.tryImport(ctx, r)
+	}
+	_, header, err := c.await(ctx, r, doing("Importing"))
 	if err != nil {
 		return err
 	}
@@ -52,4 +65,50 @@ func (c *Console) Import(ctx context.Context, path string) (err error) {
 		c.note("Warning: %s", warning)
 	}
 	return c.say("Imported the definitions.")
+}
+
+func (c *Console) readDefinitions(ctx context.Context, path string) (_ []importfile.File, warnings []string, _ error) {
+	if path != standardStream {
+		return importfile.Read(path)
+	}
+	text, err := c.readInput(ctx)
+	return []importfile.File{{Text: text}}, nil, err
+}
+
+// withFiles sends a lone document as it is, which any broker takes, and those of a folder as a form.
+func (r request) withFiles(files []importfile.File) (request, error) {
+	if files[0].Name == "" {
+		return r.with(files[0].Text), nil
+	}
+	var body bytes.Buffer
+	form := multipart.NewWriter(&body)
+	for _, file := range files {
+		// Of several parts named "file", RabbitMQ would import the last and report success. These it refuses.
+		part, err := form.CreateFormFile("files", file.Name)
+		if err == nil {
+			_, err = part.Write(file.Text)
+		}
+		if err != nil {
+			return r, err
+		}
+	}
+	err := form.Close()
+	r.contentType = form.FormDataContentType()
+	return r.with(body.Bytes()), err
+}
+
+func (c *Console) tryImport(ctx context.Context, r request) error {
+	r.path = append([]string{"dry-run"}, r.path...)
+	answer, _, err := c.await(ctx, r, doing("Checking"))
+	if err != nil {
+		return err
+	}
+	var result struct{ Warnings []string }
+	if err := decode(answer, &result); err != nil {
+		return err
+	}
+	for _, warning := range result.Warnings {
+		c.note("Warning: %s", warning)
+	}
+	return c.report(answer, "The import would succeed. Nothing was changed.")
 }

@@ -27,24 +27,59 @@ func firstDefinitions(first auth.User) Definitions {
 // exchanges and queues that exist must be equivalent. It returns how many of
 // the records are new. An error names the object that caused it.
 func (b *Broker) Apply(d Definitions) (created int, err error) {
-	b.administering.Lock()
-	defer b.administering.Unlock()
-	for _, p := range d.Policies {
-		if err := b.tryPattern(p); err != nil {
-			return 0, fmt.Errorf("%v: %w", p.key(), err)
-		}
-	}
-	err = b.change(func() error {
-		created, err = b.apply(d)
-		return err
-	})
+	created, _, err = b.checkAndApply(d, false)
 	return created, err
 }
 
-func (b *Broker) apply(d Definitions) (created int, err error) {
-	if err := b.checkDefinitions(d); err != nil {
-		return 0, err
+// Import is Apply, but for the objects that it returns: it passes over those, and applies all the rest or none.
+func (b *Broker) Import(d Definitions) (omissions []Omission, err error) {
+	_, omissions, err = b.checkAndApply(d, true)
+	return omissions, err
+}
+
+// TryImport returns what Import would, and changes nothing.
+func (b *Broker) TryImport(d Definitions) ([]Omission, error) {
+	if err := b.tryPatterns(d.Policies); err != nil {
+		return nil, err
 	}
+	b.store.Gate.RLock()
+	defer b.store.Gate.RUnlock()
+	p, err := b.checkDefinitions(d, true)
+	if err != nil {
+		return nil, err
+	}
+	return p.omissions, nil
+}
+
+func (b *Broker) checkAndApply(d Definitions, mayOmit bool) (created int, omissions []Omission, err error) {
+	b.administering.Lock()
+	defer b.administering.Unlock()
+	if err := b.tryPatterns(d.Policies); err != nil {
+		return 0, nil, err
+	}
+	err = b.change(func() error {
+		p, err := b.checkDefinitions(d, mayOmit)
+		if err != nil {
+			return err
+		}
+		omissions = p.omissions
+		created, err = b.apply(p.accepted)
+		return err
+	})
+	return created, omissions, err
+}
+
+func (b *Broker) tryPatterns(policies []Policy) error {
+	for _, p := range policies {
+		if err := b.tryPattern(p); err != nil {
+			return fmt.Errorf("%v: %w", p.key(), err)
+		}
+	}
+	return nil
+}
+
+// apply is for definitions that a plan has accepted.
+func (b *Broker) apply(d Definitions) (created int, err error) {
 	var changed []Key
 	for _, r := range d.records() {
 		id := b.records[r.key()].id

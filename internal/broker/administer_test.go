@@ -170,6 +170,35 @@ func TestARefusedImportNamesTheObjectAndChangesNothing(t *testing.T) {
 	}
 }
 
+func TestAnImportPassesOverWhatDiffersAndATrialChangesNothing(t *testing.T) {
+	r := newRig(t, roomyBudget)
+	r.declare("old", "x-max-length", 1)
+	r.send(message.New("", "old", persistent, "kept"))
+	_, err := r.DeclareQueue(queue.Spec{Name: "mine", Exclusive: true})
+	r.must(err)
+	before := r.broker.Export()
+	d := Definitions{Exchanges: []ExchangeDefinition{{"/", exchange.Spec{Name: "amq.topic", Type: "fanout", Durable: true}}}}
+	for _, name := range []string{"old", "mine", "amq.left-over", "new"} {
+		d.Queues = append(d.Queues, QueueDefinition{"/", queue.Spec{Name: name, Durable: true}})
+		d.Bindings = append(d.Bindings, BindingDefinition{"/", Binding{Source: "amq.topic", Destination: name}})
+	}
+	tried, err := r.broker.TryImport(d)
+	r.must(err)
+	r.wantExport(before)
+	omissions, err := r.broker.Import(d)
+	r.must(err)
+	if len(omissions) != 6 || !reflect.DeepEqual(tried, omissions) {
+		t.Fatalf("the trial left out %v, and the import %v", tried, omissions)
+	}
+	r.restart(true, 0)
+	before.Queues = append([]QueueDefinition{{"/", d.Queues[3].WithType(queue.TypeClassic)}}, before.Queues...)
+	before.Bindings = []BindingDefinition{d.Bindings[3], d.Bindings[0]}
+	r.wantExport(before)
+	if _, found := r.get("old"); !found {
+		t.Fatal("the message is gone")
+	}
+}
+
 func TestOddImportsApplyAndOutlastARestart(t *testing.T) {
 	r, d := newRig(t, roomyBudget), oneOfEach()
 	d.VHosts, d.Queues, d.Bindings = slices.Repeat(d.VHosts, 2), slices.Repeat(d.Queues, 2), slices.Repeat(d.Bindings, 2)

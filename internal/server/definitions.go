@@ -2,9 +2,9 @@ package server
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/importfile"
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
 )
 
@@ -24,23 +24,23 @@ func loadDefinitions(b *broker.Broker, config Config) error {
 
 // tryDefinitions finds what is wrong with the file itself. What it refers to may be in the cluster alone.
 func tryDefinitions(config Config) error {
-	document, err := os.ReadFile(config.DefinitionsFile)
+	files, _, err := importfile.Read(config.DefinitionsFile)
 	if err != nil {
 		return err
 	}
-	return api.CheckDefinitions(document)
+	return api.CheckDefinitions(files...)
 }
 
 func importDefinitions(b *broker.Broker, config Config) error {
-	document, err := os.ReadFile(config.DefinitionsFile)
+	files, skipped, err := importfile.Read(config.DefinitionsFile)
 	if err != nil {
 		return err
 	}
-	warnings, err := api.Import(b, document)
+	warnings, err := api.Import(b, files...)
 	if err != nil {
 		return err
 	}
-	for _, warning := range warnings {
+	for _, warning := range append(skipped, warnings...) {
 		config.Log.Warn().Str("warning", warning).Msg("part of the definitions is ignored")
 	}
 	config.Log.Info().Str("file", config.DefinitionsFile).Msg("imported the definitions")

@@ -23,7 +23,7 @@ var kindsOfUser = map[string][]string{
 // whoMay is written apart from the routes, to catch a slip in them. The first rule that matches holds.
 var whoMay = []struct{ operations, users string }{
 	{`healthz|readyz|openapi|login|logout`, "nobody untagged management policymaker monitoring administrator stranger"},
-	{`^DELETE /api/connections|/users|permissions|definitions|backup|vhosts/{vhost}$|protection`, "administrator"},
+	{`^DELETE /api/connections|/users|permissions|definitions|all-configuration|backup|vhosts/{vhost}$|protection`, "administrator"},
 	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name|nodes)|/lead$`, "administrator"},
 	{`/metrics|/nodes|{connection}|{channel}|{user}`, "monitoring administrator"},
 	{`^(PUT|DELETE) /api/policies|parameters.*{vhost}`, "policymaker administrator"},
@@ -39,7 +39,7 @@ func (r *rig) furnish(connection string) *strings.Replacer {
 	r.do(204, "POST definitions", `{
 		"vhosts": [{"name":"v"}], "users": [{"name":"u","limits":{"max-channels":9}}], "global_parameters": [{"name":"n","value":1}],
 		"permissions": [{"vhost":"v","user":"u"}], "topic_permissions": [{"vhost":"v","user":"u","exchange":"n"}],
-		"queues": [{"vhost":"v","name":"q"}, {"vhost":"v","name":"s","type":"stream"}], "exchanges": [{"vhost":"v","name":"x"}],
+		"queues": [{"vhost":"v","name":"q"}, {"vhost":"v","name":"s","arguments":{"x-queue-type":"stream"}}], "exchanges": [{"vhost":"v","name":"x"}],
 		"bindings": [{"vhost":"v","source":"amq.topic","destination":"q","destination_type":"queue","routing_key":"k"},
 			{"vhost":"v","source":"amq.topic","destination":"x","destination_type":"exchange","routing_key":"k"}],
 		"policies": [{"vhost":"v","name":"n","pattern":"q","definition":{"max-length":99}}],

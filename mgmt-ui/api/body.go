@@ -23,18 +23,27 @@ func (c *call) readBody(into any) error {
 		limit = body.sizeLimit(c.options)
 	}
 	text, err := io.ReadAll(http.MaxBytesReader(c.writer, c.request.Body, limit))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return refusal{http.StatusRequestEntityTooLarge, "payload_too_large", fmt.Sprintf("The body may have at most %d bytes", limit)}
-	} else if err != nil {
-		return invalid("cannot read the body: %v", err)
+	if err != nil {
+		return describeUnread(err)
 	}
-	if _, isDocument := into.(*definitions); len(text) == 0 && !isDocument {
+	// RabbitMQ takes what a script makes of a body that it was not given.
+	if len(text) == 0 || string(text) == "undefined" {
 		text = []byte("{}")
 	}
 	if err := decode(text, into); err != nil {
 		return err
 	}
 	return checkRequired(text, requiredKeys(reflect.TypeOf(into).Elem()))
+}
+
+// describeUnread turns an error in reading a body into a refusal.
+func describeUnread(err error) error {
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return refusal{http.StatusRequestEntityTooLarge, "payload_too_large", fmt.Sprintf("The body may have at most %d bytes", tooLarge.Limit)}
+	} else if err != nil {
+		return invalid("cannot read the body: %v", err)
+	}
+	return nil
 }
 
 var byteOrderMark = []byte("\uFEFF")

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"mime"
 	"reflect"
 	"slices"
 	"strings"
@@ -26,17 +27,42 @@ type definitions struct {
 	Queues           objects[queueDefinition]    `json:"queues"`
 	Exchanges        objects[exchangeDefinition] `json:"exchanges"`
 	Bindings         objects[bindingDefinition]  `json:"bindings"`
+	// Metadata is in RabbitMQ's export of one vhost.
+	Metadata *vhostSettings `json:"metadata,omitempty"`
 
 	// unknownLists has the keys of other lists in a document that was read.
 	unknownLists []string
 }
 
-func (definitions) sizeLimit(Options) int64 { return 32 << 20 }
+func (d *definitions) UnmarshalJSON(text []byte) error {
+	type plain definitions
+	if err := json.Unmarshal(text, (*plain)(d)); err != nil {
+		return err
+	}
+	given := glimpses(text)
+	for key, value := range given {
+		if _, known := jsonFields(reflect.TypeFor[definitions]())[key]; !known && value.filledArray {
+			d.unknownLists = append(d.unknownLists, key)
+		}
+	}
+	slices.Sort(d.unknownLists)
+	return checkSpelling(given, reflect.TypeFor[definitions]())
+}
+
+// add appends another document's lists.
+func (d *definitions) add(more definitions) {
+	d.Users, d.VHosts = append(d.Users, more.Users...), append(d.VHosts, more.VHosts...)
+	d.Permissions, d.TopicPermissions = append(d.Permissions, more.Permissions...), append(d.TopicPermissions, more.TopicPermissions...)
+	d.GlobalParameters, d.Parameters = append(d.GlobalParameters, more.GlobalParameters...), append(d.Parameters, more.Parameters...)
+	d.Policies, d.Queues = append(d.Policies, more.Policies...), append(d.Queues, more.Queues...)
+	d.Exchanges, d.Bindings = append(d.Exchanges, more.Exchanges...), append(d.Bindings, more.Bindings...)
+	d.Metadata, d.unknownLists = cmp.Or(more.Metadata, d.Metadata), append(d.unknownLists, more.unknownLists...)
+}
 
 type queueDefinition struct {
 	Name  string `json:"name"`
 	VHost string `json:"vhost,omitempty"`
-	// Type is in some of RabbitMQ's exports, whose arguments may lack it.
+	// Type is in some of RabbitMQ's exports. An import only compares it with the type that the queue gets.
 	Type string `json:"type,omitempty"`
 	queueSettings
 }
@@ -105,6 +131,9 @@ func checkSpelling(given map[string]glimpse, of reflect.Type) error {
 }
 
 func exportDefinitions(c *call) (definitions, error) {
+	if name := c.query.Get("download"); name != "" {
+		c.writer.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
 	all := c.broker.Export()
 	d := definitions{
 		RabbitVersion: rabbitMQVersion, product: c.product(),

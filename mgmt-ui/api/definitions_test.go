@@ -1,10 +1,11 @@
 package api
 
 import (
-	"net/url"
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/cairnmq/cairnmq/internal/importfile"
 )
 
 func testdata(name string) string { return string(ok(os.ReadFile("testdata/" + name))) }
@@ -21,7 +22,7 @@ func TestAnExportGivesTheSameObjectsBack(t *testing.T) {
 		r.get("cluster-name").exactly(`{"name":"depots"}`)
 
 		other := newRig(t)
-		equal(t, ok(Import(other.broker, []byte(export))), nil)
+		equal(t, ok(Import(other.broker, importfile.File{Text: []byte(export)})), nil)
 		other.get("definitions").exactly(export)
 	}
 }
@@ -40,16 +41,15 @@ func TestAVHostsExportImportsIntoAnother(t *testing.T) {
 
 func TestAnOldExportImportsWithWarnings(t *testing.T) {
 	r := newRig(t)
-	warnings := r.do(204, "POST definitions", testdata("version3.json")).Header().Values(warningHeader)
-	equal(t, convert(warnings, func(w string) string { return ok(url.PathUnescape(w)) }), []string{
+	equal(t, r.do(204, "POST definitions", testdata("version3.json")).warnings(), []string{
 		"ignored the unknown list 'plugins'",
 		"policy 'mirror' in vhost 'old': ignored the key 'ha-mode'",
 		"ignored policy 'mirror' in vhost 'old': it has no key that applies",
 		"policy 'short' in vhost 'old': ignored the key 'ha-sync-mode'",
 		"ignored shovel parameter 'move' in vhost 'old'",
 		"ignored federation-upstream parameter 'south' in vhost 'old'",
-		"ignored exchange 'amq.rabbitmq.trace' in vhost 'old': the name is reserved",
 		"ignored the binding from 'amq.rabbitmq.trace' to 'slips' in vhost 'old': there are no log, trace or event exchanges",
+		"ignored exchange 'amq.rabbitmq.trace' in vhost 'old': exchange name 'amq.rabbitmq.trace' contains reserved prefix 'amq.*'",
 	})
 	r.as("clerk", "GET whoami").exactly(`{"name":"clerk","tags":["management","policymaker"]}`)
 	r.get("queues/old/slips").has(`{"durable":true,"policy":"short","effective_policy_definition":{"message-ttl":1000}}`)
@@ -57,10 +57,10 @@ func TestAnOldExportImportsWithWarnings(t *testing.T) {
 
 func TestADocumentAsPeopleWriteItLosesNothingUnsaid(t *testing.T) {
 	r := newRig(t)
-	equal(t, ok(Import(r.broker, []byte(`{
+	equal(t, ok(Import(r.broker, importfile.File{Text: []byte(`{
 		"users": [{"name": "Zoë", "tags": ["Management", "own-tag"]}],
 		"queues": [{"name": "café", "vhost": "/", "durable": null}, {"name": "Café", "vhost": "/", "durable": false}]
-	}`))), []string{"user 'Zoë': kept the tag 'Management', which has no effect unless it is spelt 'management'"})
+	}`)})), []string{"user 'Zoë': kept the tag 'Management', which has no effect unless it is spelt 'management'"})
 	r.get("queues").has(`[{"name":"Café","durable":false},{"name":"café","durable":true}]`)
 }
 
@@ -82,7 +82,7 @@ func TestABadDocumentChangesNothingAndSaysWhy(t *testing.T) {
 		start + `"queues":"no"}`:                                                             "'queues' cannot be a JSON string",
 		start + `"queues":[{"name":"q","vhost":"v","durable":"yes"}]}`:                       "object 'q', number 1 of its list: 'durable'",
 		start + `"queues":[{"name":"q","vhost":"none"}]}`:                                    "queue 'q' in vhost 'none'",
-		start + `"queues":[{"name":"amq.q","vhost":"v"}]}`:                                   "queue 'amq.q' in vhost 'v'",
+		start + `"queues":[{"name":"q","vhost":"v","arguments":{"x-expires":0}}]}`:           "queue 'q' in vhost 'v'",
 		start + `"policies":[{"name":"p","vhost":"v","definition":{"expires":1}}]}`:          "object 'p', number 1 of its list: 'pattern' is missing",
 		start + `"parameters":[{"component":"operator_policy","vhost":"v","value":{}}]}`:     "'pattern' is missing",
 		start + `"users":[{"name":"u","password_hash":"?"}]}`:                                "user 'u'",

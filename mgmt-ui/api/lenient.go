@@ -46,11 +46,14 @@ func (t tags) MarshalJSON() ([]byte, error) { return json.Marshal(orEmpty(t)) }
 
 func (t *tags) UnmarshalJSON(text []byte) error {
 	var joined string
-	if json.Unmarshal(text, &joined) != nil {
-		return json.Unmarshal(text, (*[]string)(t))
+	var given []string
+	if json.Unmarshal(text, &joined) == nil {
+		given = strings.Split(joined, ",")
+	} else if err := json.Unmarshal(text, &given); err != nil {
+		return err
 	}
 	*t = nil
-	for tag := range strings.SplitSeq(joined, ",") {
+	for _, tag := range given {
 		if tag = strings.TrimSpace(tag); tag != "" {
 			*t = append(*t, tag)
 		}

@@ -31,6 +31,7 @@ var (
 		"lengths_incr":   {"integer", "The seconds between samples of lengths, from 5"},
 		"msg_rates_age":  {"integer", "Add samples of message_stats for so many seconds, up to 600"},
 		"msg_rates_incr": {"integer", "The seconds between samples of message_stats, from 5"},
+		"download":       {"string", "Have a browser save the answer under this name"},
 		"if-empty":       {"boolean", "Refuse if it has messages"},
 		"if-unused":      {"boolean", "Refuse if the queue has consumers, or the exchange bindings"},
 		"limit":          {"integer", "The most messages to return: 100 unless given, and at most 1000"},
@@ -96,7 +97,12 @@ func (s *schemas) operation(r route) object {
 	}
 	operation := object{"summary": r.summary, "parameters": describeParameters(r.path, query), "responses": responses}
 	if r.body != nil {
-		operation["requestBody"] = content("Unknown members are ignored", s.ofRequest(r.body))
+		body := content("Unknown members are ignored", s.ofRequest(r.body))
+		if r.body == reflect.TypeFor[definitions]() {
+			form := object{"type": "object", "properties": object{"file": object{"contentMediaType": "application/json"}}}
+			body["content"].(object)["multipart/form-data"] = object{"schema": form}
+		}
+		operation["requestBody"] = body
 	}
 	if r.access == anyone {
 		operation["security"] = []object{}

@@ -10,7 +10,7 @@ var chartParameters = []string{"lengths_age", "lengths_incr", "msg_rates_age", "
 
 // routes returns every route. Of two that match a path, the first holds.
 func routes() []route {
-	return slices.Concat(nodeRoutes(), healthRoutes(), queueRoutes(), streamRoutes(), exchangeRoutes(), scheduledRoutes(),
+	return slices.Concat(nodeRoutes(), definitionRoutes(), healthRoutes(), queueRoutes(), streamRoutes(), exchangeRoutes(), scheduledRoutes(),
 		bindingRoutes("q/{queue}", "a queue"), bindingRoutes("e/{exchange}", "an exchange"), clientRoutes(), accountRoutes(),
 		policyRoutes("policies", broker.KindPolicy, policymaker), policyRoutes("operator-policies", broker.KindOperatorPolicy, administrator),
 		settingRoutes())
@@ -33,10 +33,19 @@ func nodeRoutes() []route {
 		onBody("PUT cluster-name", administrator, "Name the cluster", putClusterName),
 		on("GET feature-flags", member, "List feature flags", listFeatureFlags),
 		on("GET backup", administrator, "Copy everything, messages too", getBackup),
-		on("GET definitions", administrator, "Export everything but messages", exportDefinitions),
-		onBody("POST definitions", administrator, "Import definitions, whole or not at all", importDefinitions),
-		on("GET definitions/{vhost}", administrator, "Export a vhost", exportDefinitions),
-		onBody("POST definitions/{vhost}", administrator, "Import into a vhost", importDefinitions),
+	}
+}
+
+func definitionRoutes() []route {
+	return []route{
+		on("GET definitions", administrator, "Export everything but messages", exportDefinitions, "download"),
+		onDefinitions("POST definitions", "Import definitions in one step", importDefinitions),
+		on("GET definitions/{vhost}", administrator, "Export a vhost", exportDefinitions, "download"),
+		onDefinitions("POST definitions/{vhost}", "Import into a vhost", importDefinitions),
+		onDefinitions("POST dry-run/definitions", "Tell what an import would leave out", tryImport),
+		onDefinitions("POST dry-run/definitions/{vhost}", "Tell what an import into a vhost would leave out", tryImport),
+		on("GET all-configuration", administrator, "Export definitions, by their old name", exportDefinitions, "download"),
+		onDefinitions("POST all-configuration", "Import definitions, by their old name", importDefinitions),
 	}
 }
 
@@ -161,7 +170,7 @@ func accountRoutes() []route {
 		onBody("POST users/bulk-delete", administrator, "Delete users", deleteUsers),
 		on("GET users/{user}", administrator, "A user", oneOf(users)),
 		onBody("PUT users/{user}", administrator, "Create or change a user", putUser),
-		on("DELETE users/{user}", administrator, "Delete a user", remove(broker.KindUser)),
+		on("DELETE users/{user}", administrator, "Delete a user", deleteUser),
 		on("GET users/{user}/permissions", administrator, "List a user's permissions", listGrants(permissions)),
 		on("GET users/{user}/topic-permissions", administrator, "List a user's topic permissions", listGrants(topicPermissions)),
 		on("GET permissions", administrator, "List permissions", listGrants(permissions)),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/auth"
@@ -12,17 +13,20 @@ import (
 )
 
 type userSettings struct {
-	// Password only ever comes in.
-	Password         *string `json:"password,omitempty"`
 	PasswordHash     *string `json:"password_hash"`
 	HashingAlgorithm string  `json:"hashing_algorithm"`
-	Tags             tags    `json:"tags" required:"true"`
+	Tags             *tags   `json:"tags"`
+	Limits           limits  `json:"limits"`
+
+	// The rest only ever comes in.
+	Password      *string           `json:"password,omitempty"`
+	Administrator *flag             `json:"administrator,omitempty" jsonschema:"what RabbitMQ had before tags"`
+	Permissions   map[string]rights `json:"permissions,omitempty" jsonschema:"by vhost, for a new user only"`
 }
 
 type userDefinition struct {
 	Name string `json:"name"`
 	userSettings
-	Limits limits `json:"limits"`
 }
 
 func (u userDefinition) label() label { return label{name: u.Name} }
@@ -31,14 +35,14 @@ func defineUsers(d broker.Definitions) []userDefinition {
 	limitsOf := groupLimits(d.Limits, func(l broker.Limit) string { return l.User })
 	return convert(d.Users, func(u auth.User) userDefinition {
 		hash := base64.StdEncoding.EncodeToString([]byte(u.Password.Hash))
-		return userDefinition{u.Name, userSettings{nil, &hash, u.Password.Algorithm, u.Tags}, limitsOf[u.Name]}
+		return userDefinition{u.Name, userSettings{PasswordHash: &hash, HashingAlgorithm: u.Password.Algorithm, Tags: new(tags(u.Tags)), Limits: limitsOf[u.Name]}}
 	})
 }
 
-// user keeps the password that the broker has, if the settings say nothing of one.
-func (s userSettings) user(b *broker.Broker, name string) (u auth.User, err error) {
-	u, exists := b.User(name)
-	u.Name, u.Tags = name, s.Tags
+// replacing returns the user who takes the place of one, and keeps the password if the settings say nothing of it.
+func (s userSettings) replacing(u auth.User, exists bool) (_ auth.User, err error) {
+	name := u.Name
+	u.Tags = s.tags()
 	hasText, hasHash := s.Password != nil && *s.Password != "", s.PasswordHash != nil && *s.PasswordHash != ""
 	switch {
 	case hasText && hasHash:
@@ -51,6 +55,25 @@ func (s userSettings) user(b *broker.Broker, name string) (u auth.User, err erro
 		u.Password = auth.Password{Algorithm: cmp.Or(s.HashingAlgorithm, auth.SHA256)}
 	}
 	return u, err
+}
+
+func (s userSettings) tags() []string {
+	switch {
+	case s.Tags != nil:
+		return *s.Tags
+	case s.Administrator != nil && bool(*s.Administrator):
+		return []string{auth.Administrator}
+	default:
+		return nil
+	}
+}
+
+const notNew = "ignored the 'permissions' inside the user, which are for a new one only"
+
+func (s userSettings) firstPermissions(user string) []broker.Permission {
+	return convert(slices.Sorted(maps.Keys(s.Permissions)), func(vhost string) broker.Permission {
+		return permission{grantee{user, vhost}, s.Permissions[vhost]}.record()
+	})
 }
 
 func (s userSettings) hashedPassword(user string) (auth.Password, error) {
@@ -86,14 +109,44 @@ func (c *call) findUser() error {
 	return nil
 }
 
+// protectedTag keeps a user from the routes that change one user. An import can still take it away.
+const protectedTag = "protected"
+
+func (c *call) checkUnprotected(name string) error {
+	if user, _ := c.broker.User(name); slices.Contains(user.Tags, protectedTag) {
+		return invalid("Protected users cannot be modified via the HTTP API: import user '%s' without the tag '%s' first", name, protectedTag)
+	}
+	return nil
+}
+
 func putUser(c *call, settings userSettings) (stored, error) {
 	c.editing.Lock()
 	defer c.editing.Unlock()
-	user, err := settings.user(c.broker, c.path("user"))
-	if err != nil {
+	if settings.Tags == nil && settings.Administrator == nil {
+		return false, invalid("'tags' is missing")
+	}
+	name := c.path("user")
+	current, exists := c.broker.User(name)
+	current.Name = name
+	user, err := settings.replacing(current, exists)
+	if err = cmp.Or(c.checkUnprotected(name), err); err != nil {
 		return false, err
 	}
-	return c.store(broker.Definitions{Users: []auth.User{user}})
+	d := broker.Definitions{Users: []auth.User{user}, Limits: settings.Limits.records("", name)}
+	if !exists {
+		d.Permissions = settings.firstPermissions(name)
+	} else if len(settings.Permissions) > 0 {
+		c.warn(notNew)
+	}
+	_, err = c.grant(d)
+	return stored(!exists), err
+}
+
+func deleteUser(c *call) (done, error) {
+	if err := c.checkUnprotected(c.path("user")); err != nil {
+		return done{}, err
+	}
+	return remove(broker.KindUser)(c)
 }
 
 type userNames struct {
@@ -101,6 +154,11 @@ type userNames struct {
 }
 
 func deleteUsers(c *call, names userNames) (done, error) {
+	for _, name := range names.Users {
+		if err := c.checkUnprotected(name); err != nil {
+			return done{}, err
+		}
+	}
 	for _, name := range names.Users {
 		if err := c.delete(broker.Key{Kind: broker.KindUser, User: name}); err != nil && !errors.Is(err, fault.NotFound) {
 			return done{}, err
