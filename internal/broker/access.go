@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/fault"
@@ -26,18 +25,18 @@ func (r right) String() string { return [...]string{"configure", "write", "read"
 // grant is a Permission that is in force, by right. It never changes, and a nil grant allows nothing.
 type grant [3]*pattern.Pattern
 
-func compileRight(source string) (*pattern.Pattern, error) {
-	return pattern.Compile(cmp.Or(source, "^$"))
+// compileRight fails closed: a pattern that is refused allows nothing. An earlier
+// release may have stored it, or its variables may have made it too long.
+func compileRight(source string) *pattern.Pattern {
+	compiled, err := pattern.Compile(cmp.Or(source, "^$"))
+	if err != nil {
+		return pattern.Nothing
+	}
+	return compiled
 }
 
-func compileGrant(p Permission) (_ *grant, err error) {
-	var g grant
-	for r, source := range []string{configure: p.Configure, write: p.Write, read: p.Read} {
-		if g[r], err = compileRight(source); err != nil {
-			return nil, err
-		}
-	}
-	return &g, nil
+func compileGrant(p Permission) *grant {
+	return &grant{configure: compileRight(p.Configure), write: compileRight(p.Write), read: compileRight(p.Read)}
 }
 
 func (g *grant) allows(r right, name string) bool {
@@ -67,25 +66,23 @@ func (s *Session) allowDiversion(kind, name string, to message.Value) error {
 }
 
 // topicRight returns the routing keys that the session may use on an exchange, or nil for all.
-func (s *Session) topicRight(r right, x *exchangeNode) (*pattern.Pattern, error) {
+func (s *Session) topicRight(r right, x *exchangeNode) *pattern.Pattern {
 	if !x.IsTopic() {
-		return nil, nil
+		return nil
 	}
 	return s.topicPattern(r, x.Name)
 }
 
-func (s *Session) topicPattern(r right, exchange string) (*pattern.Pattern, error) {
+func (s *Session) topicPattern(r right, exchange string) *pattern.Pattern {
 	p, narrowed := lookup[TopicPermission](s.vhost.records, Key{KindTopicPermission, s.vhost.name, s.user, exchange})
 	if !narrowed {
-		return nil, nil
+		return nil
 	}
 	source := p.Read
 	if r == write {
 		source = p.Write
 	}
-	variables := strings.NewReplacer("{username}", regexp.QuoteMeta(s.user), "{vhost}", regexp.QuoteMeta(s.vhost.name),
-		"{client_id}", regexp.QuoteMeta(s.clientWord()))
-	return compileRight(variables.Replace(source))
+	return compileRight(pattern.Expand(source, map[string]string{"{username}": s.user, "{vhost}": s.vhost.name, "{client_id}": s.clientWord()}))
 }
 
 // clientWord returns the client id as one word of a routing key. An id that would
@@ -99,8 +96,7 @@ func (s *Session) clientWord() string {
 
 // allowListening checks what a binding with a pattern needs of its source.
 func (s *Session) allowListening(x *exchangeNode, pattern string) error {
-	keys, err := s.topicRight(read, x)
-	return firstError(s.allow(read, "exchange", x.Name), err, s.allowTopic(read, keys, x.Name, pattern))
+	return firstError(s.allow(read, "exchange", x.Name), s.allowTopic(read, s.topicRight(read, x), x.Name, pattern))
 }
 
 func (s *Session) allowTopic(r right, keys *pattern.Pattern, exchange, key string) error {
@@ -141,16 +137,14 @@ func (b *Batch) allowPublish(x *exchangeNode, m message.Message) error {
 	return nil
 }
 
-func (w *writeRights) switchTo(s *Session, x *exchangeNode) (err error) {
+func (w *writeRights) switchTo(s *Session, x *exchangeNode) error {
 	const maxRemembered = 64
 	keys, known := w.others[x]
 	if !known {
 		if err := s.allow(write, "exchange", x.Name); err != nil {
 			return err
 		}
-		if keys, err = s.topicRight(write, x); err != nil {
-			return err
-		}
+		keys = s.topicRight(write, x)
 		if w.last != nil && (w.others == nil || len(w.others) >= maxRemembered) {
 			w.others = map[*exchangeNode]*pattern.Pattern{}
 		}

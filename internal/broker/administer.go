@@ -122,7 +122,7 @@ func (b *Broker) install(id uint64, r record, recovered *store.Recovered) (err e
 			b.vhosts[r.Name] = b.newVHost(id, r.Name, recovered)
 		}
 	case Permission:
-		v.grants[r.User], err = compileGrant(r)
+		v.grants[r.User] = compileGrant(r)
 	case Policy:
 		err = v.setPolicy(r)
 		if recovered != nil {

@@ -14,7 +14,7 @@ func (s *Session) DeclareExchange(spec exchange.Spec) error {
 	spec.Name = withoutLineEnds.Replace(spec.Name)
 	return s.vhost.change(func() error {
 		if _, missing := s.vhost.exchanges.Lookup(spec.Name); missing != nil {
-			if err := s.vhost.checkRoom(); err != nil {
+			if err := firstError(s.vhost.checkRoom(), s.vhost.tryName(spec.Name)); err != nil {
 				return err
 			}
 		}
@@ -92,8 +92,7 @@ func (s *Session) resolve(b Binding) (source *exchangeNode, to exchange.Destinat
 	} else {
 		to.Queue, err = s.queue(b.Destination)
 	}
-	keys, keysErr := s.topicRight(read, source)
-	return source, to, firstError(keysErr, s.allowTopic(read, keys, source.Name, b.Key), err)
+	return source, to, firstError(s.allowTopic(read, s.topicRight(read, source), source.Name, b.Key), err)
 }
 
 func (s *Session) link(b Binding) (_ *exchange.Binding[*Queue], created bool, _ error) {

@@ -85,8 +85,23 @@ func (b *Broker) tryPattern(p Policy) error {
 	return compiled.Try(names)
 }
 
+// tryName refuses a new name on which a policy's pattern gives up, since it would escape that policy.
+func (v *vhost) tryName(name string) error {
+	for _, p := range v.policies {
+		if err := p.pattern.Try([]string{name}); err != nil {
+			return fault.Precondition.Errorf("%v: %v", p.key(), err)
+		}
+	}
+	return nil
+}
+
 func (v *vhost) setPolicy(p Policy) error {
 	compiled, err := pattern.Compile(p.Pattern)
+	if err != nil {
+		// An earlier release stored it. If it let go of its queues they would lose
+		// its dead-letter exchange, or come under another policy's TTL, and drop messages.
+		compiled, err = pattern.CompileLegacy(p.Pattern)
+	}
 	if err != nil {
 		return err
 	}

@@ -123,7 +123,7 @@ func (s *Session) DeclareQueue(spec queue.Spec) (QueueStatus, error) {
 			return checkUnreserved(spec.Name)
 		}
 		err := firstError(s.allowDiversion("queue", spec.Name, spec.Arguments.Get("x-dead-letter-exchange")),
-			v.checkLimit(Key{Kind: KindLimit, VHost: v.name, Name: MaxQueues}, len(v.queues)), v.checkRoom())
+			v.checkLimit(Key{Kind: KindLimit, VHost: v.name, Name: MaxQueues}, len(v.queues)), v.checkRoom(), v.tryName(spec.Name))
 		if err == nil {
 			s.createQueue(spec)
 		}

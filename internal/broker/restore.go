@@ -31,6 +31,7 @@ func (b *Broker) restore(recovered *store.Recovered) error {
 			d := stored{definition.Fields}
 			var err error
 			if record := decodeRecord(d); record != nil && records {
+				b.warnOfRefusedPatterns(record)
 				err = b.install(definition.ID, record, recovered)
 			} else if record == nil && !records {
 				err = r.restoreTopology(definition.ID, d)
@@ -45,6 +46,25 @@ func (b *Broker) restore(recovered *store.Recovered) error {
 	recovered.DropUnclaimed()
 	r.finishChanges()
 	return nil
+}
+
+// warnOfRefusedPatterns names the patterns that an earlier release stored, and that this one would not take.
+func (b *Broker) warnOfRefusedPatterns(r record) {
+	var sources []string
+	effect := "a stored pattern is no longer accepted, and allows nothing until it is replaced"
+	switch r := r.(type) {
+	case Permission:
+		sources = []string{r.Configure, r.Write, r.Read}
+	case TopicPermission:
+		sources = []string{r.Write, r.Read}
+	case Policy:
+		sources, effect = []string{r.Pattern}, "a stored pattern is no longer accepted, and keeps its earlier meaning until it is replaced"
+	}
+	for _, source := range sources {
+		if err := checkPatterns(source); err != nil {
+			b.log.Warn().Stringer("in", r.key()).Str("pattern", source).Err(err).Msg(effect)
+		}
+	}
 }
 
 func (r restoration) finishChanges() {

@@ -49,9 +49,9 @@ func (s *Session) picker(filter ScheduledFilter) (picks func(exchange string) bo
 
 // waitingKeys returns the routing keys that the session may handle among what waits at an
 // exchange, or nil for all. The exchange may have been deleted. The caller holds the gate.
-func (s *Session) waitingKeys(exchange string) (*pattern.Pattern, error) {
+func (s *Session) waitingKeys(exchange string) *pattern.Pattern {
 	if x, err := s.vhost.exchanges.Lookup(exchange); err == nil && !x.IsTopic() {
-		return nil, nil
+		return nil
 	}
 	return s.topicPattern(write, exchange)
 }
@@ -64,10 +64,7 @@ func (s *Session) keyPicker() func(schedule.Waiting) bool {
 		if !found {
 			s.vhost.store.Gate.RLock()
 			defer s.vhost.store.Gate.RUnlock()
-			var err error
-			if keys, err = s.waitingKeys(w.Exchange); err != nil {
-				return false
-			}
+			keys = s.waitingKeys(w.Exchange)
 			known[strings.Clone(w.Exchange)] = keys
 		}
 		return keys == nil || keys.Matches(w.Message.FullKey())
@@ -196,8 +193,8 @@ func (s *Session) takeScheduled(id schedule.ID, at *string, use func(*Batch, sch
 		if !found || at != nil && w.Exchange != *at {
 			return gone
 		}
-		keys, err := s.waitingKeys(w.Exchange)
-		if err = firstError(s.allow(write, "exchange", w.Exchange), err, s.allowTopic(write, keys, w.Exchange, w.Message.FullKey())); err != nil {
+		keys := s.waitingKeys(w.Exchange)
+		if err = firstError(s.allow(write, "exchange", w.Exchange), s.allowTopic(write, keys, w.Exchange, w.Message.FullKey())); err != nil {
 			return err
 		}
 		if !v.scheduler.take(w) {
