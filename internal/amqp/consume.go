@@ -27,6 +27,7 @@ type deliveries struct {
 	// borrowed is the channel's part of the server's lentUnacked.
 	borrowed         int
 	warnedOfHoarding bool
+	warnedOfOmission bool
 }
 
 // consumer is a queue.Sink that writes basic.deliver.
@@ -60,9 +61,9 @@ func (c *consumer) Deliver(d queue.Delivery) bool {
 	p := out.ParcelLocked()
 	p.Bytes = wire.AppendDeliver(p.Bytes, ch.id, c.tag, ch.lastTag, d.Redelivered, d.Message.Address())
 	if d.FromStream {
-		out.appendStreamContent(p, ch.id, &d)
+		ch.appendStreamContentLocked(p, &d)
 	} else {
-		out.appendContent(p, ch.id, d.Message)
+		ch.appendContentLocked(p, d.Message)
 	}
 	return true
 }
@@ -262,7 +263,7 @@ func (ch *channel) get() error {
 	ch.out.ReplyLocked(func(p *socket.Parcel) {
 		p.Bytes = wire.Begin(p.Bytes, ch.id, wire.BasicGetOk).LongLong(ch.lastTag).Bits(got.Redelivered).
 			Raw(got.Message.Address()).Long(count32(got.Remaining)).End()
-		ch.out.appendContent(p, ch.id, got.Message)
+		ch.appendContentLocked(p, got.Message)
 	})
 	return nil
 }

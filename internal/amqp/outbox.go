@@ -2,10 +2,7 @@ package amqp
 
 import (
 	"github.com/cairnmq/cairnmq/internal/amqp/wire"
-	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/internal/socket"
-	"github.com/cairnmq/cairnmq/internal/stream"
-	"github.com/cairnmq/cairnmq/queue"
 )
 
 // replyBudget is how many unsent bytes of replies stop the reading of requests.
@@ -43,19 +40,6 @@ func (o *outbox) sendLocked(channel uint16, method wire.Method, arguments func(w
 		}
 		p.Bytes = e.End()
 	})
-}
-
-func (o *outbox) appendContent(p *socket.Parcel, channel uint16, m message.Message) {
-	p.Bytes = wire.AppendContentHeader(p.Bytes, channel, m.Properties().Encoded(), len(m.Body()))
-	o.appendBody(p, channel, m.Body())
-}
-
-// appendStreamContent adds the message's place as it writes, so that all readers share the message as it came.
-func (o *outbox) appendStreamContent(p *socket.Parcel, channel uint16, d *queue.Delivery) {
-	place := message.AppendIntField(make([]byte, 0, 64), stream.OffsetHeader, int64(d.Offset))
-	place = message.AppendIntField(place, stream.PartitionHeader, int64(d.Partition))
-	p.Bytes = wire.AppendContentHeaderWith(p.Bytes, channel, d.Message.Properties(), place, len(d.Message.Body()))
-	o.appendBody(p, channel, d.Message.Body())
 }
 
 func (o *outbox) appendBody(p *socket.Parcel, channel uint16, body string) {

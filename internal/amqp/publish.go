@@ -175,7 +175,7 @@ func (ch *channel) report(m message.Message, mandatory bool, published broker.Pu
 	if mandatory && !published.Routed {
 		ch.out.Reply(func(p *socket.Parcel) {
 			p.Bytes = wire.Begin(p.Bytes, ch.id, wire.BasicReturn).Short(noRoute).ShortString("NO_ROUTE").Raw(m.Address()).End()
-			ch.out.appendContent(p, ch.id, m)
+			ch.appendContentLocked(p, m)
 		})
 	}
 	if ch.confirms.enabled {

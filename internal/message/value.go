@@ -243,6 +243,14 @@ func (v Value) String() string {
 	return fmt.Sprintf("a value of field type '%c'", v.tag)
 }
 
+// EncodedSize returns how many bytes the value takes in a table, with its tag.
+func (v Value) EncodedSize() int {
+	if v.tag.width() == lengthPrefixed {
+		return 1 + 4 + len(v.data)
+	}
+	return 1 + len(v.data)
+}
+
 func (v Value) appendTo(dst []byte) []byte {
 	dst = append(dst, byte(v.tag))
 	if v.tag.width() == lengthPrefixed {
