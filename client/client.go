@@ -23,6 +23,7 @@ import (
 // and a program needs only one.
 type Client struct {
 	dialConfig
+	uri amqp.URI
 	// nodes are where the broker may be reached, the URL of Dial first.
 	nodes []node
 	// A broker that is short of memory stops reading from connections that
@@ -71,7 +72,7 @@ func WithTLS(config *tls.Config) DialOption {
 	return dialOption(func(c *dialConfig) { c.tls = config.Clone() })
 }
 
-// WithLogger sets where lost connections and failed handlers are reported. The
+// WithLogger sets where lost or blocked connections and failed handlers are reported. The
 // default is [slog.Default].
 func WithLogger(log *slog.Logger) DialOption {
 	return dialOption(func(c *dialConfig) { c.log = log })
@@ -95,6 +96,7 @@ func Dial(ctx context.Context, url string, options ...DialOption) (*Client, erro
 	if err != nil {
 		return nil, fmt.Errorf("dial: %w", err)
 	}
+	c.uri = uri
 	c.life, c.end = context.WithCancel(context.Background())
 	if c.consuming, err = c.openLink(ctx, "consuming"); err == nil {
 		c.publishing, err = c.openLink(ctx, "publishing")
@@ -103,7 +105,7 @@ func Dial(ctx context.Context, url string, options ...DialOption) (*Client, erro
 		_ = c.Close()
 		return nil, err
 	}
-	c.http = newQueueService(c, uri)
+	c.http = newQueueService(c)
 	return c, nil
 }
 

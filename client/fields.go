@@ -109,8 +109,8 @@ func (e *tableEncoder) value(value any, depth int) (_ any, err error) {
 	}
 }
 
-// decodeTable changes headers in place, so that those from AMQP and those from
-// JSON have the same types wherever they can.
+// decodeTable changes headers from JSON in place, so that they have the types of
+// those from AMQP wherever they can.
 func decodeTable(fields map[string]any) map[string]any {
 	for name, value := range fields {
 		fields[name] = decodeValue(value)
@@ -120,20 +120,12 @@ func decodeTable(fields map[string]any) map[string]any {
 
 func decodeValue(value any) any {
 	switch v := value.(type) {
-	case int8, int16, int32:
-		return reflect.ValueOf(v).Int()
-	case uint8, uint16, uint32:
-		return int64(reflect.ValueOf(v).Uint())
-	case float32:
-		return float64(v)
 	case json.Number:
 		if n, err := v.Int64(); err == nil {
 			return n
 		}
 		f, _ := v.Float64()
 		return f
-	case amqp.Table:
-		return decodeTable(v)
 	case map[string]any:
 		return decodeTable(v)
 	case []any:

@@ -64,7 +64,7 @@ func (c *Client) DeleteGroup(ctx context.Context, stream, group string) error {
 
 func (c *Client) groupsPath(stream string, group ...string) string {
 	path := "/api/streams"
-	for _, name := range append([]string{c.http.uri.Vhost, stream, "groups"}, group...) {
+	for _, name := range append([]string{c.uri.Vhost, stream, "groups"}, group...) {
 		path += "/" + strings.ReplaceAll(url.PathEscape(name), ".", "%2E") // a name may be ".."
 	}
 	return path

@@ -12,8 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 const (
@@ -27,7 +25,6 @@ const (
 // Connect's JSON, which spares importers the protobuf runtime.
 type queueService struct {
 	owner  *Client
-	uri    amqp.URI
 	client *http.Client
 }
 
@@ -36,14 +33,14 @@ type outageError struct{ error }
 
 func (e outageError) Unwrap() error { return e.error }
 
-func newQueueService(c *Client, uri amqp.URI) *queueService {
+func newQueueService(c *Client) *queueService {
 	// The connection's configuration includes what the URL's query says of TLS.
 	conn := c.consuming.latest.Load()
-	config := conn.Config.TLSClientConfig.Clone()
+	config := conn.tls.Clone()
 	if config != nil && config.ServerName == c.nodes[conn.node].host {
 		config.ServerName = "" // WithHTTPURL, or another node, may have another host
 	}
-	return &queueService{owner: c, uri: uri, client: &http.Client{
+	return &queueService{owner: c, client: &http.Client{
 		Transport:     &http.Transport{TLSClientConfig: config, MaxIdleConnsPerHost: maxInFlight, IdleConnTimeout: 30 * time.Second},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -59,11 +56,11 @@ func (s *queueService) baseURL() (string, error) {
 		return strings.TrimSuffix(s.owner.httpURL, "/"), nil
 	}
 	schemes := []string{"http", "https"}
-	if s.uri.Scheme == "amqps" {
+	if s.owner.uri.Scheme == "amqps" {
 		schemes = []string{"https"}
 	}
 	for _, scheme := range schemes {
-		if port, ok := decodeValue(conn.Properties["cairnmq_"+scheme+"_port"]).(int64); ok {
+		if port, ok := conn.Properties["cairnmq_"+scheme+"_port"].(int64); ok {
 			host := strings.Replace(s.owner.nodes[conn.node].host, "%", "%25", 1) // an IPv6 zone
 			return scheme + "://" + net.JoinHostPort(host, strconv.FormatInt(port, 10)), nil
 		}
@@ -72,7 +69,7 @@ func (s *queueService) baseURL() (string, error) {
 }
 
 func (s *queueService) call(ctx context.Context, method string, wait time.Duration, request map[string]any, reply any) error {
-	request["vhost"] = s.uri.Vhost
+	request["vhost"] = s.owner.uri.Vhost
 	return s.try(ctx, http.MethodPost, servicePath+method, wait, request, reply)
 }
 
@@ -117,7 +114,7 @@ func (s *queueService) send(ctx context.Context, verb, path string, request map[
 	}
 	call.Header.Set("Content-Type", "application/json")
 	call.Header.Set("Accept-Encoding", "identity")
-	call.SetBasicAuth(s.uri.Username, s.uri.Password)
+	call.SetBasicAuth(s.owner.uri.Username, s.owner.uri.Password)
 	response, err := s.client.Do(call)
 	if err != nil {
 		return err

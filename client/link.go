@@ -2,9 +2,13 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +20,10 @@ const (
 	closeTimeout = time.Second
 	firstBackOff = 20 * time.Millisecond
 	maxBackOff   = 5 * time.Second
+	// A connection or a channel that has lasted for steadyAfter ends the back-off.
+	steadyAfter = 10 * time.Second
+	// lossesToReport is how many connections in a row, lost before they were steady, make an error in the log.
+	lossesToReport = 3
 )
 
 // link is a succession of connections, each dialled when the last is lost.
@@ -23,13 +31,18 @@ const (
 type link struct {
 	client *Client
 	name   string
+	log    *slog.Logger
 	latest atomic.Pointer[connection]
+	// failure is why the last connection ended, or the last dial failed.
+	failure atomic.Pointer[error]
 }
 
 type connection struct {
 	*amqp.Connection
 	node   int // its index among the client's
-	socket net.Conn
+	socket socket
+	tls    *tls.Config // nil without TLS
+	blocks blocks
 	lost   chan *amqp.Error
 	// replaced is closed when the link has a newer connection.
 	replaced chan struct{}
@@ -39,7 +52,7 @@ type connection struct {
 }
 
 func (c *Client) openLink(ctx context.Context, name string) (*link, error) {
-	l := &link{client: c, name: name}
+	l := &link{client: c, name: name, log: c.log.With("connection", name)}
 	conn, err := l.dialAny(ctx, 0)
 	if err != nil {
 		return nil, err
@@ -51,22 +64,24 @@ func (c *Client) openLink(ctx context.Context, name string) (*link, error) {
 
 // dial returns a connection on which the topology has been declared.
 func (l *link) dial(ctx context.Context, node int, timeout time.Duration) (*connection, error) {
-	conn := &connection{node: node, replaced: make(chan struct{})}
+	conn, n := &connection{node: node, replaced: make(chan struct{})}, l.client.nodes[node]
 	handshake, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	keepSocket := func() bool { return true }
-	config := amqp.Config{
-		TLSClientConfig: l.client.tls.Clone(),
-		Properties:      amqp.Table{"product": "CairnMQ Go client", "platform": "Go", "connection_name": l.name},
-		Dial: func(network, address string) (_ net.Conn, err error) {
-			if conn.socket, err = new(net.Dialer).DialContext(handshake, network, address); err == nil {
-				keepSocket = context.AfterFunc(handshake, conn.hangUp)
-			}
-			return conn.socket, err
-		},
-	}
 	var err error
-	conn.Connection, err = amqp.DialConfig(l.client.nodes[node].url, config)
+	if conn.socket.Conn, err = new(net.Dialer).DialContext(handshake, "tcp", net.JoinHostPort(n.host, strconv.Itoa(n.port))); err != nil {
+		return nil, err
+	}
+	keepSocket := context.AfterFunc(handshake, conn.hangUp)
+	var stream net.Conn
+	if stream, conn.tls, err = l.client.secure(handshake, &conn.socket, n); err == nil {
+		conn.Connection, err = amqp.DialConfig(n.url, amqp.Config{
+			Properties: amqp.Table{"product": "CairnMQ Go client", "platform": "Go", "connection_name": l.name},
+			Dial:       func(string, string) (net.Conn, error) { return newHeaderMover(stream), nil },
+		})
+	}
+	if err != nil {
+		conn.hangUp()
+	}
 	if !keepSocket() {
 		return nil, handshake.Err()
 	}
@@ -75,6 +90,10 @@ func (l *link) dial(ctx context.Context, node int, timeout time.Duration) (*conn
 	} else if err != nil {
 		return nil, err
 	}
+	// As in amqp091-go, three of the broker's heartbeats may be missed. It sends two in each interval.
+	conn.socket.limitSilence(conn.Config.Heartbeat * 3 / 2)
+	notices := conn.NotifyBlocked(make(chan amqp.Blocking, 1))
+	l.client.tasks.Go(func() { conn.blocks.follow(notices, l.log) })
 	conn.lost = conn.NotifyClose(make(chan *amqp.Error, 1))
 	conn.publishers, conn.requesters = newPool(conn, false), newPool(conn, true)
 
@@ -88,53 +107,93 @@ func (l *link) dial(ctx context.Context, node int, timeout time.Duration) (*conn
 
 // maintain replaces lost connections until the client is closed.
 func (l *link) maintain() {
-	life, log := l.client.life, l.client.log.With("connection", l.name)
+	life := l.client.life
+	// These two last for as long as each connection is lost before it is steady.
+	pause, losses := backOff{}, 0
 	for {
-		conn := l.latest.Load()
+		conn, opened := l.latest.Load(), time.Now()
+		cause := errDisconnected
 		select {
 		case <-life.Done():
 			conn.close()
 			return
-		case cause := <-conn.lost:
+		case exception := <-conn.lost:
+			if exception != nil {
+				cause = exception
+			}
 			// amqp091-go closes the socket only once no write is stuck on it.
 			conn.hangUp()
-			log.Warn("cairnmq: connection lost", "error", cause)
 		}
-		for wait := new(backOff); l.latest.Load() == conn; {
-			if !sleep(life, wait.next()) {
-				return
-			}
-			if next, err := l.dialAny(life, conn.node+1); err == nil {
-				l.latest.Store(next)
-			} else if life.Err() == nil {
-				log.Warn("cairnmq: cannot reconnect yet", "error", err)
-			}
+		l.failure.Store(&cause)
+		if time.Since(opened) >= steadyAfter {
+			pause, losses = backOff{}, 0
 		}
-		close(conn.replaced)
-		log.Info("cairnmq: reconnected")
+		wait := pause.next()
+		if losses++; losses < lossesToReport {
+			l.log.Warn("cairnmq: connection lost", "error", cause)
+		} else {
+			l.log.Error("cairnmq: the connection keeps failing soon after it opens", "error", cause, "times", losses, "pause", wait)
+		}
+		if !l.reconnect(conn, wait) {
+			return
+		}
 	}
+}
+
+// reconnect dials, first after a wait, until it succeeds. It reports false if the client is closed instead.
+func (l *link) reconnect(lost *connection, wait time.Duration) bool {
+	life := l.client.life
+	for retry := (backOff{ceiling: wait}); sleep(life, wait); wait = retry.next() {
+		next, err := l.dialAny(life, lost.node+1)
+		if err == nil {
+			l.latest.Store(next)
+			close(lost.replaced)
+			l.log.Info("cairnmq: reconnected")
+			return true
+		}
+		if life.Err() == nil {
+			l.failure.Store(&err)
+			l.log.Warn("cairnmq: cannot reconnect yet", "error", err)
+		}
+	}
+	return false
+}
+
+// blame adds to the error of a call whose context has ended what it was waiting for, if that is known.
+func (l *link) blame(err error) error {
+	conn := l.latest.Load()
+	if block := conn.blocks.current.Load(); block != nil {
+		return fmt.Errorf("%w, while the broker blocks publishing: %s", err, block.reason)
+	}
+	if failure := l.failure.Load(); failure != nil && conn.IsClosed() {
+		return fmt.Errorf("%w, while reconnecting after: %s", err, (*failure).Error())
+	}
+	return err
 }
 
 // use calls do with an open connection, and with the next one for as long as it
 // returns errDisconnected.
 func (l *link) use(ctx context.Context, do func(*connection) error) error {
-	for {
+	for pause := (backOff{}); ; {
 		if l.client.life.Err() != nil {
 			return ErrClosed
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		conn := l.latest.Load()
+		conn, started := l.latest.Load(), time.Now()
 		if !conn.IsClosed() {
 			if err := do(conn); !errors.Is(err, errDisconnected) {
 				return err
 			}
 		}
+		if time.Since(started) >= steadyAfter {
+			pause = backOff{}
+		}
 		// If only the channel was lost, no replacement is coming.
 		var retry <-chan time.Time
 		if !conn.IsClosed() {
-			retry = time.After(firstBackOff)
+			retry = time.After(pause.next())
 		}
 		select {
 		case <-conn.replaced:

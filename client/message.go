@@ -114,9 +114,10 @@ func milliseconds(d time.Duration) int64 {
 }
 
 func decodeDelivery(d *amqp.Delivery) *Delivery {
+	headers, body := splitBody(d)
 	out := &Delivery{
 		Message: Message{
-			Body: d.Body, ID: d.MessageId, Headers: decodeTable(d.Headers), Transient: d.DeliveryMode != amqp.Persistent,
+			Body: body, ID: d.MessageId, Headers: headers, Transient: d.DeliveryMode != amqp.Persistent,
 			Priority: d.Priority, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding,
 			CorrelationID: d.CorrelationId, ReplyTo: d.ReplyTo, Type: d.Type, AppID: d.AppId, UserID: d.UserId,
 			Timestamp: d.Timestamp,

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -17,11 +18,14 @@ const nodeTimeout = 5 * time.Second
 
 // node is one address of the broker.
 type node struct {
+	// url has the scheme amqp even for TLS, which amqp091-go would otherwise add once more.
 	url, host string
 	port      int
 }
 
 func listNodes(first string, uri amqp.URI, others []string) ([]node, error) {
+	_, afterScheme, _ := strings.Cut(first, ":")
+	first = "amqp:" + afterScheme
 	nodes := []node{{first, uri.Host, uri.Port}}
 	for _, address := range others {
 		host, portText, _ := net.SplitHostPort(address)

@@ -18,6 +18,7 @@ import (
 //
 // Each call waits for the broker's disk, so speed comes from calling it from many
 // goroutines. Up to 256 messages are under way at once, and more wait their turn.
+// While the broker blocks publishers, a call waits for as long as ctx lasts.
 func (c *Client) Publish(ctx context.Context, exchange, key string, m Message) error {
 	if err := c.send(ctx, &outgoing{exchange: exchange, key: key, mandatory: true}, m); err != nil {
 		return fmt.Errorf("publish to exchange %q with key %q: %w", exchange, key, err)
@@ -70,12 +71,16 @@ func (c *Client) send(ctx context.Context, out *outgoing, m Message) (err error)
 	if out.publishing, out.headersSize, err = m.encode(); err != nil {
 		return err
 	}
-	return c.publishing.use(ctx, func(conn *connection) error {
+	err = c.publishing.use(ctx, func(conn *connection) error {
 		if err := out.suits(conn); err != nil {
 			return err
 		}
 		return c.sendOn(ctx, conn, out)
 	})
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return c.publishing.blame(err)
+	}
+	return err
 }
 
 func (out *outgoing) suits(conn *connection) error {
@@ -100,7 +105,8 @@ func (c *Client) sendOn(ctx context.Context, conn *connection, out *outgoing) er
 	var decided atomic.Bool
 	result := c.background(func() error {
 		return pool.lend(func(pub *publisher) error {
-			if decided.Swap(true) {
+			// A message that is held here has a known outcome, and can go on the next connection.
+			if conn.blocks.wait(ctx) != nil || decided.Swap(true) {
 				return ctx.Err()
 			}
 			return out.deliver(ctx, conn, pub)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -153,6 +154,26 @@ func TestGoClientKeepsToTLSOverAMQPS(t *testing.T) {
 	if err := receiveOverTLS(); err == nil || !strings.Contains(err.Error(), "no https listener") {
 		t.Fatalf("with only plain HTTP, got %v", err)
 	}
+}
+
+func TestGoClientTakesItsCertificatesFromTheURL(t *testing.T) {
+	b := secured(t, "--tls-require-client-cert")
+	own := newIdentity(t, "guest", b.authority)
+	query := url.Values{"certfile": {own.certFile}, "keyfile": {own.keyFile}, "auth_mechanism": {"external"}}
+	receiveOverTLS := func() error {
+		c, err := goclient.Dial(t.Context(), "amqps://"+b.process.addresses["amqps"]+"/?"+query.Encode())
+		if err != nil {
+			return err
+		}
+		defer func() { must(t, c.Close()) }()
+		must(t, c.Declare(t.Context(), goclient.Topology{Queues: []goclient.Queue{{Name: "work"}}}))
+		return errOf(c.Receive(t.Context(), "work", 1, 0, goclient.WithWait(0)))
+	}
+	if err := receiveOverTLS(); err == nil || !strings.Contains(err.Error(), "failed to verify certificate") {
+		t.Fatalf("without the authority, got %v", err)
+	}
+	query.Set("cacertfile", b.authority.certFile)
+	must(t, receiveOverTLS())
 }
 
 func TestOrderTimeoutOfTheClientPagePassesItsTest(t *testing.T) {
