@@ -14,6 +14,8 @@ type Totals struct {
 	Retried int64
 	// Missed were for an MQTT client that had no room for them.
 	Missed int64
+	// Absent came at QoS 0 for an MQTT client that was away. Abandoned were left when its session ended.
+	Absent, Abandoned int64
 	// The queue gave up on these, with a dead-letter exchange or without.
 	DeadLettered, Dropped Deaths
 }
@@ -44,6 +46,8 @@ func (t *Totals) Add(other Totals) {
 	t.Acked += other.Acked
 	t.Retried += other.Retried
 	t.Missed += other.Missed
+	t.Absent += other.Absent
+	t.Abandoned += other.Abandoned
 	t.DeadLettered.add(other.DeadLettered)
 	t.Dropped.add(other.Dropped)
 }

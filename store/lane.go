@@ -135,6 +135,9 @@ func (l *Lane) lowWater() uint64 {
 	return l.cursor
 }
 
+// Span returns a sequence before which all is settled, and that of the next append.
+func (l *Lane) Span() (low, next uint64) { return l.lowWater(), l.next }
+
 // Head returns the first waiting message. It reports false if there is none, or
 // if it has to be read first; NeedsRead then says so.
 func (l *Lane) Head() (message.Message, Ref, bool) {

@@ -180,6 +180,21 @@ func TestMQTT5AShareOutlivesAMemberWithUnackedMessages(t *testing.T) {
 	f.wantInSessions(0)
 }
 
+func TestMQTT5AShareGetsAllOfAMemberThatUnsubscribesAndLeaves(t *testing.T) {
+	f := fleetOf5(t)
+	leaving := f.join(mqttLogin{more: withoutAcks(1)}).subscribe(1, "$share/g/t")
+	f.guest().publish(1, "t", "a", "b", "c")
+	leaving.want("t a 1")
+	last := f.join(mqttLogin{more: withoutAcks(10)}).subscribe(1, "$share/g/t")
+	leaving.unsubscribe("$share/g/t")
+	last.want("t b 1", "t c 1")
+	leaving.leave()
+	last.want("t a 1")
+	f.wantSeries(t, `cairnmq_messages_dropped_total{cause="session_ended"} 0`)
+	last.leave()
+	f.wantSeries(t, `cairnmq_messages_dropped_total{cause="session_ended"} 3`)
+}
+
 func TestMQTT5DisconnectCanAskForTheWillAndEndTheSession(t *testing.T) {
 	f := fleetOf5(t)
 	watcher := f.guest().subscribe(1, "gone")

@@ -28,8 +28,8 @@ type Batch struct {
 	rights  writeRights
 	traffic traffic
 	taps    binding.Matches[*Tap]
-	// publisher is the MQTT session whose message is being routed, or nil.
-	publisher *subscriber
+	// publisher is the id of the MQTT client whose message is being routed, or "".
+	publisher string
 }
 
 func (v *vhost) newBatch() *Batch { return &Batch{vhost: v} }

@@ -183,6 +183,7 @@ func (b *Broker) Backup(w io.Writer) error { return b.store.Backup(w) }
 
 // Close flushes and closes the store. Every session must have been closed.
 func (b *Broker) Close() error {
+	b.awaitHandovers()
 	b.tasks.Stop()
 	b.store.Gate.Lock()
 	for _, v := range b.vhosts {

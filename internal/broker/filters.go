@@ -1,96 +1,16 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"strings"
-	"sync/atomic"
 
-	"github.com/cairnmq/cairnmq/binding"
 	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/internal/message"
 )
 
-const (
-	maxSubscriptions = 10_000
-	// shareCandidates is how many connected members a share compares, to pick the least busy.
-	shareCandidates = 4
-)
-
-// share is a shared subscription. Routing finds its Queue, which stands for one of its members.
-type share struct {
-	queue   Queue
-	members []member
-	turn    atomic.Uint64
-}
-
-type shareKey struct{ name, filter string }
-
-type member struct {
-	*subscriber
-	subscription *mailbox.Subscription
-}
-
-// pick takes the members in turn, but passes over those that have ended, are away or are busier than the next.
-func (s *share) pick() member {
-	first := int(s.turn.Add(1) % uint64(len(s.members)))
-	best := s.members[first]
-	for i, compared := 0, 0; i < len(s.members) && compared < shareCandidates; i++ {
-		switch m := s.members[(first+i)%len(s.members)]; {
-		case m.ended:
-		case m.visit != nil:
-			if compared++; best.visit == nil || m.mailbox.Load() < best.mailbox.Load() {
-				best = m
-			}
-		case best.ended || best.visit == nil && best.subscription.QoS == 0:
-			best = m // nothing would wait for the other
-		}
-	}
-	return best
-}
-
-// post gives a routed message to a session, or to a member of a share.
-func (b *Batch) post(q *Queue, entry store.Entry, result *Published) {
-	to := member{subscriber: q.subscriber}
-	if q.share != nil {
-		to = q.share.pick()
-	}
-	if to.ended { // and its subscriptions are being removed
-		return
-	}
-	b.lock(to.Queue)
-	taken, stored := to.mailbox.Post(entry, to.subscription, to.subscriber == b.publisher, b.now)
-	if to.mu.Unlock(); taken {
-		result.copies++
-	}
-	if stored {
-		result.Epoch = b.Epoch()
-	}
-}
-
-// bequeath passes a slice of an ended session's messages to those that it shared subscriptions with.
-func (sub *subscriber) bequeath() {
-	batch := sub.vhost.newBatch()
-	defer batch.End()
-	batch.lock(sub.Queue)
-	heirs := sub.heirs
-	entries, done := sub.mailbox.TakeShared(batch.now)
-	if done {
-		sub.heirs = nil // only this task reads them now
-		sub.discard()
-	} else {
-		sub.task.Wake()
-	}
-	sub.mu.Unlock()
-	for _, entry := range entries {
-		i := slices.IndexFunc(heirs, func(key shareKey) bool {
-			return sub.vhost.shares[key] != nil && binding.FilterMatches(key.filter, entry.Message.FullKey())
-		})
-		if i >= 0 {
-			batch.post(&sub.vhost.shares[heirs[i]].queue, entry, &Published{})
-		}
-	}
-}
+const maxSubscriptions = 10_000
 
 func (v *vhost) topics() *exchangeNode {
 	x, _ := v.exchanges.Lookup(TopicExchange) // it is built in
@@ -106,6 +26,8 @@ func (s *Session) allowFilter(filter string) error {
 type Subscribed struct {
 	Err error
 	New bool
+	// Subscription is the one that is in force, which is the old one if it was asked for again.
+	Subscription *mailbox.Subscription
 }
 
 // Subscribe adds subscriptions, each in place of any with its share and filter, and returns once they are on disk.
@@ -116,18 +38,23 @@ func (visit *Visit) Subscribe(wanted []*mailbox.Subscription) (outcomes []Subscr
 		others := v.topologyWeight() - v.weight
 		return visit.each(wanted, func(s *mailbox.Subscription) {
 			old := sub.mailbox.Subscription(s.Share, s.Filter)
-			outcome := Subscribed{sub.rights.allowFilter(s.Filter), old == nil}
-			if outcome.New {
+			if old != nil && old.SameOptions(s) {
+				s = old
+			}
+			outcome := Subscribed{sub.rights.allowFilter(s.Filter), old == nil, s}
+			if outcome.New || s != old && sub.mailbox.StillNeeds(old) {
 				outcome.Err = firstError(outcome.Err, sub.checkSubscriptionCount(), v.checkRoomAt(others+v.weight))
 			}
-			if outcomes = append(outcomes, outcome); outcome.Err != nil {
+			if outcomes = append(outcomes, outcome); outcome.Err != nil || s == old {
 				return
 			}
 			if old != nil {
 				sub.unsubscribe(old)
 			}
-			sub.defineSubscription(s)
-			sub.subscribe(s)
+			sub.mailbox.Subscribe(s)
+			sub.defineSubscription(s, false)
+			v.weight += subscriptionWeight(s)
+			sub.route(s)
 		})
 	})
 	return outcomes, err
@@ -135,7 +62,7 @@ func (visit *Visit) Subscribe(wanted []*mailbox.Subscription) (outcomes []Subscr
 
 func (sub *subscriber) checkSubscriptionCount() error {
 	if sub.mailbox.SubscriptionCount() >= maxSubscriptions {
-		return noRoom{fault.Precondition.Errorf("a session may have %d subscriptions", maxSubscriptions)}
+		return noRoom{fault.Precondition.Errorf("a session may have %d subscriptions, with those that it has ended and whose messages still wait", maxSubscriptions)}
 	}
 	return nil
 }
@@ -166,30 +93,46 @@ func (visit *Visit) each(request []*mailbox.Subscription, alter func(*mailbox.Su
 	return nil
 }
 
-func (sub *subscriber) defineSubscription(s *mailbox.Subscription) {
-	if v := sub.vhost; sub.durable {
-		s.Stored = v.store.NewID()
-		v.define(s.Stored, "mqtt_subscription", text("vhost", v.name), text("name", sub.clientID), text("filter", s.Filter), text("share", s.Share),
-			integer("qos", int64(s.QoS)), flag("no_local", s.NoLocal), flag("keeps_retain", s.KeepsRetain), integer("identifier", int64(s.Identifier)))
+// defineSubscription stores one. A former one names its session in a field of
+// its own, so that a release which knows of none takes it for an orphan and deletes it.
+func (sub *subscriber) defineSubscription(s *mailbox.Subscription, former bool) {
+	if !sub.durable {
+		return
 	}
+	fields := []message.Field{
+		text("vhost", sub.vhost.name), text("filter", s.Filter), text("share", s.Share), integer("qos", int64(s.QoS)), flag("no_local", s.NoLocal),
+		flag("keeps_retain", s.KeepsRetain), integer("identifier", int64(s.Identifier)), integer("since", int64(s.Since)),
+	}
+	if former {
+		fields = append(fields, text("former_of", sub.clientID), integer("until", int64(s.Until)))
+	} else {
+		fields = append(fields, text("name", sub.clientID))
+	}
+	sub.vhost.define(s.ID, "mqtt_subscription", fields...)
 }
 
-func (v *vhost) restoreSubscription(id uint64, d stored) error {
-	sub := v.subscribers[d.text("name")]
-	if sub == nil {
+func (r restoration) restoreSubscription(v *vhost, id uint64, d stored) error {
+	sub, former := r.sessions[sessionName{v, cmp.Or(d.text("name"), d.text("former_of"))}], d.text("name") == ""
+	if sub == nil || sub.ended && d.text("share") == "" {
 		return fault.NotFound.Errorf("its session has ended")
 	}
-	sub.subscribe(&mailbox.Subscription{
-		Filter: d.text("filter"), Share: d.text("share"), QoS: byte(d.integer("qos")),
-		NoLocal: d.flag("no_local"), KeepsRetain: d.flag("keeps_retain"), Identifier: uint32(d.integer("identifier")), Stored: id,
-	})
+	s := &mailbox.Subscription{
+		Filter: d.text("filter"), Share: d.text("share"), QoS: byte(d.integer("qos")), NoLocal: d.flag("no_local"), KeepsRetain: d.flag("keeps_retain"),
+		Identifier: uint32(d.integer("identifier")), ID: id, Since: uint64(d.integer("since")), Until: uint64(d.integer("until")),
+	}
+	if sub.mailbox.Restore(s, former) {
+		sub.defineSubscription(s, former)
+	}
+	if v.weight += subscriptionWeight(s); !former && !sub.ended {
+		sub.route(s)
+	}
 	return nil
 }
 
-func (sub *subscriber) subscribe(s *mailbox.Subscription) {
+// route lets messages find a subscription.
+func (sub *subscriber) route(s *mailbox.Subscription) {
 	v, key := sub.vhost, shareKey{s.Share, s.Filter}
-	v.weight += subscriptionWeight(s)
-	if sub.mailbox.Subscribe(s); s.Share == "" {
+	if s.Share == "" {
 		v.topics().AddFilter(s.Filter, sub.Queue)
 		return
 	}
@@ -203,10 +146,34 @@ func (sub *subscriber) subscribe(s *mailbox.Subscription) {
 }
 
 func (sub *subscriber) unsubscribe(s *mailbox.Subscription) {
+	sub.unroute(s)
+	if kept := sub.mailbox.Unsubscribe(s); !kept {
+		sub.forget(s)
+		return
+	}
+	sub.defineSubscription(s, true)
+	if s.Share != "" {
+		sub.task.Wake()
+	}
+}
+
+func (sub *subscriber) forget(s *mailbox.Subscription) {
+	if sub.vhost.weight -= subscriptionWeight(s); sub.durable {
+		sub.vhost.undefine(s.ID)
+	}
+}
+
+// forgetSpent removes, in slices, the former subscriptions whose messages have all gone.
+func (sub *subscriber) forgetSpent() {
+	for s := sub.mailbox.TakeSpent(); s != nil; s = sub.mailbox.TakeSpent() {
+		sub.forget(s)
+		sub.vhost.pace(1)
+	}
+}
+
+func (sub *subscriber) unroute(s *mailbox.Subscription) {
 	v, key := sub.vhost, shareKey{s.Share, s.Filter}
-	v.undefine(s.Stored)
-	v.weight -= subscriptionWeight(s)
-	if sub.mailbox.Unsubscribe(s); s.Share == "" {
+	if s.Share == "" {
 		v.topics().RemoveFilter(s.Filter, sub.Queue)
 		return
 	}

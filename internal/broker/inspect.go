@@ -219,6 +219,9 @@ func (v *vhost) info() (VHostInfo, []*Queue) {
 	for _, sub := range v.subscribers {
 		queues = append(queues, sub.Queue)
 	}
+	for sub := range v.ending {
+		queues = append(queues, sub.Queue)
+	}
 	for _, count := range v.scheduler.counts() {
 		info.Scheduled += count
 	}

@@ -21,10 +21,12 @@ type restoration struct {
 	deleted map[string]*vhost
 	// unbound are the auto-delete exchanges that have lost an orphan.
 	unbound map[*exchangeNode]*vhost
+	// sessions has the latest MQTT session of each name so far, which may be one that has ended.
+	sessions map[sessionName]*subscriber
 }
 
 func (b *Broker) restore(recovered *store.Recovered) error {
-	r := restoration{b, recovered, map[string]*vhost{}, map[*exchangeNode]*vhost{}}
+	r := restoration{b, recovered, map[string]*vhost{}, map[*exchangeNode]*vhost{}, map[sessionName]*subscriber{}}
 	// Records go first, so that a queue starts under its policy.
 	for _, records := range []bool{true, false} {
 		for _, definition := range recovered.Definitions {
@@ -110,9 +112,9 @@ func (r restoration) restoreTopology(id uint64, d stored) error {
 	case "binding":
 		return r.restoreBinding(v, id, d)
 	case "mqtt_session":
-		return v.restoreSubscriber(id, d, r.recovered)
+		return r.restoreSubscriber(v, id, d)
 	case "mqtt_subscription":
-		return v.restoreSubscription(id, d)
+		return r.restoreSubscription(v, id, d)
 	default:
 		return errors.New("this release does not know that kind")
 	}

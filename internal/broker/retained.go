@@ -11,19 +11,27 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// publishTopic is Publish for a message that may be marked to be retained.
-func (b *Batch) publishTopic(m message.Message) (Published, error) {
+// publisherHeader has, in a retained message, the id of the client that published
+// it, for No Local. MQTT cannot spell the name, so no client sets it or is sent it.
+const publisherHeader = "\x00publisher"
+
+// publishTopic is Publish for an MQTT client, whose message may be marked to be retained.
+func (b *Batch) publishTopic(m message.Message, clientID string) (Published, error) {
+	b.publisher = clientID
 	result, err := b.Publish(m, false)
+	b.publisher = ""
 	if err != nil || m.Marks()&message.Retain == 0 {
 		return result, err
 	}
+	if result.Scheduled != (schedule.ID{}) {
+		m = schedule.WithoutDelivery(m)
+	}
+	m = m.WithHeaders(message.Field{Name: publisherHeader, Value: message.String(clientID)})
 	v := b.vhost
 	v.retaining.Lock()
 	defer v.retaining.Unlock()
 	if m.Body() == "" {
 		v.store.Unretain(v.id, m.FullKey())
-	} else if result.Scheduled != (schedule.ID{}) {
-		v.store.Retain(v.id, schedule.WithoutDelivery(m), mailbox.DeadlineOf(m, b.now))
 	} else {
 		v.store.Retain(v.id, m, mailbox.DeadlineOf(m, b.now))
 	}
@@ -65,10 +73,10 @@ func (visit *Visit) SendRetained(b *Batch, s *mailbox.Subscription, pause func()
 		pause()
 		err = use(func(box *mailbox.Mailbox) {
 			for _, entry := range page {
-				if entry.Deadline > b.now {
-					box.PostRetained(entry, s, b.now)
-				} else {
+				if entry.Deadline <= b.now {
 					v.clearExpired(entry, seen)
+				} else if !s.NoLocal || entry.Message.Headers().Get(publisherHeader) != message.String(visit.subscriber.clientID) {
+					box.PostRetained(entry, s, b.now)
 				}
 			}
 		})

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/mailbox"
@@ -28,17 +29,15 @@ type subscriber struct {
 	expiry time.Duration
 	will   *Will
 
-	ended bool
-	// heirs are the shared subscriptions that it had when it ended, until they have got its messages.
-	heirs []shareKey
+	ending
 }
 
-func (v *vhost) addSubscriber(id uint64, clientID, user string, durable bool, recovered *store.Recovered) *subscriber {
+func (v *vhost) newSubscriber(id uint64, clientID, user string, durable bool, recovered *store.Recovered) *subscriber {
 	q := &Queue{vhost: v, id: id, durable: durable}
 	sub := &subscriber{Queue: q, clientID: clientID, rights: &Session{vhost: v, user: user, clientID: clientID}}
 	q.spec.Name, q.task, q.subscriber = "MQTT session "+clientID, v.tasks.NewTask(sub.attend), sub
 	sub.mailbox = mailbox.New(v.store, id, durable, v.offlineLimit, recovered, store.WaiterFunc(q.task.Wake))
-	q.worker, v.subscribers[clientID] = sub.mailbox, sub
+	q.worker = sub.mailbox
 	v.weight += sessionWeight
 	return sub
 }
@@ -61,8 +60,22 @@ func (sub *subscriber) define() Epoch {
 	return sub.vhost.store.Epoch()
 }
 
-func (v *vhost) restoreSubscriber(id uint64, d stored, recovered *store.Recovered) error {
-	sub := v.addSubscriber(id, d.text("name"), d.text("user"), true, recovered)
+// sessionName is how a stored subscription refers to its session.
+type sessionName struct {
+	vhost    *vhost
+	clientID string
+}
+
+func (r restoration) restoreSubscriber(v *vhost, id uint64, d stored) error {
+	sub := v.newSubscriber(id, cmp.Or(d.text("ended"), d.text("name")), d.text("user"), true, r.recovered)
+	r.sessions[sessionName{v, sub.clientID}] = sub
+	sub.task.Wake()
+	if d.text("ended") != "" {
+		sub.storedAsEnded, sub.unrouted = true, true
+		sub.beginEnding()
+		return nil
+	}
+	v.subscribers[sub.clientID] = sub
 	sub.expiry, sub.leftAt = time.Duration(d.integer("expiry")), d.integer("left_at")
 	if d.Get("will").Present() {
 		will, err := message.FromRecord(d.text("will"))
@@ -75,13 +88,15 @@ func (v *vhost) restoreSubscriber(id uint64, d stored, recovered *store.Recovere
 		sub.leftAt = v.now()
 		sub.define()
 	}
-	sub.task.Wake()
 	return nil
 }
 
 func (sub *subscriber) leave(now int64) {
 	sub.visit, sub.leftAt = nil, now
 	sub.mailbox.Detach()
+	if sub.mailbox.HandingOver() {
+		sub.task.Wake()
+	}
 }
 
 func (sub *subscriber) endsAt() int64 {
@@ -123,58 +138,21 @@ func (sub *subscriber) lapse(change func(now int64) (made bool)) {
 // attend is the session's turn in the background.
 func (sub *subscriber) attend() {
 	sub.work()
+	sub.handOver()
 	gate := &sub.vhost.store.Gate
 	gate.RLock()
-	due, bequeathing := sub.nextDue(), len(sub.heirs) > 0
+	sub.mu.Lock()
+	due, untidy := sub.nextDue(), sub.mailbox.HasSpent() || sub.isDrained()
+	sub.mu.Unlock()
 	gate.RUnlock()
-	switch {
-	case bequeathing:
-		sub.bequeath()
-	case due <= sub.vhost.now():
+	if untidy {
+		sub.vhost.exclusively(sub.tidy)
+	}
+	if due <= sub.vhost.now() {
 		sub.lapse(func(now int64) bool { return sub.nextDue() <= now })
-	default:
+	} else {
 		sub.task.WakeAt(due)
 	}
-}
-
-// end removes the session, and its will if that has not been taken. It is a part of a change.
-func (sub *subscriber) end() {
-	v := sub.vhost
-	if sub.visit != nil {
-		sub.visit.visitor.Evict(false)
-	}
-	if delete(v.subscribers, sub.clientID); sub.durable {
-		v.undefine(sub.id)
-	}
-	sub.visit, sub.ended = nil, true
-	sub.setWill(nil)
-	v.weight -= sessionWeight
-	v.counters.deletedQueues.Add(sub.mailbox.Totals())
-	sub.mailbox.End()
-	v.afterwards(sub.windUp)
-}
-
-// windUp removes an ended session's subscriptions in slices, then its messages.
-func (sub *subscriber) windUp() {
-	var heirs []shareKey
-	for s := range sub.mailbox.Subscriptions() {
-		if sub.unsubscribe(s); s.Share != "" && sub.mailbox.Backlog() > 0 {
-			heirs = append(heirs, shareKey{s.Share, s.Filter})
-		}
-		sub.vhost.pace(1)
-	}
-	if sub.heirs = heirs; len(heirs) > 0 {
-		sub.task.Wake()
-	} else {
-		sub.discard()
-	}
-	sub.vhost.pace(1)
-}
-
-func (sub *subscriber) discard() {
-	sub.mailbox.Drop()
-	sub.task.Cancel()
-	sub.vhost.shedder.forget(sub.Queue)
 }
 
 // enforceSubscribers ends the sessions of users who have lost the vhost, and the subscriptions that they may no longer have.

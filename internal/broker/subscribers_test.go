@@ -10,6 +10,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/queue"
 )
 
 // device is an MQTT client without a socket. It acks nothing by itself.
@@ -48,13 +49,36 @@ func (r *rig) arrive(a Arrival, subscriptions ...mailbox.Subscription) *device {
 	d.Visit, err = session.Visit(d, a)
 	r.must(err)
 	d.use(func(box *mailbox.Mailbox) { box.Attach(d, deviceWindow) })
+	d.subscribe(subscriptions...)
+	return d
+}
+
+func (d *device) subscribe(subscriptions ...mailbox.Subscription) {
+	d.r.t.Helper()
 	for _, s := range subscriptions {
-		r.must(errorOf(d.Subscribe([]*mailbox.Subscription{&s})))
+		outcomes, err := d.Subscribe([]*mailbox.Subscription{&s})
+		d.r.must(err)
+		d.r.must(outcomes[0].Err)
 		if s.Share == "" {
-			r.must(d.SendRetained(r.NewBatch(), &s, func() {}))
+			d.r.must(d.SendRetained(d.r.NewBatch(), outcomes[0].Subscription, func() {}))
 		}
 	}
-	return d
+}
+
+func (d *device) unsubscribe(s mailbox.Subscription) {
+	d.r.must(errorOf(d.Unsubscribe([]*mailbox.Subscription{&s})))
+}
+
+// wantDropped compares the counts of what sessions have dropped in this run.
+func (r *rig) wantDropped(want queue.Totals) {
+	r.t.Helper()
+	r.quiesce()
+	info, err := r.broker.VHost("/")
+	r.must(err)
+	all := info.Totals.Queues
+	if got := (queue.Totals{Missed: all.Missed, Absent: all.Absent, Abandoned: all.Abandoned, Dropped: all.Dropped}); got != want {
+		r.t.Fatalf("dropped %+v, want %+v", got, want)
+	}
 }
 
 func (d *device) use(do func(*mailbox.Mailbox)) {
@@ -236,14 +260,79 @@ func TestWaitingAndRetainedMessagesExpire(t *testing.T) {
 	})
 }
 
-// A client that still held the id would take a later message for a repeat.
-func TestTheIDOfAnExpiredQoS2DeliveryIsReleased(t *testing.T) {
-	for name, first := range map[string]message.Properties{"in order": livingFor(time.Second), "ahead of its turn": persistent} {
+// A message that expires before one ahead of it takes another path through the store.
+var aheadOfTheExpiring = map[string]message.Properties{"in order": livingFor(time.Second), "ahead of its turn": persistent}
+
+func TestASentMessageDoesNotExpireAndAnUnsentOneDoes(t *testing.T) {
+	for name, first := range aheadOfTheExpiring {
+		for qos := byte(1); qos <= 2; qos++ {
+			t.Run(fmt.Sprint(name, " at QoS ", qos), func(t *testing.T) {
+				acrossDowntime(t, func(t *testing.T, r *rig, pass func(time.Duration)) {
+					d := r.arrive(lasting("a"), everything(qos))
+					r.send(onTopic(padded("first", 1<<20), first)) // which fills the first read after a restart
+					r.quiesce()
+					r.send(onTopic("second", livingFor(time.Minute)))
+					sent := d.take()
+					d.Leave(time.Hour, true)
+					r.send(onTopic("kept", persistent), onTopic("unsent", livingFor(time.Minute)))
+					pass(2 * time.Minute)
+					r.wantDropped(queue.Totals{Dropped: queue.Deaths{Expired: 1}})
+					pass(time.Minute)
+					again := r.arrive(lasting("a")).take()
+					if len(again) != 3 || idOf(again[2].Message) != "kept" {
+						t.Fatalf("got %d messages, want the two that were sent and the one that does not expire", len(again))
+					}
+					for i, want := range sent {
+						if got := again[i]; got.Message != want.Message || got.PacketID != want.PacketID || got.Manner != mailbox.Again {
+							t.Errorf("%s had the id %d, and %s came with %d in manner %d", idOf(want.Message), want.PacketID, idOf(got.Message), got.PacketID, got.Manner)
+						}
+					}
+				})
+			})
+		}
+	}
+}
+
+// witness cuts the power, on a copy of the disk, at the moment of each delivery.
+type witness struct {
+	*device
+	cuts chan *disk
+}
+
+func (w witness) Deliver(mailbox.Delivery) mailbox.Verdict {
+	w.cuts <- w.r.disk.afterPowerCut(0, 0)
+	return mailbox.Sent
+}
+
+func TestAQoS2MessageIsKnownAsSentBeforeItLeaves(t *testing.T) {
+	r := newRig(t, roomyBudget)
+	d := r.arrive(lasting("a"), everything(2))
+	r.send(onTopic("first", persistent)) // which puts the lane's delivery mark ahead
+	d.want("first")
+	d.Leave(time.Hour, true)
+	r.send(onTopic("second", livingFor(time.Minute)))
+	r.quiesce()
+	w := witness{&device{r: r}, make(chan *disk, 2)}
+	var err error
+	w.Visit, err = r.Visit(w, lasting("a"))
+	r.must(err)
+	w.use(func(box *mailbox.Mailbox) { box.Attach(w, deviceWindow) })
+	<-w.cuts
+	after := openRig(t, <-w.cuts, roomyBudget, startOfTests.Add(2*time.Minute).UnixNano())
+	after.arrive(lasting("a")).want("first", "second 0s")
+}
+
+// An earlier release may have sent such a message without marking it. A client
+// that still held the id would take a later message for a repeat.
+func TestTheIDOfAnExpiredQoS2MessageBelowTheDeliveryMarkIsReleased(t *testing.T) {
+	for name, first := range aheadOfTheExpiring {
 		t.Run(name, func(t *testing.T) {
 			underEachBudget(t, func(t *testing.T, r *rig) {
 				d := r.arrive(lasting("a"), everything(2))
-				r.send(onTopic("first", first), onTopic("second", livingFor(time.Minute)))
-				id := d.take()[1].PacketID
+				r.send(onTopic("first", first))
+				id := d.take()[0].PacketID + 1
+				d.Leave(time.Hour, true)
+				r.send(onTopic("second", livingFor(time.Minute)))
 				r.restart(true, 2*time.Minute)
 				d = r.arrive(lasting("a"))
 				if d.take(); !slices.Contains(d.released, id) {
@@ -287,39 +376,4 @@ func TestAnEndedSessionLeavesNoKeys(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestAShareInheritsFromAnEndedMember(t *testing.T) {
-	const count = 3 * deviceWindow
-	for qos, inherited := range map[byte]int{1: count, 2: count - deviceWindow} { // what was sent at QoS 2 may have arrived
-		acrossDowntime(t, func(t *testing.T, r *rig, pass func(time.Duration)) {
-			dying := r.arrive(lasting("dying"), sharing(qos))
-			r.send(slices.Repeat([]message.Message{onTopic(padded("a", 500), persistent)}, count)...)
-			r.quiesce()
-			dying.Leave(time.Minute, true)
-			r.arrive(lasting("heir"), sharing(qos)).Leave(time.Hour, true)
-			pass(time.Minute)
-			got, want := r.vhost.subscribers["heir"].mailbox.Backlog(), int64(inherited)
-			if qos == 2 && strings.Contains(t.Name(), "cut") {
-				want = 0 // and after a crash so may all below the delivery mark
-			}
-			if got != want {
-				t.Fatalf("at QoS %d the heir has %d messages, want %d", qos, got, want)
-			}
-		})
-	}
-}
-
-func TestAShareTakesIdleMembersInTurn(t *testing.T) {
-	r := newRig(t, roomyBudget)
-	first := r.arrive(Arrival{ClientID: "first"}, sharing(1))
-	unacked := onTopic("a", message.Properties{})
-	r.send(slices.Repeat([]message.Message{unacked}, 50)...)
-	first.take()
-	second := r.arrive(Arrival{ClientID: "second"}, sharing(1))
-	for range 4 {
-		r.send(unacked)
-	}
-	first.want("a", "a")
-	second.want("a", "a")
 }

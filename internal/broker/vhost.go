@@ -23,7 +23,8 @@ type vhost struct {
 	// weight sums that of queues, and of subscribers and their subscriptions.
 	weight int64
 
-	subscribers map[string]*subscriber // by client id
+	subscribers map[string]*subscriber   // by client id
+	ending      map[*subscriber]struct{} // sessions that have ended, and are not yet discarded
 	shares      map[shareKey]*share
 	taps        map[*exchangeNode]taps
 	// retaining guards retainedIn, the last epoch that set or cleared a retained message.
@@ -43,6 +44,7 @@ func (b *Broker) newVHost(id uint64, name string, recovered *store.Recovered) *v
 	v := &vhost{Broker: b, id: id, name: name, queues: map[string]*Queue{}, replyQueues: map[string]*Queue{}}
 	v.grants, v.stranding.queues = map[string]*grant{}, map[*Queue]struct{}{}
 	v.subscribers, v.shares, v.taps = map[string]*subscriber{}, map[shareKey]*share{}, map[*exchangeNode]taps{}
+	v.ending = map[*subscriber]struct{}{}
 	v.exchanges = exchange.NewGraph(name, func(name string) (*Queue, bool) {
 		q, found := v.queues[name]
 		if !found {
@@ -74,6 +76,7 @@ func (b *Broker) removeVHost(v *vhost) {
 // empty removes all that is in a deleted vhost, in slices.
 func (v *vhost) empty() {
 	v.enforceSubscribers()
+	v.discardEnding()
 	for _, queues := range []map[string]*Queue{v.queues, v.replyQueues} {
 		for _, q := range queues {
 			v.removeQueue(q)

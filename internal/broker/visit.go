@@ -79,7 +79,8 @@ func (s *Session) Visit(visitor Visitor, a Arrival) (visit *Visit, err error) {
 		}
 		visit = &Visit{sub, visitor, sub != nil}
 		if sub == nil {
-			sub = v.addSubscriber(v.store.NewID(), a.ClientID, s.user, a.Expiry > 0, nil)
+			sub = v.newSubscriber(v.store.NewID(), a.ClientID, s.user, a.Expiry > 0, nil)
+			v.subscribers[a.ClientID] = sub
 		}
 		visit.subscriber, sub.visit, sub.expiry = sub, visit, a.Expiry
 		sub.setWill(a.Will)
@@ -136,9 +137,8 @@ func (visit *Visit) Publish(b *Batch, m message.Message, packetID uint16, maxOpe
 			return Published{}, ErrTooManyOpen
 		}
 	}
-	b.publisher = visit.subscriber
-	result, err := b.publishTopic(m)
-	if b.publisher = nil; err != nil || packetID == 0 || result.Refused {
+	result, err := b.publishTopic(m, visit.subscriber.clientID)
+	if err != nil || packetID == 0 || result.Refused {
 		return result, err
 	}
 	epoch, err := visit.Use(b, func(box *mailbox.Mailbox) { box.Receive(packetID) })

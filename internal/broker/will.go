@@ -39,7 +39,7 @@ func (b *Batch) publishWill(will *Will, now int64) {
 		return
 	}
 	b.open, b.now = true, now
-	_, err := b.publishTopic(will.Message)
+	_, err := b.publishTopic(will.Message, b.session.clientID)
 	if b.finish(); err != nil {
 		b.vhost.log.Warn().Str("client_id", b.session.clientID).Err(err).Msg("a will was not published")
 	}

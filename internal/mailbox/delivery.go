@@ -11,31 +11,6 @@ import (
 // slice is how many messages one Advance takes from the lane.
 const slice = 4096
 
-// terms is what was decided when a message came. The lane keeps them in place
-// of a count of attempts, and the commonest as 0, which takes no room on disk.
-type terms struct {
-	qos            byte
-	retain, shared bool
-}
-
-const qosBits, retainBit, sharedBit = 3, 4, 8
-
-func (t terms) pack() uint32 {
-	packed := uint32(t.qos ^ 1)
-	if t.retain {
-		packed |= retainBit
-	}
-	if t.shared {
-		packed |= sharedBit
-	}
-	return packed
-}
-
-func termsOf(ref store.Ref) terms {
-	packed := ref.Attempts()
-	return terms{byte(packed&qosBits) ^ 1, packed&retainBit != 0, packed&sharedBit != 0}
-}
-
 // Attach starts deliveries, of which at most window await an ack at a time.
 // All that the session has done so far must be on disk.
 func (m *Mailbox) Attach(sink Sink, window int) {
@@ -47,42 +22,42 @@ func (m *Mailbox) Attach(sink Sink, window int) {
 }
 
 // Detach stops deliveries.
-func (m *Mailbox) Detach() { m.sink, m.superseded = nil, nil }
+func (m *Mailbox) Detach() { m.sink, m.superseded, m.handingOver = nil, nil, m.formerShares > 0 }
 
 // Resume says that the sink has room again.
 func (m *Mailbox) Resume() { m.stalled = false }
 
-func (m *Mailbox) send(body message.Message, deadline int64, t terms, packetID uint16, now int64, manner Manner) Verdict {
-	d := Delivery{body, t.qos, packetID, t.retain, manner, -1, m.identifiers(body.FullKey(), t.shared)}
-	if deadline != store.Never {
+func (m *Mailbox) send(d Delivery, deadline, now int64) Verdict {
+	if d.Expiry = -1; deadline != store.Never {
 		d.Expiry = time.Duration(max(deadline-now, 0))
 	}
 	m.unflushed = true
 	return m.sink.Deliver(d)
 }
 
-// dispatch sends a message of the lane, and reports false if the sink has no room. It settles one that needs no ack.
-func (m *Mailbox) dispatch(body message.Message, f *flight, manner Manner, now int64, take bool) bool {
+// dispatch sends a taken message, and reports false if the sink has no room. It settles one that needs no ack.
+func (m *Mailbox) dispatch(body message.Message, f *flight, now int64) bool {
 	t := termsOf(f.ref)
-	verdict := m.send(body, f.ref.Deadline, t, f.id, now, manner)
-	if m.stalled = verdict == NoRoom; m.stalled {
-		return false
+	d := Delivery{Message: body, QoS: t.qos, PacketID: f.id, Retain: t.retain, Identifiers: m.identifiers(body, t, f.ref.Sequence())}
+	if f.maybeSent {
+		d.Manner = Again
 	}
-	if take {
-		m.lane.Take(f.ref)
-	}
+	verdict := m.send(d, f.ref.Deadline, now)
+	m.stalled = verdict == NoRoom
 	switch {
+	case m.stalled:
+		return false
 	case verdict == TooLarge:
 		m.totals.Missed++
-		m.giveUp(f.ref, manner == Again)
+		m.giveUp(f.ref, f.maybeSent)
 	case t.qos == 0:
 		m.totals.DeliveredAutoAck++
 		m.lane.Settle(f.ref)
 	default:
-		if m.totals.Delivered++; manner == Again {
+		if m.totals.Delivered++; f.maybeSent {
 			m.totals.Redelivered++
 		}
-		f.counted, m.counted = true, m.counted+1
+		f.maybeSent, f.counted, m.counted = true, true, m.counted+1
 		m.launch(f)
 	}
 	return true
@@ -94,50 +69,50 @@ func (m *Mailbox) giveUp(ref store.Ref, maybeSent bool) {
 	if f := m.byID[id]; f != nil && f.ref == ref {
 		m.land(f)
 	}
-	if m.lane.Settle(ref); maybeSent && qos == 2 {
+	m.lane.Settle(ref)
+	if maybeSent && qos == 2 && !m.ended {
 		m.reclaim(id)
 	}
 }
 
 func (m *Mailbox) willing() bool { return m.sink != nil && !m.stalled && m.counted < m.window }
 
-// nextToResend returns false if there is none, or it has to be read first.
-func (m *Mailbox) nextToResend() (*flight, message.Message, bool) {
-	for ; len(m.resend) > 0; m.resend = m.resend[1:] {
-		if f := m.resend[0]; m.byID[f.id] == f && !f.released {
-			body, ok := m.lane.Message(f.ref)
-			return f, body, ok
-		}
-	}
-	m.resend = nil
-	return nil, message.Message{}, false
-}
-
 func (m *Mailbox) deliver(now int64) {
-	for m.willing() {
-		f, body, ok := m.nextToResend()
-		if !ok || !m.dispatch(body, f, Again, now, false) {
-			break
-		}
-		m.resend = m.resend[1:]
-	}
+	m.sendLine(now)
 	taken := 0
 	for ; taken < slice && m.lane.Count() > 0 && m.takeHead(now); taken++ {
 	}
 	if m.cutShort = m.cutShort || taken == slice; taken > 0 {
 		m.lane.ReadAhead()
+		m.sendLine(now)
 	}
 }
 
-// takeHead delivers or drops the first waiting message, and reports false if it cannot now.
+// sendLine sends the messages that were taken earlier, as far as it can.
+func (m *Mailbox) sendLine(now int64) {
+	for f := m.firstInLine(); f != nil && m.willing() && m.store.IsCommitted(f.after); f = m.firstInLine() {
+		if !f.maybeSent && f.ref.Deadline <= now {
+			m.totals.Dropped.Expired++
+			m.giveUp(f.ref, false)
+		} else if body, ok := m.lane.Message(f.ref); !ok || !m.dispatch(body, f, now) {
+			return
+		}
+		m.line = m.line[1:]
+	}
+}
+
+// takeHead delivers, lines up or drops the first waiting message, and reports false if it cannot now.
 func (m *Mailbox) takeHead(now int64) bool {
-	willing := m.willing() && len(m.resend) == 0
-	if !willing && !m.lane.HeadExpired(now) {
+	hasRoom := m.willing() && m.counted+len(m.line) < m.window
+	if !hasRoom && !m.resuming && !m.lane.HeadExpired(now) {
 		return false
 	}
 	body, ref, ok := m.lane.Head()
 	if !ok {
 		return false
+	}
+	if m.takeBegun(ref) {
+		return true
 	}
 	if ref.Deadline <= now {
 		m.totals.Dropped.Expired++
@@ -145,41 +120,24 @@ func (m *Mailbox) takeHead(now int64) bool {
 		m.giveUp(ref, ref.MaybeDelivered())
 		return true
 	}
-	// Until its commit, a crash could give the message's place, and so its id, to another.
-	id, qos := packetIDOf(ref.Sequence()), termsOf(ref).qos
-	if !willing || qos > 0 && m.byID[id] != nil || qos == 2 && m.durable && !m.lane.IsStored(ref) || !m.lane.MayDeliver() {
+	t := termsOf(ref)
+	marked := m.needsMark(t, ref)
+	// Until its commit, a crash could give the message's place, and so its id, to
+	// another. One that is marked waits for a commit that is no earlier.
+	if !hasRoom || t.qos > 0 && m.byID[packetIDOf(ref.Sequence())] != nil ||
+		t.qos == 2 && m.durable && !marked && !m.lane.IsStored(ref) || !m.lane.MayDeliver() {
 		return false
 	}
-	manner := Queued
-	if ref.MaybeDelivered() {
-		manner = Again
+	m.lane.Take(ref)
+	f := newFlight(ref, ref.MaybeDelivered())
+	if marked || m.marking {
+		m.markBegun(ref)
 	}
-	return m.dispatch(body, &flight{id: id, ref: ref}, manner, now, true)
-}
-
-// TakeShared empties some of a mailbox that has ended. It returns what other
-// members of its shared subscriptions should get instead: all but what may have
-// been sent at QoS 2. Unless it is done, call it again after a read.
-func (m *Mailbox) TakeShared(now int64) (shared []store.Entry, done bool) {
-	for count, size := 0, 0; count < slice && size < 1<<20 && m.Backlog() > 0; count++ {
-		f, body, ok := m.nextToResend()
-		var ref store.Ref
-		if f != nil {
-			ref = f.ref
-		} else {
-			body, ref, ok = m.lane.Head()
-		}
-		if !ok {
-			break
-		}
-		maybeSent := f != nil || ref.MaybeDelivered()
-		if t := termsOf(ref); t.shared && ref.Deadline > now && (t.qos < 2 || !maybeSent) {
-			shared, size = append(shared, store.Entry{Message: body, Deadline: ref.Deadline}), size+body.Size()
-		}
-		if f == nil {
-			m.lane.Take(ref)
-		}
-		m.giveUp(ref, false)
+	if marked && t.qos == 2 {
+		f.after = m.awaitCommit()
 	}
-	return shared, m.Backlog() == 0
+	if len(m.line) > 0 || f.after != 0 || !m.dispatch(body, f, now) {
+		m.joinLine(f)
+	}
+	return true
 }

@@ -5,7 +5,6 @@
 package mailbox
 
 import (
-	"maps"
 	"sync/atomic"
 
 	"github.com/cairnmq/cairnmq/internal/message"
@@ -25,9 +24,11 @@ type Mailbox struct {
 	limit   Limit
 
 	subscriptions
+	causes
 	// lane is nil until a message has had to wait.
 	lane *store.Lane
 	flights
+	begunMarks
 	// received has the packet ids of the client's QoS 2 publishes that it has not released.
 	received                         map[uint16]struct{}
 	receivedChanged, releasedChanged bool
@@ -37,9 +38,14 @@ type Mailbox struct {
 	// superseded has the keys that were retained anew during a replay, and is nil outside one.
 	superseded map[string]struct{}
 
+	ended bool
+	// handingOver is set while the head of the lane may be for a group that the session has left.
+	handingOver bool
+
 	totals   queue.Totals
 	cutShort bool
 	load     atomic.Int64
+	full     atomic.Bool
 }
 
 // New returns a mailbox, which claims its part of what was recovered, if that is
@@ -48,6 +54,7 @@ func New(s *store.Store, id uint64, durable bool, limit Limit, recovered *store.
 	m := &Mailbox{store: s, id: id, durable: durable, limit: limit, owner: owner}
 	if lanes := recovered.ClaimLanes(id, owner); len(lanes) > 0 {
 		m.lane = lanes[0]
+		m.resuming = m.lane.NextDeadline() != store.Never
 	}
 	for _, mark := range recovered.Bookmarks(id) {
 		for _, packetID := range mark.Numbers {
@@ -85,15 +92,17 @@ func DeadlineOf(m message.Message, now int64) int64 {
 // that is nil by the others. It is local if this session published it. Post
 // reports whether the message was taken, and whether it will be on disk.
 func (m *Mailbox) Post(entry store.Entry, shared *Subscription, local bool, now int64) (taken, stored bool) {
-	qos, keepsRetain, found := m.match(entry.Message.FullKey(), shared, local)
-	retained := entry.Message.Marks()&message.Retain != 0
+	key := entry.Message.FullKey()
+	t, found := m.match(key, shared, local)
 	if !found {
 		return false, false
 	}
-	if retained && m.superseded != nil {
-		m.superseded[entry.Message.FullKey()] = struct{}{}
+	retained := entry.Message.Marks()&message.Retain != 0
+	if retained && m.superseded != nil && shared == nil {
+		m.superseded[key] = struct{}{}
 	}
-	return m.accept(entry, qos, terms{retain: retained && keepsRetain, shared: shared != nil}, now)
+	t.retain = t.retain && retained
+	return m.accept(entry, t, now)
 }
 
 // BeginReplay precedes the reading of retained messages, and EndReplay follows it.
@@ -105,17 +114,25 @@ func (m *Mailbox) EndReplay() { m.superseded = nil }
 // PostRetained takes a retained message for a new subscription, unless a newer one has overtaken it.
 func (m *Mailbox) PostRetained(entry store.Entry, s *Subscription, now int64) {
 	if _, stale := m.superseded[entry.Message.FullKey()]; !stale {
-		m.accept(entry, s.QoS, terms{retain: true}, now)
+		m.extend(s)
+		m.accept(entry, terms{qos: s.QoS, retain: true, replayed: true, number: s.number()}, now)
 	}
 }
 
-func (m *Mailbox) accept(entry store.Entry, granted byte, t terms, now int64) (taken, stored bool) {
+// accept takes a message on terms that have the QoS that was granted.
+func (m *Mailbox) accept(entry store.Entry, t terms, now int64) (taken, stored bool) {
+	granted := t.qos
 	t.qos = min(granted, qosOf(entry.Message))
 	switch {
+	case m.ended: // and its subscriptions are being removed
+		m.totals.Abandoned++
+		return false, false
 	case m.sink == nil && (granted == 0 || t.qos == 0 && entry.Message.Marks()&message.FromMQTT != 0):
+		m.totals.Absent++
 		return false, false
 	case granted == 0:
-		if m.send(entry.Message, entry.Deadline, t, 0, now, Live) != Sent {
+		d := Delivery{Message: entry.Message, Retain: t.retain, Manner: Live, Identifiers: m.identifiers(entry.Message, t, liveSequence)}
+		if m.send(d, entry.Deadline, now) != Sent {
 			m.totals.Missed++
 			return false, false
 		}
@@ -124,7 +141,7 @@ func (m *Mailbox) accept(entry store.Entry, granted byte, t terms, now int64) (t
 		return true, false
 	case m.lane == nil:
 		m.lane = m.store.NewLane(store.Series{Owner: m.id}, m.durable, m.owner)
-	case m.sink == nil && (m.lane.Count() >= m.limit.Messages || m.lane.Bytes() >= m.limit.Bytes):
+	case m.sink == nil && m.atLimit():
 		m.totals.Dropped.MaxLen++
 		return false, false
 	}
@@ -132,12 +149,24 @@ func (m *Mailbox) accept(entry store.Entry, granted byte, t terms, now int64) (t
 	if m.lane.Append(entry, t.pack()); entry.Deadline == now {
 		m.deliver(now - 1) // the one chance of a message with no time to live
 	}
-	m.load.Store(m.Backlog())
+	m.publishLoad()
 	return true, m.durable && entry.Message.Persistent()
 }
 
-// Load is Backlog as of the last Post or Advance. It alone may be called at any time.
+func (m *Mailbox) atLimit() bool {
+	return m.lane.Count() >= m.limit.Messages || m.lane.Bytes() >= m.limit.Bytes
+}
+
+func (m *Mailbox) publishLoad() {
+	m.load.Store(m.Backlog())
+	m.full.Store(m.atLimit())
+}
+
+// Load is Backlog as of the last Post or Advance. Only it and Full may be called at any time.
 func (m *Mailbox) Load() int64 { return m.load.Load() }
+
+// Full reports whether the mailbox then held all that it may for a client that is away.
+func (m *Mailbox) Full() bool { return m.full.Load() }
 
 // Advance does all that the mailbox's state and the time call for, up to a bound.
 func (m *Mailbox) Advance(now int64, effects *queue.Effects) {
@@ -145,13 +174,14 @@ func (m *Mailbox) Advance(now int64, effects *queue.Effects) {
 	if m.lane != nil {
 		m.cutShort = false
 		m.deliver(now)
-		m.load.Store(m.Backlog())
+		m.publishLoad()
 		for _, due := range [...]int64{m.lane.NextDeadline(), m.lane.NextEarly()} {
 			if due > now { // or else it waits for a read or a commit, which wakes the owner
 				effects.WakeAt = min(effects.WakeAt, due)
 			}
 		}
-		effects.Resident, effects.Unfinished = m.lane.Tidy(), m.cutShort || m.lane.NeedsRead(now)
+		effects.Resident = m.lane.Tidy()
+		effects.Unfinished = m.cutShort || m.lane.NeedsRead(m.expiryTime(now)) || m.HasSpent()
 	}
 	if m.saveMarks(); m.unflushed && m.sink != nil {
 		effects.Sinks = append(effects.Sinks, m.sink)
@@ -167,7 +197,7 @@ type read struct {
 // StartRead returns the read that the mailbox needs, or nil.
 func (m *Mailbox) StartRead(now int64) queue.Read {
 	if m.lane != nil {
-		if r := m.lane.StartRead(now); r != nil {
+		if r := m.lane.StartRead(m.expiryTime(now)); r != nil {
 			return read{r, m}
 		}
 	}
@@ -210,21 +240,4 @@ func (m *Mailbox) EndDeliveries() {
 	if m.lane != nil {
 		m.lane.EndDeliveries()
 	}
-}
-
-// End forgets the session's packet ids for good. Its messages stay, for TakeShared, until Drop.
-func (m *Mailbox) End() {
-	m.receivedChanged, m.releasedChanged, m.received = true, true, nil
-	maps.DeleteFunc(m.byID, func(_ uint16, f *flight) bool { return f.released })
-	m.saveMarks()
-	m.sink, m.durable = nil, false
-	m.lineUp()
-}
-
-// Drop removes the messages.
-func (m *Mailbox) Drop() {
-	if m.lane != nil {
-		m.lane.Drop()
-	}
-	m.lane, m.flights = nil, flights{}
 }

@@ -16,19 +16,30 @@ const receivedMark, releasedMark = "received", "released"
 // a crash with nothing written: the client knows a repeat by it.
 func packetIDOf(sequence uint64) uint16 { return uint16(sequence%math.MaxUint16) + 1 }
 
-// flight is a delivery of QoS 1 or 2 that the client has not finished with.
+// flight is a message that was taken from the lane, and that the client has not finished with.
 type flight struct {
-	id  uint16
+	id  uint16 // 0 at QoS 0
 	ref store.Ref
+	// after must be committed before it is sent.
+	after     store.Epoch
+	maybeSent bool
 	// released is set from PUBREC on. The message is then settled, and only the id is kept.
 	released bool
 	counted  bool // against this connection's window
 }
 
+func newFlight(ref store.Ref, maybeSent bool) *flight {
+	f := &flight{ref: ref, maybeSent: maybeSent}
+	if termsOf(ref).qos > 0 {
+		f.id = packetIDOf(ref.Sequence())
+	}
+	return f
+}
+
 type flights struct {
 	byID map[uint16]*flight
-	// resend has those of earlier connections, in order.
-	resend          []*flight
+	// line has, in order, those that this connection has yet to be sent.
+	line            []*flight
 	window, counted int
 }
 
@@ -54,14 +65,32 @@ func (s *flights) released() (ids []uint16) {
 	return ids
 }
 
-func (s *flights) lineUp() {
-	s.resend, s.counted = nil, 0
-	for _, f := range s.byID {
-		if f.counted = false; !f.released {
-			s.resend = append(s.resend, f)
+func (s *flights) joinLine(f *flight) {
+	if s.line = append(s.line, f); f.id != 0 {
+		s.launch(f)
+	}
+}
+
+// firstInLine passes over those that the client has answered meanwhile, and returns nil if none is left.
+func (s *flights) firstInLine() *flight {
+	for ; len(s.line) > 0; s.line = s.line[1:] {
+		if f := s.line[0]; f.id == 0 || s.byID[f.id] == f && !f.released {
+			return f
 		}
 	}
-	slices.SortFunc(s.resend, func(a, b *flight) int { return cmp.Compare(a.ref.Sequence(), b.ref.Sequence()) })
+	s.line = nil
+	return nil
+}
+
+// lineUp puts back in line all that an earlier connection has left unanswered.
+func (s *flights) lineUp() {
+	s.line, s.counted = slices.DeleteFunc(s.line, func(f *flight) bool { return f.id != 0 }), 0
+	for _, f := range s.byID {
+		if f.counted = false; !f.released {
+			s.line = append(s.line, f)
+		}
+	}
+	slices.SortFunc(s.line, func(a, b *flight) int { return cmp.Compare(a.ref.Sequence(), b.ref.Sequence()) })
 }
 
 // Acknowledge handles PUBACK, or with a QoS of 2 a PUBREC that refuses the message.

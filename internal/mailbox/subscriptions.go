@@ -9,7 +9,7 @@ import (
 	"github.com/cairnmq/cairnmq/binding"
 )
 
-// Subscription does not change once it is added.
+// Subscription is a filter with the client's options, which do not change once it is added.
 type Subscription struct {
 	// Filter is one of binding.NewFilters. Share names the group of a shared subscription.
 	Filter, Share string
@@ -18,10 +18,18 @@ type Subscription struct {
 	NoLocal, KeepsRetain bool
 	// Identifier is the client's, or 0.
 	Identifier uint32
-	// Stored belongs to the broker.
-	Stored uint64
+
+	// The mailbox sets the rest, and the broker stores it. ID is one of the store's.
+	ID uint64
+	// The messages that it has brought have sequences in the lane from Since up to, but without, Until.
+	Since, Until uint64
 
 	searchedAt int // its place in subscriptions.searched
+}
+
+// SameOptions reports whether one subscription would do just what another does with a filter.
+func (s *Subscription) SameOptions(other *Subscription) bool {
+	return s.QoS == other.QoS && s.NoLocal == other.NoLocal && s.KeepsRetain == other.KeepsRetain && s.Identifier == other.Identifier
 }
 
 func (s *Subscription) needsSearch() bool {
@@ -33,8 +41,7 @@ type subscriptionKey struct{ share, filter string }
 type subscriptions struct {
 	byKey map[subscriptionKey]*Subscription
 	// searched are those that a lookup of the key would not find.
-	searched   []*Subscription
-	identified int
+	searched []*Subscription
 }
 
 // Subscription returns the one of that share and filter, or nil.
@@ -45,72 +52,108 @@ func (s *subscriptions) Subscription(share, filter string) *Subscription {
 // Subscriptions yields them all. The caller may remove those that it has seen.
 func (s *subscriptions) Subscriptions() iter.Seq[*Subscription] { return maps.Values(s.byKey) }
 
-// SubscriptionCount returns how many there are.
-func (s *subscriptions) SubscriptionCount() int { return len(s.byKey) }
+// SubscriptionCount returns how many there are, with the former ones that are still needed.
+func (m *Mailbox) SubscriptionCount() int { return len(m.byKey) + len(m.former) }
 
 // Subscribe adds one whose share and filter are new.
-func (s *subscriptions) Subscribe(added *Subscription) {
+func (m *Mailbox) Subscribe(added *Subscription) {
+	for added.ID = m.store.NewID(); m.byNumber[added.number()] != nil; {
+		added.ID = m.store.NewID()
+	}
+	added.Since, added.Until = 0, 0
+	if m.Backlog() > 0 {
+		_, added.Since = m.span()
+	}
+	m.add(added)
+	m.trace(added)
+}
+
+// Restore adds a stored subscription, and reports whether it has to be stored again.
+func (m *Mailbox) Restore(s *Subscription, former bool) (changed bool) {
+	// The lane has forgotten the sequences of transient messages at its end, and will use them again.
+	_, next := m.span()
+	changed = s.Since > next || s.Until > next
+	s.Since, s.Until = min(s.Since, next), min(s.Until, next)
+	if !former {
+		s.Until = next
+	}
+	m.trace(s)
+	if former || m.ended {
+		m.keepFormer(s)
+	} else {
+		m.add(s)
+	}
+	return changed
+}
+
+// Unsubscribe removes one. What it has brought is still delivered or handed over,
+// and if that needs it, it is kept as a former one until TakeSpent returns it.
+func (m *Mailbox) Unsubscribe(removed *Subscription) (kept bool) {
+	m.remove(removed)
+	_, next := m.span()
+	removed.Until = min(removed.Until, next) // the last message that it matched may have been dropped
+	if kept = m.StillNeeds(removed); kept {
+		m.keepFormer(removed)
+	} else {
+		m.untrace(removed)
+	}
+	return kept
+}
+
+func (s *subscriptions) add(added *Subscription) {
 	if s.byKey == nil {
 		s.byKey = map[subscriptionKey]*Subscription{}
 	}
 	if s.byKey[subscriptionKey{added.Share, added.Filter}] = added; added.needsSearch() {
 		added.searchedAt, s.searched = len(s.searched), append(s.searched, added)
 	}
-	if added.Identifier != 0 {
-		s.identified++
-	}
 }
 
-// Unsubscribe removes one. What it has brought is still delivered.
-func (s *subscriptions) Unsubscribe(removed *Subscription) {
+func (s *subscriptions) remove(removed *Subscription) {
 	delete(s.byKey, subscriptionKey{removed.Share, removed.Filter})
 	if last := len(s.searched) - 1; removed.needsSearch() {
 		moved := s.searched[last]
 		s.searched[removed.searchedAt], moved.searchedAt = moved, removed.searchedAt
 		s.searched = slices.Delete(s.searched, last, last+1)
 	}
-	if removed.Identifier != 0 {
-		s.identified--
-	}
 }
 
-// matching yields the shared subscriptions that a key matches, or the others.
-func (s *subscriptions) matching(key string, shared bool) iter.Seq[*Subscription] {
+// matching yields the subscriptions that a key matches, but for the shared ones.
+func (s *subscriptions) matching(key string) iter.Seq[*Subscription] {
 	return func(yield func(*Subscription) bool) {
-		if !shared && len(s.byKey) > len(s.searched) {
+		if len(s.byKey) > len(s.searched) {
 			if exact := s.Subscription("", key); exact != nil && !yield(exact) {
 				return
 			}
 		}
 		for _, one := range s.searched {
-			if (one.Share != "") == shared && binding.FilterMatches(one.Filter, key) && !yield(one) {
+			if one.Share == "" && binding.FilterMatches(one.Filter, key) && !yield(one) {
 				return
 			}
 		}
 	}
 }
 
-// match merges overlapping subscriptions, so that the client gets one copy.
-func (s *subscriptions) match(key string, shared *Subscription, local bool) (qos byte, keepsRetain, found bool) {
+// match returns the terms that a message is taken on, with the QoS that was granted.
+// It merges overlapping subscriptions, so that the client gets one copy.
+func (m *Mailbox) match(key string, shared *Subscription, local bool) (t terms, found bool) {
 	if shared != nil {
-		return shared.QoS, shared.KeepsRetain, true
+		m.extend(shared)
+		return terms{qos: shared.QoS, retain: shared.KeepsRetain, shared: true, number: shared.number()}, true
 	}
-	for one := range s.matching(key, false) {
-		if !local || !one.NoLocal {
-			qos, keepsRetain, found = max(qos, one.QoS), keepsRetain || one.KeepsRetain, true
+	for one := range m.matching(key) {
+		if local && one.NoLocal {
+			t.local = true
+			continue
 		}
+		m.extend(one)
+		t.qos, t.retain, found = max(t.qos, one.QoS), t.retain || one.KeepsRetain, true
 	}
-	return qos, keepsRetain, found
+	return t, found
 }
 
-func (s *subscriptions) identifiers(key string, shared bool) (all []uint32) {
-	if s.identified == 0 {
-		return nil
-	}
-	for one := range s.matching(key, shared) {
-		if one.Identifier != 0 {
-			all = append(all, one.Identifier)
-		}
-	}
-	return all
+// extend includes the lane's next message in what a subscription has brought.
+func (m *Mailbox) extend(s *Subscription) {
+	_, next := m.span()
+	s.Until = next + 1
 }

@@ -28,6 +28,8 @@ func (s scrape) totals(t broker.Totals) {
 	dropped("scheduled_unroutable", t.ReleasedUnroutable)
 	dropped("dead_letter_undeliverable", t.DeadLettersDropped)
 	dropped("slow_subscriber", q.Missed)
+	dropped("absent_subscriber", q.Absent)
+	dropped("session_ended", q.Abandoned)
 	dropped("slow_tail", t.TapsMissed)
 	// RabbitMQ counts a death as dead-lettering even if there is no exchange for it.
 	died := func(reason string, withExchange, without int64) {

@@ -93,7 +93,7 @@ func (c *connection) subscribe(r *request) error {
 	}
 	var replays []*mailbox.Subscription
 	for i, outcome := range outcomes {
-		s, index := r.valid[i], r.indexes[i]
+		s, index := outcome.Subscription, r.indexes[i]
 		if refusal, refused := errors.AsType[*packet.Error](asRefusal(outcome.Err)); refused {
 			r.refuse(index, refusal)
 			continue
