@@ -151,7 +151,7 @@ func TestMosquittoClientsOf5GetReasonCodes(t *testing.T) {
 	c.bind(c.queueWith(traits{args: limit(0, "reject-publish")}), "amq.topic", "full")
 	m.says("pub -d -q 1 -m x -t nobody", "RC:16")
 	m.says("pub -q 1 -m x -t full", "Quota exceeded")
-	m.says("pub -q 1 -m x -t "+strings.Repeat("x", 256), "Topic Name invalid")
+	m.says("pub -d -q 1 -m x -t "+strings.Repeat("x", 256), "RC:16")
 	m.says("pub -d -q 1 -t t -m "+strings.Repeat("x", 1025), "DISCONNECT (149)")
 	m.says("pub -t t -m x -D connect authentication-method other", "Bad authentication method")
 }
