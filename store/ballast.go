@@ -16,21 +16,41 @@ const (
 
 func (d *disk) ballastPath() string { return d.fs.PathJoin(d.dir, ballastName) }
 
-// checkBallast runs before Pebble opens. Where free space cannot be told, there is no ballast.
-func (d *disk) checkBallast(memTableSize int64) error {
+// makeRoom runs before Pebble opens, which writes out the logs before it deletes anything.
+// Where free space cannot be told, there is no ballast.
+func (d *disk) makeRoom(found *survey) error {
 	usage, err := d.fs.GetDiskUsage(d.dir)
 	if err != nil {
 		return nil
 	}
-	d.ballastSize = min(ballastMemTables*memTableSize, int64(usage.TotalBytes/ballastDiskShare))
-	if _, err := d.fs.Stat(d.ballastPath()); err != nil {
-		d.ballastMissing = true
-	} else if int64(usage.AvailBytes) < d.ballastSize {
-		d.log.Warn().Uint64("free", usage.AvailBytes).Msg("the disk is nearly full: deleting the ballast to make room")
-		d.ballastMissing = true
-		return d.fs.Remove(d.ballastPath())
+	d.ballastSize = min(ballastMemTables*d.memTableSize, int64(usage.TotalBytes/ballastDiskShare))
+	// A copy of the folder has the ballast's name, and none of its room.
+	info, err := d.fs.Stat(d.ballastPath())
+	d.ballastMissing = err != nil || spaceTakenBy(info) < d.ballastSize/2
+	if int64(usage.AvailBytes) >= d.ballastSize {
+		return nil
 	}
-	return nil
+	d.log.Warn().Uint64("free", usage.AvailBytes).Msg("the disk is nearly full: deleting the ballast and the spent logs to make room")
+	d.ballastMissing = true
+	return errors.Join(d.fs.RemoveAll(d.ballastPath()), found.removeSpentLogs())
+}
+
+// removeSpentLogs syncs the manifest first: a killed process may have left unsynced the record that calls a log spent.
+func (s *survey) removeSpentLogs() error {
+	if s.firstLog == 0 {
+		return nil
+	}
+	manifest, err := s.fs.OpenReadWrite(s.manifestPath, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(manifest.Sync(), manifest.Close())
+	for number, path := range s.logs {
+		if number < s.firstLog && err == nil {
+			err = s.fs.Remove(path)
+		}
+	}
+	return err
 }
 
 // Spare returns the free bytes on the disk, and false if they cannot be told. It

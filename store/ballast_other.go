@@ -2,7 +2,11 @@
 
 package store
 
-import "github.com/cockroachdb/pebble/v2/vfs"
+import (
+	"io/fs"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
 
 // Pebble's Preallocate does nothing here.
 func reserveSpace(file vfs.File, size int64) (err error) {
@@ -11,3 +15,5 @@ func reserveSpace(file vfs.File, size int64) (err error) {
 	}
 	return err
 }
+
+func spaceTakenBy(file fs.FileInfo) int64 { return file.Size() }

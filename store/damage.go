@@ -1,12 +1,45 @@
 package store
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"regexp"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
+
+// What an operator can do about damage, in a single node's folder and in that of a cluster's node.
+const (
+	SingleRemedy = `restore a backup, or save what can be read with "cairnmq repair"`
+	NodeRemedy   = `empty this node's data folder, and it will join again; or if the other nodes are lost too, save what can be read with "cairnmq repair"`
+)
+
+// Damage is something wrong with one file of a data folder.
+type Damage struct {
+	Path string
+	// Problem completes a sentence that begins with the path.
+	Problem string
+}
+
+func (d Damage) Error() string { return d.Path + " " + d.Problem }
+
+// unreadable returns the problem of a file that is missing, or that the disk fails to give.
+// It is empty for any other error, such as a lack of rights, which says nothing about the file.
+func unreadable(err error) string {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "is missing"
+	case errors.Is(err, syscall.EIO):
+		return "cannot be read: " + syscall.EIO.Error()
+	default:
+		return ""
+	}
+}
+
+func (d *disk) withRemedy(damage error) error { return fmt.Errorf("%w: %s", damage, d.remedy) }
 
 // tracingFS remembers the log, manifest or options file that was opened last.
 // Pebble reads those one after another as it starts, and its errors name none of them.
@@ -17,41 +50,18 @@ type tracingFS struct {
 
 var readAtStart = regexp.MustCompile(`^(\d+\.log|(MANIFEST|OPTIONS)-\d+)$`)
 
-func (fs *tracingFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
-	if readAtStart.MatchString(fs.PathBase(name)) {
-		fs.last.Store(&name)
+func (t *tracingFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
+	if readAtStart.MatchString(t.PathBase(name)) {
+		t.last.Store(&name)
 	}
-	return fs.FS.Open(name, options...)
+	return t.FS.Open(name, options...)
 }
 
-func (fs *tracingFS) Unwrap() vfs.FS { return fs.FS }
+func (t *tracingFS) Unwrap() vfs.FS { return t.FS }
 
-func (fs *tracingFS) explain(err error) error {
-	if last := fs.last.Load(); last != nil && !vfs.IsNoSpaceError(err) {
+func (t *tracingFS) explain(err error) error {
+	if last := t.last.Load(); last != nil && !vfs.IsNoSpaceError(err) {
 		return fmt.Errorf("in or after reading %s: %w", *last, err)
 	}
 	return err
-}
-
-// flushToClose empties the write-ahead log. Damage at the end of that looks like a
-// write that a crash cut off, whereas damage in a table is always noticed.
-func (d *disk) flushToClose() {
-	d.closing.Store(true)
-	if err := d.flush(); err != nil {
-		d.Fail(err)
-	}
-}
-
-func (d *disk) flush() (err error) {
-	defer catchFatal(&err)
-	flushed, err := d.db.AsyncFlush()
-	if err != nil {
-		return err
-	}
-	select {
-	case <-flushed:
-		return nil
-	case <-d.halted:
-		return d.Err()
-	}
 }

@@ -14,6 +14,9 @@ import (
 	"github.com/rs/zerolog"
 )
 
+// stuckAfter is how long a call into Pebble has to return once the disk has halted.
+const stuckAfter = time.Second
+
 // disk is an open folder with a Pebble database.
 type disk struct {
 	*halter
@@ -22,52 +25,111 @@ type disk struct {
 	log  zerolog.Logger
 	dir  string
 	fs   vfs.FS
+	// remedy is the way out that an error about damage offers.
+	remedy string
+	marks  syncMarks
 
 	reclaimer    reclaimer
 	reclaimPause time.Duration
 	reclaiming   sync.WaitGroup
 
+	memTableSize   int64
 	ballastSize    int64
 	ballastMissing bool
-	closing        atomic.Bool
+	// impatient is set while opening and closing, when no error of background work can be waited out.
+	impatient atomic.Bool
+	// stuck is set when a call into Pebble was given up. The goroutine that made it owns the folder from then on.
+	stuck bool
 }
 
-func newDisk(options Options) *disk {
+func newDisk(options Options, remedy string) *disk {
 	return &disk{
-		halter: newHalter(options.Dir), log: options.Log, dir: options.Dir, fs: cmp.Or(options.FS, vfs.Default),
-		reclaimPause: cmp.Or(options.reclaimPause, reclaimPause),
-		reclaimer:    reclaimer{ranges: map[string]*freed{}, wake: make(chan struct{}, 1)},
+		halter: newHalter(options.Dir), log: options.Log, dir: options.Dir, fs: cmp.Or(options.FS, vfs.Default), remedy: remedy,
+		memTableSize: options.MemTableSize, reclaimPause: cmp.Or(options.reclaimPause, reclaimPause),
+		reclaimer: reclaimer{ranges: map[string]*freed{}, wake: make(chan struct{}, 1)},
 	}
 }
 
-func (d *disk) open(options Options, withBallast bool) (err error) {
-	defer catchFatal(&err)
+func (d *disk) lockFolder() (err error) {
+	if d.lock, err = pebble.LockDirectory(d.dir, d.fs); err == nil {
+		return nil
+	} else if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
+		return err
+	}
+	return fmt.Errorf("%w: stop that one, or choose another folder", ErrInUse)
+}
+
+// open refuses a folder that is damaged. Then it calls prepare, before Pebble has changed anything.
+func (d *disk) open(options Options, prepare func(*survey) error) error {
 	if err := d.fs.MkdirAll(d.dir, 0o700); err != nil {
 		return err
 	}
-	if d.lock, err = pebble.LockDirectory(d.dir, d.fs); err != nil {
-		if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
-			return err
-		}
-		return fmt.Errorf("%w: stop that one, or choose another folder", ErrInUse)
+	if err := d.lockFolder(); err != nil {
+		return err
 	}
 	if err := claimFormat(d.fs, d.dir); err != nil {
 		return err
 	}
-	if err := checkManifest(d.fs, d.dir); err != nil {
+	found, err := surveyFolder(d.fs, d.dir)
+	if err != nil {
+		return err
+	} else if len(found.damage) > 0 {
+		return d.withRemedy(found.damage[0])
+	} else if found.doubt != nil {
+		d.log.Warn().Err(found.doubt).Msg("dropping the end of a log: nothing shows that it was confirmed, and a power cut can leave it so")
+	}
+	if err := prepare(found); err != nil {
 		return err
 	}
-	if withBallast {
-		if err := d.checkBallast(options.MemTableSize); err != nil {
-			return err
-		}
+	if err := d.marks.open(d.fs, d.dir); err != nil {
+		return err
 	}
+	return d.unlessHalted(func() error { return d.openPebble(options, len(found.logs) == 0) })
+}
+
+func (d *disk) openPebble(options Options, isNew bool) (err error) {
+	d.impatient.Store(true)
+	defer d.impatient.Store(false)
 	tracing := &tracingFS{FS: d.fs}
 	options.FS = tracing
-	if d.db, err = pebble.Open(d.dir, d.pebbleOptions(options)); err != nil {
+	if d.db, err = pebble.Open(d.dir, d.pebbleOptions(options)); pebble.IsCorruptionError(err) {
+		return d.withRemedy(tracing.explain(err))
+	} else if err != nil {
 		return tracing.explain(err)
 	}
+	// The first log of a new database has an older format, without sync offsets. A flush begins the second.
+	if isNew && !options.unlogged {
+		return d.flush()
+	}
 	return nil
+}
+
+// unlessHalted runs work that waits for Pebble's flushes. Pebble tries a failed flush again for
+// ever, and cannot be interrupted. So once the disk has halted, the work is left behind.
+func (d *disk) unlessHalted(work func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() { done <- err }()
+		defer catchFatal(&err)
+		err = work()
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-d.halted:
+	}
+	select {
+	case err := <-done:
+		return cmp.Or(err, d.Err())
+	case <-time.After(stuckAfter):
+	}
+	d.stuck = true
+	go func() {
+		<-done
+		_ = d.closeFiles() // the caller already has the error that matters
+	}()
+	return d.Err()
 }
 
 func (d *disk) newBatch() *pebble.Batch {
@@ -89,10 +151,18 @@ func (d *disk) close() error {
 	return d.release()
 }
 
-func (d *disk) release() (err error) {
+func (d *disk) release() error {
+	if d.stuck {
+		return nil
+	}
+	return d.closeFiles()
+}
+
+func (d *disk) closeFiles() (err error) {
 	if d.db != nil {
 		err = d.db.Close()
 	}
+	err = errors.Join(err, d.marks.close())
 	if d.lock != nil {
 		err = errors.Join(err, d.lock.Close())
 	}
@@ -107,4 +177,26 @@ func (d *disk) DiskUsage() (used, free int64) {
 		free = int64(usage.AvailBytes)
 	}
 	return int64(d.db.Metrics().DiskSpaceUsage()), free
+}
+
+// flushToClose empties the write-ahead log, so that the next start has nothing to replay, and needs no room to.
+func (d *disk) flushToClose() {
+	d.impatient.Store(true)
+	if err := d.flush(); err != nil {
+		d.Fail(err)
+	}
+}
+
+func (d *disk) flush() (err error) {
+	defer catchFatal(&err)
+	flushed, err := d.db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return nil
+	case <-d.halted:
+		return d.Err()
+	}
 }

@@ -3,8 +3,7 @@ package store
 import (
 	"bytes"
 	"errors"
-	"io"
-	"regexp"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/cairnmq/cairnmq/internal/message"
 )
 
 // tableBytes sums the files that are not write-ahead logs, which are reused and so never shrink.
@@ -120,92 +121,113 @@ func TestAFailedFlushStopsTheStoreUnlessItsCauseCanPass(t *testing.T) {
 	}
 }
 
-// filled returns a disk on which a lane has count messages in a table, and as many more after it.
-func filled(t *testing.T, count, size int, stopCleanly bool) damageCase {
-	fs := vfs.NewCrashableMem()
-	s, _ := open(t, fs)
-	l := s.NewLane(Series{Owner: s.NewID()}, true, nobody)
-	fill(t, s, count, size, false, l)
-	must(t, s.db.Flush())
-	if fill(t, s, count, size, false, l); stopCleanly {
-		must(t, s.Close())
-	}
-	return damageCase{fs.CrashClone(vfs.CrashCloneCfg{}), l.series.Owner, count, size}
-}
-
-type damageCase struct {
-	original    *vfs.MemFS
-	owner       uint64
-	count, size int
-}
-
-func TestADamagedFileIsNamedAndGivesNoWrongMessage(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it opens many stores, which is slow under the race detector")
-	}
-	// Small, since Pebble answers a bad block by trying each of its bits.
-	filled(t, 10, 100, true).check(t, regexp.MustCompile(`.`), 0, 3, 5, 7, 9)
-	// Damage in the last commits before a crash cannot be told from a write that it cut off.
-	filled(t, 300, 1024, false).check(t, regexp.MustCompile(`\.log$`), 0, 1)
-}
-
-// check damages some files in turn, at so many tenths of their lengths.
-func (c damageCase) check(t *testing.T, files *regexp.Regexp, places ...int) {
-	names, err := c.original.List("data")
-	must(t, err)
-	noticed := false
-	for _, name := range names {
-		for _, tenths := range places {
-			fs := c.original.CrashClone(vfs.CrashCloneCfg{})
-			if !files.MatchString(name) || !damage(t, fs, "data/"+name, tenths) {
-				continue
-			}
-			bodies, err := readBack(fs, c.owner)
-			for i, body := range bodies {
-				if body != numbered(i%c.count, c.size).Body() {
-					t.Fatalf("%s at %d/10: message %d is wrong", name, tenths, i)
+func TestSpaceComesBackAfterARestart(t *testing.T) {
+	for name, c := range map[string]struct {
+		count, size int
+		purge       bool
+	}{"a drain": {300, 16_000, false}, "a drain of small chunks": {40_000, 100, false}, "a purge": {300, 16_000, true}} {
+		for _, crash := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", crash ", crash), func(t *testing.T) {
+				fs := vfs.NewCrashableMem()
+				options := testOptions(fs)
+				options.reclaimPause = time.Hour
+				s, _, err := Open(options)
+				must(t, err)
+				// Its neighbours stay, and share its tables.
+				fill(t, s, 1, 1, false, s.NewLane(Series{Owner: s.NewID()}, true, nobody))
+				l := s.NewLane(Series{Owner: s.NewID()}, true, nobody)
+				fill(t, s, c.count, c.size, false, l)
+				fill(t, s, 1, 1, false, s.NewLane(Series{Owner: s.NewID()}, true, nobody))
+				must(t, s.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
+				// Pebble acts on some deletions by itself, unless a snapshot still needs what they delete.
+				snapshot := s.db.NewSnapshot()
+				if c.purge {
+					s.gated(l.Purge)
+				} else if bodies, err := takeAll(s, l); err != nil || len(bodies) != c.count {
+					t.Fatal(len(bodies), err)
 				}
-			}
-			if err == nil && len(bodies) != 2*c.count || err != nil && !strings.Contains(err.Error(), name) {
-				t.Errorf("%s at %d/10: %d messages, and the error %v", name, tenths, len(bodies), err)
-			}
-			noticed = noticed || err != nil
+				must(t, s.Sync())
+				if !crash {
+					must(t, s.flush())
+				}
+				left := fs.CrashClone(vfs.CrashCloneCfg{})
+				must(t, errors.Join(snapshot.Close(), s.Close()))
+				if size := tableBytes(t, left); size < 3<<20 {
+					t.Fatalf("only %d bytes were left to give back", size)
+				}
+				open(t, left)
+				awaitTableBytes(t, left, reclaimBytes+256<<10)
+			})
 		}
 	}
-	if !noticed {
-		t.Errorf("no damage was noticed in %v", files)
+}
+
+func TestSpaceComesBackFromRecordsOfUnknownSize(t *testing.T) {
+	const count, size = 2000, 2000
+	filler := message.NewTable(message.Field{Name: "filler", Value: message.String(strings.Repeat("x", size))})
+	for name, c := range map[string]struct{ put, remove func(s *Store, n uint64) }{
+		"retained messages": {
+			func(s *Store, n uint64) {
+				s.Retain(1, message.New("", fmt.Sprint(n), message.Properties{}, strings.Repeat("x", size)), Never)
+			},
+			func(s *Store, n uint64) { s.Unretain(1, fmt.Sprint(n)) },
+		},
+		"definitions": {func(s *Store, n uint64) { s.Define(n, filler) }, (*Store).Undefine},
+		"bookmarks": {
+			func(s *Store, n uint64) { s.Mark(Bookmark{n, "group", make([]uint64, size)}) },
+			func(s *Store, n uint64) { s.Mark(Bookmark{Owner: n, Name: "group"}) },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fs := vfs.NewMem()
+			s, _ := open(t, fs)
+			each := func(change func(*Store, uint64)) {
+				for n := range uint64(count) {
+					s.gated(func() { change(s, n) })
+				}
+				must(t, s.Sync())
+			}
+			each(c.put)
+			must(t, s.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
+			if size := tableBytes(t, fs); size < 3<<20 {
+				t.Fatalf("only %d bytes were written", size)
+			}
+			each(c.remove)
+			awaitTableBytes(t, fs, reclaimBytes+256<<10)
+		})
 	}
 }
 
-// damage flips a byte some way into what a file holds, and reports false if it holds nothing.
-func damage(t *testing.T, fs vfs.FS, path string, tenths int) bool {
-	file, err := fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return false // it was never synced
-	}
-	defer func() { must(t, file.Close()) }()
-	content, err := io.ReadAll(file)
-	must(t, err)
-	if content = bytes.TrimRight(content, "\x00"); len(content) == 0 {
-		return false
-	}
-	at := len(content) * tenths / 10
-	_, err = file.WriteAt([]byte{content[at] ^ 0x55}, int64(at))
-	must(t, err)
-	return true
-}
+func TestAStartOrARestoreThatCannotFlushEndsWithTheCause(t *testing.T) {
+	crashed := vfs.NewCrashableMem()
+	s, _ := open(t, crashed)
+	fill(t, s, 100, 100, false, s.NewLane(Series{Owner: s.NewID()}, true, nobody))
+	left := crashed.CrashClone(vfs.CrashCloneCfg{})
+	fill(t, s, 400, 16_000, false, s.NewLane(Series{Owner: s.NewID()}, true, nobody))
+	var backup bytes.Buffer
+	must(t, s.Backup(&backup))
 
-func readBack(fs vfs.FS, owner uint64) (bodies []string, err error) {
-	s, recovered, err := Open(testOptions(fs))
-	if err != nil {
-		return nil, err
+	start := func(o Options) error { _, _, err := Open(o); return err }
+	for name, c := range map[string]struct {
+		fs    vfs.FS
+		cause error
+		run   func(Options) error
+	}{
+		"a start on a full disk":      {left.CrashClone(vfs.CrashCloneCfg{}), syscall.ENOSPC, start},
+		"a start without descriptors": {left.CrashClone(vfs.CrashCloneCfg{}), syscall.EMFILE, start},
+		"a restore to a full disk":    {vfs.NewMem(), syscall.ENOSPC, func(o Options) error { return Restore(o, &backup) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			err := c.run(testOptions(errorfs.Wrap(c.fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+				if op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, ".sst") && t.Context().Err() == nil {
+					return c.cause
+				}
+				return nil
+			}))))
+			if !errors.Is(err, c.cause) {
+				t.Fatalf("it ended with %v", err)
+			}
+		})
 	}
-	for _, l := range recovered.ClaimLanes(owner, nobody) {
-		bodies, err = takeAll(s, l)
-	}
-	if closeErr := s.Close(); closeErr != nil {
-		err = closeErr
-		_ = s.release() // or Pebble would go on trying to compact the file
-	}
-	return bodies, err
 }

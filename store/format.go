@@ -13,6 +13,8 @@ const (
 	// refused before Pebble has opened, and so changed, the folder.
 	formatMarker  = "cairnmq-format"
 	formatVersion = "1"
+	// restoring stands in for the format of a folder that is being built.
+	restoring = "restoring"
 )
 
 func claimFormat(fileSystem vfs.FS, dir string) (err error) {
@@ -21,13 +23,18 @@ func claimFormat(fileSystem vfs.FS, dir string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, marker.Close()) }()
+	if version == "" {
+		return marker.Move(formatVersion)
+	}
+	return checkFormat(version)
+}
+
+func checkFormat(version string) error {
 	switch version {
 	case formatVersion:
 		return nil
-	case "":
-		return marker.Move(formatVersion)
 	case restoring:
-		return errors.New("a restore into it did not finish: empty it, and restore again")
+		return errors.New("a restore or a repair into it did not finish: empty it, and run that again")
 	default:
 		return fmt.Errorf("it has format %q, and this CairnMQ reads format %s: use a newer release", version, formatVersion)
 	}

@@ -4,10 +4,15 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"io/fs"
 	"runtime"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
+
+// JournalFolder is where a node of a cluster has its Journal, within its data folder.
+const JournalFolder = "raft"
 
 const (
 	journalNote  = 'd' // name
@@ -15,31 +20,63 @@ const (
 
 	journalHeaderSize = 9
 	copyStep          = 2 << 20
+
+	// doubtName is an empty file that is there while the journal is in doubt.
+	doubtName = "in-doubt"
 )
 
 // JournalEntry is an entry of a cluster's log.
 type JournalEntry struct {
 	Index, Term uint64
-	Kind        byte
-	Data        []byte
+	// Kind is 0 if Data is for Replica.Apply.
+	Kind byte
+	Data []byte
 }
 
 // Journal keeps a cluster's log, and a few named notes, in a database of its own. Changes gather until Commit.
 // One goroutine at a time may use it, and another Forget.
 type Journal struct {
 	*disk
-	batch *pebble.Batch
-	err   error // of the changes so far
+	batch   *pebble.Batch
+	err     error // of the changes so far
+	inDoubt bool
 }
 
 // OpenJournal opens a folder, which it creates if need be.
 func OpenJournal(options Options) (*Journal, error) {
-	j := &Journal{disk: newDisk(options)}
-	if err := j.open(options, false); err != nil {
+	j := &Journal{disk: newDisk(options, NodeRemedy)}
+	if err := j.open(options, j.recordDoubt); err != nil {
 		return nil, j.abandon(err)
 	}
 	j.batch = j.newBatch()
 	return j, nil
+}
+
+// recordDoubt runs before Pebble deletes the log that gave rise to a doubt, which must outlast another crash.
+func (j *Journal) recordDoubt(found *survey) error {
+	path := j.fs.PathJoin(j.dir, doubtName)
+	if found.doubt == nil {
+		_, err := j.fs.Stat(path)
+		if j.inDoubt = err == nil; errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	}
+	j.inDoubt = true
+	file, err := j.fs.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close(), syncFolder(j.fs, j.dir))
+}
+
+// InDoubt reports whether a start has dropped an end of the journal that may have been synced.
+func (j *Journal) InDoubt() bool { return j.inDoubt }
+
+// EndDoubt is for when the journal is known to lack nothing. After a crash the doubt may be back, which is safe.
+func (j *Journal) EndDoubt() error {
+	j.inDoubt = false
+	return j.fs.Remove(j.fs.PathJoin(j.dir, doubtName))
 }
 
 // Note returns a note as it was committed, which is empty if there is none.
@@ -51,14 +88,19 @@ func (j *Journal) Note(name string) ([]byte, error) {
 // Scan lends the committed entries in [from, to), until visit reports false.
 func (j *Journal) Scan(from, to uint64, visit func(JournalEntry) bool) error {
 	return j.scan(idKey(journalEntry, from), idKey(journalEntry, to), func(key, value []byte) error {
-		if len(value) < journalHeaderSize {
-			return errMalformed
-		}
-		if !visit(JournalEntry{binary.BigEndian.Uint64(key[1:]), binary.BigEndian.Uint64(value), value[8], value[journalHeaderSize:]}) {
+		entry, err := decodeJournalEntry(key, value)
+		if err == nil && !visit(entry) {
 			return errStopScan
 		}
-		return nil
+		return err
 	})
+}
+
+func decodeJournalEntry(key, value []byte) (JournalEntry, error) {
+	if len(value) < journalHeaderSize {
+		return JournalEntry{}, errMalformed
+	}
+	return JournalEntry{binary.BigEndian.Uint64(key[1:]), binary.BigEndian.Uint64(value), value[8], value[journalHeaderSize:]}, nil
 }
 
 // SetNote replaces a note.

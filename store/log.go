@@ -197,7 +197,7 @@ func (l *Log) seal(e *sealedEpoch) {
 	}
 	l.sealed = len(l.unsynced)
 	for _, s := range l.newSegments {
-		e.put(l.segmentKey(kindSegment, s.number), appendNumbers(appendNumbers(nil, uint64(s.opened), uint64(s.newestEarlier), uint64(s.writtenEarlier)), s.offsets...))
+		e.put(l.segmentKey(kindSegment, s.number), s.appendRecord(nil))
 	}
 	for _, s := range l.expired {
 		e.delete(l.segmentKey(kindSegment, s.number), len(s.offsets))

@@ -24,11 +24,19 @@ func (d *decoder) numbers() (all []uint64) {
 	return all
 }
 
+func (s *segment) appendRecord(dst []byte) []byte {
+	return appendNumbers(appendNumbers(dst, uint64(s.opened), uint64(s.newestEarlier), uint64(s.writtenEarlier)), s.offsets...)
+}
+
+func decodeSegment(key []byte, d *decoder) segment {
+	return segment{binary.BigEndian.Uint64(key[ownerKeySize:]), int64(d.number()), int64(d.number()), int64(d.number()), d.numbers(), recoveredEpoch}
+}
+
 func (s *Store) recoverLogs(r *Recovered) error {
 	r.logs = map[uint64]*Log{}
 	err := s.scanKind(kindSegment, func(key, value []byte) error {
 		id, d := binary.BigEndian.Uint64(key[1:]), decoder{rest: string(value)}
-		found := segment{binary.BigEndian.Uint64(key[9:]), int64(d.number()), int64(d.number()), int64(d.number()), d.numbers(), recoveredEpoch}
+		found := decodeSegment(key, &d)
 		if r.logs[id] == nil {
 			r.logs[id] = &Log{store: s, id: id, partitions: make([]partition, len(found.offsets))}
 		}

@@ -18,10 +18,14 @@ var zeros [zeroAhead]byte
 // zeroingFS writes zeros ahead of the end of Pebble's write-ahead logs. A sync
 // that grows a file must also commit the file system's journal, which takes
 // twice as long as one that overwrites. Pebble reads zeros as the end of a log.
+// It also marks how much of each log is synced.
 type zeroingFS struct {
 	vfs.FS
-	log zerolog.Logger
+	log   zerolog.Logger
+	marks *syncMarks
 }
+
+func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
 
 // report logs an error of the write-ahead log. One that comes as a log ends or
 // begins makes Pebble end the process, with a panic that does not name the cause.
@@ -34,13 +38,13 @@ func (fs zeroingFS) report(err error) error {
 
 func (fs zeroingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.Create(name, category)
-	if !strings.HasSuffix(name, ".log") {
+	if !isLog(name) {
 		return file, err
 	}
 	if err != nil {
 		return nil, fs.report(err)
 	}
-	return &logFile{File: file, fs: fs}, nil
+	return &logFile{File: file, fs: fs, number: fileNumber(fs.PathBase(name))}, nil
 }
 
 func (fs zeroingFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -52,7 +56,7 @@ func (fs zeroingFS) ReuseForWrite(oldName, newName string, category vfs.DiskWrit
 	if err != nil {
 		return nil, fs.report(err)
 	}
-	return &logFile{File: file, fs: fs, size: info.Size()}, nil
+	return &logFile{File: file, fs: fs, number: fileNumber(fs.PathBase(newName)), size: info.Size()}, nil
 }
 
 func (fs zeroingFS) Unwrap() vfs.FS { return fs.FS }
@@ -60,6 +64,7 @@ func (fs zeroingFS) Unwrap() vfs.FS { return fs.FS }
 type logFile struct {
 	vfs.File
 	fs              zeroingFS
+	number          uint64
 	written, synced int64 // offsets in the log
 	size            int64 // of the file, with its zeros or its earlier content
 }
@@ -77,6 +82,10 @@ func (f *logFile) SyncData() error {
 		}
 		f.size = f.written + zeroAhead
 	}
+	if err := f.File.SyncData(); err != nil {
+		return f.fs.report(err)
+	}
 	f.synced = f.written
-	return f.fs.report(f.File.SyncData())
+	f.fs.marks.note(f.number, f.synced)
+	return nil
 }

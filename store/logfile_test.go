@@ -18,7 +18,7 @@ func TestAnErrorOfTheWriteAheadLogIsLoggedBeforePebbleHearsOfIt(t *testing.T) {
 				return errors.New("no space left")
 			}
 			return nil
-		})), zerolog.New(&logged)}
+		})), zerolog.New(&logged), &syncMarks{}}
 		file, err := fs.Create("000001.log", vfs.WriteCategoryUnspecified)
 		if err == nil {
 			_, err = file.Write([]byte("record"))

@@ -37,7 +37,7 @@ func (o Options) cacheSize() int64 { return blockCacheSize + memTableCount*o.Mem
 
 func (d *disk) pebbleOptions(options Options) *pebble.Options {
 	tuned := &pebble.Options{
-		FS:         &zeroingFS{manifestFS{options.FS}, d.log}, // a pointer, since Pebble compares it
+		FS:         &zeroingFS{manifestFS{options.FS, &d.marks}, d.log, &d.marks}, // a pointer, since Pebble compares it
 		DisableWAL: options.unlogged,
 		Lock:       d.lock,
 		Logger:     pebbleLogger{d},
@@ -53,7 +53,7 @@ func (d *disk) pebbleOptions(options Options) *pebble.Options {
 			BackgroundError: d.backgroundFailed,
 			// The read that met the damage returns an error, which stops the broker.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				d.Fail(fmt.Errorf("%s is damaged: %w", info.Path, info.Details))
+				d.Fail(d.withRemedy(fmt.Errorf("%s is damaged (%w)", info.Path, info.Details)))
 			},
 		},
 	}
@@ -85,10 +85,10 @@ func (d *disk) backgroundFailed(err error) {
 		d.log.Error().Err(err).Msg("background work on the store failed")
 	}
 	passing := errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, errors.ErrUnsupported)
-	if !passing || d.closing.Load() {
+	if !passing || d.impatient.Load() {
 		d.Fail(err)
 	}
-	time.Sleep(retryPause) // Pebble makes none
+	time.Sleep(retryPause) // Pebble tries again as soon as this returns
 }
 
 type pebbleLogger struct{ disk *disk }

@@ -33,6 +33,8 @@ type freed struct {
 	prefix   string
 	from, to []byte
 	bytes    int64
+	// unsized counts the deleted records whose size was not known, and is not in bytes.
+	unsized int64
 	// busy is set if single keys were deleted since the last round.
 	busy   bool
 	rounds int
@@ -51,7 +53,7 @@ func (f *freed) include(from, to []byte, size int64) {
 // reclaimer compacts what was deleted. Pebble by itself does that only when more is written.
 type reclaimer struct {
 	mu sync.Mutex
-	// ranges are by kind and owner. Under a kind alone are the shared bodies, and what was too small by itself.
+	// ranges are by kind and owner. Under a kind alone are the kinds that have no large owners, and what was too small by itself.
 	ranges map[string]*freed
 	wake   chan struct{}
 }
@@ -65,24 +67,35 @@ func (r *reclaimer) rangeOf(prefix []byte) *freed {
 	return f
 }
 
+// prefixOf returns the name of the range in which deletions from one key to another are summed.
+func prefixOf(from, to []byte) []byte {
+	switch from[0] {
+	case kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindRetained:
+		// The whole of an owner ends at the bare id of the next, which is not a record.
+		if len(to) == ownerKeySize || len(from) >= ownerKeySize && bytes.HasPrefix(to, from[:ownerKeySize]) {
+			return from[:min(len(from), ownerKeySize)]
+		}
+	}
+	return from[:1]
+}
+
 // note records the deletions among changes that have been written.
 func (r *reclaimer) note(changes iter.Seq[change]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for c := range changes {
-		key, value := c.key, c.value
-		switch {
-		case c.kind == changeDeleteRange:
-			r.rangeOf(key[:ownerKeySize]).include(key, value, whole)
-		case c.kind == changePut || c.deletedSize == 0:
-		case key[0] == kindChunk || key[0] == kindTimed:
-			f := r.rangeOf(key[:ownerKeySize])
-			f.include(key, key, int64(c.deletedSize))
+		switch c.kind {
+		case changeDeleteRange:
+			r.rangeOf(prefixOf(c.key, c.value)).include(c.key, c.value, whole)
+		case changeDelete:
+			f := r.rangeOf(prefixOf(c.key, c.key))
+			f.include(c.key, c.key, int64(c.deletedSize))
 			f.busy = true
-		case key[0] == kindBody:
-			f := r.rangeOf(key[:1])
-			f.include(key, key, int64(c.deletedSize))
-			f.busy = true
+			// A chunk's state is tiny, and would be taken for a record of a chunk's size.
+			if c.deletedSize == 0 && c.key[0] != kindChunk {
+				f.unsized++
+			}
+		case changePut:
 		}
 	}
 	r.wakeIfNeeded()
@@ -119,10 +132,16 @@ func (r *reclaimer) largest(due []*freed, most int) []*freed {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, f := range due[most:] {
-		r.rangeOf([]byte(f.prefix)).include(f.from, f.to, f.bytes)
+		r.addLocked(f)
 	}
-	r.wakeIfNeeded()
 	return due[:most]
+}
+
+func (r *reclaimer) addLocked(f *freed) {
+	sum := r.rangeOf([]byte(f.prefix))
+	sum.include(f.from, f.to, f.bytes)
+	sum.unsized += f.unsized
+	r.wakeIfNeeded()
 }
 
 // putOff adds a range that is not worth a compaction to the others of its kind, which together may be.
@@ -141,6 +160,9 @@ func (d *disk) runReclaimer() {
 		<-d.halted
 		cancel()
 	}()
+	if err := d.noteStoredDeletions(ctx); err != nil && ctx.Err() == nil {
+		d.log.Error().Err(err).Msg("cannot find the disk space that an earlier run freed")
+	}
 	for ctx.Err() == nil {
 		select {
 		case <-d.reclaimer.wake:
@@ -167,6 +189,11 @@ func (d *disk) reclaim(ctx context.Context, f *freed) (err error) {
 	end := append(f.to, 0)
 	// What is not in a table yet will never be.
 	stored, err := d.bytesInTables(f.from, end)
+	if err == nil && f.unsized > 0 && stored > 0 {
+		var average int64
+		average, err = d.averageRecordSize(f.from, end)
+		f.bytes += f.unsized * average
+	}
 	if size := min(f.bytes, stored); err != nil || size == 0 {
 		return err
 	} else if size < reclaimBytes || size < stored/reclaimShare {

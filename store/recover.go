@@ -58,6 +58,7 @@ func (r *Recovered) DropUnclaimed() {
 }
 
 func (s *Store) recover() (*Recovered, error) {
+	s.batch = s.newBatch()
 	lastID, err := s.get([]byte{kindLastID})
 	if err != nil {
 		return nil, err

@@ -26,9 +26,9 @@ type Replica struct {
 
 // OpenReplica opens a folder that is new, a single node's, or a replica already.
 func OpenReplica(options Options) (*Replica, error) {
-	r := &Replica{disk: newDisk(options)}
+	r := &Replica{disk: newDisk(options, NodeRemedy)}
 	options.unlogged = true
-	if err := r.open(options, true); err != nil {
+	if err := r.open(options, r.makeRoom); err != nil {
 		return nil, r.abandon(err)
 	}
 	if err := r.fs.RemoveAll(r.stagingDir()); err != nil {

@@ -80,7 +80,7 @@ func Open(options Options) (*Store, *Recovered, error) {
 	if s.Replicated() {
 		s.disk, s.halter = options.Replica.disk, newHalter(options.Replica.dir)
 	} else {
-		s.disk = newDisk(options)
+		s.disk = newDisk(options, SingleRemedy)
 		s.halter = s.disk.halter
 	}
 	s.initCommitter()
@@ -99,16 +99,24 @@ func Open(options Options) (*Store, *Recovered, error) {
 
 func (s *Store) open(options Options) (_ *Recovered, err error) {
 	defer catchFatal(&err)
-	if !s.Replicated() {
-		if err := s.disk.open(options, true); err != nil {
-			return nil, err
-		}
-		if at, err := s.position(); err != nil || at.Index > 0 {
-			return nil, cmp.Or(err, errors.New(`it belongs to a cluster: start it with --cluster, or if the other nodes are lost for good, run "cairnmq cluster recover"`))
-		}
+	if s.Replicated() {
+		return s.recover()
 	}
-	s.batch = s.newBatch()
-	return s.recover()
+	if err := s.disk.open(options, s.makeRoom); err != nil {
+		return nil, err
+	}
+	if at, err := s.position(); err != nil || at.Index > 0 {
+		return nil, cmp.Or(err, errors.New(`it belongs to a cluster: start it with --cluster, or if the other nodes are lost for good, run "cairnmq cluster recover"`))
+	}
+	var recovered *Recovered
+	err = s.unlessHalted(func() (err error) {
+		recovered, err = s.recover()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return recovered, nil
 }
 
 // Replicated reports whether a commit means that a majority of a cluster has it.

@@ -45,6 +45,8 @@ type core struct {
 	vitals  map[uint64]vitals
 	senders map[route]*sender
 	staged  *store.Checkpoint
+	// candidacies are the other voters' latest, while this node is in doubt.
+	candidacies map[uint64]candidacy
 	// tidying is set while the work of a truncation goes on in the background.
 	tidying atomic.Bool
 
@@ -60,6 +62,10 @@ func newCore(n *Node) (*core, error) {
 	c := &core{
 		Node: n, raftLog: n.raftLog, id: n.identity.Load().ID,
 		contacts: map[uint64]member{}, heard: map[uint64]int{}, vitals: map[uint64]vitals{}, senders: map[route]*sender{},
+		candidacies: map[uint64]candidacy{},
+	}
+	if c.InDoubt() {
+		n.config.Log.Warn().Msg(errInDoubt.Error())
 	}
 	at, err := n.Replica.Position()
 	if err == nil {
@@ -191,6 +197,12 @@ func (c *core) step(m *raftpb.Message) {
 	// A call for votes is what a node sends that does not hear this one.
 	if m.GetType() != raftpb.MsgPreVote && m.GetType() != raftpb.MsgVote {
 		c.heard[m.GetFrom()] = c.ticks
+	}
+	if m.GetType() == raftpb.MsgHeartbeat {
+		c.failOn(c.heedHeartbeat(m))
+	}
+	if c.life.Err() != nil || c.InDoubt() && !c.passesDoubt(m) {
+		return
 	}
 	_ = c.raw.Step(m) // it refuses answers from a node that is no longer a member
 }

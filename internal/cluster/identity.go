@@ -35,14 +35,17 @@ func (n *Node) remember() error {
 	found, noteErr := n.raftLog.readNote(identityNote, &self)
 	at, positionErr := n.Replica.Position()
 	recovering, err := n.raftLog.readNote(recoveringNote, new(bool))
+	lost, lostErr := n.raftLog.readNote(lostNote, new(bool))
 	hasData, dataErr := n.Replica.HasData()
-	switch err = errors.Join(noteErr, positionErr, dataErr, err); {
+	switch err = errors.Join(noteErr, positionErr, dataErr, lostErr, err); {
 	case err != nil:
 		return err
 	case recovering:
 		return errors.New(`"cairnmq cluster recover" did not finish: run it again`)
+	case lost:
+		return errLostEntries
 	case !found && at.Index > 0:
-		return fmt.Errorf("its folder %s is lost, and with it the node's votes: empty all of it, and the node will join again", logFolder)
+		return fmt.Errorf("its folder %s is lost, and with it the node's votes: empty all of it, and the node will join again", store.JournalFolder)
 	case !found:
 		return nil
 	case self.Name != n.config.Name:

@@ -189,6 +189,9 @@ func (n *Node) stayMember() {
 			continue
 		}
 		var obstacle error
+		if v.inDoubt {
+			obstacle = errInDoubt
+		}
 		known, names, greetings, _ := n.greetAll(v.roster)
 		if i := slices.IndexFunc(greetings, func(g greeting) bool { return g.Leading }); i >= 0 {
 			_, failures := n.callAll(names[i:i+1], known, toJoin)

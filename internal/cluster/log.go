@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	stateNote, identityNote, recoveringNote = "state", "identity", "recovering"
+	stateNote, identityNote, recoveringNote, lostNote = "state", "identity", "recovering", "lost"
 	// recentBytes of the newest entries stay in memory, to be applied and sent again from there.
 	recentBytes = 8 << 20
 	// entryWeight is added to each entry's size, which bounds their number too.

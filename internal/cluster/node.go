@@ -31,8 +31,6 @@ const (
 	silence = 2 * electionTicks * tick
 	// maxBusy is how long a node may wait for its disk before the others take it for dead.
 	maxBusy = 5 * time.Second
-
-	logFolder = "raft"
 )
 
 var errStopped = errors.New("the node is stopping")
@@ -55,7 +53,7 @@ type Config struct {
 func OffHeap(options store.Options) int64 { return logOptions(options).OffHeap() }
 
 func logOptions(options store.Options) store.Options {
-	options.Dir, options.MemTableSize = filepath.Join(options.Dir, logFolder), options.MemTableSize/2
+	options.Dir, options.MemTableSize = filepath.Join(options.Dir, store.JournalFolder), options.MemTableSize/2
 	return options
 }
 

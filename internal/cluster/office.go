@@ -87,6 +87,9 @@ func (c *core) considerOffice() {
 
 // noteLeader follows any change of this node's role, or of who leads. None leaves an office standing.
 func (c *core) noteLeader() {
+	if c.leads() {
+		c.failOn(c.endDoubt())
+	}
 	if c.endOffice(); c.changing != nil {
 		c.changing <- ErrDeposed
 		c.changing = nil

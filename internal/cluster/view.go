@@ -37,8 +37,8 @@ type view struct {
 	reign    context.Context
 	endReign context.CancelFunc
 
-	leading, listed bool
-	roster          roster
+	leading, listed, inDoubt bool
+	roster                   roster
 	// The rest is known to a leader alone.
 	nodes []Status
 	spare bool
@@ -48,7 +48,7 @@ func (v *view) awaitsHandover() bool { return v.leading || v.leader.ID == 0 }
 
 func (c *core) publishView() {
 	status, previous := c.raw.BasicStatus(), c.view.Load()
-	v := &view{since: previous.since, reign: previous.reign, endReign: previous.endReign, leading: c.leads(), roster: c.roster}
+	v := &view{since: previous.since, reign: previous.reign, endReign: previous.endReign, leading: c.leads(), inDoubt: c.InDoubt(), roster: c.roster}
 	_, v.listed = c.roster.byID(c.id)
 	// A node without a vote never gives up on a leader by itself.
 	if c.runs(status.Lead) {

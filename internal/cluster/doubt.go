@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+// Raft counts on a node never to forget an entry that it has acknowledged, or a vote. A node whose
+// log is known to be damaged does not start. But a log that ends in a broken write may have been
+// left so by a power cut, before anything was acknowledged, or by damage afterwards. Such a node
+// starts in doubt. Were it to vote by its own log, it could help to elect a node that lacks a commit.
+//
+// It cannot simply abstain, since a power cut may leave every node in doubt. So it votes by the
+// others' logs instead. Each voter without a leader keeps calling for pre-votes, and a call says
+// where the caller's log ends. Whatever was committed is in one of those logs, and any election in
+// which the node may have voted has raised one of their terms. Once it has heard from them all, it
+// supports a candidate, itself too, that is behind none of them.
+//
+// The doubt ends when the node leads, or a leader confirms that it lacks nothing.
+
+var errInDoubt = errors.New("this node may have lost the end of its log: until a leader confirms it, it votes only when all the other voters are running")
+
+// errLostEntries is the state of a node that a leader knows to have had more of the log than it has.
+var errLostEntries = errors.New("it has lost entries of the cluster's log that it had acknowledged, through damage or since it is an older copy: " +
+	"empty it, and the node will join again")
+
+// candidacy is the term that a node stands for, and the end of its log.
+type candidacy struct{ term, lastTerm, lastIndex uint64 }
+
+func candidacyIn(call *raftpb.Message) candidacy {
+	return candidacy{call.GetTerm(), call.GetLogTerm(), call.GetIndex()}
+}
+
+func (a candidacy) behind(b candidacy) bool {
+	return a.term < b.term || a.lastTerm < b.lastTerm || a.lastTerm == b.lastTerm && a.lastIndex < b.lastIndex
+}
+
+// maySupport is asked only in doubt.
+func (c *core) maySupport(candidate candidacy) bool {
+	for _, voter := range c.roster.confState().Voters {
+		if other, heard := c.candidacies[voter]; voter != c.id && (!heard || candidate.behind(other)) {
+			return false
+		}
+	}
+	return true
+}
+
+// passesDoubt reports whether Raft may see a message while this node is in doubt.
+func (c *core) passesDoubt(m *raftpb.Message) bool {
+	switch m.GetType() {
+	case raftpb.MsgPreVote:
+		c.candidacies[m.GetFrom()] = candidacyIn(m)
+		// Raft's refusal is what tells a node that its term is old.
+		return m.GetTerm() <= c.CurrentTerm || c.maySupport(candidacyIn(m))
+	case raftpb.MsgVote:
+		return c.maySupport(candidacyIn(m))
+	case raftpb.MsgPreVoteResp: // enough of these would have it vote for itself
+		lastTerm, _ := c.Term(c.last())
+		return m.GetReject() || c.maySupport(candidacy{m.GetTerm(), lastTerm, c.last()})
+	case raftpb.MsgTimeoutNow:
+		return false
+	default:
+		return true
+	}
+}
+
+// heedHeartbeat compares the log with what the leader holds this node to have. A heartbeat's
+// commit index is never past what the node has acknowledged.
+func (c *core) heedHeartbeat(m *raftpb.Message) error {
+	if m.GetTerm() < c.CurrentTerm {
+		return nil
+	}
+	if m.GetCommit() > c.last() {
+		c.SetNote(lostNote, encode(true))
+		return errors.Join(fmt.Errorf("data folder %s: %w", c.config.Store.Dir, errLostEntries), c.Commit(true))
+	}
+	// A log that has an entry of the leader's own term has all that earlier leaders committed.
+	if term, _ := c.Term(m.GetCommit()); term == m.GetTerm() {
+		return c.endDoubt()
+	}
+	return nil
+}
+
+func (c *core) endDoubt() error {
+	if !c.InDoubt() {
+		return nil
+	}
+	c.config.Log.Info().Msg("this node's log lacks nothing: it votes as usual again")
+	return c.EndDoubt()
+}

@@ -1,0 +1,231 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/cairnmq/cairnmq/internal/message"
+)
+
+// What is saved from a damaged folder need not agree with itself. A lane's record may count a chunk
+// that is lost, a chunk may refer to a lost body, and a record whose deletion is lost is back.
+// Mending takes the messages for the truth, and works out from them all that counts or refers to them.
+
+// Remains is what a repair could read.
+type Remains struct {
+	// Definitions are in order of id.
+	Definitions []Definition
+	// Holdings are by owner.
+	Holdings map[uint64]Holding
+	// Damaged is set if anything may have been lost.
+	Damaged bool
+	// NewID returns a number that nothing in the store has.
+	NewID func() uint64
+}
+
+// Holding is what the store has for one owner.
+type Holding struct {
+	// Lanes is set if it has lanes, other than those whose records say that nothing in them outlasts a restart.
+	Lanes              bool
+	Timeline, Retained bool
+	// Partitions are those of its Log, or 0.
+	Partitions int
+
+	series []Series
+}
+
+// Plan says what a repaired folder is to have.
+type Plan struct {
+	// Changes replace the definitions with their ids. One without fields deletes it.
+	Changes []Definition
+	// Owners are by id. The holdings of any other are deleted.
+	Owners map[uint64]Owner
+}
+
+// Owner is how one uses the store.
+type Owner struct {
+	// Name is for the report.
+	Name string
+	// KeepsAll, unless nil, reports whether it calls KeepAll on a lane.
+	KeepsAll func(lane uint16) bool
+	// Indexed says that it calls IndexByMessageID on its timeline.
+	Indexed bool
+	// Partitions are those of its Log, or 0.
+	Partitions int
+}
+
+// Tally is how many messages of an owner a repair has saved, and how many the
+// last records of them that could be read had counted.
+type Tally struct {
+	Owner          string
+	Saved, Counted int64
+}
+
+type mender struct {
+	*builder
+	ctx     context.Context
+	damaged bool
+	// store reads the folder that is being built, and commits nothing.
+	store  *Store
+	lastID uint64
+	// references counts those to each shared body.
+	references map[uint64]uint64
+}
+
+func mend(ctx context.Context, b *builder, damaged bool, planFor func(Remains) Plan) (tallies []Tally, _ error) {
+	m := &mender{builder: b, ctx: ctx, damaged: damaged, store: &Store{disk: b.disk}, references: map[uint64]uint64{}}
+	remains, err := m.findRemains()
+	if err != nil {
+		return nil, err
+	}
+	plan := planFor(remains)
+	for _, d := range plan.Changes {
+		if key := idKey(kindDefinition, d.ID); d.Fields.Empty() {
+			err = errors.Join(err, m.delete(key))
+		} else {
+			err = errors.Join(err, m.put(key, []byte(d.Fields.Encoded())))
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(remains.Holdings)) {
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		if owner, kept := plan.Owners[id]; kept {
+			tally := Tally{Owner: owner.Name}
+			err = m.mendOwner(id, owner, remains.Holdings[id], &tally)
+			tallies = append(tallies, tally)
+		} else {
+			err = m.dropOwner(id)
+		}
+	}
+	return tallies, errors.Join(err, m.mendBodies(), m.put([]byte{kindLastID}, binary.AppendUvarint(nil, m.lastID)))
+}
+
+func (m *mender) findRemains() (Remains, error) {
+	r := Remains{Holdings: map[uint64]Holding{}, Damaged: m.damaged, NewID: func() uint64 { m.lastID++; return m.lastID }}
+	stored, err := m.get([]byte{kindLastID})
+	m.lastID, _ = binary.Uvarint([]byte(stored))
+	err = errors.Join(err, m.store.scanKind(kindDefinition, func(key, value []byte) error {
+		fields, err := message.ParseTable(bytes.Clone(value))
+		r.Definitions = append(r.Definitions, Definition{m.sawID(key), fields})
+		return err
+	}))
+	if lastBody, bodyErr := m.lastKey([]byte{kindBody}, []byte{kindBody + 1}); lastBody != nil {
+		m.sawID(lastBody)
+	} else {
+		err = errors.Join(err, bodyErr)
+	}
+	for _, kind := range []byte(ownedKinds) {
+		err = errors.Join(err, m.eachSeries(kind, func(key, value []byte) error {
+			owner := m.sawID(key)
+			holding := r.Holdings[owner]
+			defer func() { r.Holdings[owner] = holding }()
+			return m.noteHolding(&holding, key, value)
+		}))
+	}
+	return r, err
+}
+
+// ownedKinds are the kinds of record that are copied, and whose keys begin with an owner.
+const ownedKinds = string(kindChunk) + string(kindSegment) + string(kindTimedCount) + string(kindLane) +
+	string(kindLogPage) + string(kindBookmark) + string(kindTimed) + string(kindRetained)
+
+// sawID returns the id that a key begins with, and keeps it from being given out again.
+func (m *mender) sawID(key []byte) uint64 {
+	id := binary.BigEndian.Uint64(key[1:])
+	m.lastID = max(m.lastID, id)
+	return id
+}
+
+// eachSeries visits the first record of each series of a kind: for a Log's pages that is each
+// partition of a segment, and for a kind that has no series, each owner.
+func (m *mender) eachSeries(kind byte, visit func(key, value []byte) error) error {
+	prefixSize := seriesKeySize
+	switch kind {
+	case kindLogPage:
+		prefixSize = ownerKeySize + 8 + 2
+	case kindSegment, kindBookmark, kindRetained:
+		prefixSize = ownerKeySize
+	}
+	iterator, err := m.db.NewIter(&pebble.IterOptions{LowerBound: []byte{kind}, UpperBound: []byte{kind + 1}})
+	if err != nil {
+		return err
+	}
+	for valid := iterator.First(); valid && err == nil; valid = iterator.SeekGE(afterPrefix(iterator.Key()[:prefixSize])) {
+		err = visit(iterator.Key(), iterator.Value())
+	}
+	return errors.Join(err, iterator.Close())
+}
+
+// afterPrefix returns the first key after all that have a prefix.
+func afterPrefix(prefix []byte) []byte {
+	end := bytes.Clone(prefix)
+	for end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	end[len(end)-1]++
+	return end
+}
+
+func (m *mender) noteHolding(h *Holding, key, value []byte) error {
+	switch key[0] {
+	case kindRetained:
+		h.Retained = true
+	case kindSegment:
+		d := decoder{rest: string(value)}
+		h.Partitions = max(h.Partitions, len(decodeSegment(key, &d).offsets))
+		return d.err
+	case kindLogPage:
+		_, partition, _ := placeOfPage(key)
+		h.Partitions = max(h.Partitions, partition+1)
+	case kindChunk, kindLane, kindTimed, kindTimedCount:
+		series := seriesOf(key)
+		if !slices.Contains(h.series, series) {
+			h.series = append(h.series, series)
+		}
+		if key[0] == kindChunk {
+			recorded, err := m.recordedLane(series)
+			h.Lanes = h.Lanes || !recorded.recorded || recorded.Count() > 0
+			return err
+		}
+		h.Timeline = h.Timeline || key[0] == kindTimed && series.Number == timelineNumber
+	}
+	return nil
+}
+
+func (m *mender) mendOwner(id uint64, owner Owner, holding Holding, tally *Tally) (err error) {
+	for _, series := range holding.series {
+		if series.Number == timelineNumber {
+			err = errors.Join(err, m.mendTimeline(series, owner.Indexed, tally))
+		} else {
+			err = errors.Join(err, m.mendLane(series, owner.KeepsAll != nil && owner.KeepsAll(series.Number), tally))
+		}
+	}
+	if owner.Partitions > 0 {
+		err = errors.Join(err, m.mendLog(id, owner.Partitions, tally))
+	}
+	return err
+}
+
+func (m *mender) dropOwner(id uint64) (err error) {
+	for _, kind := range []byte(ownedKinds) {
+		err = errors.Join(err, m.scanPrefix(idKey(kind, id), func(key, _ []byte) error { return m.delete(key) }))
+	}
+	return err
+}
+
+// scanPrefix sees the folder as it was when it began, whatever visit changes.
+func (m *mender) scanPrefix(prefix []byte, visit func(key, value []byte) error) error {
+	return m.scan(prefix, afterPrefix(prefix), func(key, value []byte) error {
+		if err := m.ctx.Err(); err != nil {
+			return err
+		}
+		return visit(key, value)
+	})
+}
