@@ -78,8 +78,7 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 }
 
 func (q *Queue) keep(stored *store.Lane) {
-	// Whatever waits outlasts a restart, as it would in a timeline.
-	if number := stored.Number(); q.settings.quorum || number == heldLane || number == strandedLane {
+	if q.settings.KeepsAll(stored.Number()) {
 		stored.KeepAll()
 	}
 	q.stored = append(q.stored, stored)

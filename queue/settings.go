@@ -92,3 +92,8 @@ func (s *Settings) delaysRetry(outcome Outcome) bool {
 	return s.backoff.Min > 0 && outcome != Interrupted && (s.retryType == retryAll ||
 		s.retryType == retryFailed && outcome == Failed || s.retryType == retryReturned && outcome == Returned)
 }
+
+// KeepsAll reports whether transient messages in a lane outlast a restart. Whatever waits does, as it would in a timeline.
+func (s Settings) KeepsAll(lane uint16) bool {
+	return s.quorum || lane == heldLane || lane == strandedLane
+}

@@ -179,3 +179,35 @@ func alarmStatus(b *broker) int {
 	_ = response.Body.Close()
 	return response.StatusCode
 }
+
+func TestACopiedFolderGetsANewBallastAndAStartWithoutOneEnds(t *testing.T) {
+	const size, count = 64 << 10, 30
+	b, other := onSmallDisk(t, "128m", "--disk-free-limit", "1")
+	// This is all that a copy has of it.
+	emptyBallast := func() { must(t, os.WriteFile(filepath.Join(b.dataDir, "ballast"), nil, 0o600)) }
+	must(t, os.Mkdir(b.dataDir, 0o700))
+	emptyBallast()
+	b.start(t)
+	c := b.connect(t)
+	c.must(c.declareQueue("q", traits{}))
+	for i := range count {
+		c.send("q", string(noise(i, size)))
+	}
+	b.stop(t, syscall.SIGKILL)
+	fillUp(t, other)
+	b.start(t)
+	c = b.connect(t)
+	for i := range count {
+		d, _, err := c.Get("q", false)
+		must(t, err)
+		equal(t, fmt.Sprint("message ", i), string(d.Body) == string(noise(i, size)), true)
+	}
+
+	must(t, os.Remove(other))
+	b.wantAlarms(t, http.StatusOK)
+	c.send("q", string(noise(0, size)))
+	b.stop(t, syscall.SIGKILL)
+	emptyBallast()
+	fillUp(t, other)
+	wantNoStart(t, b.serveArgs(), "no space left on device")
+}

@@ -33,6 +33,8 @@ type commands struct {
 	Cluster     clusterCommand     `cmd:"" help:"Show and change a cluster's nodes."`
 	Backup      backupCommand      `cmd:"" help:"Copy a running broker, messages and all, to a file."`
 	Restore     restoreCommand     `cmd:"" help:"Make a data folder from such a file."`
+	Check       checkCommand       `cmd:"" help:"Look for damage in a stopped broker's data folder."`
+	Repair      repairCommand      `cmd:"" help:"Save what can be read of a damaged data folder in a new one."`
 }
 
 func main() {

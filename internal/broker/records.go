@@ -142,9 +142,11 @@ func (p Policy) fields() []message.Field {
 	return []message.Field{text("pattern", p.Pattern), text("apply_to", p.ApplyTo), integer("priority", p.Priority), arguments(p.Definition)}
 }
 
-func (b *Broker) defineRecord(id uint64, r record) {
+func (b *Broker) defineRecord(id uint64, r record) { b.putDefinition(id, recordFields(r)) }
+
+func recordFields(r record) message.Table {
 	key := r.key()
-	b.define(id, string(key.Kind), append(r.fields(), text("vhost", key.VHost), text("user", key.User), text("name", key.Name))...)
+	return definitionOf(string(key.Kind), append(r.fields(), text("vhost", key.VHost), text("user", key.User), text("name", key.Name))...)
 }
 
 // decodeRecord returns nil for a definition that is no record.

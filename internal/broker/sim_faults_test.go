@@ -180,8 +180,30 @@ func (s *simulation) start() {
 		s.open()
 		s.stop(f)
 	}
+	if s.chance(15) {
+		s.moveToRepairedFolder()
+	}
 	s.open()
 	s.audience.setDeaf(false)
+}
+
+// moveToRepairedFolder relies on a power cut being no damage, and on the repair of a sound folder changing nothing.
+func (s *simulation) moveToRepairedFolder() {
+	repaired, report, _ := repairDisk(s.t, s.disk)
+	if len(report.Damage) > 0 {
+		s.failf("%v", report.Damage)
+	}
+	// A repair also saves the commits after a hole, which nobody has heard of.
+	if len(report.Doubts) > 0 {
+		return
+	}
+	for _, tally := range report.Tallies {
+		if tally.Saved != tally.Counted {
+			s.failf("the repair has counted %+v", tally)
+		}
+	}
+	s.trace("a repair")
+	s.disk = newSimDisk(repaired, s.seed)
 }
 
 func (s *simulation) stopAndStart() {

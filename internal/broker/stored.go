@@ -69,8 +69,16 @@ func (d stored) arguments() message.Table {
 	return value
 }
 
+func definitionOf(kind string, fields ...message.Field) message.Table {
+	return message.NewTable(append(fields, text("kind", kind))...)
+}
+
 func (b *Broker) define(id uint64, kind string, fields ...message.Field) {
-	b.store.Define(id, message.NewTable(append(fields, text("kind", kind))...))
+	b.putDefinition(id, definitionOf(kind, fields...))
+}
+
+func (b *Broker) putDefinition(id uint64, fields message.Table) {
+	b.store.Define(id, fields)
 	b.definedIn = b.store.Epoch()
 }
 

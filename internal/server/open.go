@@ -3,14 +3,10 @@ package server
 import (
 	"cmp"
 	"errors"
-	"io"
-
-	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/auth"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/metrics"
-	"github.com/cairnmq/cairnmq/store"
 )
 
 // openBroker returns a broker that has all the users and objects that its first client may expect.
@@ -38,9 +34,4 @@ func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) 
 		config.Log.Warn().Str("user", config.DefaultUser).Msg("the default user was not created: the data folder is not new")
 	}
 	return b, nil
-}
-
-// Restore makes a data folder from a backup.
-func Restore(dataDir string, backup io.Reader) error {
-	return store.Restore(store.Options{Dir: dataDir, MemTableSize: maxMemTable, Log: zerolog.Nop()}, backup)
 }

@@ -58,6 +58,9 @@ func newSettings(spec queue.Spec, policy message.Table) settings {
 	return s
 }
 
+// Partitions returns how many a stream has, which no policy changes.
+func Partitions(spec queue.Spec) int { return newSettings(spec, message.Table{}).partitions }
+
 // partitionKey returns the bytes that a header's value is hashed as.
 func partitionKey(value message.Value) (key string, found bool) {
 	if text, ok := value.Text(); ok {

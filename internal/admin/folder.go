@@ -1,0 +1,63 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/cairnmq/cairnmq/store"
+)
+
+// Printer returns a Console that has no broker, for the commands that work on a data folder.
+func Printer(out io.Writer) *Console { return &Console{Options: Options{Out: out}} }
+
+func (c *Console) sayDamage(found store.Report) (err error) {
+	for _, damage := range found.Damage {
+		err = errors.Join(err, c.say("%v.", damage))
+	}
+	for _, doubt := range found.Doubts {
+		err = errors.Join(err, c.say("%v. Nothing shows that it was confirmed, and a power cut can leave it so.", doubt))
+	}
+	return err
+}
+
+// ShowCheck prints what a check of a data folder has found, and fails if that is damage.
+func (c *Console) ShowCheck(dir string, found store.Report) error {
+	switch err := c.sayDamage(found); {
+	case err != nil:
+		return err
+	case len(found.Damage) == 0:
+		return c.say("Found no damage in %s.", dir)
+	case found.OfCluster:
+		return fmt.Errorf("data folder %s is damaged: %s", dir, store.NodeRemedy)
+	default:
+		return fmt.Errorf("data folder %s is damaged: %s", dir, store.SingleRemedy)
+	}
+}
+
+// ShowRepair prints what a repair has saved in a new data folder, and what it could not.
+func (c *Console) ShowRepair(dir string, found store.Report, notes []string) error {
+	lines := notes
+	var saved int64
+	for _, t := range found.Tallies {
+		if saved += t.Saved; t.Saved < t.Counted {
+			lines = append(lines, fmt.Sprintf("Lost %d of %d messages from %s.", t.Counted-t.Saved, t.Counted, t.Owner))
+		} else if t.Saved > t.Counted {
+			lines = append(lines, fmt.Sprintf("Saved %d messages from %s, where its last record counted %d.", t.Saved, t.Owner, t.Counted))
+		}
+	}
+	lines = append(lines, fmt.Sprintf("Saved %d messages in %s, which is a single node's folder.", saved, dir))
+	if len(found.Damage)+len(found.Doubts) > 0 {
+		lines = append(lines,
+			"Warning: more may be lost than is counted here, and deletions and changes of rights may be undone.",
+			"Acked messages may be delivered again. Look over the users, permissions and bindings before clients connect.")
+	}
+	if found.OfCluster {
+		lines = append(lines, "Warning: it lacks whatever the cluster committed without this node. Use it only if the other nodes are lost.")
+	}
+	err := c.sayDamage(found)
+	for _, line := range lines {
+		err = errors.Join(err, c.say("%s", line))
+	}
+	return err
+}

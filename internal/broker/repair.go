@@ -1,0 +1,208 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/stream"
+	"github.com/cairnmq/cairnmq/queue"
+	"github.com/cairnmq/cairnmq/store"
+)
+
+// Repair makes a data folder from what can be read of another. Its notes say what it had to make up or leave out.
+func Repair(ctx context.Context, from, to store.Options) (_ store.Report, notes []string, _ error) {
+	r := &repair{definitions: map[uint64]stored{}}
+	report, err := store.Repair(ctx, from, to, r.plan)
+	return report, r.notes, err
+}
+
+// repair makes the definitions that could be read into a set that a broker starts on, and in which
+// all messages have an owner. A start would take whatever refers to a lost definition for the rest
+// of a deletion, and remove it.
+type repair struct {
+	store.Remains
+	definitions map[uint64]stored
+	// ids are those of the records, by key.
+	ids     map[Key]uint64
+	changes []store.Definition
+	notes   []string
+}
+
+func (r *repair) plan(remains store.Remains) store.Plan {
+	r.Remains, r.ids = remains, map[Key]uint64{}
+	for _, d := range remains.Definitions {
+		r.definitions[d.ID] = stored{d.Fields}
+	}
+	if remains.Damaged {
+		r.dropReplaced()
+		r.restoreVHosts()
+		r.adoptMessages()
+		r.ensureAdministrator()
+	}
+	owners := map[uint64]store.Owner{}
+	for id := range remains.Holdings {
+		if d, defined := r.definitions[id]; defined {
+			owners[id] = d.asOwner()
+		}
+	}
+	return store.Plan{Changes: r.changes, Owners: owners}
+}
+
+func (r *repair) note(format string, args ...any) {
+	r.notes = append(r.notes, fmt.Sprintf(format, args...))
+}
+
+func (r *repair) inOrder() []uint64 { return slices.Sorted(maps.Keys(r.definitions)) }
+
+func (r *repair) put(id uint64, fields message.Table) {
+	r.definitions[id], r.changes = stored{fields}, append(r.changes, store.Definition{ID: id, Fields: fields})
+}
+
+func (r *repair) putRecord(id uint64, record record) {
+	r.ids[record.key()] = id
+	r.put(id, recordFields(record))
+}
+
+func (r *repair) drop(id uint64) {
+	delete(r.definitions, id)
+	r.changes = append(r.changes, store.Definition{ID: id})
+}
+
+// dropReplaced removes what is back because its deletion was lost, as far as that shows: a newer
+// definition has its name, or it is a right of an earlier user or vhost with that name.
+func (r *repair) dropReplaced() {
+	newest := map[string]uint64{}
+	for _, id := range r.inOrder() {
+		d := r.definitions[id]
+		if older, taken := newest[d.identity()]; taken {
+			r.drop(older)
+		}
+		newest[d.identity()] = id
+		if record := decodeRecord(d); record != nil {
+			r.ids[record.key()] = id
+		}
+	}
+	for key, id := range r.ids {
+		user := r.ids[Key{Kind: KindUser, User: key.User}]
+		if key.User != "" && (user == 0 || user > id) || r.ids[Key{Kind: KindVHost, VHost: key.VHost}] > id {
+			r.drop(id)
+			delete(r.ids, key)
+		}
+	}
+}
+
+// identity is the same for two definitions only if a broker cannot have both.
+func (d stored) identity() string {
+	parts := []any{d.flag("to_exchange")}
+	for _, name := range []string{"kind", "vhost", "name", "source", "destination", "key", "filter", "share"} {
+		parts = append(parts, d.text(name))
+	}
+	if decodeRecord(d) != nil {
+		parts = append(parts, d.text("user"))
+	} else if d.text("kind") == "binding" {
+		parts = append(parts, d.arguments().Encoded())
+	}
+	return fmt.Sprintf("%#v", parts)
+}
+
+// restoreVHosts defines again each vhost that something refers to.
+func (r *repair) restoreVHosts() {
+	var lost []string
+	for _, id := range r.inOrder() {
+		if name := r.definitions[id].text("vhost"); name != "" && r.ids[Key{Kind: KindVHost, VHost: name}] == 0 && !slices.Contains(lost, name) {
+			lost = append(lost, name)
+		}
+	}
+	// Only a vhost has retained messages, and they do not say what it was called.
+	nameless := slices.DeleteFunc(r.orphans(), func(id uint64) bool { return !r.Holdings[id].Retained })
+	if len(lost) == 1 && len(nameless) == 1 {
+		r.defineVHost(nameless[0], lost[0])
+		return
+	}
+	for _, name := range lost {
+		r.defineVHost(r.NewID(), name)
+	}
+	for _, id := range nameless {
+		r.defineVHost(id, recoveredName(id))
+	}
+}
+
+func recoveredName(id uint64) string { return fmt.Sprint("recovered-", id) }
+
+func (r *repair) defineVHost(id uint64, name string) {
+	r.note("A vhost had lost its definition, and is defined again as '%s', with default settings.", name)
+	r.putRecord(id, VHost{Name: name})
+	// A record must have a higher id than its vhost.
+	for _, older := range r.inOrder() {
+		if record := decodeRecord(r.definitions[older]); older < id && record != nil && record.key().VHost == name {
+			r.drop(older)
+			r.putRecord(r.NewID(), record)
+		}
+	}
+}
+
+// orphans returns the owners that have no definition.
+func (r *repair) orphans() []uint64 {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Holdings)), func(id uint64) bool {
+		_, defined := r.definitions[id]
+		return defined
+	})
+}
+
+// adoptMessages gives a queue or a stream to the messages whose owner is lost.
+func (r *repair) adoptMessages() {
+	for _, id := range r.orphans() {
+		// A quorum queue keeps transient messages too, as the lost owner may have.
+		settings := []message.Field{text("x-queue-type", queue.TypeQuorum), integer("x-delivery-limit", -1)}
+		if holding := r.Holdings[id]; holding.Partitions > 0 {
+			settings = []message.Field{text("x-queue-type", queue.TypeStream), integer("x-stream-partitions", int64(holding.Partitions))}
+		} else if !holding.Lanes && !holding.Timeline {
+			continue
+		}
+		if r.ids[Key{Kind: KindVHost, VHost: DefaultVHost}] == 0 {
+			r.defineVHost(r.NewID(), DefaultVHost)
+		}
+		r.put(id, definitionOf("queue", text("vhost", DefaultVHost), text("name", recoveredName(id)), arguments(message.NewTable(settings...))))
+		r.note("Some messages had lost their queue, and are in %s.", fault.Object("queue", recoveredName(id), DefaultVHost))
+	}
+}
+
+// ensureAdministrator leaves a way in. The default user would open the broker to whoever knows its password.
+func (r *repair) ensureAdministrator() {
+	for _, d := range r.definitions {
+		if u, isUser := decodeRecord(d).(user); isUser && slices.Contains(u.Tags, auth.Administrator) {
+			return
+		}
+	}
+	id, password := r.NewID(), rand.Text()
+	name := recoveredName(id)
+	r.putRecord(id, user{Name: name, Password: auth.NewPassword(password), Tags: []string{auth.Administrator}})
+	for _, id := range r.inOrder() {
+		if v, isVHost := decodeRecord(r.definitions[id]).(VHost); isVHost {
+			r.putRecord(r.NewID(), Permission{v.Name, name, Everything, Everything, Everything})
+		}
+	}
+	r.note("No administrator was left, so there is a new one: user %s, password %s", name, password)
+}
+
+func (d stored) asOwner() store.Owner {
+	vhost, name := d.text("vhost"), d.text("name")
+	switch kind := d.text("kind"); kind {
+	case string(KindVHost):
+		return store.Owner{Name: fmt.Sprintf("the scheduled messages of vhost '%s'", vhost), Indexed: true}
+	case "queue":
+		spec := queue.Spec{Name: name, Durable: true, Arguments: d.arguments()}
+		if spec.Type() == queue.TypeStream {
+			return store.Owner{Name: fault.Object("stream", name, vhost), Partitions: stream.Partitions(spec)}
+		}
+		return store.Owner{Name: fault.Object("queue", name, vhost), KeepsAll: spec.Settings(message.Table{}).KeepsAll}
+	default:
+		return store.Owner{Name: fault.Object("MQTT session", name, vhost)}
+	}
+}
