@@ -1,12 +1,15 @@
 package tests
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"net"
 	"os"
@@ -115,6 +118,33 @@ func TestExternalLogsInTheCertificatesUser(t *testing.T) {
 			t.Errorf("%s got in", who)
 		}
 	}
+}
+
+// withNegativeSerial signs a copy of a certificate by hand, since Go refuses to make such a one.
+func withNegativeSerial(t *testing.T, id, authority *identity) *identity {
+	t.Helper()
+	var certificate struct {
+		Signed, Algorithm asn1.RawValue
+		Signature         asn1.BitString
+	}
+	must(t, errOf(asn1.Unmarshal(id.Leaf.Raw, &certificate)))
+	serial, err := asn1.Marshal(id.Leaf.SerialNumber)
+	must(t, err)
+	signed := bytes.Clone(certificate.Signed.FullBytes)
+	const afterTagAndLength, negative = 2, 0x80
+	signed[bytes.Index(signed, serial)+afterTagAndLength] = negative
+	digest := sha256.Sum256(signed)
+	signature, err := ecdsa.SignASN1(rand.Reader, authority.PrivateKey.(*ecdsa.PrivateKey), digest[:])
+	must(t, err)
+	certificate.Signed.FullBytes, certificate.Signature = signed, asn1.BitString{Bytes: signature, BitLength: 8 * len(signature)}
+	der, err := asn1.Marshal(certificate)
+	must(t, err)
+	return &identity{Certificate: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: id.PrivateKey}}
+}
+
+func TestAClientCertificateMayHaveANegativeSerialNumber(t *testing.T) {
+	b := secured(t, "--default-user", "orders", "--default-password", "unused")
+	must(t, errOf(b.dialTLS(t, withNegativeSerial(t, newIdentity(t, "orders", b.authority), b.authority), &amqp.ExternalAuth{})))
 }
 
 func TestClientCertificateCanBeRequired(t *testing.T) {

@@ -1,3 +1,6 @@
+// Some authorities have issued certificates with negative serial numbers, which RabbitMQ accepts and Go by default does not.
+//go:debug x509negativeserial=1
+
 // Command cairnmq is the CairnMQ message broker, and its tools.
 package main
 
