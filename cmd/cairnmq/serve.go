@@ -31,11 +31,11 @@ type serveCommand struct {
 	MaxMessageSize byteSize `default:"16MiB" placeholder:"SIZE" help:"Largest message body (default: ${default})."`
 	LogLevel       string   `default:"info" enum:"debug,info,warn,error" help:"Least level to log: ${enum}."`
 
-	AMQP  string `name:"amqp" group:"Listeners" default:"127.0.0.1:5672" placeholder:"HOST:PORT" help:"Address for AMQP 0-9-1, or empty for none (default: ${default})."`
+	AMQP  string `name:"amqp" group:"Listeners" default:"localhost:5672" placeholder:"HOST:PORT" help:"Address for AMQP 0-9-1, or empty for none (default: ${default})."`
 	AMQPS string `name:"amqps" group:"Listeners" placeholder:"HOST:PORT" help:"Address for AMQP 0-9-1 over TLS."`
-	HTTP  string `name:"http" group:"Listeners" default:"127.0.0.1:15672" placeholder:"HOST:PORT" help:"Address for the web UI, the API, the long poll and metrics, or empty for none (default: ${default})."`
+	HTTP  string `name:"http" group:"Listeners" default:"localhost:15672" placeholder:"HOST:PORT" help:"Address for the web UI, the API, the long poll and metrics, or empty for none (default: ${default})."`
 	HTTPS string `name:"https" group:"Listeners" placeholder:"HOST:PORT" help:"Address for the same over TLS."`
-	MQTT  string `name:"mqtt" group:"Listeners" default:"127.0.0.1:1883" placeholder:"HOST:PORT" help:"Address for MQTT, or empty for none (default: ${default})."`
+	MQTT  string `name:"mqtt" group:"Listeners" default:"localhost:1883" placeholder:"HOST:PORT" help:"Address for MQTT, or empty for none (default: ${default})."`
 	MQTTS string `name:"mqtts" group:"Listeners" placeholder:"HOST:PORT" help:"Address for MQTT over TLS."`
 
 	MQTTAnonymousUser   string        `name:"mqtt-anonymous-user" group:"MQTT" placeholder:"NAME" help:"Let clients in without a login, as this user."`
@@ -118,6 +118,24 @@ func start(config server.Config) (service, error) {
 	return server.Start(config)
 }
 
+// startUnlessStopped returns the context's error as soon as that ends, and the caller must then end the process.
+// A recovery can take long and cannot be interrupted, but the store is safe against a crash at any point of it.
+func startUnlessStopped(ctx context.Context, config server.Config) (service, error) {
+	var running service
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		running, err = start(config)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return running, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
 func (c *serveCommand) Run(ctx context.Context) error {
 	log, err := newLogger(c.LogLevel)
 	if err != nil {
@@ -141,8 +159,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	// Before the start, since a SIGHUP that nobody listens for ends the process.
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
-	running, err := start(config)
-	if err != nil {
+	running, err := startUnlessStopped(ctx, config)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		log.Info().Msg("stopped before the start had finished")
+		return nil
+	} else if err != nil {
 		return err
 	}
 	go memory.Watch(ctx, config.HeapLimit(), running.Alarm(), log)

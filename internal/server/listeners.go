@@ -1,9 +1,11 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"strings"
+	"syscall"
 
 	"github.com/rs/zerolog"
 
@@ -75,14 +77,41 @@ func bind(config Config) (listeners []listener, _ error) {
 		if wanted.address == "" {
 			continue
 		}
-		bound, err := config.Listen("tcp", wanted.address)
+		bound, err := config.listen(wanted.address)
 		if err != nil {
 			closeAll(listeners)
 			return nil, fmt.Errorf("cannot serve %s (choose another address with --%s): %w", strings.ToUpper(wanted.protocol), wanted.protocol, err)
 		}
-		listeners = append(listeners, listener{bound, wanted.protocol})
+		for _, l := range bound {
+			listeners = append(listeners, listener{l, wanted.protocol})
+		}
 	}
 	return listeners, nil
+}
+
+// listen takes localhost to mean both loopback addresses, since a client may resolve it to either.
+// Only IPv4's is required: many machines and containers have no IPv6.
+func (c Config) listen(address string) ([]net.Listener, error) {
+	host, port, _ := net.SplitHostPort(address) // Listen names what is wrong with it
+	if !strings.EqualFold(host, "localhost") {
+		only, err := c.Listen("tcp", address)
+		return []net.Listener{only}, err
+	}
+	v4, err := c.Listen("tcp", net.JoinHostPort("127.0.0.1", port))
+	if err != nil {
+		return nil, err
+	}
+	_, port, _ = net.SplitHostPort(v4.Addr().String()) // it may have been 0
+	v6, err := c.Listen("tcp", net.JoinHostPort("::1", port))
+	if err != nil {
+		level := zerolog.InfoLevel
+		if errors.Is(err, syscall.EADDRINUSE) {
+			level = zerolog.WarnLevel // some clients of localhost will reach that other program
+		}
+		c.Log.WithLevel(level).Str("reason", err.Error()).Msg("localhost is served over IPv4 only")
+		return []net.Listener{v4}, nil
+	}
+	return []net.Listener{v4, v6}, nil
 }
 
 func closeAll(listeners []listener) {
