@@ -29,8 +29,10 @@ type broker struct {
 	dataDir string
 	flags   []string
 	// binary, unless empty, is run in place of the usual build.
-	binary  string
-	process *process
+	binary string
+	// descriptorLimit, unless 0, is its ulimit -n.
+	descriptorLimit int
+	process         *process
 }
 
 // common serves all conformance tests, which keep apart by unique names.
@@ -124,6 +126,10 @@ func (b *broker) launch(args []string, env ...string) error {
 		return err
 	}
 	cmd.Path = cmp.Or(b.binary, cmd.Path)
+	if b.descriptorLimit > 0 {
+		script := fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, b.descriptorLimit)
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", script, cmd.Path}, args...)
+	}
 	stderr, err := cmd.StderrPipe()
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/demo"
 	"github.com/cairnmq/cairnmq/internal/memory"
 	"github.com/cairnmq/cairnmq/internal/server"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 const demoMemoryLimit, demoMaxMessageSize = 512 << 20, 16 << 20
@@ -50,6 +51,9 @@ func (c *demoCommand) Run(ctx context.Context) (err error) {
 		DataDir: filepath.Join(dir, "data"), DefinitionsFile: filepath.Join(dir, "definitions.json"),
 		AMQP: c.AMQP, HTTP: c.HTTP, Version: version(), Log: log,
 		MemoryLimit: demoMemoryLimit, MaxMessageSize: demoMaxMessageSize,
+	}
+	if config.DescriptorLimit, err = socket.DescriptorLimit(); err != nil {
+		return err
 	}
 	if err := os.WriteFile(config.DefinitionsFile, demo.Definitions, 0o600); err != nil {
 		return err

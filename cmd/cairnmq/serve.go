@@ -16,6 +16,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/memory"
 	"github.com/cairnmq/cairnmq/internal/server"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 // largestMessage keeps a message, and a commit that holds several, far below Pebble's limit.
@@ -151,6 +152,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		TLS:             server.TLS{CertFile: c.TLSCert, KeyFile: c.TLSKey, ClientCAFile: c.TLSClientCA, RequireClientCert: c.TLSRequireClientCert},
 		DefinitionsFile: c.Definitions, DefaultUser: c.DefaultUser, DefaultPassword: c.DefaultPassword,
 		MemoryLimit: int64(c.MemoryLimit), DiskFreeLimit: int64(c.DiskFreeLimit), MaxMessageSize: int64(c.MaxMessageSize),
+	}
+	if config.DescriptorLimit, err = socket.DescriptorLimit(); err != nil {
+		return err
 	}
 	if err := c.configure(&config); err != nil {
 		return err

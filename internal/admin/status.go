@@ -42,6 +42,8 @@ type node struct {
 	DiskAlarm    bool   `json:"disk_free_alarm"`
 	DiskUsed     uint64 `json:"disk_used"`
 	DiskFree     int64  `json:"disk_free"`
+	Sockets      int    `json:"sockets_used"`
+	SocketLimit  int    `json:"sockets_total"`
 }
 
 // Status prints the overview, and for a monitoring user the node's memory and disk.
@@ -102,5 +104,9 @@ func (n node) rows() []row {
 	if n.DiskAlarm {
 		disk += "; ALARM: publishers are blocked"
 	}
-	return []row{{"Memory", memory}, {"Disk", disk}, {"Uptime", seconds(time.Duration(n.UptimeMillis) * time.Millisecond)}}
+	rows := []row{{"Memory", memory}, {"Disk", disk}}
+	if n.SocketLimit > 0 {
+		rows = append(rows, row{"Sockets", fmt.Sprintf("%d of %d for clients", n.Sockets, n.SocketLimit)})
+	}
+	return append(rows, row{"Uptime", seconds(time.Duration(n.UptimeMillis) * time.Millisecond)})
 }

@@ -185,6 +185,9 @@ func (c *connection) openVHost() (err error) {
 	c.info.User, c.info.VHost, c.info.Heartbeat = c.user, vhost, c.in.heartbeat
 	c.info.ChannelMax, c.info.FrameMax = int(c.channelMax), c.maxPayload
 	if c.session, err = c.server.Broker.Connect(c.user, vhost); err == nil {
+		err = socket.SlotOf(c.in.socket).Admit()
+	}
+	if err == nil {
 		err = c.session.Attach(c)
 	}
 	if err != nil {

@@ -13,6 +13,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 const (
@@ -144,10 +146,14 @@ func (n *Node) call(ctx context.Context, to member, r request) (link, reply, err
 func (n *Node) answer(conn net.Conn) {
 	l := newLink(n.life, tls.Server(conn, n.links.config))
 	var r request
-	n.lobby.Enter(conn)
 	err := readJSON(l, &r)
-	n.lobby.Leave(conn)
 	if err == nil {
+		// Links between nodes have descriptors kept for them. A relayed client counts here until the broker has found room for it.
+		if slot := socket.SlotOf(conn); r.Purpose != toRelay {
+			slot.Forget()
+		} else if slot.Admit() == nil {
+			defer slot.Forget()
+		}
 		if err = n.checkCaller(r); err == nil {
 			err = n.serve(l, r)
 		}

@@ -44,6 +44,8 @@ type Config struct {
 	// LogSize is how much of the log is kept for nodes that are away.
 	LogSize int64
 	Store   store.Options
+	// Callers bounds the sockets on this node's port that are not yet known for a link or a client. Zero means 1,024.
+	Callers int
 	// Door returns what takes a relayed client of a protocol, or why there is nothing.
 	Door func(protocol string) (admit func(net.Conn), _ error)
 	Log  zerolog.Logger
@@ -66,7 +68,6 @@ type Node struct {
 	raftLog  *raftLog
 	links    links
 	listener net.Listener
-	lobby    socket.Lobby
 	// strangers logs sparingly, since a node with the wrong secret calls several times a second.
 	strangers zerolog.Logger
 
@@ -89,7 +90,7 @@ type Node struct {
 
 // Start opens the data folder, listens for the other nodes, and goes on to form or join a cluster in the background.
 func Start(config Config) (_ *Node, err error) {
-	n := &Node{config: config, inbox: make(chan func(*core), 256), offices: make(chan *Office, 1), lobby: socket.Lobby{Capacity: 1024}}
+	n := &Node{config: config, inbox: make(chan func(*core), 256), offices: make(chan *Office, 1)}
 	n.config.Store.Log = config.Log
 	n.strangers = config.Log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	n.life, n.end = context.WithCancelCause(context.Background())
@@ -112,8 +113,9 @@ func Start(config Config) (_ *Node, err error) {
 		return nil, errors.Join(err, n.raftLog.Close(), n.Replica.Close())
 	}
 	config.Log.Info().Str("protocol", "cluster").Stringer("address", n.listener.Addr()).Msg("listening")
+	callers := socket.NewQuota(socket.Shares{Clients: cmp.Or(config.Callers, 1024)})
 	n.running.Go(func() {
-		socket.Accept(n.listener, config.Log, func(conn net.Conn) { n.running.Go(func() { n.answer(conn) }) })
+		socket.Accept(callers.Listen(n.listener), config.Log, func(conn net.Conn) { n.running.Go(func() { n.answer(conn) }) })
 	})
 	n.running.Go(func() { n.end(n.run()) })
 	n.running.Go(n.watchDisks)

@@ -22,6 +22,8 @@ type client struct {
 	Protocol string         `json:"protocol"`
 	Remote   netip.AddrPort `json:"remote"`
 	Local    netip.AddrPort `json:"local"`
+	// ManagementOnly is set when that node has no descriptors left for clients.
+	ManagementOnly bool `json:"management_only,omitempty"`
 }
 
 // Relay passes a client's bytes to the leader and back, until either hangs up or the leader changes, and
@@ -38,7 +40,8 @@ func (n *Node) Relay(protocol string, conn net.Conn) error {
 	case v.leader.ID == 0:
 		return errNoMajority
 	}
-	l, _, err := n.call(v.reign, v.leader, request{Purpose: toRelay, Client: client{protocol, socket.AddressOf(conn.RemoteAddr()), socket.AddressOf(conn.LocalAddr())}})
+	caller := client{protocol, socket.AddressOf(conn.RemoteAddr()), socket.AddressOf(conn.LocalAddr()), socket.SlotOf(conn).ManagementOnly()}
+	l, _, err := n.call(v.reign, v.leader, request{Purpose: toRelay, Client: caller})
 	if err != nil {
 		return err
 	}
@@ -69,6 +72,7 @@ type relayed struct {
 
 func (r *relayed) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(r.client.Remote) }
 func (r *relayed) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(r.client.Local) }
+func (r *relayed) ManagementOnly() bool { return r.client.ManagementOnly }
 func (r *relayed) CloseWrite() error    { return r.link.CloseWrite() }
 
 func (n *Node) admitRelayed(l link, c client) error {

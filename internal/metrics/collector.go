@@ -19,6 +19,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := scrape{out, map[string]*prometheus.Desc{}}
 	vhosts, totals := c.readVHosts()
 	c.collectNode(s)
+	c.collectDescriptors(s)
 	c.collectCluster(s)
 	c.collectClients(s)
 	s.totals(totals)
@@ -66,6 +67,20 @@ func (c collector) collectNode(s scrape) {
 	if footprint.DiskFree >= 0 {
 		s.gauge("rabbitmq_disk_space_available_bytes", "Free space on the data folder's disk.", footprint.DiskFree)
 	}
+}
+
+func (c collector) collectDescriptors(s scrape) {
+	d := c.Descriptors()
+	if d.Limit == 0 {
+		return
+	}
+	s.gauge("rabbitmq_process_max_fds", "The limit of file descriptors.", int64(d.Limit))
+	if d.Open > 0 {
+		s.gauge("rabbitmq_process_open_fds", "Open file descriptors.", int64(d.Open))
+	}
+	s.gauge("cairnmq_client_sockets", "File descriptors of clients that have logged in.", int64(d.Clients))
+	s.gauge("cairnmq_client_sockets_limit", "The most that clients may take.", int64(d.MaxClients))
+	s.counter("cairnmq_client_sockets_refused_total", "Logins and requests refused for want of file descriptors.", d.Refused)
 }
 
 func (c collector) collectCluster(s scrape) {

@@ -14,6 +14,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 // maxScrapes bounds the memory of scrapes, each of which holds every queue's series.
@@ -52,6 +53,7 @@ type Options struct {
 	MemoryLimit   int64
 	DiskFreeLimit int64
 	Alarm         *alarm.Alarm
+	Descriptors   func() socket.Descriptors
 	// Nodes is nil on a single node.
 	Nodes func() []cluster.Status
 }

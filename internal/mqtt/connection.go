@@ -29,6 +29,7 @@ type connection struct {
 	server    *Server
 	socket    net.Conn
 	webSocket *websocket.Conn // nil over TCP
+	slot      *socket.Slot
 	in        input
 	out       outbox
 

@@ -89,6 +89,9 @@ func (c *connection) admit(connect *packet.Connect) (err error) {
 	if c.session, err = c.server.Broker.Connect(c.info.User, c.info.VHost); err != nil {
 		return packet.NotAuthorized.Errorf("%v", err)
 	}
+	if err := c.slot.Admit(); err != nil {
+		return packet.QuotaExceeded.Errorf("%v", err)
+	}
 	if err := c.session.Attach(c); errors.Is(err, fault.Precondition) {
 		return packet.QuotaExceeded.Errorf("%v", err)
 	} else if err != nil {

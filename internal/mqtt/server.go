@@ -59,6 +59,7 @@ func NewServer(options Options) *Server {
 func (s *Server) Serve(listener net.Listener) {
 	socket.Accept(listener, s.Log, func(conn net.Conn) {
 		c := newConnection(s, conn)
+		c.slot = socket.SlotOf(conn)
 		c.origin = auth.Origin{Address: c.info.Peer.Addr(), Local: c.info.Peer.Addr().IsLoopback()}
 		s.start(c)
 	})
@@ -72,7 +73,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c := newConnection(s, websocket.NetConn(context.Background(), ws, websocket.MessageBinary))
-	c.webSocket, c.origin = ws, httplogin.Origin(r)
+	c.webSocket, c.slot, c.origin = ws, socket.SlotIn(r.Context()), httplogin.Origin(r)
 	c.noteTLS(r.TLS)
 	s.start(c)
 }

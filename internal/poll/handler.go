@@ -17,6 +17,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/httplogin"
+	"github.com/cairnmq/cairnmq/internal/socket"
 	pb "github.com/cairnmq/cairnmq/proto/cairnmq/v1"
 )
 
@@ -99,6 +100,10 @@ func (h *handler) admit(r *http.Request) (user string, err error) {
 	}
 	if _, ok := httplogin.Check(h.Broker, h.Log, r, name, password); !ok {
 		return "", connect.NewError(connect.CodeUnauthenticated, errors.New("login failed"))
+	}
+	// The connection keeps its place between calls, so that a client which has received can also ack.
+	if err := socket.SlotIn(r.Context()).Admit(); err != nil {
+		return "", connect.NewError(connect.CodeUnavailable, err)
 	}
 	if r.URL.Path == pb.QueueServiceSendProcedure && h.Alarm.Raised() != nil {
 		return "", connect.NewError(connect.CodeUnavailable, errors.New("the broker is "+h.Alarm.Reason()+" and takes no messages: try again later"))

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -16,12 +15,6 @@ import (
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/socket"
 	"github.com/cairnmq/cairnmq/store"
-)
-
-const (
-	// A client that comes during an election waits for its end, but no longer than this from its start.
-	electionPatience = 3 * time.Second
-	routePause       = 10 * time.Millisecond
 )
 
 // Member is a node of a cluster. While it leads it runs a Server, and otherwise it relays its clients to the leader's.
@@ -58,12 +51,12 @@ func Join(config Config) (_ *Member, err error) {
 			return nil, fmt.Errorf("--definitions %s: %w", config.DefinitionsFile, err)
 		}
 	}
-	if m.listeners, err = bind(config); err != nil {
+	if m.listeners, err = bind(config, m.sockets); err != nil {
 		return nil, err
 	}
 	m.node, err = cluster.Start(cluster.Config{
 		Name: config.Node, Addresses: config.Cluster, Secret: config.ClusterSecret, LogSize: config.ClusterLogSize,
-		Store: config.storeOptions(), Door: m.door, Log: config.Log,
+		Store: config.storeOptions(), Callers: config.descriptors().callers, Door: m.relayDoor, Log: config.Log,
 	})
 	if err != nil {
 		closeAll(m.listeners)
@@ -76,7 +69,7 @@ func Join(config Config) (_ *Member, err error) {
 	m.governing.Go(m.govern)
 	for _, l := range m.listeners {
 		m.accepting.Go(func() {
-			socket.Accept(l, config.Log, func(conn net.Conn) { m.routing.Go(func() { m.route(l, conn) }) })
+			socket.Accept(l, config.Log, func(conn net.Conn) { m.routing.Go(func() { m.route(l, socket.SlotOf(conn)) }) })
 		})
 		l.announce(config.Log)
 	}
@@ -90,34 +83,6 @@ func (m *Member) noteDisk(low bool) {
 	other := slices.IndexFunc(nodes, func(n cluster.Status) bool { return n.LowOnDisk && !n.Leader })
 	if m.alarm.Set(alarm.Disk, low || other >= 0) && other >= 0 {
 		m.log.Warn().Str("node", nodes[other].Name).Msg("another node's disk space is low: publishers are blocked")
-	}
-}
-
-func (m *Member) door(protocol string) (admit func(net.Conn), _ error) {
-	doors := m.doors.Load()
-	if doors == nil {
-		return nil, fmt.Errorf("node %s is not serving clients", m.config.Node)
-	} else if (*doors)[protocol] == nil {
-		return nil, fmt.Errorf("the leader, node %s, has no --%s listener", m.config.Node, protocol)
-	}
-	return (*doors)[protocol].admit, nil
-}
-
-// route takes a client to the broker, wherever that runs, or tells it why it cannot.
-func (m *Member) route(l listener, conn net.Conn) {
-	for start := time.Now(); ; time.Sleep(routePause) {
-		if admit, err := m.door(l.protocol); err == nil {
-			admit(conn)
-			return
-		}
-		err := m.node.Relay(l.protocol, conn)
-		if err == nil {
-			return
-		}
-		if max(time.Since(start), m.node.Leaderless()) > electionPatience || m.stopping.Err() != nil {
-			m.refuser.refuse(m.stopping, l, conn, err)
-			return
-		}
 	}
 }
 
@@ -196,5 +161,5 @@ func (m *Member) Stop() error {
 
 // Recover makes the folder of a cluster's last node that of a single node.
 func Recover(dataDir string) error {
-	return cluster.Recover(store.Options{Dir: dataDir, MemTableSize: maxMemTable, Log: zerolog.Nop()})
+	return cluster.Recover(store.Options{Dir: dataDir, MemTableSize: maxMemTable, OpenFiles: store.MinOpenFiles, Log: zerolog.Nop()})
 }

@@ -53,8 +53,10 @@ type Config struct {
 	MemoryLimit    int64
 	DiskFreeLimit  int64
 	MaxMessageSize int64
-	Version        string
-	Log            zerolog.Logger
+	// DescriptorLimit is the process's limit of open files. Zero means none.
+	DescriptorLimit int
+	Version         string
+	Log             zerolog.Logger
 
 	// Node is this one's name in Cluster, which has addresses by name, and is empty on a single node.
 	Node           string
@@ -77,6 +79,7 @@ func (c Config) storeOptions() store.Options {
 		FS:           c.FS,
 		PagingBudget: min(c.MemoryLimit/pagingShare, maxPagingBudget),
 		MemTableSize: min(c.MemoryLimit/memTableShare, maxMemTable),
+		OpenFiles:    c.descriptors().store,
 	}
 }
 

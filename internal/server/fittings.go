@@ -5,6 +5,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/metrics"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 // fittings are what lasts as long as the process, which in a cluster is longer than a Server.
@@ -13,10 +14,16 @@ type fittings struct {
 	timings      metrics.Timings
 	log          zerolog.Logger
 	certificates *certificates // nil without TLS
+	sockets      *socket.Quota
+	lobby        socket.Lobby
 }
 
 func newFittings(config Config) (*fittings, error) {
-	f := &fittings{timings: metrics.NewTimings(), log: config.Log}
+	if err := config.checkDescriptors(); err != nil {
+		return nil, err
+	}
+	f := &fittings{timings: metrics.NewTimings(), log: config.Log, sockets: socket.NewQuota(config.descriptors().sockets)}
+	f.lobby.Capacity = int(config.MemoryLimit / memoryPerHandshake)
 	if config.AMQPS+config.HTTPS+config.MQTTS == "" {
 		return f, nil
 	}

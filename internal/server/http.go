@@ -42,7 +42,7 @@ func newHTTPServer(handler http.Handler, log zerolog.Logger) *httpServer {
 	ctx, cancel := context.WithCancel(context.Background())
 	h := &httpServer{handler: handler, log: log, cancel: cancel}
 	h.server = &http.Server{
-		Handler: h, BaseContext: func(net.Listener) context.Context { return ctx },
+		Handler: h, BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: socket.WithSlot,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: transferTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes, ErrorLog: stdlog.New(errorLog{log}, "", 0),
 		Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
@@ -77,6 +77,9 @@ func (h *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer h.open.RUnlock()
+	if socket.SlotIn(r.Context()).ManagementOnly() {
+		w.Header().Set("Connection", "close") // the node that relays it has few such places, and cannot tell an idle one
+	}
 	timed := timedWriter{w}
 	h.handler.ServeHTTP(timed, r)
 	timed.renewDeadline() // for what is still buffered

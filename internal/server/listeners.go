@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/socket"
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
 )
 
@@ -67,7 +68,7 @@ func httpPorts(listeners []listener) map[string]int {
 }
 
 // bind listens on every address of the configuration, or on none. TLS comes later.
-func bind(config Config) (listeners []listener, _ error) {
+func bind(config Config, sockets *socket.Quota) (listeners []listener, _ error) {
 	if config.Listen == nil {
 		config.Listen = net.Listen
 	}
@@ -83,7 +84,7 @@ func bind(config Config) (listeners []listener, _ error) {
 			return nil, fmt.Errorf("cannot serve %s (choose another address with --%s): %w", strings.ToUpper(wanted.protocol), wanted.protocol, err)
 		}
 		for _, l := range bound {
-			listeners = append(listeners, listener{l, wanted.protocol})
+			listeners = append(listeners, listener{sockets.Listen(l), wanted.protocol})
 		}
 	}
 	return listeners, nil

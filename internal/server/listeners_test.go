@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 func TestLocalhostIsServedWithoutIPv6(t *testing.T) {
@@ -17,7 +19,7 @@ func TestLocalhostIsServedWithoutIPv6(t *testing.T) {
 				return nil, failure
 			}
 			return net.Listen(network, address)
-		}})
+		}}, socket.NewQuota(socket.Shares{}))
 		closeAll(listeners)
 		if err != nil || len(listeners) != 1 || !strings.Contains(log.String(), `"level":"`+level+`","reason":"`+failure.Error()) {
 			t.Errorf("after %q there are %d listeners, the error %v, and the log %s", failure, len(listeners), err, &log)

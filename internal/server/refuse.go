@@ -30,11 +30,14 @@ type refuser struct {
 	lobby        socket.Lobby
 	http         *httpServer
 	door         *door
-	reason       atomic.Pointer[string] // the latest
+	// log is sparing, since refused clients call again at once.
+	log    zerolog.Logger
+	reason atomic.Pointer[string] // the latest
 }
 
 func newRefuser(certificates *certificates, log zerolog.Logger) *refuser {
 	r := &refuser{certificates: certificates, lobby: socket.Lobby{Capacity: maxRefusals}, door: newDoor(&net.TCPAddr{})}
+	r.log = log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	r.http = newHTTPServer(r, log)
 	r.http.admitThrough(&r.lobby)
 	// A connection that was kept would never be relayed.
@@ -49,6 +52,8 @@ func (r *refuser) stop() {
 }
 
 func (r *refuser) refuse(stopping context.Context, l listener, conn net.Conn, why error) {
+	r.log.Warn().Stringer("peer", conn.RemoteAddr()).Str("protocol", l.protocol).Str("reason", why.Error()).Msg("a client was refused")
+	socket.SlotOf(conn).Dismiss()
 	if l.isSecure() {
 		conn = tls.Server(conn, r.certificates.serverConfig(l.alpn()))
 	}

@@ -41,7 +41,7 @@ func Start(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := f.start(config, func() ([]listener, error) { return bind(config) })
+	s, err := f.start(config, func() ([]listener, error) { return bind(config, f.sockets) })
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (f *fittings) start(config Config, listen func() ([]listener, error)) (_ *S
 		s.watching.Go(func() { disk.run(s.broker.Stopping()) })
 	}
 	partials := &socket.Partials{Budget: config.MemoryLimit / PartialShare}
-	lobby := &socket.Lobby{Capacity: int(config.MemoryLimit / memoryPerHandshake)}
+	lobby := &f.lobby
 	s.amqp = amqp.NewServer(amqp.Options{
 		Broker: s.broker, Version: config.Version, Log: config.Log, Alarm: &s.alarm,
 		MaxMessageSize: config.MaxMessageSize, Partials: partials, HTTPPorts: httpPorts(s.listeners),
@@ -123,14 +123,17 @@ func (s *Server) newAPI(config Config) *api.API {
 	if config.node != nil {
 		clusterName, members, nodes = "cairnmq", config.node, config.node.Nodes
 	}
+	descriptors := func() socket.Descriptors {
+		return socket.Descriptors{Limit: config.DescriptorLimit, Open: socket.OpenDescriptors(), Usage: s.sockets.Usage()}
+	}
 	options := api.Options{
 		Broker: s.broker, Version: config.Version, Node: node, ClusterName: clusterName, Cluster: members, MaxMessageSize: config.MaxMessageSize, Log: config.Log,
-		Alarm: &s.alarm, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit,
+		Alarm: &s.alarm, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Descriptors: descriptors,
 		UI:            http.HandlerFunc(web.Serve),
 		PublicMetrics: config.PublicMetrics,
 		Metrics: metrics.Handler(metrics.Options{
 			Broker: s.broker, Timings: s.timings, Nodes: nodes, Version: config.Version, Node: node, ClusterName: clusterName,
-			MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &s.alarm,
+			MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &s.alarm, Descriptors: descriptors,
 		}),
 	}
 	if s.certificates != nil {

@@ -31,8 +31,9 @@ type Closer struct {
 }
 
 // StartClose bounds whatever is still done with a connection, by closing it when the time is up.
-// The caller must go on to Finish.
+// Its place among the clients is free at once. The caller must go on to Finish.
 func StartClose(stopping context.Context, conn net.Conn) Closer {
+	SlotOf(conn).Dismiss()
 	_ = conn.SetWriteDeadline(time.Time{})
 	timeUp, cancel := context.WithTimeout(context.Background(), LingerTimeout)
 	forgetStop := context.AfterFunc(stopping, func() { time.AfterFunc(stopGrace, cancel) })

@@ -17,7 +17,7 @@ type directWriter struct {
 }
 
 func (w *directWriter) attach(socket net.Conn) {
-	if plain, ok := socket.(*net.TCPConn); ok {
+	if plain, ok := socket.(syscall.Conn); ok {
 		w.socket, _ = plain.SyscallConn()
 	}
 	w.attempt = func(fd uintptr) bool {

@@ -1,5 +1,5 @@
 // Package socket is what the protocols share below their packets: accepting and tracking
-// connections, their outboxes, and the budgets for handshakes and half-received messages.
+// connections, their outboxes, and the budgets for file descriptors, handshakes and half-received messages.
 package socket
 
 import (
@@ -22,7 +22,7 @@ func Accept(listener net.Listener, log zerolog.Logger, start func(net.Conn)) {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
-			// Out of file descriptors, most likely; some will be freed.
+			// The whole system is out of file descriptors or buffers, most likely; some will be freed.
 			log.Error().Err(err).Msg("cannot accept a connection")
 			time.Sleep(acceptRetryDelay)
 		default:

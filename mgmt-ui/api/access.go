@@ -8,6 +8,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/httplogin"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 // access says who may call a route.
@@ -37,6 +38,9 @@ func (c *call) admit(needed access) (err error) {
 	}
 	if c.user, err = c.identify(); err != nil {
 		return err
+	}
+	if err := socket.SlotIn(c.request.Context()).AdmitRequest(c.request.Context()); err != nil {
+		return refusal{http.StatusServiceUnavailable, "unavailable", err.Error()}
 	}
 	if err := requireTag(c.user, needed.tag); err != nil || c.vhost == "" || needed.everyVHost == "" {
 		return err

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/socket"
 )
 
 // Listener is a bound HOST:PORT. Its Protocol is amqp, amqp/ssl, mqtt, mqtt/ssl, http or https.
@@ -35,6 +36,8 @@ type Options struct {
 	MemoryLimit    int64
 	DiskFreeLimit  int64
 	MaxMessageSize int64
+	// Descriptors, unless nil, returns how many file descriptors are in use.
+	Descriptors func() socket.Descriptors
 	// CertificateExpiry, unless nil, returns when the TLS certificate in use runs out.
 	CertificateExpiry func() time.Time
 	// Metrics is served at /metrics, to a monitoring user unless PublicMetrics.

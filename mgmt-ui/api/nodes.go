@@ -37,6 +37,11 @@ type node struct {
 	DiskUsed    int64  `json:"disk_used"`
 	DiskFree    *int64 `json:"disk_free,omitempty"`
 	DiskLimit   int64  `json:"disk_free_limit"`
+
+	Descriptors     int `json:"fd_used,omitempty"`
+	DescriptorLimit int `json:"fd_total,omitempty"`
+	Sockets         int `json:"sockets_used" jsonschema:"the file descriptors of clients that have logged in"`
+	SocketLimit     int `json:"sockets_total,omitempty" jsonschema:"how many they may take"`
 }
 
 func (n node) label() label { return label{name: n.Name} }
@@ -69,6 +74,12 @@ func (c *call) addResources(n *node) {
 	n.DiskUsed, n.DiskLimit = footprint.Disk, c.options.DiskFreeLimit
 	if footprint.DiskFree >= 0 {
 		n.DiskFree = &footprint.DiskFree
+	}
+	if c.options.Descriptors == nil {
+		return
+	}
+	if d := c.options.Descriptors(); d.Limit > 0 {
+		n.Descriptors, n.DescriptorLimit, n.Sockets, n.SocketLimit = d.Open, d.Limit, d.Clients, d.MaxClients
 	}
 }
 

@@ -14,6 +14,7 @@ const perKind = 5;
 const growthSeconds = 60;
 const leastGrowth = 10;
 const memoryShare = 0.8;
+const socketShare = 0.8;
 const leastFreeDisk = 2 ** 30;
 
 /** @param {Details} details @returns {{by: number, over: string}} */
@@ -62,9 +63,10 @@ export async function surveyTrouble() {
 }
 
 /** @param {BrokerNode} node @returns {Finding[]} */
-const nodeFindings = ({ mem_alarm: alarm, mem_used: used, mem_limit: limit, disk_free: free = Infinity, disk_used: stored, disk_free_alarm: full }) => [
+const nodeFindings = ({ mem_alarm: alarm, mem_used: used, mem_limit: limit, disk_free: free = Infinity, disk_used: stored, disk_free_alarm: full, sockets_used: sockets, sockets_total: socketLimit = Infinity }) => [
   ...findings(alarm ? "bad" : "warn", "Memory", alarm || used > limit * memoryShare ? [used] : [], () => `${bytes(used)} of ${bytes(limit)} is in use${alarm ? ", and publishers are blocked" : ""}.`),
   ...findings("bad", "Disk", full || free < Math.max(leastFreeDisk, stored / 10) ? [free] : [], () => `Only ${bytes(free)} is free${full ? ", and publishers are blocked" : ""}.`),
+  ...findings(sockets < socketLimit ? "warn" : "bad", "Sockets", sockets > socketLimit * socketShare ? [sockets] : [], () => `Clients have ${count(sockets)} of the ${count(socketLimit)} file descriptors that they may take; more are refused. Raise ulimit -n.`),
 ];
 
 /** @param {Overview} overview @param {BrokerNode[]} nodes @param {Finding[]} trouble */

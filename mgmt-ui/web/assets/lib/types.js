@@ -38,7 +38,7 @@
  * @property {Record<"queues" | "connections" | "consumers", number>} object_totals
  */
 
-/** @typedef {{name: string, address?: string, role: string, running: boolean, leader: boolean, lag: number, uptime: number, mem_used: number, mem_limit: number, mem_alarm: boolean, disk_used: number, disk_free?: number, disk_free_alarm: boolean}} BrokerNode */
+/** @typedef {{name: string, address?: string, role: string, running: boolean, leader: boolean, lag: number, uptime: number, mem_used: number, mem_limit: number, mem_alarm: boolean, disk_used: number, disk_free?: number, disk_free_alarm: boolean, sockets_used: number, sockets_total?: number}} BrokerNode */
 
 /**
  * @typedef {object} QueueFields
