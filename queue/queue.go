@@ -37,10 +37,11 @@ type Queue struct {
 	stranded
 	leases *leases // nil until there has been one
 
-	totals   Totals
-	paused   bool
-	lastUsed int64
-	deleted  bool
+	backpressure backpressure
+	totals       Totals
+	paused       bool
+	lastUsed     int64
+	deleted      bool
 }
 
 // Effects is what Advance leaves to the broker.
@@ -145,6 +146,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	q.flow(now, effects)
 	q.trim()
 	q.startStrandedPass(now)
+	q.noteBackpressure(now)
 
 	effects.DeadLetters = q.hasDeadLetters()
 	effects.Unfinished = q.departed >= departureSlice || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||

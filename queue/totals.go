@@ -94,6 +94,20 @@ func (q *Queue) Counts() Counts {
 	return c
 }
 
+// UnackedBytes returns the body bytes of the messages that Counts has as Unacked.
+func (q *Queue) UnackedBytes() (bytes int64) {
+	for _, l := range q.lanes {
+		bytes += l.Bytes() + l.UnsettledBytes() - l.readyBytes()
+	}
+	for _, next := range q.dying {
+		bytes -= next.ref.BodySize()
+	}
+	for _, next := range q.leaving {
+		bytes -= next.ref.BodySize()
+	}
+	return bytes
+}
+
 // Add includes another queue's counts.
 func (c *Counts) Add(other Counts) {
 	c.Ready += other.Ready

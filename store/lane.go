@@ -80,6 +80,9 @@ func (l *Lane) Bytes() int64 { return l.waiting.bytes }
 // Unsettled returns how many messages were taken and are not settled.
 func (l *Lane) Unsettled() int64 { return l.taken.count }
 
+// UnsettledBytes returns the body bytes of those messages.
+func (l *Lane) UnsettledBytes() int64 { return l.taken.bytes }
+
 // Append adds a message at the end.
 func (l *Lane) Append(entry Entry, attempts uint32) {
 	early := l.admitDeadline(entry.Deadline)

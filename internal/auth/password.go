@@ -68,6 +68,9 @@ func slowDigest(salt, password []byte) []byte {
 // NewPassword hashes a password, which takes some tens of milliseconds.
 func NewPassword(text string) Password { return newPassword(Argon2id, text) }
 
+// NewRabbitMQPassword hashes a password as RabbitMQ does, for definitions that it has to read too.
+func NewRabbitMQPassword(text string) Password { return newPassword(SHA256, text) }
+
 func newPassword(name, text string) Password {
 	a := algorithms[name]
 	salt := make([]byte, a.saltSize)

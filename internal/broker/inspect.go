@@ -26,9 +26,11 @@ type QueueInfo struct {
 	// Owner names the connection of an exclusive queue.
 	Owner string
 	queue.Counts
-	ReadyBytes int64
-	Consumers  int
-	Paused     bool
+	ReadyBytes, UnackedBytes int64
+	Consumers                int
+	// Utilisation is queue.Queue's, and 0 for a stream.
+	Utilisation float64
+	Paused      bool
 	// DeliveryLimit is -1 for none.
 	DeliveryLimit int64
 	Totals        queue.Totals
@@ -109,7 +111,8 @@ func (q *Queue) info() QueueInfo {
 		Totals: q.engine.Totals(),
 	}
 	if q.state != nil {
-		info.DeliveryLimit = q.state.DeliveryLimit()
+		info.DeliveryLimit, info.UnackedBytes = q.state.DeliveryLimit(), q.state.UnackedBytes()
+		info.Utilisation = q.state.Utilisation(q.vhost.now())
 	}
 	if _, info.ReadyBytes = q.engine.Ready(); q.owner != nil {
 		info.Owner = q.owner.connectionName()

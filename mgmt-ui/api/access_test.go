@@ -22,9 +22,9 @@ var kindsOfUser = map[string][]string{
 
 // whoMay is written apart from the routes, to catch a slip in them. The first rule that matches holds.
 var whoMay = []struct{ operations, users string }{
-	{`healthz|readyz|openapi|login|logout`, "nobody untagged management policymaker monitoring administrator stranger"},
-	{`^DELETE /api/connections|/users|permissions|definitions|all-configuration|backup|vhosts/{vhost}$|protection`, "administrator"},
-	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name|nodes)|/lead$`, "administrator"},
+	{`healthz|readyz|openapi|login|logout|/version|/auth$`, "nobody untagged management policymaker monitoring administrator stranger"},
+	{`^DELETE /api/connections|/users|permissions|definitions|all-configuration|backup|vhosts/{vhost}$|protection|hash_password|/enable|/start/|rebalance`, "administrator"},
+	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name|nodes|/parameters)|/lead$`, "administrator"},
 	{`/metrics|/nodes|{connection}|{channel}|{user}`, "monitoring administrator"},
 	{`^(PUT|DELETE) /api/policies|parameters.*{vhost}`, "policymaker administrator"},
 	{`parameters`, "policymaker administrator stranger"},
@@ -51,7 +51,8 @@ func (r *rig) furnish(connection string) *strings.Replacer {
 	}
 	r.as("management", "PUT streams/v/s/groups/g", `{"offset":0}`)
 	id := r.as("management", "POST exchanges/v/amq.topic/publish", `{"routing_key":"k","payload":"","properties":{"message_id":"m","headers":{"x-deliver-in":9000}}}`).is(200).text("scheduled_id")
-	return strings.NewReplacer("nodes/{name}", "nodes/cairnmq@test", "limits/{vhost}/{name}", "limits/v/max-connections",
+	return strings.NewReplacer("nodes/{name}", "nodes/cairnmq@test", "start/{name}", "start/cairnmq@test", "node/{name}", "node/cairnmq@test",
+		"flags/{name}", "flags/quorum_queue", "{password}", "p", "{pattern}", "p", "limits/{vhost}/{name}", "limits/v/max-connections",
 		"limits/{user}/{name}", "limits/u/max-connections", "DELETE /api/scheduled/{vhost}/", "DELETE /api/scheduled/v/",
 		"DELETE /api/scheduled/{vhost}", "DELETE /api/scheduled/v?message_id=m", "{vhost}", "v", "{queue}", "q", "{exchange}", "x",
 		"{source}", "amq.topic", "{properties_key}", "k", "{user}", "u", "{name}", "n", "{id}", id, "{component}", "operator_policy",
@@ -69,6 +70,9 @@ func bodyFor(operation string) string {
 	}
 	if strings.HasSuffix(operation, "{group}") {
 		return `{"offset":0}`
+	}
+	if strings.HasPrefix(operation, "PUT /api/parameters") {
+		return `{"value":` + everyBody + "}"
 	}
 	if strings.HasPrefix(operation, "PUT /api/nodes") {
 		return `{"address":"127.0.0.1:25672"}`

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -80,7 +81,7 @@ func newAPI(options Options) *API {
 	if options.Metrics != nil {
 		a.router.HandleFunc("/metrics", a.serveMetrics).Methods(http.MethodGet, http.MethodHead)
 	}
-	a.router.NotFoundHandler = a.refusing(errNotFound)
+	a.router.NotFoundHandler = http.HandlerFunc(a.serveUnknown)
 	a.router.MethodNotAllowedHandler = a.refusing(refusal{http.StatusMethodNotAllowed, "method_not_allowed", "The route does not take this method"})
 	return a
 }
@@ -120,10 +121,27 @@ func withCanonicalPath(r *http.Request) *http.Request {
 	if len(segments) > 5 && segments[2] == "exchanges" {
 		segments[4] = cmp.Or(segments[4], defaultExchange)
 	}
+	if vhost := r.Header.Get("X-Vhost"); vhost != "" && len(segments) == 3 {
+		segments = narrowTo(url.PathEscape(vhost), segments)
+	}
 	r = r.Clone(r.Context())
 	r.URL.RawPath = strings.Join(segments, "/")
 	r.URL.Path = unescape(r.URL.RawPath)
 	return r
+}
+
+// narrowTo turns the path of a list into that of one vhost's, which is what RabbitMQ's header X-Vhost asks for.
+func narrowTo(vhost string, segments []string) []string {
+	switch segments[2] {
+	case "queues", "exchanges", "bindings", "consumers", "policies", "operator-policies", "vhost-limits", "definitions":
+		return append(segments, vhost)
+	case "connections", "channels":
+		return slices.Insert(segments, 2, "vhosts", vhost)
+	case "all-configuration":
+		return append(segments[:2], "definitions", vhost)
+	default:
+		return segments
+	}
 }
 
 func unescape(path string) string {

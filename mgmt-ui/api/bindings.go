@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/binary"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/message"
 )
 
 type bindingSettings struct {
@@ -44,14 +47,25 @@ func viewBinding(b *broker.BindingDefinition) bindingView {
 	return bindingView{defineBinding(*b), propertiesKey(b.Binding)}
 }
 
-// propertiesKey tells a binding from the others between the same two ends.
+// propertiesKey is RabbitMQ's, and tells a binding from the others between the same two ends.
 func propertiesKey(b broker.Binding) string {
-	key := strings.ReplaceAll(url.QueryEscape(b.Key), "~", "%7E")
 	if b.Arguments.Empty() {
-		return cmp.Or(key, "~")
+		return cmp.Or(escapeKey(b.Key), "~")
 	}
-	hash := sha256.Sum256([]byte(b.Arguments.Sorted().Encoded()))
-	return key + "~" + base64.RawURLEncoding.EncodeToString(hash[:9])
+	return escapeKey(b.Key) + "~" + shortHash(b.Arguments)
+}
+
+func escapeKey(key string) string { return strings.ReplaceAll(url.QueryEscape(key), "~", "%7E") }
+
+func shortHash(arguments message.Table) string {
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, hashArguments(arguments)))
+}
+
+// longHash may stand for shortHash in a path. Clients of earlier releases have it, and it tells
+// apart two bindings whose 32 bits of shortHash are the same.
+func longHash(arguments message.Table) string {
+	hash := sha256.Sum256([]byte(arguments.Sorted().Encoded()))
+	return base64.RawURLEncoding.EncodeToString(hash[:9])
 }
 
 func implicitBinding(vhost, queue string) broker.BindingDefinition {
@@ -111,11 +125,24 @@ func (c *call) bindingEnds() broker.Binding {
 
 func (c *call) findBinding() (broker.BindingDefinition, error) {
 	bindings, _ := bindingsBetween(c)
-	return only(keep(bindings, func(b broker.BindingDefinition) bool {
-		key := propertiesKey(b.Binding)
-		// Some clients escape the key, as they should, and others put it in the path as it is.
-		return key == c.path("properties_key") || b.Arguments.Empty() && b.Key == c.path("properties_key") && !strings.ContainsAny(b.Key, "%~+")
-	}))
+	key, hash, _ := strings.Cut(c.path("properties_key"), "~")
+	// Some clients escape the key for the path, as they should. Others do not, and the router has then unescaped it.
+	if unescaped, err := url.QueryUnescape(key); err == nil {
+		key = unescaped
+	}
+	bindings = keep(bindings, func(b broker.BindingDefinition) bool {
+		if b.Key != key || b.Arguments.Empty() {
+			return b.Key == key && hash == ""
+		}
+		return hash == shortHash(b.Arguments) || hash == longHash(b.Arguments)
+	})
+	if len(bindings) > 1 {
+		choices := convert(bindings, func(b broker.BindingDefinition) string {
+			return fmt.Sprintf("%s~%s for %s", escapeKey(key), longHash(b.Arguments), valueOf(table{b.Arguments}).Value)
+		})
+		return broker.BindingDefinition{}, invalid("%d bindings have this key: use %s", len(bindings), strings.Join(choices, ", or "))
+	}
+	return only(bindings)
 }
 
 func getBinding(c *call) (bindingView, error) {

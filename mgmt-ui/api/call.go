@@ -60,6 +60,7 @@ func (a *API) handler(r route) http.Handler {
 		var reply any
 		err := c.admit(r.access)
 		if err == nil {
+			c.remarkOnSamples(r)
 			reply, err = r.serve(c)
 		}
 		if err != nil {

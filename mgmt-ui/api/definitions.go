@@ -65,6 +65,8 @@ type queueDefinition struct {
 	// Type is in some of RabbitMQ's exports. An import only compares it with the type that the queue gets.
 	Type string `json:"type,omitempty"`
 	queueSettings
+	// Exclusive is in a list of queues that was made into definitions.
+	Exclusive flag `json:"exclusive,omitempty"`
 }
 
 type exchangeDefinition struct {
@@ -140,7 +142,7 @@ func exportDefinitions(c *call) (definitions, error) {
 		Parameters: defineParameters(all), Policies: definePolicies(all.Policies, broker.KindPolicy),
 		Bindings: convert(all.Bindings, defineBinding),
 		Queues: convert(all.Queues, func(q broker.QueueDefinition) queueDefinition {
-			return queueDefinition{q.Name, q.VHost, "", queueSettings{flag(q.Durable), flag(q.AutoDelete), table{q.Arguments}}}
+			return queueDefinition{q.Name, q.VHost, "", queueSettings{flag(q.Durable), flag(q.AutoDelete), table{q.Arguments}}, false}
 		}),
 		Exchanges: convert(all.Exchanges, func(x broker.ExchangeDefinition) exchangeDefinition {
 			settings := queueSettings{flag(x.Durable), flag(x.AutoDelete), table{x.Arguments}}

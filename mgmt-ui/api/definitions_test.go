@@ -85,6 +85,7 @@ func TestABadDocumentChangesNothingAndSaysWhy(t *testing.T) {
 		start + `"queues":[{"name":"q","vhost":"v","arguments":{"x-expires":0}}]}`:           "queue 'q' in vhost 'v'",
 		start + `"policies":[{"name":"p","vhost":"v","definition":{"expires":1}}]}`:          "object 'p', number 1 of its list: 'pattern' is missing",
 		start + `"parameters":[{"component":"operator_policy","vhost":"v","value":{}}]}`:     "'pattern' is missing",
+		start + `"users":[{"name":"u","limits":{"max-channels":null}}]}`:                     "the limit 'max-channels' is null",
 		start + `"users":[{"name":"u","password_hash":"?"}]}`:                                "user 'u'",
 		start + `"bindings":[{"source":"amq.topic","vhost":"v","destination":"q"}]}`:         "destination_type",
 		start + `"parameters":[{"component":"vhost-limits","vhost":"v","value":{"a":"b"}}]}`: "vhost-limits parameter",

@@ -49,10 +49,12 @@ func TestAQueuesTypeComesFromItsArgumentsOrItsVHost(t *testing.T) {
 	r := newRig(t)
 	r.do(204, "POST definitions", `{"vhosts":[{"name":"v","metadata":{"default_queue_type":"quorum"}}], "queues":[
 		{"vhost":"/","name":"a","type":"quorum"}, {"vhost":"/","name":"b","type":"rabbit_classic_queue"},
-		{"vhost":"v","name":"c","type":"quorum"}, {"vhost":"v","name":"d","arguments":{"x-queue-type":"undefined"}}]}`).warns(
+		{"vhost":"v","name":"c","type":"quorum"}, {"vhost":"v","name":"d","arguments":{"x-queue-type":"undefined"}},
+		{"vhost":"v","name":"e","exclusive":true}]}`).warns(
 		"queue 'a' in vhost '/': ignored the type 'quorum': by its argument x-queue-type, or else its vhost's default, it is classic",
-		"queue 'd' in vhost 'v': took the x-queue-type 'undefined' for classic")
-	r.get("queues").has(`[{"type":"classic"},{"type":"classic"},{"type":"quorum"},{"type":"classic"}]`)
+		"queue 'd' in vhost 'v': took the x-queue-type 'undefined' for classic",
+		"queue 'e' in vhost 'v': ignored 'exclusive', since no connection owns an imported queue")
+	r.get("queues").has(`[{"type":"classic"},{"type":"classic"},{"type":"quorum"},{"type":"classic"},{"type":"classic"}]`)
 	ok(ok(r.dial(auth.Guest, "/").Channel()).QueueDeclare("a", true, false, false, false, nil))
 }
 

@@ -24,7 +24,18 @@ func (l *limits) UnmarshalJSON(text []byte) error {
 	if isEmptyArray(text) {
 		return nil
 	}
-	return json.Unmarshal(text, (*map[string]integer)(l))
+	var given map[string]*integer
+	if err := json.Unmarshal(text, &given); err != nil {
+		return err
+	}
+	*l = limits{}
+	for name, value := range given {
+		if value == nil { // taken for 0, it would shut everybody out
+			return invalid("the limit '%.40s' is null: give a number, or -1 for no limit", name)
+		}
+		(*l)[name] = *value
+	}
+	return nil
 }
 
 func (l limits) records(vhost, user string) []broker.Limit {
@@ -90,4 +101,21 @@ func deleteLimit(c *call) (done, error) {
 		err = c.findUser()
 	}
 	return done{}, err
+}
+
+// replaceVHostLimits sets the wanted limits, and then lifts the vhost's others.
+func (c *call) replaceVHostLimits(wanted limits) (stored, error) {
+	old := groupLimits(c.broker.Accounts().Limits, func(l broker.Limit) string { return l.VHost })[c.vhost]
+	if _, err := c.store(broker.Definitions{Limits: wanted.records(c.vhost, "")}); err != nil {
+		return false, err
+	}
+	for name := range old {
+		if _, stays := wanted[name]; stays {
+			continue
+		}
+		if err := c.delete(broker.Key{Kind: broker.KindLimit, VHost: c.vhost, Name: name}); err != nil && !errors.Is(err, fault.NotFound) {
+			return false, err
+		}
+	}
+	return len(old) == 0, nil
 }

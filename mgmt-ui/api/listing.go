@@ -63,8 +63,30 @@ type entry struct {
 	text   string
 }
 
-// list filters, sorts and pages items, and keeps the views of one page only.
-func list[Item, View any](c *call, items []Item, labelOf func(*Item) label, view func(*Item) View) (l listing[View], err error) {
+// list keeps the views of one page only.
+func list[Item, View any](c *call, items []Item, labelOf func(*Item) label, view func(*Item) View) (listing[View], error) {
+	chosen, err := choose(c, items, labelOf, view)
+	return listing[View]{convert(chosen.items, view), chosen.paging}, err
+}
+
+// maxSamples bounds the memory that one reply takes.
+const maxSamples = 1_000_000
+
+// listCharted is list for items that have samples if the client asks for them.
+func listCharted[Item, View any](c *call, items []Item, labelOf func(*Item) label, view func(*Item, charts) View) (l listing[View], _ error) {
+	wanted, chartsErr := c.charts()
+	chosen, err := choose(c, items, labelOf, func(item *Item) View { return view(item, charts{}) })
+	if err = cmp.Or(err, chartsErr); err != nil {
+		return l, err
+	}
+	if len(chosen.items)*wanted.samples() > maxSamples {
+		return l, invalid("%d items would have more than %d samples: ask for a page, a shorter age or a longer increment", len(chosen.items), maxSamples)
+	}
+	return listing[View]{convert(chosen.items, func(item *Item) View { return view(item, wanted) }), chosen.paging}, nil
+}
+
+// choose filters, sorts and pages items. It needs their views only to sort by a field.
+func choose[Item, View any](c *call, items []Item, labelOf func(*Item) label, view func(*Item) View) (l listing[*Item], err error) {
 	matches, err := c.nameFilter()
 	if err != nil {
 		return l, err
@@ -97,7 +119,7 @@ func list[Item, View any](c *call, items []Item, labelOf func(*Item) label, view
 	if c.query.Has("page") {
 		entries, l.paging, err = c.cutPage(entries, len(items))
 	}
-	l.items = convert(entries, func(e entry) View { return view(&items[e.index]) })
+	l.items = convert(entries, func(e entry) *Item { return &items[e.index] })
 	return l, err
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"math"
 	"runtime"
 	"time"
 
@@ -27,6 +28,8 @@ type node struct {
 	Role      string `json:"role" jsonschema:"voter, learner or expected"`
 	Address   string `json:"address,omitempty"`
 	DiskAlarm bool   `json:"disk_free_alarm"`
+	// Partitions is always empty: a node that is cut off stops serving, and shows as not running.
+	Partitions []string `json:"partitions"`
 
 	// The rest is known of the leader alone.
 	Uptime      int64  `json:"uptime"`
@@ -42,6 +45,8 @@ type node struct {
 	DescriptorLimit int `json:"fd_total,omitempty"`
 	Sockets         int `json:"sockets_used" jsonschema:"the file descriptors of clients that have logged in"`
 	SocketLimit     int `json:"sockets_total,omitempty" jsonschema:"how many they may take"`
+
+	Memory *memoryUse `json:"memory,omitempty" jsonschema:"with memory=true"`
 }
 
 func (n node) label() label { return label{name: n.Name} }
@@ -59,8 +64,12 @@ func nodes(c *call) (all []node) {
 			continue
 		}
 		n := node{Name: s.Name, Type: "disc", Running: s.Running, Leader: s.Leader, Lag: s.Lag, Role: s.Role, Address: s.Address, DiskAlarm: s.LowOnDisk}
+		n.Partitions = []string{}
 		if s.Leader {
 			c.addResources(&n)
+		}
+		if c.isSet("memory") {
+			n.Memory = new(c.memoryOf(n))
 		}
 		all = append(all, n)
 	}
@@ -82,6 +91,58 @@ func (c *call) addResources(n *node) {
 		n.Descriptors, n.DescriptorLimit, n.Sockets, n.SocketLimit = d.Open, d.Limit, d.Clients, d.MaxClients
 	}
 }
+
+// memoryUse has RabbitMQ's names for the two parts that CairnMQ can tell apart.
+type memoryUse struct {
+	Messages int64  `json:"binary" jsonschema:"the messages that are in memory"`
+	Other    int64  `json:"other_system"`
+	Strategy string `json:"strategy"`
+	Total    struct {
+		Resident int64 `json:"rss"`
+	} `json:"total"`
+}
+
+func (c *call) memoryOf(n node) (use memoryUse) {
+	if n.Leader {
+		use.Messages = min(c.broker.Footprint().Paged, n.MemoryUsed)
+	}
+	use.Other, use.Strategy, use.Total.Resident = n.MemoryUsed-use.Messages, "rss", n.MemoryUsed
+	return use
+}
+
+type nodeMemory struct {
+	Memory memoryUse `json:"memory"`
+}
+
+// getMemory has zeros for a follower. Telegraf would drop a node for RabbitMQ's "not_available".
+func getMemory(c *call) (nodeMemory, error) {
+	n, err := only(nodes(c))
+	return nodeMemory{c.memoryOf(n)}, err
+}
+
+type relativeMemory struct {
+	Percent map[string]int64 `json:"memory"`
+}
+
+func getRelativeMemory(c *call) (relativeMemory, error) {
+	absolute, err := getMemory(c)
+	percent := func(bytes int64) int64 {
+		return int64(math.Round(100 * float64(bytes) / float64(max(absolute.Memory.Total.Resident, 1))))
+	}
+	return relativeMemory{map[string]int64{"total": 100, "binary": percent(absolute.Memory.Messages), "other_system": percent(absolute.Memory.Other)}}, err
+}
+
+// checkNode is RabbitMQ's oldest health check, which answers 200 whatever its verdict.
+func checkNode(c *call) (verdict, error) {
+	n, err := only(nodes(c))
+	if c.path("name") != "" && !n.Running {
+		return verdict(healthyIf(false, "The node is not running")), err
+	}
+	ready, err := checkReady(c)
+	return verdict(ready), err
+}
+
+type verdict health
 
 // checkSpareNode fails if the loss of one more node would stop the cluster. A single node has none to lose.
 func checkSpareNode(c *call) (health, error) {

@@ -84,16 +84,3 @@ func getOverview(c *call) (overview, error) {
 	}
 	return o, err
 }
-
-type featureFlag struct {
-	Name      string `json:"name"`
-	State     string `json:"state"`
-	Stability string `json:"stability"`
-}
-
-// listFeatureFlags has those that clients ask for before they start.
-func listFeatureFlags(*call) ([]featureFlag, error) {
-	return convert([]string{"quorum_queue", "stream_queue", "user_limits", "virtual_host_metadata"}, func(name string) featureFlag {
-		return featureFlag{name, "enabled", "required"}
-	}), nil
-}

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
+	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/fault"
 )
 
 // The components under which RabbitMQ keeps operator policies and vhost limits.
@@ -42,8 +45,23 @@ func defineGlobalParameter(p broker.Parameter) globalParameter {
 	return globalParameter{p.Name, parameterValue{json.RawMessage(p.Value)}}
 }
 
+// clusterTagsParameter always exists, as in RabbitMQ. Until it is set, it is empty and not stored.
+const clusterTagsParameter = "cluster_tags"
+
 func globalParameters(c *call) []globalParameter {
-	return keep(convert(c.broker.Accounts().Parameters, defineGlobalParameter), func(p globalParameter) bool { return c.pathAllows("name", p.Name) })
+	all := convert(c.broker.Accounts().Parameters, defineGlobalParameter)
+	if !slices.ContainsFunc(all, func(p globalParameter) bool { return p.Name == clusterTagsParameter }) {
+		all = append(all, globalParameter{clusterTagsParameter, valueOf([]string{})})
+	}
+	return keep(all, func(p globalParameter) bool { return c.pathAllows("name", p.Name) })
+}
+
+func deleteGlobalParameter(c *call) (done, error) {
+	_, err := remove(broker.KindParameter)(c)
+	if errors.Is(err, fault.NotFound) && c.path("name") == clusterTagsParameter {
+		err = nil
+	}
+	return done{}, err
 }
 
 func (c *call) storeParameter(p globalParameter) (stored, error) {
@@ -85,5 +103,38 @@ func defineParameters(d broker.Definitions) []parameter {
 
 func parameters(c *call) []parameter {
 	sees := c.sees(policymaker)
-	return keep(defineParameters(c.broker.Accounts()), func(p parameter) bool { return sees(p.VHost) && c.pathAllows("component", p.Component) })
+	return keep(defineParameters(c.broker.Accounts()), func(p parameter) bool {
+		return sees(p.VHost) && c.pathAllows("component", p.Component) && c.pathAllows("name", p.Name)
+	})
+}
+
+func putParameter(c *call, given parameterValue) (stored, error) {
+	switch component := c.path("component"); component {
+	case operatorPolicyComponent:
+		var settings policySettings
+		if err := decodeObject(given.Value, &settings); err != nil {
+			return false, describeMismatch(err)
+		}
+		return putPolicy(broker.KindOperatorPolicy)(c, settings)
+	case vhostLimitsComponent:
+		var wanted limits
+		if err := decode(given.Value, &wanted); err != nil {
+			return false, err
+		}
+		return c.replaceVHostLimits(wanted)
+	default:
+		return false, invalid("component %.40q not found: there are %s and %s, and no shovels or federation", component, operatorPolicyComponent, vhostLimitsComponent)
+	}
+}
+
+func deleteParameter(c *call) (done, error) {
+	p, err := only(parameters(c))
+	if err != nil {
+		return done{}, err
+	}
+	if p.Component == operatorPolicyComponent {
+		return remove(broker.KindOperatorPolicy)(c)
+	}
+	_, err = c.replaceVHostLimits(nil)
+	return done{}, err
 }

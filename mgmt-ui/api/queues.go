@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -31,11 +32,16 @@ type queueView struct {
 	IdleSince      string  `json:"idle_since,omitempty"`
 	Paused         bool    `json:"paused"`
 	Consumers      int     `json:"consumers"`
+	// These two are one number by two names. A stream has neither.
+	Utilisation *float64 `json:"consumer_utilisation,omitempty"`
+	Capacity    *float64 `json:"consumer_capacity,omitempty"`
 	lengths
-	Held       int64      `json:"messages_held"`
-	Stranded   int64      `json:"messages_stranded"`
-	ReadyBytes int64      `json:"message_bytes_ready"`
-	Stats      queueStats `json:"message_stats"`
+	Held         int64      `json:"messages_held"`
+	Stranded     int64      `json:"messages_stranded"`
+	Bytes        int64      `json:"message_bytes"`
+	ReadyBytes   int64      `json:"message_bytes_ready"`
+	UnackedBytes int64      `json:"message_bytes_unacknowledged"`
+	Stats        queueStats `json:"message_stats"`
 }
 
 type named struct {
@@ -50,7 +56,11 @@ func (c *call) viewQueue(q *broker.QueueInfo, wanted charts) queueView {
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive, Arguments: table{q.WithType(queue.TypeClassic).Arguments},
 		Policy: orNull(q.Policy), OperatorPolicy: orNull(q.OperatorPolicy), Definition: table{q.Definition},
 		Paused: q.Paused, Consumers: q.Consumers, lengths: trend.lengths(), Held: q.Held, Stranded: q.Stranded,
-		ReadyBytes: q.ReadyBytes, Stats: trend.queueStats(),
+		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes, Stats: trend.queueStats(),
+	}
+	if view.Type != queue.TypeStream {
+		view.Utilisation = new(math.Round(q.Utilisation*1000) / 1000)
+		view.Capacity = view.Utilisation
 	}
 	if q.Owner != "" {
 		view.Owner = &named{q.Owner}
@@ -65,9 +75,18 @@ func (c *call) viewQueue(q *broker.QueueInfo, wanted charts) queueView {
 }
 
 func listQueues(c *call) (listing[queueView], error) {
-	return list(c, gather(c.vhosts(member), c.broker.Queues),
-		func(q *broker.QueueInfo) label { return label{q.VHost, q.Name} },
-		func(q *broker.QueueInfo) queueView { return c.viewQueue(q, charts{}) })
+	return listCharted(c, gather(c.vhosts(member), c.broker.Queues), func(q *broker.QueueInfo) label { return label{q.VHost, q.Name} }, c.viewQueue)
+}
+
+// listDetailedQueues is listQueues, which always has the details. A vhost named "detailed" keeps its route.
+func listDetailedQueues(c *call) (listing[queueView], error) {
+	if _, exists := c.broker.VHostSettings("detailed"); exists {
+		c.vhost = "detailed"
+		if err := c.admit(member); err != nil {
+			return listing[queueView]{}, err
+		}
+	}
+	return listQueues(c)
 }
 
 type queueDetail struct {

@@ -157,7 +157,9 @@ func TestRabbitHoleDrivesTheNode(t *testing.T) {
 	d.answers(201)(d.PutGlobalParameter("g", []string{"a"}))
 	equal[any](t, ok(d.GetGlobalParameter("g")).Value, []any{"a"})
 	d.answers(204)(d.DeleteGlobalParameter("g"))
-	equal(t, len(ok(d.ListGlobalParameters()))+len(ok(d.ListShovels())), 1)
+	equal(t, convert(ok(d.ListGlobalParameters()), func(p hole.GlobalRuntimeParameter) string { return p.Name }), []string{"cluster_name", "cluster_tags"})
+	equal(t, len(ok(d.ListShovels())), 0)
+	equal(t, ok(d.ListDeprecatedFeatures())[0].Phase, hole.DeprecationPermittedByDefault)
 	equal(t, ok(d.ListFeatureFlags())[1].Name, "stream_queue")
 
 	equal(t, ok(d.HealthCheckPortListener(5672)).Status, "ok")

@@ -10,7 +10,7 @@ var chartParameters = []string{"lengths_age", "lengths_incr", "msg_rates_age", "
 
 // routes returns every route. Of two that match a path, the first holds.
 func routes() []route {
-	return slices.Concat(nodeRoutes(), definitionRoutes(), healthRoutes(), queueRoutes(), streamRoutes(), exchangeRoutes(), scheduledRoutes(),
+	return slices.Concat(nodeRoutes(), featureRoutes(), definitionRoutes(), healthRoutes(), queueRoutes(), streamRoutes(), exchangeRoutes(), scheduledRoutes(),
 		bindingRoutes("q/{queue}", "a queue"), bindingRoutes("e/{exchange}", "an exchange"), clientRoutes(), accountRoutes(),
 		policyRoutes("policies", broker.KindPolicy, policymaker), policyRoutes("operator-policies", broker.KindOperatorPolicy, administrator),
 		settingRoutes())
@@ -25,14 +25,30 @@ func nodeRoutes() []route {
 		on("GET whoami", member, "The user who calls", whoami),
 		on("GET overview", member, "Versions, listeners and totals", getOverview, chartParameters...),
 		on("GET nodes", monitor, "List the nodes", listOf(nodes)),
-		on("GET nodes/{name}", monitor, "A node", oneOf(nodes)),
+		on("GET nodes/{name}", monitor, "A node", oneOf(nodes), "memory"),
+		on("GET nodes/{name}/memory", monitor, "A node's use of memory, in bytes", getMemory),
+		on("GET nodes/{name}/memory/relative", monitor, "A node's use of memory, in percent", getRelativeMemory),
 		onBody("PUT nodes/{name}", administrator, "Let a node join the cluster", addNode),
 		on("DELETE nodes/{name}", administrator, "Take a node out of the cluster", removeNode),
 		on("POST nodes/{name}/lead", administrator, "Begin to hand a node the lead", transferLead),
 		on("GET cluster-name", member, "The cluster's name", getClusterName),
 		onBody("PUT cluster-name", administrator, "Name the cluster", putClusterName),
-		on("GET feature-flags", member, "List feature flags", listFeatureFlags),
 		on("GET backup", administrator, "Copy everything, messages too", getBackup),
+	}
+}
+
+func featureRoutes() []route {
+	return []route{
+		on("GET version", anyone, "The version of RabbitMQ whose API this is", getVersion),
+		on("GET feature-flags", member, "List feature flags", listFeatureFlags),
+		on("PUT feature-flags/{name}/enable", administrator, "Accept a feature flag; all are on", enableFeatureFlag),
+		on("GET deprecated-features", member, "List the features that RabbitMQ is retiring", listDeprecatedFeatures),
+		on("GET deprecated-features/used", member, "List those of them that are in use", listUsedDeprecatedFeatures),
+		on("GET extensions", member, "List the web UI's plugins; there are none", listExtensions),
+		on("GET auth", anyone, "Whether logins are by OAuth; they are not", getAuthSettings),
+		on("GET auth/hash_password/{password}", administrator, "Hash a password for definitions", hashPassword),
+		on("POST vhosts/{vhost}/start/{name}", administrator, "Start a vhost on a node; it always runs", startVHost),
+		on("POST rebalance/queues", administrator, "Spread queues over the nodes; one leads them all", rebalanceQueues),
 	}
 }
 
@@ -54,6 +70,8 @@ func healthRoutes() []route {
 		on("GET /healthz", anyone, "Whether the store works", checkAlive),
 		on("GET /readyz", anyone, "Whether the broker takes clients", checkReady),
 		on("GET aliveness-test/{vhost}", member, "Whether a vhost takes clients", checkReady),
+		on("GET healthchecks/node", member, "Whether the broker takes clients, always with 200", checkNode),
+		on("GET healthchecks/node/{name}", member, "Whether a node runs, always with 200", checkNode),
 		on("GET health/checks/alarms", member, "Whether no alarm is in effect", checkAlarms),
 		on("GET health/checks/local-alarms", member, "Whether no alarm is in effect", checkAlarms),
 		on("GET health/checks/port-listener/{port}", member, "Whether a port has a listener", checkPort),
@@ -61,10 +79,13 @@ func healthRoutes() []route {
 		on("GET health/checks/certificate-expiration/{within}/{unit}", member, "Whether the certificate lasts so long", checkCertificate),
 		on("GET health/checks/node-is-quorum-critical", member, "Whether a cluster could lose a node", checkSpareNode),
 	}
-	// These all come to the same.
+	// These all come to the same. The node that answers leads every queue.
+	const leaderless = "quorum-queues-without-elected-leaders/"
 	for _, check := range []string{
 		"virtual-hosts", "is-in-service", "ready-to-serve-clients", "below-node-connection-limit",
 		"node-is-mirror-sync-critical", "metadata-store/initialized", "metadata-store/initialized/with-data",
+		"reached-target-cluster-size", leaderless + "all-vhosts", leaderless + "all-vhosts/pattern/{pattern}",
+		leaderless + "vhost/{vhost}", leaderless + "vhost/{vhost}/pattern/{pattern}",
 	} {
 		all = append(all, on("GET health/checks/"+check, member, "Whether the broker takes clients", checkReady))
 	}
@@ -74,8 +95,9 @@ func healthRoutes() []route {
 func queueRoutes() []route {
 	const one = "queues/{vhost}/{queue}"
 	return []route{
-		on("GET queues", member, "List queues", listQueues),
-		on("GET queues/{vhost}", member, "List a vhost's queues", listQueues),
+		on("GET queues", member, "List queues", listQueues, chartParameters...),
+		on("GET queues/detailed", member, "List queues", listDetailedQueues, chartParameters...),
+		on("GET queues/{vhost}", member, "List a vhost's queues", listQueues, chartParameters...),
 		on("GET "+one, member, "A queue, with its consumers and settings", getQueue, chartParameters...),
 		onBody("PUT "+one, member, "Declare a queue", putQueue),
 		on("DELETE "+one, member, "Delete a queue", deleteQueue, "if-empty", "if-unused"),
@@ -157,7 +179,7 @@ func clientRoutes() []route {
 func accountRoutes() []route {
 	const grant, topicGrant = "permissions/{vhost}/{user}", "topic-permissions/{vhost}/{user}"
 	return []route{
-		on("GET vhosts", member, "List vhosts", listVHosts),
+		on("GET vhosts", member, "List vhosts", listVHosts, chartParameters...),
 		on("GET vhosts/{vhost}", administrator, "A vhost", getVHost, chartParameters...),
 		onBody("PUT vhosts/{vhost}", provisioner, "Create or describe a vhost", putVHost),
 		on("DELETE vhosts/{vhost}", administrator, "Delete a vhost, with all that is in it", deleteVHost),
@@ -209,9 +231,13 @@ func settingRoutes() []route {
 		on("GET global-parameters", policymaker, "List global parameters", listOf(globalParameters)),
 		on("GET global-parameters/{name}", policymaker, "A global parameter", oneOf(globalParameters)),
 		onBody("PUT global-parameters/{name}", policymaker, "Set a global parameter", putGlobalParameter),
-		on("DELETE global-parameters/{name}", policymaker, "Delete a global parameter", remove(broker.KindParameter)),
+		on("DELETE global-parameters/{name}", policymaker, "Delete a global parameter", deleteGlobalParameter),
 		on("GET parameters", policymaker, "List operator policies and vhost limits as parameters", listOf(parameters)),
 		on("GET parameters/{component}", policymaker, "List a component's parameters", listOf(parameters)),
 		on("GET parameters/{component}/{vhost}", policymaker, "List a component's parameters in a vhost", listOf(parameters)),
+		on("GET parameters/{component}/{vhost}/{name}", policymaker, "A parameter", oneOf(parameters)),
+		// Both components bind policymakers, who therefore may not change them.
+		onBody("PUT parameters/{component}/{vhost}/{name}", administrator, "Set an operator policy, or all of a vhost's limits", putParameter),
+		on("DELETE parameters/{component}/{vhost}/{name}", administrator, "Delete an operator policy, or all of a vhost's limits", deleteParameter),
 	}
 }

@@ -2,7 +2,9 @@ package api
 
 import (
 	"cmp"
+	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -25,7 +27,31 @@ func (c *call) span(prefix string) (span, error) {
 	if age == 0 {
 		return span{}, ageErr
 	}
-	return span{age / period, max(step/period, 1)}, stepErr
+	if age/period > roundsKept {
+		c.remark(fmt.Sprintf("%s_age is %d, and samples are kept for %d seconds", prefix, age, roundsKept*period))
+	}
+	return span{min(age/period, roundsKept), max(step/period, 1)}, stepErr
+}
+
+// samples returns how many one object can have in all its charts.
+func (c charts) samples() int {
+	return c.lengths.samples()*int(flowIn) + c.events.samples()*int(measures-flowIn)
+}
+
+func (s span) samples() int {
+	if s == (span{}) {
+		return 0
+	}
+	return s.age/s.step + 1
+}
+
+// remarkOnSamples tells a client that asks for samples which a route does not have.
+func (c *call) remarkOnSamples(r route) {
+	for _, parameter := range []string{"lengths_age", "msg_rates_age", "data_rates_age", "node_stats_age"} {
+		if c.query.Has(parameter) && !slices.Contains(r.parameters, parameter) {
+			c.remark("ignored " + parameter + ": only the lengths and message rates of queues, vhosts and the overview have samples")
+		}
+	}
 }
 
 // trend is live numbers, with what the sampler knows of their past.

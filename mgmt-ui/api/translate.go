@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -73,11 +74,18 @@ func (t *translation) vhost(name string) broker.VHost {
 }
 
 func (t *translation) addAccounts(d definitions) error {
+	limited := map[string]bool{}
+	for _, p := range d.Parameters {
+		limited[p.VHost] = limited[p.VHost] || p.Component == vhostLimitsComponent
+	}
 	for _, v := range d.VHosts {
 		t.vhosts[v.Name] = v.merged().replacing(t.vhost(v.Name))
 		t.VHosts = append(t.VHosts, t.vhosts[v.Name])
 		if v.Tracing {
 			t.warn("vhost '%s': %s", v.Name, noTracing)
+		}
+		if namesALimit := bytes.ContainsRune(v.Limits, '"'); namesALimit && !limited[v.Name] {
+			t.warn("vhost '%s': ignored 'limits', which count only as a parameter of the component %s", v.Name, vhostLimitsComponent)
 		}
 	}
 	for _, u := range d.Users {
@@ -172,6 +180,10 @@ func (t *translation) addQueue(q queueDefinition) {
 	if named, _ := spec.Arguments.Get(typeArgument).Text(); named == "undefined" { // which some versions of RabbitMQ 3.13 stored
 		spec.Arguments = spec.Arguments.With(message.Field{Name: typeArgument, Value: message.String(queue.TypeClassic)})
 		t.warn("%s: took the %s 'undefined' for classic", object, typeArgument)
+	}
+	if q.Exclusive {
+		spec = spec.WithType(queue.TypeClassic)
+		t.warn("%s: ignored 'exclusive', since no connection owns an imported queue", object)
 	}
 	actual := spec.WithDefaultType(cmp.Or(t.vhost(q.VHost).DefaultQueueType, queue.TypeClassic)).Type()
 	if named := queueTypeNamed(q.Type); named != "" && named != actual {

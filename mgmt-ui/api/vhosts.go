@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -44,6 +45,8 @@ type vhostDefinition struct {
 	vhostSettings
 	Metadata vhostSettings `json:"metadata"`
 	Tracing  flag          `json:"tracing,omitempty"`
+	// Limits is a copy that rabbitmqctl exports, as an object or as pairs. Only those in the parameters count.
+	Limits json.RawMessage `json:"limits,omitempty"`
 }
 
 // defineVHost names protection only where it is on, so that importing an older export does not lift it.
@@ -89,9 +92,7 @@ func (c *call) viewVHost(v *broker.VHostInfo, wanted charts) vhostView {
 }
 
 func listVHosts(c *call) (listing[vhostView], error) {
-	return list(c, inspectVHosts(c.broker, c.vhosts(observer)),
-		func(v *broker.VHostInfo) label { return label{name: v.Name} },
-		func(v *broker.VHostInfo) vhostView { return c.viewVHost(v, charts{}) })
+	return listCharted(c, inspectVHosts(c.broker, c.vhosts(observer)), func(v *broker.VHostInfo) label { return label{name: v.Name} }, c.viewVHost)
 }
 
 func getVHost(c *call) (vhostView, error) {

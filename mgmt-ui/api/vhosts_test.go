@@ -40,3 +40,10 @@ func TestAVHostsSettingsAreReadWhereRabbitMQHasHadThem(t *testing.T) {
 		"metadata":{"description":"inner","tags":["b"],"default_queue_type":"rabbit_stream_queue","protected_from_deletion":true}}]}`)
 	r.get("vhosts/v").has(`{"description":"inner","tags":["b"],"default_queue_type":"stream","protected_from_deletion":true}`)
 }
+
+func TestLimitsInsideAVHostAreWarnedOfUnlessAParameterHasThem(t *testing.T) {
+	newRig(t).do(204, "POST definitions", `{"vhosts":[
+		{"name":"a","limits":{"max-queues":1}}, {"name":"b","limits":[["max-queues",1]]}, {"name":"c","limits":[]}],
+		"parameters":[{"vhost":"b","component":"vhost-limits","name":"limits","value":{"max-queues":1}}]}`).
+		warns("vhost 'a': ignored 'limits', which count only as a parameter of the component vhost-limits")
+}

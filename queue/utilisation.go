@@ -1,0 +1,43 @@
+package queue
+
+import (
+	"math"
+	"time"
+)
+
+// utilisationMemory is how long it takes for the past to count 1/e as much as the present.
+const utilisationMemory = 5 * time.Second
+
+// backpressure is a moving average of the time in which messages were ready, and no consumer could take one.
+type backpressure struct {
+	// share was the average at the time since, when active last changed.
+	share  float32
+	active bool
+	since  int64
+}
+
+func (b *backpressure) shareAt(now int64) float64 {
+	// The clock may have stepped back.
+	kept := math.Exp(-float64(max(now-b.since, 0)) / float64(utilisationMemory))
+	if b.active {
+		return 1 - (1-float64(b.share))*kept
+	}
+	return float64(b.share) * kept
+}
+
+// noteBackpressure follows each round of deliveries.
+func (q *Queue) noteBackpressure(now int64) {
+	active := (q.willing.Len() == 0 || q.paused) && q.ConsumerCount() > 0 && q.firstLane() != nil
+	if active != q.backpressure.active {
+		q.backpressure = backpressure{float32(q.backpressure.shareAt(now)), active, now}
+	}
+}
+
+// Utilisation returns the share of the last few seconds in which no message had to wait for
+// the consumers, from 0 to 1. It is 0 for a queue that has none.
+func (q *Queue) Utilisation(now int64) float64 {
+	if q.ConsumerCount() == 0 {
+		return 0
+	}
+	return 1 - q.backpressure.shareAt(now)
+}
