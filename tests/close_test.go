@@ -144,8 +144,9 @@ func TestClosingDoesNotResetARelayedSocket(t *testing.T) {
 func TestDeleteOkComesBeforeTheCancel(t *testing.T) {
 	c := connect(t)
 	queue, w := c.queue(), c.wire()
-	w.send(basicConsume.on(1, 0, queue, "tag", bits(), long()), queueDelete.on(1, 0, queue, bits()))
+	w.send(basicConsume.on(1, 0, queue, "tag", bits(), long()))
 	w.want(1, basicConsumeOk)
+	w.send(queueDelete.on(1, 0, queue, bits()))
 	w.want(1, queueDeleteOk)
 	equal(t, "tag", w.want(1, basicCancel).shortString(), "tag")
 	w.sync(1)
