@@ -134,14 +134,13 @@ func (m *Member) serve(office *cluster.Office) error {
 	select {
 	case <-office.Ended():
 		return nil // whatever failed since was to be expected
-	case <-m.stopping.Done():
-		return err // the node's own stop hands over the lead
 	default:
-		if err == nil {
-			office.Release()
-		}
-		return err
 	}
+	// A node that is stopping hands over the lead by itself.
+	if err == nil && m.stopping.Err() == nil {
+		office.Release()
+	}
+	return err
 }
 
 // Failed is closed if the node cannot go on. Stop then returns why.
