@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -80,7 +81,7 @@ func (r *repair) dropReplaced() {
 	newest := map[string]uint64{}
 	for _, id := range r.inOrder() {
 		d := r.definitions[id]
-		if older, taken := newest[d.identity()]; taken {
+		if older, taken := newest[d.identity()]; taken && !d.isRemnant() {
 			r.drop(older)
 		}
 		newest[d.identity()] = id
@@ -96,6 +97,9 @@ func (r *repair) dropReplaced() {
 		}
 	}
 }
+
+// isRemnant is true of an MQTT session that has ended, and of a former subscription. They have no names, and so replace nothing.
+func (d stored) isRemnant() bool { return d.text("ended") != "" || d.text("former_of") != "" }
 
 // identity is the same for two definitions only if a broker cannot have both.
 func (d stored) identity() string {
@@ -203,6 +207,6 @@ func (d stored) asOwner() store.Owner {
 		}
 		return store.Owner{Name: fault.Object("queue", name, vhost), KeepsAll: spec.Settings(message.Table{}).KeepsAll}
 	default:
-		return store.Owner{Name: fault.Object("MQTT session", name, vhost)}
+		return store.Owner{Name: fault.Object("MQTT session", cmp.Or(name, d.text("ended")), vhost)}
 	}
 }
