@@ -10,7 +10,7 @@ import (
 // and so can write out the logs, take acks, and compact until space comes back.
 const (
 	ballastName = "ballast"
-	// It is as large as so many memtables, but at most this part of the disk.
+	// It is as large as eight memtables, but at most a quarter of the disk.
 	ballastMemTables, ballastDiskShare = 8, 4
 )
 

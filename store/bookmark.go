@@ -21,7 +21,7 @@ func (s *Store) Mark(b Bookmark) (size int) {
 func (b Bookmark) seal(e *sealedEpoch) {
 	e.durable = true
 	if key := append(idKey(kindBookmark, b.Owner), b.Name...); len(b.Numbers) == 0 {
-		e.delete(key, 0)
+		e.delete(key, unknownSize)
 	} else {
 		e.put(key, appendNumbers(nil, b.Numbers...))
 	}

@@ -41,6 +41,20 @@ func unreadable(err error) string {
 
 func (d *disk) withRemedy(damage error) error { return fmt.Errorf("%w: %s", damage, d.remedy) }
 
+// explain is for Pebble's refusal to open a folder. Unless the system gave the error, the folder is damaged.
+func (d *disk) explain(refusal error, found *survey) error {
+	tables, _ := found.listedTables() // the refusal is the error to report
+	for _, table := range tables {
+		if found.tables[table.file] == "" {
+			return d.withRemedy(Damage{found.pathOf(table), "is missing"})
+		}
+	}
+	if errno, ofSystem := errors.AsType[syscall.Errno](refusal); ofSystem && errno != syscall.EIO {
+		return refusal
+	}
+	return d.withRemedy(refusal)
+}
+
 // tracingFS remembers the log, manifest or options file that was opened last.
 // Pebble reads those one after another as it starts, and its errors name none of them.
 type tracingFS struct {

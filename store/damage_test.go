@@ -160,12 +160,20 @@ func TestADamagedFileIsNamedAndGivesNoWrongMessage(t *testing.T) {
 	}
 }
 
-// A power cut may lose the marks, and a folder of the first release has none.
+// loseMarks does what a power cut may. A folder of the first release has none either.
+func (k killed) loseMarks(t *testing.T) {
+	must(t, k.original.Remove("data/"+marksName))
+	must(t, syncFolder(k.original, "data"))
+	if marks := readSyncMarks(copyOf(k.original), "data"); marks != nil {
+		t.Fatalf("a copy still has the marks %v", marks)
+	}
+}
+
 func TestWithoutSyncMarksOnlyTheLastCommitsOfALogAreInDoubt(t *testing.T) {
 	const blind = 4
 	for size, count := range commitSizes {
 		k := newKilled(t, count, size)
-		must(t, k.original.Remove("data/"+marksName))
+		k.loseMarks(t)
 		newest, _ := k.newestLog(t)
 		k.eachTwentieth(t, k.original.PathBase(newest), func(fs vfs.FS, path, place string) {
 			found, err := surveyFolder(fs, "data")
@@ -176,6 +184,33 @@ func TestWithoutSyncMarksOnlyTheLastCommitsOfALogAreInDoubt(t *testing.T) {
 				t.Errorf("%s: %d of %d commits would be kept, and the doubt is %v", place, kept, count, found.doubt)
 			}
 		})
+	}
+}
+
+func TestWithoutSyncMarksABadHeaderHidesNoLaterCommit(t *testing.T) {
+	k := newKilled(t, 100, 100)
+	k.loseMarks(t)
+	path, log := k.newestLog(t)
+	fragments := slices.Collect(log.search(0))
+	early, last := fragments[5].start, fragments[len(fragments)-1].start
+	for name, c := range map[string]struct {
+		harm   func(content []byte)
+		proven bool
+	}{
+		"a sector of zeros":            {func(content []byte) { clear(content[early:][:sectorSize]) }, true},
+		"a length":                     {func(content []byte) { content[early+4] ^= 0x55 }, true},
+		"the last commit's type":       {func(content []byte) { content[last+6] ^= 0x55 }, false},
+		"the last commit's log number": {func(content []byte) { content[last+7] ^= 0x55 }, false},
+	} {
+		fs := copyOf(k.original)
+		rewrite(t, fs, path, func(content []byte) []byte { c.harm(content); return content })
+		found, err := surveyFolder(fs, "data")
+		must(t, err)
+		if c.proven {
+			k.wantNamed(t, fs, path, name)
+		} else if found.doubt == nil {
+			t.Errorf("%s: there is no doubt, and the damage is %v", name, found.damage)
+		}
 	}
 }
 
@@ -196,6 +231,9 @@ func TestAFileThatIsShortenedOrMissingIsNamed(t *testing.T) {
 	found, err := surveyFolder(k.original, "data")
 	must(t, err)
 	manifest := slices.Collect(found.manifest.fragments)
+	tables, err := found.listedTables()
+	must(t, err)
+	table := found.pathOf(tables[0])
 	cut := func(path string, length int) func(vfs.FS) {
 		return func(fs vfs.FS) { rewrite(t, fs, path, func(content []byte) []byte { return content[:length] }) }
 	}
@@ -211,6 +249,14 @@ func TestAFileThatIsShortenedOrMissingIsNamed(t *testing.T) {
 		"a deleted log":                      {newest, func(fs vfs.FS) { must(t, fs.Remove(newest)) }},
 		"a manifest cut between two records": {found.manifestPath, cut(found.manifestPath, manifest[len(manifest)-1].start)},
 		"a deleted manifest":                 {found.manifestPath, func(fs vfs.FS) { must(t, fs.Remove(found.manifestPath)) }},
+		"a deleted table":                    {table, func(fs vfs.FS) { must(t, fs.Remove(table)) }},
+		"a deleted marker": {"data/marker.format-version", func(fs vfs.FS) {
+			for name := range filesOf(t, fs) {
+				if strings.HasPrefix(name, "marker.format-version") {
+					must(t, fs.Remove("data/"+name))
+				}
+			}
+		}},
 		"a copy without the empty files": {"data/marker.manifest", func(fs vfs.FS) {
 			names, err := fs.List("data")
 			must(t, err)
@@ -226,6 +272,9 @@ func TestAFileThatIsShortenedOrMissingIsNamed(t *testing.T) {
 		// A refusal must leave the evidence.
 		k.wantNamed(t, fs, c.path, name)
 		k.wantNamed(t, fs, c.path, name+", at the second start")
+		if report, err := Check(t.Context(), testOptions(fs)); err != nil || len(report.Damage) == 0 || !strings.HasPrefix(report.Damage[0].Path, c.path) {
+			t.Errorf("%s: the check finds %v, and the error %v", name, report.Damage, err)
+		}
 	}
 }
 
@@ -269,7 +318,7 @@ func TestABodyThatLooksLikeACommitIsNotTakenForOne(t *testing.T) {
 	fragments := slices.Collect(log.fragments)
 	// A torn fragment, whose header never reached the disk, has three sound ones for its payload.
 	torn := logContent{slices.Concat(log.bytes[:fragments[1].start], make([]byte, 100), log.bytes[fragments[2].start:fragments[9].end]), log.number}
-	if torn.provesSynced(torn.soundTo()) || len(slices.Collect(torn.records)) != 1 {
+	if len(slices.Collect(torn.records)) != 1 {
 		t.Fatalf("it has %d commits", len(slices.Collect(torn.records)))
 	}
 }

@@ -21,7 +21,7 @@ func (s *Store) Undefine(id uint64) { s.touch(Definition{ID: id}) }
 func (d Definition) seal(e *sealedEpoch) {
 	e.durable = true
 	if d.Fields.Empty() {
-		e.delete(idKey(kindDefinition, d.ID), 0)
+		e.delete(idKey(kindDefinition, d.ID), unknownSize)
 	} else {
 		e.put(idKey(kindDefinition, d.ID), []byte(d.Fields.Encoded()))
 	}

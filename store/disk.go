@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -36,8 +38,8 @@ type disk struct {
 	memTableSize   int64
 	ballastSize    int64
 	ballastMissing bool
-	// impatient is set while opening and closing, when no error of background work can be waited out.
-	impatient atomic.Bool
+	// opening is set while Pebble opens. Then, and while impatient is set, no error of background work can be waited out.
+	opening, impatient atomic.Bool
 	// stuck is set when a call into Pebble was given up. The goroutine that made it owns the folder from then on.
 	stuck bool
 }
@@ -84,21 +86,19 @@ func (d *disk) open(options Options, prepare func(*survey) error) error {
 	if err := d.marks.open(d.fs, d.dir); err != nil {
 		return err
 	}
-	return d.unlessHalted(func() error { return d.openPebble(options, len(found.logs) == 0) })
+	return d.unlessHalted(func() error { return d.openPebble(options, found) })
 }
 
-func (d *disk) openPebble(options Options, isNew bool) (err error) {
-	d.impatient.Store(true)
-	defer d.impatient.Store(false)
+func (d *disk) openPebble(options Options, found *survey) (err error) {
+	d.opening.Store(true)
+	defer d.opening.Store(false)
 	tracing := &tracingFS{FS: d.fs}
 	options.FS = tracing
-	if d.db, err = pebble.Open(d.dir, d.pebbleOptions(options)); pebble.IsCorruptionError(err) {
-		return d.withRemedy(tracing.explain(err))
-	} else if err != nil {
-		return tracing.explain(err)
+	if d.db, err = pebble.Open(d.dir, d.pebbleOptions(options)); err != nil {
+		return d.explain(tracing.explain(err), found)
 	}
 	// The first log of a new database has an older format, without sync offsets. A flush begins the second.
-	if isNew && !options.unlogged {
+	if len(found.logs) == 0 && !options.unlogged {
 		return d.flush()
 	}
 	return nil
@@ -138,7 +138,11 @@ func (d *disk) newBatch() *pebble.Batch {
 
 // abandon lets go of a folder that could not be opened, and returns why.
 func (d *disk) abandon(cause error) error {
-	return fmt.Errorf("data folder %s: %w", d.dir, errors.Join(cmp.Or(d.Err(), cause), d.release()))
+	cause = cmp.Or(d.Err(), cause)
+	if strings.Contains(cause.Error(), syscall.ENOSPC.Error()) { // Pebble's fatal errors keep only the text
+		cause = fmt.Errorf("%w: free some space, and start again", cause)
+	}
+	return fmt.Errorf("data folder %s: %w", d.dir, errors.Join(cause, d.release()))
 }
 
 func (d *disk) close() error {

@@ -198,6 +198,23 @@ func TestSpaceComesBackFromRecordsOfUnknownSize(t *testing.T) {
 	}
 }
 
+func TestASmallDeletionIsNotChargedLikeItsLargeNeighbours(t *testing.T) {
+	s, _ := open(t, vfs.NewMem())
+	s.gated(func() {
+		s.Retain(1, message.New("", "image", message.Properties{}, strings.Repeat("x", 100_000)), Never)
+	})
+	s.gated(func() { s.Retain(1, message.New("", "flag", message.Properties{}, "x"), Never) })
+	must(t, s.Sync())
+	var e sealedEpoch
+	for _, name := range []string{"image", "flag", "absent"} {
+		retention{key: append(idKey(kindRetained, 1), name...)}.seal(&e)
+	}
+	must(t, s.measureDeletions(&e))
+	if image, flag, absent := e.changes[0].deletedSize, e.changes[1].deletedSize, e.changes[2].deletedSize; image < 100_000 || flag == 0 || flag > 100 || absent != 0 {
+		t.Errorf("they are charged %d, %d and %d bytes", image, flag, absent)
+	}
+}
+
 func TestAStartOrARestoreThatCannotFlushEndsWithTheCause(t *testing.T) {
 	crashed := vfs.NewCrashableMem()
 	s, _ := open(t, crashed)

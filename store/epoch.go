@@ -47,6 +47,33 @@ func (e *sealedEpoch) put(key, value []byte) { e.add(changePut, key, value, 0) }
 // delete removes a key. The size of its value tells Pebble what a compaction would free.
 func (e *sealedEpoch) delete(key []byte, size int) { e.add(changeDelete, key, nil, size) }
 
+// unknownSize has the committer look up the size of what is deleted.
+const unknownSize = -1
+
+// measureDeletions replaces each unknownSize.
+func (s *Store) measureDeletions(e *sealedEpoch) error {
+	records := finder{disk: s.disk}
+	defer records.close()
+	var kind byte
+	for i, rest := 0, e.bytes; i < len(e.changes); i++ {
+		c := &e.changes[i]
+		key := rest[:c.keySize:c.keySize]
+		if rest = rest[c.keySize+c.valueSize:]; c.deletedSize != unknownSize {
+			continue
+		}
+		if key[0] != kind { // a finder serves one kind
+			records.close()
+			kind = key[0]
+		}
+		value, err := records.get(key)
+		if err != nil {
+			return err
+		}
+		c.deletedSize = len(value)
+	}
+	return nil
+}
+
 // deleteRange is for purges, deletions and retention only: range tombstones slow every read.
 func (e *sealedEpoch) deleteRange(from, to []byte) { e.add(changeDeleteRange, from, to, 0) }
 
@@ -88,6 +115,9 @@ func (s *Store) write(e *sealedEpoch) error {
 		return err
 	}
 	if err := s.settleBodies(e, bodies); err != nil {
+		return err
+	}
+	if err := s.measureDeletions(e); err != nil {
 		return err
 	}
 	// In a cluster even a commit of nothing shows that this node still leads.

@@ -3,6 +3,8 @@ package store
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -15,7 +17,7 @@ func (s *survey) checkManifest(name string) error {
 	if name == "" {
 		// Pebble would start a new database here, and delete the tables.
 		if s.manifestSound = len(s.tables)+len(s.logs) == 0; !s.manifestSound {
-			s.found(s.fs.PathJoin(s.dir, "marker.manifest.*"), "is missing: it is an empty file, which a copy may have left out")
+			s.foundNoMarker("manifest")
 		}
 		return nil
 	}
@@ -73,6 +75,24 @@ type listedTable struct {
 	sequence uint64
 }
 
+// listedTables returns those that the manifest has in use, in order of number.
+func (s *survey) listedTables() (tables []listedTable, _ error) {
+	listed := map[uint64]listedTable{}
+	for record := range s.manifest.records {
+		if err := (&editDecoder{decoder{rest: string(record)}}).applyTo(listed); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.manifestPath, err)
+		}
+	}
+	for _, number := range slices.Sorted(maps.Keys(listed)) {
+		tables = append(tables, listed[number])
+	}
+	return tables, nil
+}
+
+func (s *survey) pathOf(t listedTable) string {
+	return s.fs.PathJoin(s.dir, fmt.Sprintf("%06d.sst", t.file))
+}
+
 type editDecoder struct{ decoder }
 
 // firstLog returns the oldest log that is in use after the edit, or 0 if it does not say.
@@ -102,7 +122,9 @@ func (d *editDecoder) applyTo(tables map[uint64]listedTable) error {
 			d.number() // its level
 			delete(tables, d.number())
 		case tagNewTable, tagNewTableWithExtras:
-			_, number, _ := d.number(), d.number(), d.number() // between its level and its size
+			d.number() // its level
+			number := d.number()
+			d.number() // its size
 			tables[number] = d.table(number, tag == tagNewTableWithExtras)
 		default:
 			return fmt.Errorf("it has the unknown tag %d", tag)

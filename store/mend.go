@@ -31,7 +31,7 @@ type Remains struct {
 
 // Holding is what the store has for one owner.
 type Holding struct {
-	// Lanes is set if it has lanes, other than those whose records say that nothing in them outlasts a restart.
+	// Lanes is set if it has messages in a lane. Those that only spilled to disk, and that a restart would drop, do not count.
 	Lanes              bool
 	Timeline, Retained bool
 	// Partitions are those of its Log, or 0.
@@ -48,7 +48,7 @@ type Plan struct {
 	Owners map[uint64]Owner
 }
 
-// Owner is how one uses the store.
+// Owner describes a queue, stream, session or vhost as far as is needed to count its messages.
 type Owner struct {
 	// Name is for the report.
 	Name string
@@ -58,6 +58,8 @@ type Owner struct {
 	Indexed bool
 	// Partitions are those of its Log, or 0.
 	Partitions int
+	// RetainedTo, unless 0, is another owner that gets its retained messages.
+	RetainedTo uint64
 }
 
 // Tally is how many messages of an owner a repair has saved, and how many the
@@ -74,12 +76,12 @@ type mender struct {
 	// store reads the folder that is being built, and commits nothing.
 	store  *Store
 	lastID uint64
-	// references counts those to each shared body.
-	references map[uint64]uint64
+	// bodies are the shared ones that a lane refers to, by id.
+	bodies map[uint64]messageFacts
 }
 
 func mend(ctx context.Context, b *builder, damaged bool, planFor func(Remains) Plan) (tallies []Tally, _ error) {
-	m := &mender{builder: b, ctx: ctx, damaged: damaged, store: &Store{disk: b.disk}, references: map[uint64]uint64{}}
+	m := &mender{builder: b, ctx: ctx, damaged: damaged, store: &Store{disk: b.disk}, bodies: map[uint64]messageFacts{}}
 	remains, err := m.findRemains()
 	if err != nil {
 		return nil, err
@@ -206,6 +208,11 @@ func (m *mender) mendOwner(id uint64, owner Owner, holding Holding, tally *Tally
 		} else {
 			err = errors.Join(err, m.mendLane(series, owner.KeepsAll != nil && owner.KeepsAll(series.Number), tally))
 		}
+	}
+	if owner.RetainedTo != 0 {
+		err = errors.Join(err, m.scanPrefix(idKey(kindRetained, id), func(key, value []byte) error {
+			return errors.Join(m.delete(key), m.put(append(idKey(kindRetained, owner.RetainedTo), key[ownerKeySize:]...), value))
+		}))
 	}
 	if owner.Partitions > 0 {
 		err = errors.Join(err, m.mendLog(id, owner.Partitions, tally))

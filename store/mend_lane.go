@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -20,10 +21,11 @@ func (m *mender) recordedLane(series Series) (*Lane, error) {
 type laneMender struct {
 	*mender
 	*Lane
-	read *Read
-	// hasChunk is set once one is kept, and stubs has the sequences of those that are, in order.
+	shared finder
+	// hasChunk is set once a chunk is kept.
 	hasChunk bool
-	stubs    []uint64
+	// stubs has, in order, the sequences of the early messages that are kept.
+	stubs []uint64
 }
 
 func (m *mender) mendLane(series Series, keepsAll bool, count *Tally) error {
@@ -33,8 +35,8 @@ func (m *mender) mendLane(series Series, keepsAll bool, count *Tally) error {
 	}
 	count.Counted += l.Count()
 	l.keepsAll, l.cursor, l.waiting, l.ceiling = keepsAll, l.next, tally{}, ceiling{}
-	lm := &laneMender{mender: m, Lane: l, read: &Read{lane: l, bodies: finder{disk: m.disk}}}
-	defer lm.read.bodies.close()
+	lm := &laneMender{mender: m, Lane: l, shared: finder{disk: m.disk}}
+	defer lm.shared.close()
 	if err := lm.mendChunks(); err != nil {
 		return err
 	}
@@ -73,13 +75,28 @@ func (lm *laneMender) mendChunks() error {
 }
 
 // mendChunk settles the entries whose messages are lost, and counts the others.
+// It holds one message at a time, since a chunk may refer to 256 large shared ones.
 func (lm *laneMender) mendChunk(c *chunk, value string) error {
 	if c == nil {
 		return nil
 	}
-	complete, err := lm.read.decodeChunk(c, value, Moment{})
-	if err != nil {
-		return err
+	var references []byte
+	settledBefore, d := c.settled, decoder{rest: value}
+	for ; d.more() && c.count < maxChunkEntries; c.count++ {
+		entry, form := d.entry()
+		if form == entrySettled || c.settled.has(c.count) {
+			continue
+		}
+		found, err := lm.countEntry(&entry, form, c.first+uint64(c.count))
+		if err = cmp.Or(d.err, err); err != nil {
+			return err
+		} else if !found {
+			c.settled.set(c.count)
+			continue
+		}
+		if c.live++; entry.SharedID != 0 {
+			references = binary.AppendUvarint(references, entry.SharedID)
+		}
 	}
 	if lm.next = max(lm.next, c.end()); c.live == 0 {
 		return errors.Join(lm.delete(lm.series.key(kindChunk, c.first)), lm.delete(lm.series.stateKey(c.first)))
@@ -87,40 +104,61 @@ func (lm *laneMender) mendChunk(c *chunk, value string) error {
 	if !lm.hasChunk {
 		lm.hasChunk, lm.cursor = true, c.first
 	}
-	var references []byte
-	for i, entry := range c.entries {
-		if c.settled.has(i) {
-			continue
-		}
-		if lm.persists(entry.Message) {
-			lm.waiting.add(1, int64(len(entry.Message.Body())), true)
-		}
-		lm.ceiling.deadline, lm.ceiling.timed = max(lm.ceiling.deadline, entry.Deadline), lm.ceiling.timed || entry.Deadline != Never
-		if entry.SharedID != 0 {
-			references = binary.AppendUvarint(references, entry.SharedID)
-			lm.references[entry.SharedID]++
-		}
-		if c.earlyDueAt(i) != 0 {
-			lm.stubs = append(lm.stubs, c.first+uint64(i))
-		}
-	}
+	var err error
 	if references != nil {
 		err = lm.put(lm.series.key(kindBodyRefs, c.first), references)
 	}
-	if !complete {
+	if c.settled != settledBefore {
 		err = errors.Join(err, lm.put(lm.series.stateKey(c.first), c.appendState(nil)))
 	}
 	return err
+}
+
+// countEntry adds an entry to the lane's record, unless its message is lost. It replaces a stub by what that stands for.
+func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64) (found bool, err error) {
+	if form == entryStub {
+		timed, found, err := lm.mender.store.getTimed(lm.series, Moment{entry.Deadline, sequence})
+		if !found {
+			return false, err
+		}
+		*entry = timed.Entry
+	}
+	facts, known := lm.bodies[entry.SharedID]
+	if !known {
+		if found, err := lm.shared.fetchBody(entry); !found {
+			return false, err
+		}
+		facts = messageFacts{bodySize: int64(len(entry.Message.Body())), persistent: entry.Message.Persistent()}
+	}
+	if entry.SharedID != 0 {
+		facts.references++
+		lm.bodies[entry.SharedID] = facts
+	}
+	if facts.persistent || lm.keepsAll {
+		lm.waiting.add(1, facts.bodySize, true)
+	}
+	if form == entryStub {
+		lm.stubs = append(lm.stubs, sequence)
+	}
+	lm.ceiling.deadline, lm.ceiling.timed = max(lm.ceiling.deadline, entry.Deadline), lm.ceiling.timed || entry.Deadline != Never
+	return true, nil
+}
+
+// messageFacts is what mending needs of a message, so that a shared one is read only once.
+type messageFacts struct {
+	bodySize   int64
+	references uint32
+	persistent bool
 }
 
 // mendBodies runs after the lanes, and keeps the shared bodies that they refer to.
 func (m *mender) mendBodies() error {
 	return m.scanPrefix([]byte{kindBody}, func(key, value []byte) error {
 		id := binary.BigEndian.Uint64(key[1:])
-		if m.references[id] == 0 {
-			return m.delete(key)
+		if references := m.bodies[id].references; references > 0 {
+			return m.put(idKey(kindBodyCount, id), appendNumbers(nil, uint64(references), uint64(len(value))))
 		}
-		return m.put(idKey(kindBodyCount, id), appendNumbers(nil, m.references[id], uint64(len(value))))
+		return m.delete(key)
 	})
 }
 

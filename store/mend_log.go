@@ -11,8 +11,9 @@ import (
 )
 
 // A partition has no holes, so where pages are lost, the messages before them move up to close the
-// hole. The newest keep their offsets, and so will those to come. A reader that remembers an offset
-// by itself may then be given some messages again, but passes over none.
+// hole, and the newest keep their offsets. A reader that remembers an offset by itself may then be
+// given some messages again. If the very last pages are lost, nothing shows it, and their offsets
+// are given to new messages.
 
 // mendedPartition is the offsets of a partition as they were found.
 type mendedPartition struct {

@@ -85,7 +85,7 @@ func (d *disk) backgroundFailed(err error) {
 		d.log.Error().Err(err).Msg("background work on the store failed")
 	}
 	passing := errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, errors.ErrUnsupported)
-	if !passing || d.impatient.Load() {
+	if !passing || d.opening.Load() || d.impatient.Load() {
 		d.Fail(err)
 	}
 	time.Sleep(retryPause) // Pebble tries again as soon as this returns
@@ -100,6 +100,10 @@ func (l pebbleLogger) Errorf(format string, args ...any) { l.disk.log.Error().Ms
 func (l pebbleLogger) Fatalf(format string, args ...any) {
 	err := fmt.Errorf(format, args...)
 	l.disk.Fail(err)
+	if l.disk.opening.Load() {
+		// This may be one of Pebble's own goroutines, where nothing would catch a panic. The start ends with the error instead.
+		select {}
+	}
 	panic(fatalError{err})
 }
 

@@ -33,8 +33,6 @@ type freed struct {
 	prefix   string
 	from, to []byte
 	bytes    int64
-	// unsized counts the deleted records whose size was not known, and is not in bytes.
-	unsized int64
 	// busy is set if single keys were deleted since the last round.
 	busy   bool
 	rounds int
@@ -89,12 +87,8 @@ func (r *reclaimer) note(changes iter.Seq[change]) {
 			r.rangeOf(prefixOf(c.key, c.value)).include(c.key, c.value, whole)
 		case changeDelete:
 			f := r.rangeOf(prefixOf(c.key, c.key))
-			f.include(c.key, c.key, int64(c.deletedSize))
+			f.include(c.key, c.key, int64(len(c.key)+c.deletedSize))
 			f.busy = true
-			// A chunk's state is tiny, and would be taken for a record of a chunk's size.
-			if c.deletedSize == 0 && c.key[0] != kindChunk {
-				f.unsized++
-			}
 		case changePut:
 		}
 	}
@@ -138,9 +132,7 @@ func (r *reclaimer) largest(due []*freed, most int) []*freed {
 }
 
 func (r *reclaimer) addLocked(f *freed) {
-	sum := r.rangeOf([]byte(f.prefix))
-	sum.include(f.from, f.to, f.bytes)
-	sum.unsized += f.unsized
+	r.rangeOf([]byte(f.prefix)).include(f.from, f.to, f.bytes)
 	r.wakeIfNeeded()
 }
 
@@ -189,11 +181,6 @@ func (d *disk) reclaim(ctx context.Context, f *freed) (err error) {
 	end := append(f.to, 0)
 	// What is not in a table yet will never be.
 	stored, err := d.bytesInTables(f.from, end)
-	if err == nil && f.unsized > 0 && stored > 0 {
-		var average int64
-		average, err = d.averageRecordSize(f.from, end)
-		f.bytes += f.unsized * average
-	}
 	if size := min(f.bytes, stored); err != nil || size == 0 {
 		return err
 	} else if size < reclaimBytes || size < stored/reclaimShare {

@@ -20,23 +20,24 @@ func (d *disk) noteStoredDeletions(ctx context.Context) (err error) {
 			break
 		}
 		if table.Properties.NumPointDeletions() > 0 {
-			d.notePointDeletions(table)
+			err = d.notePointDeletions(table)
 		}
-		if table.Properties.NumRangeDeletions > 0 {
+		if err == nil && table.Properties.NumRangeDeletions > 0 {
 			err = d.noteRangeDeletions(table)
 		}
 	}
 	return err
 }
 
-func (d *disk) notePointDeletions(table pebble.SSTableInfo) {
+// notePointDeletions has to estimate the small records, since Pebble is told only the size of a large one.
+func (d *disk) notePointDeletions(table pebble.SSTableInfo) error {
 	from, to, has := table.Smallest.UserKey, table.Largest.UserKey, table.Properties
+	average, err := d.averageRecordSize(from, append(slices.Clone(to), 0))
+	size := int64(has.RawPointTombstoneValueSize) + int64(has.NumPointDeletions()-has.NumSizedDeletions)*min(average, minSizedDelete)
 	d.reclaimer.mu.Lock()
 	defer d.reclaimer.mu.Unlock()
-	d.reclaimer.addLocked(&freed{
-		prefix: string(prefixOf(from, to)), from: from, to: to,
-		bytes: int64(has.RawPointTombstoneValueSize), unsized: int64(has.NumPointDeletions() - has.NumSizedDeletions),
-	})
+	d.reclaimer.addLocked(&freed{prefix: string(prefixOf(from, to)), from: from, to: to, bytes: size})
+	return err
 }
 
 // noteRangeDeletions reads their own bounds, since the table's may also take in a backlog that is still wanted.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"syscall"
 
@@ -26,6 +27,7 @@ type Report struct {
 type examined struct {
 	data    *salvage
 	journal *salvage // nil unless it is a node's
+	at      Position // of the data
 	locked  []*disk
 }
 
@@ -37,13 +39,20 @@ func examine(ctx context.Context, options Options) (e *examined, err error) {
 	}
 	options.Dir = d.fs.PathJoin(d.dir, JournalFolder)
 	if names, _ := d.fs.List(d.dir); slices.Contains(names, JournalFolder) {
-		if e.journal, err = e.read(ctx, newDisk(options, "")); errors.Is(err, errNoStore) {
-			e.data.found(options.Dir, "is empty")
-		} else if err != nil {
+		if e.journal, err = e.read(ctx, newDisk(options, "")); err != nil && !errors.Is(err, errNoStore) {
 			return e, fmt.Errorf("data folder %s: %w", options.Dir, err)
 		}
 	}
-	return e, nil
+	err = e.data.each(func(key, value []byte) error {
+		if key[0] != kindPosition {
+			return errStopScan
+		}
+		return e.at.read(key, value)
+	})
+	if e.journal == nil && e.at.Index > 0 {
+		e.data.found(options.Dir, "is missing or empty, and had this node's votes and its latest commits")
+	}
+	return e, err
 }
 
 var errNoStore = errors.New("no broker has kept data in it")
@@ -80,7 +89,7 @@ func (e *examined) unlock() {
 }
 
 func (e *examined) report() Report {
-	r := Report{OfCluster: e.journal != nil}
+	r := Report{OfCluster: e.journal != nil || e.at.Index > 0}
 	for _, s := range []*salvage{e.data, e.journal} {
 		if s == nil {
 			continue
@@ -127,22 +136,14 @@ func Repair(ctx context.Context, from, to Options, plan func(Remains) Plan) (Rep
 // copyTo writes the records that could be read, less those that mending works out anew.
 func (e *examined) copyTo(ctx context.Context, b *builder) error {
 	apply := func(c change) error {
-		if err := ctx.Err(); err != nil || slices.Contains([]byte{kindBodyCount, kindBodyRefs, kindTimedIndex, kindSweep}, c.key[0]) {
+		if err := ctx.Err(); err != nil || slices.Contains([]byte{kindPosition, kindBodyCount, kindBodyRefs, kindTimedIndex, kindSweep}, c.key[0]) {
 			return err
 		}
 		return b.apply(c)
 	}
-	var at Position
-	err := e.data.each(func(key, value []byte) error {
-		if key[0] == kindPosition {
-			return at.read(key, value)
-		}
-		return apply(change{key: key, value: value})
-	})
+	err := e.data.each(func(key, value []byte) error { return apply(change{key: key, value: value}) })
 	if err == nil && e.journal != nil {
-		err = e.replayJournal(at, apply)
-	} else if err == nil && at.Index > 0 {
-		e.data.found(e.data.fs.PathJoin(e.data.dir, JournalFolder), "is missing, and with it the latest commits of this node")
+		err = e.replayJournal(apply)
 	}
 	if err != nil {
 		return err
@@ -150,21 +151,44 @@ func (e *examined) copyTo(ctx context.Context, b *builder) error {
 	return b.commit()
 }
 
-// replayJournal applies all entries after a position, also those that the node did not know to be committed: the others may have confirmed them.
-func (e *examined) replayJournal(at Position, apply func(change) error) error {
-	var changes []change
-	stale := false
+func (e *examined) eachEntry(visit func(JournalEntry) error) error {
 	return e.journal.each(func(key, value []byte) error {
 		if key[0] != journalEntry {
 			return nil
 		}
 		entry, err := decodeJournalEntry(key, value)
-		// A log that disagrees with the position is from before a checkpoint, which has replaced it.
-		stale = stale || entry.Index == at.Index && entry.Term != at.Term
-		if err != nil || stale || entry.Index <= at.Index || entry.Term < at.Term || entry.Kind != 0 {
+		if err != nil {
 			return err
 		}
-		changes, err = decodeChanges(changes[:0], entry.Data)
+		return visit(entry)
+	})
+}
+
+// replayJournal applies the entries after the data's position, also those that the node did not
+// know to be committed: the others may have confirmed them.
+func (e *examined) replayJournal(apply func(change) error) error {
+	after := e.at.Index
+	err := e.eachEntry(func(entry JournalEntry) error {
+		switch {
+		case entry.Index < e.at.Index:
+			return nil
+		case entry.Index > e.at.Index:
+		case entry.Term != e.at.Term:
+			after = math.MaxUint64 // the journal is from before a checkpoint, which has replaced it
+		case len(e.journal.damage) == 0:
+			// Changes are plain puts and deletes, so a whole run of them can be applied again, and brings back what a bad table held.
+			after = 0
+		}
+		return errStopScan
+	})
+	if err != nil {
+		return err
+	}
+	return e.eachEntry(func(entry JournalEntry) error {
+		if entry.Index <= after || entry.Index > e.at.Index && entry.Term < e.at.Term || entry.Kind != 0 {
+			return nil
+		}
+		changes, err := decodeChanges(nil, entry.Data)
 		for _, c := range changes {
 			if err == nil {
 				err = apply(c)

@@ -158,3 +158,37 @@ func TestARepairThatIsInterruptedLeavesNoFolderToServe(t *testing.T) {
 		t.Fatalf("a start after a crash gave %v", err)
 	}
 }
+
+func TestARepairOfANodeTakesFromItsJournalWhatItsTablesLost(t *testing.T) {
+	fs := vfs.NewCrashableMem()
+	replica, err := OpenReplica(testOptions(fs))
+	must(t, err)
+	options := testOptions(fs)
+	options.Dir = "data/" + JournalFolder
+	journal, err := OpenJournal(options)
+	must(t, err)
+	// The last entry is in the journal alone.
+	for index := uint64(1); index <= 3; index++ {
+		list := change{key: append(idKey(kindRetained, 1), byte(index)), value: []byte("retained")}.appendTo([]byte{changeListVersion})
+		if journal.Add(JournalEntry{Index: index, Term: 1, Data: list}); index < 3 {
+			must(t, replica.Apply(Position{Index: index, Term: 1}, list))
+		}
+	}
+	must(t, errors.Join(journal.Commit(true), journal.Close(), replica.Close()))
+	found, err := surveyFolder(fs, "data")
+	must(t, err)
+	must(t, fs.Remove(found.tables[slices.Max(slices.Collect(maps.Keys(found.tables)))]))
+
+	repaired := vfs.NewMem()
+	report, err := Repair(t.Context(), testOptions(fs), testOptions(repaired), keepAll)
+	must(t, err)
+	s, _ := open(t, repaired)
+	if kinds := census(t, s); len(report.Damage) != 1 || !maps.Equal(kinds, map[string]int{"v": 3}) {
+		t.Errorf("it has %v, after the damage %v", kinds, report.Damage)
+	}
+
+	must(t, fs.RemoveAll(options.Dir))
+	if report, err = Check(t.Context(), testOptions(fs)); err != nil || len(report.Damage) != 2 || report.Damage[1].Path != options.Dir {
+		t.Errorf("without the journal a check finds %v, and the error %v", report.Damage, err)
+	}
+}

@@ -26,7 +26,7 @@ func (s *Store) Unretain(owner uint64, key string) {
 
 func (r retention) seal(e *sealedEpoch) {
 	if e.durable = true; r.entry == nil {
-		e.delete(r.key, 0)
+		e.delete(r.key, unknownSize)
 	} else {
 		e.put(r.key, appendEntry(nil, r.entry, false))
 	}

@@ -60,17 +60,11 @@ func (s *salvage) tableRuns() (runs []*run, _ error) {
 		}
 		return runs, nil
 	}
-	listed := map[uint64]listedTable{}
-	for record := range s.manifest.records {
-		if err := (&editDecoder{decoder{rest: string(record)}}).applyTo(listed); err != nil {
-			return nil, fmt.Errorf("%s: %w", s.manifestPath, err)
-		}
+	tables, err := s.listedTables()
+	for _, table := range tables {
+		runs = append(runs, &run{path: s.pathOf(table), listed: &table})
 	}
-	for _, number := range slices.Sorted(maps.Keys(listed)) {
-		table := listed[number]
-		runs = append(runs, &run{path: s.fs.PathJoin(s.dir, fmt.Sprintf("%06d.sst", table.file)), listed: &table})
-	}
-	return runs, nil
+	return runs, err
 }
 
 // examine finds a table's sound blocks, and takes in its range deletions.
@@ -178,7 +172,7 @@ func (s *salvage) readCommit(commit []byte, into *run) error {
 // checkOptions reads the file in which Pebble keeps its settings. It holds no data, but a start stops at it.
 func (s *salvage) checkOptions() error {
 	names, err := s.fs.List(s.dir)
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "OPTIONS-") })
+	names = slices.DeleteFunc(names, func(name string) bool { return !isOptions(name) })
 	if len(names) == 0 {
 		return err
 	}

@@ -3,11 +3,12 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"slices"
 )
 
 // each visits, in order of key, the newest version that could be read of every key that is not deleted.
-// It can be called once.
+// To end early without an error, visit returns errStopScan.
 func (s *salvage) each(visit func(key, value []byte) error) error {
 	slices.SortFunc(s.runs, func(a, b *run) int { return bytes.Compare(a.first, b.first) })
 	slices.SortFunc(s.deletions, func(a, b rangeDeletion) int { return bytes.Compare(a.from, b.from) })
@@ -19,22 +20,23 @@ func (s *salvage) each(visit func(key, value []byte) error) error {
 		}
 	}()
 	var last []byte
-	var covering []rangeDeletion
+	deletions := coverage{waiting: s.deletions}
 	for waiting := s.runs; len(waiting)+len(open) > 0; {
 		var next *run
 		if len(open) > 0 {
 			next = slices.MinFunc(open, func(a, b *run) int { return compareVersions(a.versions[0], b.versions[0]) })
 		}
 		if len(waiting) > 0 && (next == nil || bytes.Compare(waiting[0].first, next.versions[0].key) <= 0) {
-			next, waiting = waiting[0], waiting[1:]
+			next, waiting = new(*waiting[0]), waiting[1:] // a copy, which the merge uses up
 			open = append(open, next)
 		} else {
 			newest := next.versions[0]
 			next.versions = next.versions[1:]
-			covering = s.deletionsAt(newest.key, covering)
-			hidden := bytes.Equal(newest.key, last) || slices.ContainsFunc(covering, func(d rangeDeletion) bool { return d.sequence > newest.sequence })
+			hidden := bytes.Equal(newest.key, last) || deletions.hides(newest)
 			if last = newest.key; !hidden && !newest.deleted {
-				if err := visit(newest.key, newest.value); err != nil {
+				if err := visit(newest.key, newest.value); errors.Is(err, errStopScan) {
+					return nil
+				} else if err != nil {
 					return err
 				}
 			}
@@ -49,12 +51,15 @@ func (s *salvage) each(visit func(key, value []byte) error) error {
 	return nil
 }
 
-// deletionsAt returns those that cover a key, from those that covered the key before it.
-func (s *salvage) deletionsAt(key []byte, covering []rangeDeletion) []rangeDeletion {
-	for len(s.deletions) > 0 && bytes.Compare(s.deletions[0].from, key) <= 0 {
-		covering, s.deletions = append(covering, s.deletions[0]), s.deletions[1:]
+// coverage follows the range deletions along rising keys. Those that wait are in order of their starts.
+type coverage struct{ waiting, covering []rangeDeletion }
+
+func (c *coverage) hides(v version) bool {
+	for len(c.waiting) > 0 && bytes.Compare(c.waiting[0].from, v.key) <= 0 {
+		c.covering, c.waiting = append(c.covering, c.waiting[0]), c.waiting[1:]
 	}
-	return slices.DeleteFunc(covering, func(d rangeDeletion) bool { return bytes.Compare(d.to, key) <= 0 })
+	c.covering = slices.DeleteFunc(c.covering, func(d rangeDeletion) bool { return bytes.Compare(d.to, v.key) <= 0 })
+	return slices.ContainsFunc(c.covering, func(d rangeDeletion) bool { return d.sequence > v.sequence })
 }
 
 // refill leaves a run without versions only at its end.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
@@ -79,6 +80,9 @@ func surveyFolder(fs vfs.FS, dir string) (*survey, error) {
 	if err := s.checkManifest(manifest); err != nil {
 		return nil, err
 	}
+	if err := s.checkVersionMarker(names); err != nil {
+		return nil, err
+	}
 	for _, number := range s.liveLogs() {
 		if err := s.checkLog(number); err != nil {
 			return nil, err
@@ -91,6 +95,21 @@ func surveyFolder(fs vfs.FS, dir string) (*survey, error) {
 		}
 	}
 	return s, nil
+}
+
+// checkVersionMarker counts on Pebble to write that marker before its first file of options.
+func (s *survey) checkVersionMarker(names []string) error {
+	version, err := atomicfs.ReadMarker(s.fs, s.dir, "format-version")
+	if err == nil && version == "" && slices.ContainsFunc(names, isOptions) {
+		s.foundNoMarker("format-version")
+	}
+	return err
+}
+
+func isOptions(name string) bool { return strings.HasPrefix(name, "OPTIONS-") }
+
+func (s *survey) foundNoMarker(marker string) {
+	s.found(s.fs.PathJoin(s.dir, "marker."+marker+".*"), "is missing: it is an empty file, which a copy may have left out")
 }
 
 func (s *survey) found(path, format string, args ...any) {
@@ -133,37 +152,4 @@ func (s *survey) checkLog(number uint64) error {
 		s.doubt = &Damage{path, fmt.Sprintf("ends in a broken commit at byte %d", end)}
 	}
 	return nil
-}
-
-// provesSynced reports whether the fragments after an offset show that it had been synced.
-//
-// Pebble stamps each fragment with the offset that was synced when it was written. The stamps
-// leave out every write that filled a block, so with large commits they fall far behind, and a
-// stamp past the offset is seldom found. But a stamp still changes only after a sync. The first
-// change may come from a sync that ended just before the offset was written, since Pebble
-// records a sync only after it has let the writer go on. The second change cannot.
-func (l logContent) provesSynced(offset int) bool {
-	var stamps []uint64
-	for f := range l.fragments {
-		if !f.sound || f.start < offset {
-			continue
-		}
-		if len(stamps) == 0 || f.stamp > stamps[len(stamps)-1] {
-			stamps = append(stamps, f.stamp)
-		}
-		if f.stamp > uint64(offset) || len(stamps) > 2 {
-			return true
-		}
-	}
-	return false
-}
-
-// goesOnAfter reports whether anything of this log lies at or after its first bad fragment. If not, it simply ends there.
-func (l logContent) goesOnAfter(offset int) bool {
-	for f := range l.fragments {
-		if f.start >= offset && l.headerSizeAt(f.start) != 0 {
-			return true
-		}
-	}
-	return false
 }

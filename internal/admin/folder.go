@@ -26,6 +26,8 @@ func (c *Console) ShowCheck(dir string, found store.Report) error {
 	switch err := c.sayDamage(found); {
 	case err != nil:
 		return err
+	case len(found.Damage) == 0 && len(found.Doubts) > 0:
+		return c.say("A start will drop that end of the log. Found no other damage in %s.", dir)
 	case len(found.Damage) == 0:
 		return c.say("Found no damage in %s.", dir)
 	case found.OfCluster:
@@ -42,6 +44,8 @@ func (c *Console) ShowRepair(dir string, found store.Report, notes []string) err
 	for _, t := range found.Tallies {
 		if saved += t.Saved; t.Saved < t.Counted {
 			lines = append(lines, fmt.Sprintf("Lost %d of %d messages from %s.", t.Counted-t.Saved, t.Counted, t.Owner))
+		} else if t.Counted == 0 && t.Saved > 0 {
+			lines = append(lines, fmt.Sprintf("Saved %d messages in %s, which no record had counted.", t.Saved, t.Owner))
 		} else if t.Saved > t.Counted {
 			lines = append(lines, fmt.Sprintf("Saved %d messages from %s, where its last record counted %d.", t.Saved, t.Owner, t.Counted))
 		}
@@ -50,7 +54,8 @@ func (c *Console) ShowRepair(dir string, found store.Report, notes []string) err
 	if len(found.Damage)+len(found.Doubts) > 0 {
 		lines = append(lines,
 			"Warning: more may be lost than is counted here, and deletions and changes of rights may be undone.",
-			"Acked messages may be delivered again. Look over the users, permissions and bindings before clients connect.")
+			"Acked messages may be delivered again, and a message that is due or expires is dropped if its route is lost.",
+			"Look over the users, permissions, topic permissions and bindings before clients connect.")
 	}
 	if found.OfCluster {
 		lines = append(lines, "Warning: it lacks whatever the cluster committed without this node. Use it only if the other nodes are lost.")

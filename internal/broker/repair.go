@@ -30,26 +30,30 @@ type repair struct {
 	store.Remains
 	definitions map[uint64]stored
 	// ids are those of the records, by key.
-	ids     map[Key]uint64
+	ids map[Key]uint64
+	// moved has the vhost that gets the retained messages of an owner which is lost.
+	moved   map[uint64]uint64
 	changes []store.Definition
 	notes   []string
 }
 
 func (r *repair) plan(remains store.Remains) store.Plan {
-	r.Remains, r.ids = remains, map[Key]uint64{}
+	r.Remains, r.ids, r.moved = remains, map[Key]uint64{}, map[uint64]uint64{}
 	for _, d := range remains.Definitions {
 		r.definitions[d.ID] = stored{d.Fields}
 	}
 	if remains.Damaged {
 		r.dropReplaced()
 		r.restoreVHosts()
-		r.adoptMessages()
 		r.ensureAdministrator()
+		r.adoptMessages()
 	}
 	owners := map[uint64]store.Owner{}
 	for id := range remains.Holdings {
-		if d, defined := r.definitions[id]; defined {
-			owners[id] = d.asOwner()
+		if d, defined := r.definitions[id]; defined || r.moved[id] != 0 {
+			owner := d.asOwner()
+			owner.RetainedTo = r.moved[id]
+			owners[id] = owner
 		}
 	}
 	return store.Plan{Changes: r.changes, Owners: owners}
@@ -78,13 +82,20 @@ func (r *repair) drop(id uint64) {
 // dropReplaced removes what is back because its deletion was lost, as far as that shows: a newer
 // definition has its name, or it is a right of an earlier user or vhost with that name.
 func (r *repair) dropReplaced() {
-	newest := map[string]uint64{}
+	newest, sessions := map[string]uint64{}, map[[2]string]uint64{}
 	for _, id := range r.inOrder() {
 		d := r.definitions[id]
-		if older, taken := newest[d.identity()]; taken && !d.isRemnant() {
+		identity, session := d.identity(), [2]string{d.text("vhost"), cmp.Or(d.text("name"), d.text("ended"))}
+		switch d.text("kind") {
+		case "mqtt_session":
+			sessions[session] = id
+		case "mqtt_subscription": // it belongs to the latest session of its name so far
+			identity += fmt.Sprint(sessions[session])
+		}
+		if older, taken := newest[identity]; taken && !d.isRemnant() {
 			r.drop(older)
 		}
-		newest[d.identity()] = id
+		newest[identity] = id
 		if record := decodeRecord(d); record != nil {
 			r.ids[record.key()] = id
 		}
@@ -132,15 +143,12 @@ func (r *repair) restoreVHosts() {
 	for _, name := range lost {
 		r.defineVHost(r.NewID(), name)
 	}
-	for _, id := range nameless {
-		r.defineVHost(id, recoveredName(id))
-	}
 }
 
 func recoveredName(id uint64) string { return fmt.Sprint("recovered-", id) }
 
 func (r *repair) defineVHost(id uint64, name string) {
-	r.note("A vhost had lost its definition, and is defined again as '%s', with default settings.", name)
+	r.note("The definition of vhost '%s' was lost. It is defined again, with default settings.", name)
 	r.putRecord(id, VHost{Name: name})
 	// A record must have a higher id than its vhost.
 	for _, older := range r.inOrder() {
@@ -159,30 +167,69 @@ func (r *repair) orphans() []uint64 {
 	})
 }
 
-// adoptMessages gives a queue or a stream to the messages whose owner is lost.
+// Messages whose owner is lost may be of any vhost, so they go to one that only administrators may use.
+const recoveredVHost, recoveredExpired = "recovered", "expired"
+
+// adoptMessages gives a queue or a stream to each lost owner's messages. Those that were scheduled
+// arrive there when due, since the exchanges that would have routed them are most likely lost too.
 func (r *repair) adoptMessages() {
+	adopted := 0
 	for _, id := range r.orphans() {
+		holding := r.Holdings[id]
+		if holding.Retained {
+			r.moved[id] = r.openRecoveredVHost()
+			r.note("The retained messages of a lost vhost are in vhost '%s'.", recoveredVHost)
+		}
 		// A quorum queue keeps transient messages too, as the lost owner may have.
-		settings := []message.Field{text("x-queue-type", queue.TypeQuorum), integer("x-delivery-limit", -1)}
-		if holding := r.Holdings[id]; holding.Partitions > 0 {
+		settings := []message.Field{
+			text("x-queue-type", queue.TypeQuorum), integer("x-delivery-limit", -1),
+			text("x-dead-letter-exchange", ""), text("x-dead-letter-routing-key", recoveredExpired), text("x-dead-letter-strategy", "at-least-once"),
+		}
+		if holding.Partitions > 0 {
 			settings = []message.Field{text("x-queue-type", queue.TypeStream), integer("x-stream-partitions", int64(holding.Partitions))}
 		} else if !holding.Lanes && !holding.Timeline {
 			continue
 		}
-		if r.ids[Key{Kind: KindVHost, VHost: DefaultVHost}] == 0 {
-			r.defineVHost(r.NewID(), DefaultVHost)
-		}
-		r.put(id, definitionOf("queue", text("vhost", DefaultVHost), text("name", recoveredName(id)), arguments(message.NewTable(settings...))))
-		r.note("Some messages had lost their queue, and are in %s.", fault.Object("queue", recoveredName(id), DefaultVHost))
+		r.openRecoveredVHost()
+		r.putQueue(id, recoveredName(id), settings...)
+		adopted++
 	}
+	if adopted > 0 {
+		r.note("The definitions of %d queues, sessions or schedules were lost. Their messages are in queues of vhost '%s', "+
+			"and move to its queue '%s' when their time to live ends. A message's exchange and routing key may tell where it belongs.", adopted, recoveredVHost, recoveredExpired)
+	}
+}
+
+func (r *repair) putQueue(id uint64, name string, settings ...message.Field) {
+	r.put(id, definitionOf("queue", text("vhost", recoveredVHost), text("name", name), arguments(message.NewTable(settings...))))
+}
+
+// openRecoveredVHost returns its id, and defines it unless an earlier call or an earlier repair has.
+func (r *repair) openRecoveredVHost() uint64 {
+	key := Key{Kind: KindVHost, VHost: recoveredVHost}
+	if r.ids[key] == 0 {
+		r.putRecord(r.NewID(), VHost{Name: recoveredVHost, Description: "Messages that a repair found no owner for"})
+		r.putQueue(r.NewID(), recoveredExpired, text("x-queue-type", queue.TypeQuorum), integer("x-delivery-limit", -1))
+		for _, name := range r.administrators() {
+			r.putRecord(r.NewID(), Permission{recoveredVHost, name, Everything, Everything, Everything})
+		}
+	}
+	return r.ids[key]
+}
+
+func (r *repair) administrators() (names []string) {
+	for _, id := range r.inOrder() {
+		if u, isUser := decodeRecord(r.definitions[id]).(user); isUser && slices.Contains(u.Tags, auth.Administrator) {
+			names = append(names, u.Name)
+		}
+	}
+	return names
 }
 
 // ensureAdministrator leaves a way in. The default user would open the broker to whoever knows its password.
 func (r *repair) ensureAdministrator() {
-	for _, d := range r.definitions {
-		if u, isUser := decodeRecord(d).(user); isUser && slices.Contains(u.Tags, auth.Administrator) {
-			return
-		}
+	if len(r.administrators()) > 0 {
+		return
 	}
 	id, password := r.NewID(), rand.Text()
 	name := recoveredName(id)
@@ -199,7 +246,7 @@ func (d stored) asOwner() store.Owner {
 	vhost, name := d.text("vhost"), d.text("name")
 	switch kind := d.text("kind"); kind {
 	case string(KindVHost):
-		return store.Owner{Name: fmt.Sprintf("the scheduled messages of vhost '%s'", vhost), Indexed: true}
+		return store.Owner{Name: fmt.Sprintf("the schedule of vhost '%s'", vhost), Indexed: true}
 	case "queue":
 		spec := queue.Spec{Name: name, Durable: true, Arguments: d.arguments()}
 		if spec.Type() == queue.TypeStream {

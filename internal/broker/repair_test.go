@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -67,20 +68,29 @@ func (r *rig) loseAndRepair(lost func(key, value []byte) bool, back ...storedRec
 	})
 	r.disk, report, notes = repairDisk(r.t, r.disk)
 	r.start()
-	var users []string
-	r.broker.exclusively(func() {
-		for key := range r.broker.records {
-			if key.Kind == KindUser {
-				users = append(users, key.User)
-			}
-		}
-	})
-	_, err := r.broker.Apply(Definitions{VHosts: []VHost{{Name: "/"}}, Permissions: []Permission{{"/", slices.Max(users), Everything, Everything, Everything}}})
+	r.connectAsAdministrator("/")
+	return report, notes
+}
+
+// connectAsAdministrator makes the vhost, or the right to it, if that was lost.
+func (r *rig) connectAsAdministrator(vhost string) {
+	users := r.broker.Accounts().Users
+	name := users[slices.IndexFunc(users, func(u auth.User) bool { return slices.Contains(u.Tags, auth.Administrator) })].Name
+	_, err := r.broker.Apply(Definitions{VHosts: []VHost{{Name: vhost}}, Permissions: []Permission{{vhost, name, Everything, Everything, Everything}}})
 	r.must(err)
-	r.Session, err = r.broker.Connect(slices.Max(users), "/")
+	r.Session, err = r.broker.Connect(name, vhost)
 	r.must(err)
 	r.quiesce()
-	return report, notes
+}
+
+// eachQueue visits those of the default vhost and of the recovered one, with a session there.
+func (r *rig) eachQueue(visit func(name string, isStream bool)) {
+	for _, vhost := range []string{"/", recoveredVHost} {
+		r.connectAsAdministrator(vhost)
+		for _, name := range slices.Backward(r.queueNames()) {
+			visit(name, r.vhost.queues[name].stream != nil)
+		}
+	}
 }
 
 func (r *rig) queueNames() (names []string) {
@@ -122,10 +132,10 @@ func TestARepairedFolderAgreesWithItself(t *testing.T) {
 			share := 2 + random.IntN(10)
 			r.loseAndRepair(func([]byte, []byte) bool { return random.IntN(share) == 0 }, back...)
 			r.advance(time.Duration(seed%3) * time.Hour)
-			for _, name := range r.queueNames() {
+			r.eachQueue(func(name string, isStream bool) {
 				counts, _ := r.counts(name)
 				delivered := 0
-				if r.vhost.queues[name].stream == nil {
+				if !isStream {
 					delivered = len(r.drainAtRest(name))
 				} else {
 					reader := &collector{}
@@ -137,13 +147,13 @@ func TestARepairedFolderAgreesWithItself(t *testing.T) {
 				if int64(delivered) != counts.Ready {
 					t.Errorf("%s counted %d messages, and delivered %d", name, counts.Ready, delivered)
 				}
-			}
+			})
 			r.advance(48 * time.Hour)
-			for _, name := range r.queueNames() {
-				if r.vhost.queues[name].stream == nil {
+			r.eachQueue(func(name string, isStream bool) {
+				if !isStream {
 					r.drainAtRest(name)
 				}
-			}
+			})
 			r.must(r.broker.Close())
 			if kinds := kindsOn(t, r.disk); strings.ContainsAny(kinds, "bckmnrst") {
 				t.Errorf("records of the kinds %q are left", kinds)
@@ -157,18 +167,23 @@ func TestMessagesOutlastTheLossOfEveryDefinition(t *testing.T) {
 	r.declare("orders", "x-queue-type", "quorum")
 	r.declare("s", "x-queue-type", "stream")
 	r.send(message.New("", "orders", persistent, "one"), message.New("", "orders", message.Properties{}, "two"))
+	r.send(message.New("", "orders", persistent.WithText(message.Expiration, "1000"), "expiring"), message.New("", "orders", withHeaders("x-deliver-in", 1000), "scheduled"))
 	r.write(0, 3, 0)
+	r.publishOnce(r.visitAsMeter(fixtureDevice{}), fromDevice("meter.state", "retained", message.Retain))
 	_, notes := r.loseAndRepair(func(key, _ []byte) bool { return 'd' <= key[0] && key[0] <= 'l' })
 
-	names := r.queueNames()
-	if len(names) != 2 || !strings.Contains(notes, names[0]) || !strings.Contains(notes, names[1]) {
-		t.Fatalf("the queues are %q, and the notes:\n%s", names, notes)
-	}
-	if got := idsOf(r.drain(names[0])); !slices.Equal(got, []string{"one", "two"}) {
-		t.Errorf("the queue has %q", got)
-	}
-	if counts, _ := r.counts(names[1]); counts.Ready != 3 {
-		t.Errorf("the stream has %d messages", counts.Ready)
+	r.advance(time.Minute)
+	var got []string
+	r.eachQueue(func(name string, isStream bool) {
+		if counts, _ := r.counts(name); isStream {
+			got = append(got, fmt.Sprint(counts.Ready, " in a stream"))
+		} else {
+			got = append(got, strings.Join(idsOf(r.drain(name)), " "))
+		}
+	})
+	retained, _, err := r.broker.store.ReadRetained(r.vhost.id, "", "", func(string) bool { return true })
+	if slices.Sort(got); !slices.Equal(got, []string{"3 in a stream", "expiring", "one two", "scheduled"}) || len(retained) != 1 || err != nil {
+		t.Errorf("the queues have %q, %d are retained, and the error is %v", got, len(retained), err)
 	}
 	login := regexp.MustCompile(`user (\S+), password (\S+)`).FindStringSubmatch(notes)
 	if u, ok := r.broker.Login(t.Context(), login[1], login[2], auth.Origin{}); !ok || !slices.Contains(u.Tags, auth.Administrator) {
@@ -219,8 +234,10 @@ func TestWhatIsBackGivesWayToWhatReplacedIt(t *testing.T) {
 	if _, exists := r.broker.User("ann"); exists {
 		t.Error("the old user is back after the new one was deleted")
 	}
-	if names := r.queueNames(); len(names) != 2 || idsOf(r.drain(names[0]))[0] != "new" || idsOf(r.drain(names[1]))[0] != "old" {
-		t.Errorf("the queues are %q", names)
+	var got []string
+	r.eachQueue(func(name string, _ bool) { got = append(got, idsOf(r.drain(name))...) })
+	if !slices.Equal(got, []string{"new", "old"}) {
+		t.Errorf("the queues have %q", got)
 	}
 }
 

@@ -20,7 +20,8 @@ import (
 //
 // The doubt ends when the node leads, or a leader confirms that it lacks nothing.
 
-var errInDoubt = errors.New("this node may have lost the end of its log: until a leader confirms it, it votes only when all the other voters are running")
+var errInDoubt = errors.New("this node may have lost the end of its log: until a leader confirms it, it votes only when all the other voters are running. " +
+	`If one of them is lost for good, run "cairnmq cluster recover" on a node that is left`)
 
 // errLostEntries is the state of a node that a leader knows to have had more of the log than it has.
 var errLostEntries = errors.New("it has lost entries of the cluster's log that it had acknowledged, through damage or since it is an older copy: " +
@@ -52,7 +53,8 @@ func (c *core) passesDoubt(m *raftpb.Message) bool {
 	switch m.GetType() {
 	case raftpb.MsgPreVote:
 		c.candidacies[m.GetFrom()] = candidacyIn(m)
-		// Raft's refusal is what tells a node that its term is old.
+		c.catchUpWithTerm(m)
+		// A call from an old term is let through so that Raft refuses it: the refusal tells the caller of the present term.
 		return m.GetTerm() <= c.CurrentTerm || c.maySupport(candidacyIn(m))
 	case raftpb.MsgVote:
 		return c.maySupport(candidacyIn(m))
@@ -66,13 +68,21 @@ func (c *core) passesDoubt(m *raftpb.Message) bool {
 	}
 }
 
-// heedHeartbeat compares the log with what the leader holds this node to have. A heartbeat's
-// commit index is never past what the node has acknowledged.
+// catchUpWithTerm moves this node to the term that a caller is in, which is one before the term that
+// it stands for. If this node had lost a later term, the others might otherwise never tell it.
+func (c *core) catchUpWithTerm(call *raftpb.Message) {
+	if term := call.GetTerm() - 1; term > c.raw.BasicStatus().GetTerm() {
+		_ = c.raw.Step(&raftpb.Message{Type: raftpb.MsgPreVoteResp.Enum(), From: call.From, To: call.To, Term: &term, Reject: new(true)})
+	}
+}
+
+// heedHeartbeat compares the log with what this node has acknowledged to the leader. That is the
+// heartbeat's index. The first release leaves it out, and its commit index is then a lower bound.
 func (c *core) heedHeartbeat(m *raftpb.Message) error {
 	if m.GetTerm() < c.CurrentTerm {
 		return nil
 	}
-	if m.GetCommit() > c.last() {
+	if max(m.GetIndex(), m.GetCommit()) > c.last() {
 		c.SetNote(lostNote, encode(true))
 		return errors.Join(fmt.Errorf("data folder %s: %w", c.config.Store.Dir, errLostEntries), c.Commit(true))
 	}

@@ -59,6 +59,9 @@ func (c *core) send(m *raftpb.Message) {
 	case c.senders[via] == nil:
 		c.senders[via] = c.startSender(to)
 	}
+	if m.GetType() == raftpb.MsgHeartbeat {
+		m.Index = new(c.progress()[to.ID].Match) // for heedHeartbeat; Raft does not use the field
+	}
 	if m.GetType() == raftpb.MsgHeartbeat || m.GetType() == raftpb.MsgHeartbeatResp {
 		c.senders[via].beat.Store(m)
 	}
