@@ -154,16 +154,6 @@ func TestAClusterWorksWhileClientsHaveAllTheirDescriptors(t *testing.T) {
 	equal(t, "readiness of the full follower", status, http.StatusOK)
 }
 
-func TestUIWarnsOfClientsThatFillTheirDescriptors(t *testing.T) {
-	needBrowser(t)
-	b := unstarted(t)
-	b.descriptorLimit = 256
-	p := openTabOn(t, func() *broker { b.start(t); return b })
-	b.fill(t, 80)
-	p.enter("", "Overview")
-	p.within("Needs attention").wantText("Clients have 80 of the 88 file descriptors")
-}
-
 func TestTooFewDescriptorsStopTheStart(t *testing.T) {
 	b := unstarted(t)
 	b.descriptorLimit = 183

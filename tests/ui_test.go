@@ -649,3 +649,13 @@ func TestUIListsAClustersNodesAndSaysWhichIsDown(t *testing.T) {
 	p.wantText("The leader does not hear from " + followers[1].name)
 	p.within("Nodes").wantText("down")
 }
+
+func TestUIWarnsOfClientsThatFillTheirDescriptors(t *testing.T) {
+	needBrowser(t)
+	b := unstarted(t)
+	b.descriptorLimit = 256
+	p := openTabOn(t, func() *broker { b.start(t); return b })
+	b.fill(t, 80)
+	p.enter("", "Overview")
+	p.within("Needs attention").wantText("Clients have 80 of the 88 file descriptors")
+}
