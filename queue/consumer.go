@@ -114,6 +114,9 @@ func (q *Queue) ConsumerCount() int { return q.members.Len() }
 // Active reports whether a consumer is served, and is not standing by for a single active one.
 func (q *Queue) Active(c *Consumer) bool { return !q.settings.singleActive || c == q.oldest() }
 
+// Unsettled returns how many of its deliveries a consumer has not settled.
+func (q *Queue) Unsettled(c *Consumer) int { return c.unsettled }
+
 // AddConsumer subscribes a consumer.
 func (q *Queue) AddConsumer(c *Consumer) error {
 	oldest := q.oldest()

@@ -44,7 +44,7 @@ type ConsumerInfo struct {
 	Channel            int
 	Tag                string
 	Arguments          message.Table
-	Prefetch           int
+	Prefetch, Unacked  int
 	AutoAck, Exclusive bool
 	// Active is false while it stands by for a single active consumer, or for a partition.
 	Active bool
@@ -174,7 +174,7 @@ func (sub *Subscription) info() ConsumerInfo {
 	q, c := sub.queue, sub.consumer
 	return ConsumerInfo{
 		q.vhost.name, q.spec.Name, sub.session.connectionName(), sub.session.user, c.Channel, c.Tag, c.Arguments(),
-		c.Prefetch, c.AutoAck, c.Exclusive, q.engine.Active(c),
+		c.Prefetch, q.engine.Unsettled(c), c.AutoAck, c.Exclusive, q.engine.Active(c),
 	}
 }
 

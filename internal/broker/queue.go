@@ -30,6 +30,7 @@ type engine interface {
 	Resume(*queue.Consumer)
 	RemoveConsumer(c *queue.Consumer, now int64)
 	Active(*queue.Consumer) bool
+	Unsettled(*queue.Consumer) int
 	ConsumerCount() int
 	EndDeliveries()
 

@@ -68,6 +68,14 @@ func (s *Stream) Active(consumer *queue.Consumer) bool {
 	return r != nil && r.owned > 0
 }
 
+// Unsettled returns how many of its deliveries a consumer has not settled.
+func (s *Stream) Unsettled(consumer *queue.Consumer) int {
+	if r := s.reader(consumer); r != nil {
+		return r.unsettled()
+	}
+	return 0
+}
+
 // rebalance spreads a group's partitions evenly over its members, and moves as few as it can.
 func (s *Stream) rebalance(g *group, now int64) {
 	// Where the shares differ by one, the larger go to those who have the most already.

@@ -24,6 +24,7 @@ func peerAt(address netip.AddrPort) peer { return peer{address.Addr().String(), 
 type connectionView struct {
 	Name         string `json:"name"`
 	ProvidedName string `json:"user_provided_name,omitempty"`
+	ShownName    string `json:"shown_name" jsonschema:"user_provided_name, or else name"`
 	User         string `json:"user"`
 	VHost        string `json:"vhost"`
 	Node         string `json:"node"`
@@ -49,11 +50,20 @@ type connectionView struct {
 	Dropped         int64   `json:"messages_dropped,omitempty"`
 }
 
+// providedName is what the client calls itself, if anything.
+func providedName(c *broker.ConnectionInfo) string {
+	name, _ := c.Properties.Get("connection_name").Text()
+	return cmp.Or(name, c.ClientID)
+}
+
+// shownName is what people know a connection by. Unlike its name, it need not be unique.
+func shownName(c *broker.ConnectionInfo) string { return cmp.Or(providedName(c), c.Name) }
+
 func (c *call) viewConnection(one *connection) connectionView {
 	trend := c.sampler.trend(charts{}, observeConnection(&one.ConnectionInfo))
-	providedName, _ := one.Properties.Get("connection_name").Text()
 	view := connectionView{
-		one.Name, cmp.Or(providedName, one.ClientID), one.User, one.VHost, c.options.Node, "network", "running", one.Protocol, one.Mechanism, one.TLS,
+		one.Name, providedName(&one.ConnectionInfo), shownName(&one.ConnectionInfo), one.User, one.VHost, c.options.Node,
+		"network", "running", one.Protocol, one.Mechanism, one.TLS,
 		one.Local.Addr().String(), int(one.Local.Port()), peerAt(one.Peer), table{one.Properties},
 		one.ConnectedAt.UnixMilli(), int(one.Heartbeat.Seconds()), one.FrameMax, one.ChannelMax, one.Channels,
 		one.BytesReceived, trend.details(flowIn), one.BytesSent, trend.details(flowOut), one.ClientID, one.Dropped,

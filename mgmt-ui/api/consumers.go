@@ -5,6 +5,7 @@ import "github.com/cairnmq/cairnmq/internal/broker"
 type consumerView struct {
 	Tag         string `json:"consumer_tag"`
 	Prefetch    int    `json:"prefetch_count"`
+	Unacked     int    `json:"messages_unacknowledged"`
 	AckRequired bool   `json:"ack_required"`
 	Exclusive   bool   `json:"exclusive"`
 	Active      bool   `json:"active"`
@@ -21,6 +22,7 @@ type consumerChannel struct {
 	Name       string `json:"name"`
 	Number     int    `json:"number"`
 	Connection string `json:"connection_name"`
+	ShownName  string `json:"connection_shown_name" jsonschema:"the connection's shown_name"`
 	User       string `json:"user"`
 	Node       string `json:"node"`
 	peer
@@ -28,15 +30,16 @@ type consumerChannel struct {
 
 func (c *call) viewConsumer(one broker.ConsumerInfo) consumerView {
 	view := consumerView{
-		Tag: one.Tag, Prefetch: one.Prefetch, AckRequired: !one.AutoAck, Exclusive: one.Exclusive,
+		Tag: one.Tag, Prefetch: one.Prefetch, Unacked: one.Unacked, AckRequired: !one.AutoAck, Exclusive: one.Exclusive,
 		Active: one.Active, Activity: "up", Arguments: table{one.Arguments},
-		Channel: consumerChannel{channelName(one.Connection, one.Channel), one.Channel, one.Connection, one.User, c.options.Node, peer{}},
+		Channel: consumerChannel{channelName(one.Connection, one.Channel), one.Channel, one.Connection, one.Connection, one.User, c.options.Node, peer{}},
 	}
 	if view.Queue.Name, view.Queue.VHost = one.Queue, one.VHost; !one.Active {
 		view.Activity = "waiting"
 	}
 	if client := c.broker.Client(one.Connection); client != nil {
-		view.Channel.peer = peerAt(client.Describe().Peer)
+		info := client.Describe()
+		view.Channel.ShownName, view.Channel.peer = shownName(&info), peerAt(info.Peer)
 	}
 	return view
 }

@@ -112,12 +112,16 @@ func (r *rig) addUser(name string, tags ...string) {
 
 // dial connects to an AMQP listener of its own.
 func (r *rig) dial(user, vhost string) *amqp091.Connection {
+	return r.dialWith(user, vhost, amqp091.Config{})
+}
+
+func (r *rig) dialWith(user, vhost string, config amqp091.Config) *amqp091.Connection {
 	server := amqp.NewServer(amqp.Options{Broker: r.broker, MaxMessageSize: maxTestMessage, Partials: &socket.Partials{Budget: 1 << 20}, Alarm: &alarm.Alarm{}, Log: zerolog.Nop()})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(r.t, err)
 	var serving sync.WaitGroup
 	serving.Go(func() { server.Serve(listener) })
-	connection, err := amqp091.Dial(fmt.Sprintf("amqp://%s:guest@%s/%s", user, listener.Addr(), url.PathEscape(vhost)))
+	connection, err := amqp091.DialConfig(fmt.Sprintf("amqp://%s:guest@%s/%s", user, listener.Addr(), url.PathEscape(vhost)), config)
 	r.t.Cleanup(func() {
 		_, _ = connection.Close(), listener.Close()
 		serving.Wait()

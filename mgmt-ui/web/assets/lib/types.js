@@ -66,9 +66,10 @@
  * @typedef {object} Consumer
  * @property {string} consumer_tag
  * @property {number} prefetch_count
+ * @property {number} messages_unacknowledged
  * @property {boolean} ack_required
  * @property {boolean} active
- * @property {{name: string, connection_name: string, user: string}} channel_details
+ * @property {{name: string, connection_name: string, connection_shown_name: string, user: string}} channel_details
  */
 
 /**
