@@ -74,7 +74,10 @@ func TestEachOperationNeedsExactlyItsRights(t *testing.T) {
 		"forecast":        {"w:x", func() error { return errorOf(s.ForecastScheduled(atX, startOfTests, time.Second, 1)) }},
 		"cancel":          {"w:x", func() error { return s.CancelScheduled(later().Scheduled) }},
 		"cancel by id":    {"w:x", func() error { return errorOf(s.CancelByMessageID(atX)) }},
-		"release":         {"w:x", func() error { return s.ReleaseScheduled(later().Scheduled) }},
+		"release": {"w:x", func() error {
+			r.must(r.Bind(toQueue))
+			return s.ReleaseScheduled(later().Scheduled)
+		}},
 	} {
 		r.declare("q")
 		r.must(r.DeclareExchange(exchange.Spec{Name: "x", Type: "topic"}))

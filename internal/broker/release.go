@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/internal/task"
@@ -42,6 +43,12 @@ func (s *scheduler) take(w schedule.Waiting) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.state.Take(w)
+}
+
+func (s *scheduler) holds(w schedule.Waiting) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state.Holds(w)
 }
 
 func (s *scheduler) counts() map[string]int64 {
@@ -115,6 +122,22 @@ func (b *Batch) releaseSlice(reader *schedule.Reader) (unroutable []schedule.Wai
 		}
 	}
 	return unroutable
+}
+
+// checkRoute refuses the early release of a message that would be dropped.
+func (b *Batch) checkRoute(w schedule.Waiting) error {
+	object := fault.Object("exchange", w.Exchange, b.vhost.name)
+	x, err := b.vhost.exchanges.Lookup(w.Exchange)
+	if err != nil {
+		return fault.Conflict.Errorf("the message keeps waiting: there is no %s; declare and bind it, or cancel the message", object)
+	}
+	if b.hasRoute(x, w.Message) {
+		return nil
+	}
+	if w.Exchange == "" {
+		return fault.Conflict.Errorf("the message keeps waiting: there is no %s; declare it, or cancel the message", fault.Object("queue", w.Message.Key(), b.vhost.name))
+	}
+	return fault.Conflict.Errorf("the message keeps waiting: %s routes it, with the key '%s', to no queue; bind one, or cancel the message", object, w.Message.Key())
 }
 
 // release routes a message that has left the schedule, and reports whether it had somewhere to go.

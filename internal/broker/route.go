@@ -14,10 +14,7 @@ import (
 // dispatch takes a message from an exchange to its queues, and to the schedule
 // of each delayed exchange on the way. See queue.Arrival for insist.
 func (b *Batch) dispatch(from *exchangeNode, m message.Message, insist bool) Published {
-	var due int64
-	if delay := m.Headers().Get(schedule.Delay); delay.Present() {
-		due, _ = schedule.DueAfter(schedule.Delay, delay, b.now) // with nobody left to tell, a bad one is none
-	}
+	due := b.delayedUntil(m)
 	blind := b.route(from, m, due > b.now)
 	queues, delaying := b.router.Queues, b.router.Delaying
 	if m.DeadLettered() {
@@ -52,6 +49,22 @@ func (b *Batch) dispatch(from *exchangeNode, m message.Message, insist bool) Pub
 		}
 	}
 	return result
+}
+
+// hasRoute reports whether dispatch would find the message somewhere to go.
+// The answer holds until the batch ends, since topology changes only outside it.
+func (b *Batch) hasRoute(from *exchangeNode, m message.Message) bool {
+	b.route(from, m, b.delayedUntil(m) > b.now)
+	takes := func(q *Queue) bool { return !m.DeadLettered() || !dlx.Cycles(m, q.spec.Name) }
+	return len(b.router.Delaying) > 0 || slices.ContainsFunc(b.router.Queues, takes)
+}
+
+// delayedUntil returns until when the message would wait at a delayed exchange, or 0.
+func (b *Batch) delayedUntil(m message.Message) (due int64) {
+	if delay := m.Headers().Get(schedule.Delay); delay.Present() {
+		due, _ = schedule.DueAfter(schedule.Delay, delay, b.now) // a bad value is no delay: there is no publisher left to tell
+	}
+	return due
 }
 
 // route fills b.router, and reports whether the message has a BCC header.

@@ -103,6 +103,19 @@ func (s *Session) CountScheduled() map[string]int64 {
 	return counts
 }
 
+// CountHiddenScheduled returns how many messages CountScheduled leaves out.
+func (s *Session) CountHiddenScheduled() (hidden int64) {
+	s.vhost.store.Gate.RLock()
+	counts, rights := s.vhost.scheduler.counts(), s.vhost.grants[s.user]
+	s.vhost.store.Gate.RUnlock()
+	for exchange, count := range counts {
+		if !rights.allows(write, exchange) {
+			hidden += count
+		}
+	}
+	return hidden
+}
+
 // ForecastScheduled counts the waiting messages by when they are due, in
 // periods that follow each other from a start; the first takes the overdue too.
 // It reads only so much, and returns no period that it has not read to its end.
@@ -132,6 +145,22 @@ func (s *Session) ForecastScheduled(filter ScheduledFilter, start time.Time, per
 func (s *Session) ListScheduled(filter ScheduledFilter, after schedule.ID, limit int) (page ScheduledPage, err error) {
 	err = s.vhost.readSchedule(func(reader *schedule.Reader) error {
 		page, err = s.readPage(reader, filter, after, limit)
+		return err
+	})
+	return page, err
+}
+
+// FindScheduled is ListScheduled for the one message with an id.
+func (s *Session) FindScheduled(filter ScheduledFilter, id schedule.ID) (page ScheduledPage, err error) {
+	picks, err := s.picker(filter)
+	if err != nil {
+		return page, err
+	}
+	err = s.vhost.readSchedule(func(reader *schedule.Reader) error {
+		w, found, err := reader.Get(id)
+		if found && picks(w.Exchange) && s.keyPicker()(w) {
+			page.Items = append(page.Items, w)
+		}
 		return err
 	})
 	return page, err
@@ -167,21 +196,39 @@ func (s *Session) CancelByID(filter ScheduledFilter, id schedule.ID) error {
 	if _, err := s.picker(filter); err != nil {
 		return err
 	}
-	return s.takeScheduled(id, filter.Exchange, func(*Batch, schedule.Waiting) bool {
+	return s.changeScheduled(id, filter.Exchange, func(_ *Batch, w schedule.Waiting) error {
+		if !s.vhost.scheduler.take(w) {
+			return s.vhost.notScheduled(id)
+		}
 		s.vhost.counters.cancelled.Add(1)
-		return true
+		return nil
 	})
 }
 
-// ReleaseScheduled routes a waiting message now.
+// ReleaseScheduled routes a waiting message now. One that has no route now is
+// refused and keeps waiting: it may have one again by the time that it is due.
 func (s *Session) ReleaseScheduled(id schedule.ID) error {
-	return s.takeScheduled(id, nil, (*Batch).release)
+	v := s.vhost
+	return s.changeScheduled(id, nil, func(b *Batch, w schedule.Waiting) error {
+		if err := b.checkRoute(w); err != nil {
+			return err
+		}
+		if !v.scheduler.take(w) {
+			return v.notScheduled(id)
+		}
+		b.release(w)
+		return nil
+	})
 }
 
-// takeScheduled removes a message, uses it in the same epoch, and waits for the commit.
-func (s *Session) takeScheduled(id schedule.ID, at *string, use func(*Batch, schedule.Waiting) (routed bool)) error {
+func (v *vhost) notScheduled(id schedule.ID) error {
+	return fault.NotFound.Errorf("no scheduled message %s in vhost '%s': it may have been delivered or cancelled", id, v.name)
+}
+
+// changeScheduled finds a message that the session may handle, gives it to a function,
+// and waits for the commit. Another caller may still be the first to take the message.
+func (s *Session) changeScheduled(id schedule.ID, at *string, change func(*Batch, schedule.Waiting) error) error {
 	v := s.vhost
-	gone := fault.NotFound.Errorf("no scheduled message %s in vhost '%s': it may have been delivered or cancelled", id, v.name)
 	return v.readSchedule(func(reader *schedule.Reader) error {
 		w, found, err := reader.Get(id)
 		if err != nil {
@@ -190,21 +237,17 @@ func (s *Session) takeScheduled(id schedule.ID, at *string, use func(*Batch, sch
 		batch := s.NewBatch()
 		batch.enter()
 		defer batch.End()
-		if !found || at != nil && w.Exchange != *at {
-			return gone
+		if !found || at != nil && w.Exchange != *at || !v.scheduler.holds(w) {
+			return v.notScheduled(id)
 		}
 		keys := s.waitingKeys(w.Exchange)
 		if err = firstError(s.allow(write, "exchange", w.Exchange), s.allowTopic(write, keys, w.Exchange, w.Message.FullKey())); err != nil {
 			return err
 		}
-		if !v.scheduler.take(w) {
-			return gone
+		if err = change(batch, w); err != nil {
+			return err
 		}
-		routed := use(batch, w)
-		if err = batch.Commit(); !routed {
-			v.reportUnroutable([]schedule.Waiting{w})
-		}
-		return err
+		return batch.Commit()
 	})
 }
 

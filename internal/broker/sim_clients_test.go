@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
@@ -259,9 +260,16 @@ func (s *simulation) takeFromSchedule() {
 		return
 	}
 	p := s.postings[pick(s.random, slices.Sorted(maps.Keys(s.scheduled))...)]
-	delete(s.scheduled, p.id)
 	take, release := s.CancelScheduled, s.chance(50)
-	if s.trace("take %d from the schedule, to release it: %t", p.id, release); release {
+	s.trace("take %d from the schedule, to release it: %t", p.id, release)
+	if release && !s.hasRoute(p) {
+		if err := s.ReleaseScheduled(p.scheduled); !errors.Is(err, fault.Conflict) && s.ok(err) {
+			s.failf("%d was released with no route", p.id)
+		}
+		return
+	}
+	delete(s.scheduled, p.id)
+	if release {
 		take = s.ReleaseScheduled
 		s.enter(p, false)
 		for _, f := range s.families {

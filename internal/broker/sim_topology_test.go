@@ -168,3 +168,7 @@ func (t *simTopology) leadsTo(from, key, name string) bool {
 		return b.Source == from && (matches || from == "events") && (b.Destination == name || b.ToExchange && t.leadsTo(b.Destination, key, name))
 	})
 }
+
+func (t *simTopology) hasRoute(p *posting) bool {
+	return t.leadsTo(p.exchange, p.key, simStream) || slices.ContainsFunc(t.families, func(f *family) bool { return t.leadsTo(p.exchange, p.key, f.work) })
+}

@@ -14,6 +14,8 @@ const (
 	Locked        Kind = "resource locked"
 	Precondition  Kind = "precondition failed"
 	Unsupported   Kind = "not implemented"
+	// Conflict is a sound request that the present state stands against. Only the management API makes such.
+	Conflict Kind = "conflict"
 )
 
 func (k Kind) Error() string { return string(k) }

@@ -103,9 +103,15 @@ func (s *Schedule) Drop() {
 	s.taken = nil
 }
 
+// Holds reports whether a message that an open Reader has found still waits.
+func (s *Schedule) Holds(w Waiting) bool {
+	_, gone := s.taken[w.ID]
+	return !gone && s.taken != nil
+}
+
 // Take removes a message that an open Reader has found, and reports false if it has gone since.
 func (s *Schedule) Take(w Waiting) bool {
-	if _, gone := s.taken[w.ID]; gone || s.taken == nil {
+	if !s.Holds(w) {
 		return false
 	}
 	s.timeline.Remove(new(w.timed()))

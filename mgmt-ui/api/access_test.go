@@ -168,7 +168,8 @@ func TestResourcePermissionsHold(t *testing.T) {
 	r.do(201, "PUT queues/%2F/q")
 	id := r.publish("q", "", `{"headers":{"x-deliver-in":9000}}`).text("scheduled_id")
 	r.as("reader", "GET queues/%2F/q/messages").is(200)
-	r.as("reader", "GET scheduled/%2F").has(`{"items":[],"total_count":0}`)
+	r.as("reader", "GET scheduled/%2F").has(`{"items":[],"total_count":0,"hidden_count":1}`)
+	r.as("reader", "GET scheduled/%2F?search="+id).has(`{"items":[]}`)
 	for _, line := range []string{
 		"PUT queues/%2F/new", "DELETE queues/%2F/q", "POST queues/%2F/q/pause", "POST queues/%2F/q/replay", "PUT exchanges/%2F/new",
 		"POST exchanges/%2F/amq.topic/publish", "POST exchanges/%2F/amq.topic/explain", "POST bindings/%2F/e/amq.topic/q/q",
@@ -190,6 +191,7 @@ func TestTopicPermissionsHoldForScheduledMessages(t *testing.T) {
 			`{"routing_key":"`+key+`","payload":"","properties":{"message_id":"m","headers":{"x-deliver-in":9000}}}`).text("scheduled_id")
 	})
 	r.as("ann", "GET scheduled/%2F").has(`{"items":[{"routing_key":"ann"}]}`)
+	r.as("ann", "GET scheduled/%2F?search="+ids[1]).has(`{"items":[]}`)
 	r.as("ann", "DELETE scheduled/%2F/"+ids[1]).is(401)
 	r.as("ann", "POST scheduled/%2F/"+ids[1]+"/release").is(401)
 	r.as("ann", "DELETE scheduled/%2F?message_id=m").is(204)

@@ -144,6 +144,8 @@ func (c *call) refusalFor(err error) (r refusal) {
 		return errNotFound
 	case errors.Is(err, fault.AccessRefused):
 		return refusal{http.StatusUnauthorized, "not_authorised", err.Error()}
+	case errors.Is(err, fault.Conflict):
+		return refusal{http.StatusConflict, "conflict", err.Error()}
 	case errors.Is(err, fault.Precondition), errors.Is(err, fault.Locked), errors.Is(err, fault.Unsupported):
 		return refusal{http.StatusBadRequest, "bad_request", err.Error()}
 	}

@@ -157,6 +157,7 @@ func (p publication) body() (string, error) {
 type receipt struct {
 	Routed      bool   `json:"routed"`
 	ScheduledID string `json:"scheduled_id,omitempty"`
+	DueAt       string `json:"due_at,omitempty"`
 }
 
 func (c *call) newMessage(key string, properties message.Properties, body string) (message.Message, error) {
@@ -197,5 +198,5 @@ func publish(c *call, p publication) (receipt, error) {
 	if published.Scheduled == (schedule.ID{}) {
 		return receipt{Routed: published.Routed}, nil
 	}
-	return receipt{true, published.Scheduled.String()}, nil
+	return receipt{true, published.Scheduled.String(), dueAt(published.Scheduled)}, nil
 }

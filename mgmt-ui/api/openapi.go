@@ -41,6 +41,7 @@ var (
 		"encoding":       {"string", "auto, or base64 for text too"},
 		"exchange":       {"string", "Only what waits at this exchange; amq.default is the default one"},
 		"message_id":     {"string", "Only messages with this message_id property"},
+		"search":         {"string", "Only the message with this id, or else those with this message_id"},
 		"routing_key":    {"string", "Only messages whose key matches this topic pattern"},
 		"period":         {"integer", "The seconds in a period: 60 unless given"},
 		"periods":        {"integer", "How many periods: 60 unless given, and at most 1000"},

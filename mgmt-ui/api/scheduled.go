@@ -22,9 +22,10 @@ type scheduledMessage struct {
 }
 
 type scheduledPage struct {
-	Items      []scheduledMessage `json:"items"`
-	Next       *string            `json:"next"`
-	TotalCount int64              `json:"total_count"`
+	Items       []scheduledMessage `json:"items"`
+	Next        *string            `json:"next"`
+	TotalCount  int64              `json:"total_count"`
+	HiddenCount int64              `json:"hidden_count" jsonschema:"How many wait in the vhost at exchanges that the user may not write to"`
 }
 
 func (c *call) scheduledFilter() broker.ScheduledFilter {
@@ -44,6 +45,23 @@ func countScheduled(session *broker.Session, exchange *string) (total int64) {
 	return total
 }
 
+func dueAt(id schedule.ID) string { return id.Time().UTC().Format(millisecondTime) }
+
+// searchScheduled takes a text for the broker's id of a message, and failing that for a message_id,
+// which may look just the same.
+func searchScheduled(session *broker.Session, filter broker.ScheduledFilter, text string, after schedule.ID, limit int) (broker.ScheduledPage, error) {
+	if text != "" && filter.MessageID != "" {
+		return broker.ScheduledPage{}, invalid("give search or message_id, not both")
+	}
+	if id, err := schedule.ParseID(text); err == nil && after == (schedule.ID{}) {
+		if page, err := session.FindScheduled(filter, id); err != nil || len(page.Items) > 0 {
+			return page, err
+		}
+	}
+	filter.MessageID = cmp.Or(text, filter.MessageID)
+	return session.ListScheduled(filter, after, limit)
+}
+
 func listScheduled(c *call) (page scheduledPage, err error) {
 	session, sessionErr := c.session()
 	limit, limitErr := c.pageLimit()
@@ -56,12 +74,12 @@ func listScheduled(c *call) (page scheduledPage, err error) {
 		return page, err
 	}
 	filter := c.scheduledFilter()
-	found, err := session.ListScheduled(filter, after, limit)
-	page.TotalCount = countScheduled(session, filter.Exchange)
+	found, err := searchScheduled(session, filter, c.query.Get("search"), after, limit)
+	page.TotalCount, page.HiddenCount = countScheduled(session, filter.Exchange), session.CountHiddenScheduled()
 	page.Items = convert(found.Items, func(w schedule.Waiting) scheduledMessage {
 		view := format.view(w.Message, false)
 		view.Exchange = w.Exchange
-		return scheduledMessage{w.ID.String(), w.ID.Time().UTC().Format(millisecondTime), orNull(w.Message.Properties().Get(message.MessageID)), view}
+		return scheduledMessage{w.ID.String(), dueAt(w.ID), orNull(w.Message.Properties().Get(message.MessageID)), view}
 	})
 	if found.More {
 		page.Next = new(found.Last.String())
