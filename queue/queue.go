@@ -196,15 +196,15 @@ func (q *Queue) UnusedAt() int64 {
 }
 
 // Purge removes the ready messages, the waiting retries and the stranded
-// letters, and returns how many were ready. Held messages then come in.
-func (q *Queue) Purge() int64 {
-	count, _ := q.Ready()
+// letters, and counts them. Held messages then come in.
+func (q *Queue) Purge() Counts {
+	before := q.Counts()
 	for _, l := range q.lanes {
 		l.purge()
 	}
 	q.purgeRetries()
 	q.purgeStranded()
-	return count
+	return Counts{Ready: before.Ready, Delayed: before.Delayed, Stranded: before.Stranded}
 }
 
 // Delete removes all messages, and returns the consumers that the queue had.

@@ -111,6 +111,23 @@ func (l *Log) newestIn(index int) int64 {
 // OldestSegment returns the time of the last message in the oldest segment, and whether that is the open one.
 func (l *Log) OldestSegment() (newest int64, open bool) { return l.newestIn(0), len(l.segments) == 1 }
 
+// CountOldest returns how many messages are in the segments before the first that fails a test. The test gets
+// the time of a segment's last message, the bytes from its start to the end of the Log, and whether it is the open one.
+func (l *Log) CountOldest(passes func(newest, bytes int64, open bool) bool) (count int64) {
+	kept := 0
+	for kept < len(l.segments) && passes(l.newestIn(kept), l.written-l.segments[kept].writtenEarlier, kept == len(l.segments)-1) {
+		kept++
+	}
+	for p := range l.partitions {
+		end := l.Next(p)
+		if kept < len(l.segments) {
+			end = l.segments[kept].offsets[p]
+		}
+		count += int64(end - l.First(p))
+	}
+	return count
+}
+
 // DropOldest removes a segment that is not the open one. It reports false if that
 // is not all readable yet, and the owner is then woken when it is.
 func (l *Log) DropOldest() bool {

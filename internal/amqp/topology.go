@@ -140,7 +140,7 @@ func (ch *channel) purgeQueue() error {
 	if err != nil {
 		return err
 	}
-	ch.reply(noWait, wire.QueuePurgeOk, func(e wire.Encoder) wire.Encoder { return e.Long(count32(purged)) })
+	ch.reply(noWait, wire.QueuePurgeOk, func(e wire.Encoder) wire.Encoder { return e.Long(count32(purged.Ready)) })
 	return nil
 }
 

@@ -171,7 +171,7 @@ func (b *Broker) uninstall(key Key) {
 	case KindPermission:
 		delete(v.grants, key.User)
 	case KindPolicy, KindOperatorPolicy:
-		v.removePolicy(key)
+		v.policies = v.policies.without(key)
 	}
 }
 

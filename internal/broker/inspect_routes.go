@@ -20,7 +20,7 @@ type ExchangeInfo struct {
 }
 
 func (v *vhost) exchangeInfo(x *exchangeNode, scheduled map[string]int64) ExchangeInfo {
-	return ExchangeInfo{v.name, x.Spec, v.exchangeGovernance(x), x.PublishedIn.Load(), x.PublishedOut.Load(), scheduled[x.Name]}
+	return ExchangeInfo{v.name, x.Spec, v.policies.forExchange(x), x.PublishedIn.Load(), x.PublishedOut.Load(), scheduled[x.Name]}
 }
 
 // Exchanges returns a vhost's exchanges, in no order.

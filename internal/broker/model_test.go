@@ -333,8 +333,8 @@ func (x *trial) wait(d time.Duration) {
 
 func (x *trial) purge() {
 	m := x.model
-	if purged, err := x.PurgeQueue("q"); err != nil || purged != int64(len(m.ready)) {
-		x.t.Fatalf("at %v: purged %d of %d: %v", m.now, purged, len(m.ready), err)
+	if purged, err := x.PurgeQueue("q"); err != nil || purged.Ready != int64(len(m.ready)) {
+		x.t.Fatalf("at %v: purged %d of %d: %v", m.now, purged.Ready, len(m.ready), err)
 	}
 	m.ready, m.retrying = nil, nil
 }

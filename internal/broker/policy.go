@@ -95,26 +95,37 @@ func (v *vhost) tryName(name string) error {
 	return nil
 }
 
-func (v *vhost) setPolicy(p Policy) error {
+func compilePolicy(p Policy) (*policy, error) {
 	compiled, err := pattern.Compile(p.Pattern)
 	if err != nil {
 		// An earlier release stored it. If it let go of its queues they would lose
 		// its dead-letter exchange, or come under another policy's TTL, and drop messages.
 		compiled, err = pattern.CompileLegacy(p.Pattern)
 	}
-	if err != nil {
-		return err
-	}
-	v.removePolicy(p.key())
-	v.policies = append(v.policies, &policy{p, compiled})
-	slices.SortFunc(v.policies, func(a, b *policy) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
-	})
-	return nil
+	return &policy{p, compiled}, err
 }
 
-func (v *vhost) removePolicy(key Key) {
-	v.policies = slices.DeleteFunc(v.policies, func(p *policy) bool { return p.key() == key })
+func (v *vhost) setPolicy(p Policy) error {
+	compiled, err := compilePolicy(p)
+	if err == nil {
+		v.policies = v.policies.without(p.key()).with(compiled)
+	}
+	return err
+}
+
+// policies are those of a vhost, the highest priority first. Like append, with and without reuse the slice.
+type policies []*policy
+
+func (all policies) with(p *policy) policies {
+	all = append(all, p)
+	slices.SortFunc(all, func(a, b *policy) int {
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
+	})
+	return all
+}
+
+func (all policies) without(key Key) policies {
+	return slices.DeleteFunc(all, func(p *policy) bool { return p.key() == key })
 }
 
 // Governance is what policies say of a queue or an exchange.
@@ -125,8 +136,8 @@ type Governance struct {
 	Definition message.Table
 }
 
-func (v *vhost) policyFor(name string, operator bool, applyTo ...string) Policy {
-	for _, p := range v.policies {
+func (all policies) find(name string, operator bool, applyTo ...string) Policy {
+	for _, p := range all {
 		if p.Operator == operator && (p.ApplyTo == applyToAll || slices.Contains(applyTo, p.ApplyTo)) && p.pattern.Matches(name) {
 			return p.Policy
 		}
@@ -134,21 +145,21 @@ func (v *vhost) policyFor(name string, operator bool, applyTo ...string) Policy 
 	return Policy{}
 }
 
-func (v *vhost) queueGovernance(spec queue.Spec) Governance {
-	ordinary := v.policyFor(spec.Name, false, applyToQueues, applyToType[spec.Type()])
-	operator := v.policyFor(spec.Name, true, applyToQueues, applyToType[spec.Type()])
+func (all policies) forQueue(spec queue.Spec) Governance {
+	ordinary := all.find(spec.Name, false, applyToQueues, applyToType[spec.Type()])
+	operator := all.find(spec.Name, true, applyToQueues, applyToType[spec.Type()])
 	return Governance{ordinary.Name, operator.Name, queue.MergePolicies(ordinary.Definition, operator.Definition)}
 }
 
-func (v *vhost) exchangeGovernance(x *exchangeNode) Governance {
+func (all policies) forExchange(x *exchangeNode) Governance {
 	if x.Name == "" {
 		return Governance{}
 	}
-	p := v.policyFor(x.Name, false, applyToExchanges)
+	p := all.find(x.Name, false, applyToExchanges)
 	return Governance{Policy: p.Name, Definition: p.Definition}
 }
 
-func (v *vhost) governExchange(x *exchangeNode) { x.ApplyPolicy(v.exchangeGovernance(x).Definition) }
+func (v *vhost) governExchange(x *exchangeNode) { x.ApplyPolicy(v.policies.forExchange(x).Definition) }
 
 func (v *vhost) enforcePolicies() {
 	for x := range v.exchanges.All() {
@@ -156,7 +167,7 @@ func (v *vhost) enforcePolicies() {
 		v.pace(1)
 	}
 	for _, q := range v.queues {
-		q.governance = v.queueGovernance(q.spec)
+		q.governance = v.policies.forQueue(q.spec)
 		if q.engine.Configure(q.spec, q.governance.Definition, v.now()) {
 			q.task.Wake()
 		}

@@ -147,7 +147,7 @@ func TestDefinitionsAndPurgesAreOnDiskWhenTheyReturn(t *testing.T) {
 	if !r.send(message.New("amq.direct", "k", persistent, "a"))[0].Routed {
 		t.Fatal("the binding was lost")
 	}
-	if purged, err := r.PurgeQueue("q"); purged != 1 || err != nil {
+	if purged, err := r.PurgeQueue("q"); purged.Ready != 1 || err != nil {
 		t.Fatalf("purged %d: %v", purged, err)
 	}
 	r.restart(true, 0)

@@ -35,6 +35,7 @@ type engine interface {
 	EndDeliveries()
 
 	Configure(spec queue.Spec, policy message.Table, now int64) bool
+	Excess(spec queue.Spec, policy message.Table, now int64) queue.Excess
 	Pause(bool)
 	Paused() bool
 	Delete() []*queue.Consumer

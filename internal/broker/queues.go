@@ -162,8 +162,8 @@ func (s *Session) InspectQueue(name string) (status QueueStatus, err error) {
 	return status, err
 }
 
-// PurgeQueue removes a queue's ready messages and waiting retries, and returns how many were ready.
-func (s *Session) PurgeQueue(name string) (purged int64, err error) {
+// PurgeQueue removes a queue's ready messages, waiting retries and stranded letters, and counts them.
+func (s *Session) PurgeQueue(name string) (purged queue.Counts, err error) {
 	var epoch Epoch
 	err = s.withReadableQueue(name, func(q *Queue, _ int64) error {
 		if purged = q.state.Purge(); q.durable {
@@ -172,7 +172,7 @@ func (s *Session) PurgeQueue(name string) (purged int64, err error) {
 		return nil
 	})
 	if err != nil {
-		return 0, err
+		return queue.Counts{}, err
 	}
 	return purged, s.vhost.Wait(epoch)
 }

@@ -171,9 +171,9 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 			_, err = s.DeleteQueue(c.words[0], false, c.flag("if-empty"))
 		}
 	case "purge":
-		var purged int64
+		var purged queue.Counts
 		purged, err = s.PurgeQueue(c.words[0])
-		s.say("purged %d", purged)
+		s.say("purged %d", purged.Ready)
 	case "pause", "resume":
 		err = s.PauseQueue(c.words[0], name == "pause")
 	case "browse":

@@ -94,8 +94,8 @@ func (s *simulation) purge(name string, ready int, gone []copyID) {
 	s.trace("purge %s of %v", name, gone)
 	s.remove(gone)
 	purged, err := s.PurgeQueue(name)
-	if s.await(err) && purged != int64(ready) {
-		s.failf("purged %d from %s, want %d", purged, name, ready)
+	if s.await(err) && purged.Ready != int64(ready) {
+		s.failf("purged %d from %s, want %d", purged.Ready, name, ready)
 	}
 }
 

@@ -32,7 +32,7 @@ type vhost struct {
 	retainedIn Epoch
 
 	grants   map[string]*grant // by user
-	policies []*policy         // the highest priority first
+	policies policies
 
 	counters  counters
 	scheduler scheduler
@@ -106,7 +106,7 @@ func (v *vhost) newQueue(id uint64, spec queue.Spec, governance Governance, reco
 
 // addQueue creates a queue, which claims its part of what was recovered, if that is not nil.
 func (v *vhost) addQueue(id uint64, spec queue.Spec, recovered *store.Recovered) *Queue {
-	q := v.newQueue(id, spec, v.queueGovernance(spec), recovered)
+	q := v.newQueue(id, spec, v.policies.forQueue(spec), recovered)
 	v.queues[spec.Name] = q
 	v.weight += queueWeight(spec)
 	if q.state != nil && q.state.RetryStranded() {

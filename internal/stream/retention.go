@@ -3,13 +3,14 @@ package stream
 import (
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )
 
 const (
 	// Retention takes a segment at a time, so one is a small part of what is kept.
-	segmentsPerLimit    = 16
-	defaultSegmentBytes = 64 << 20
+	segmentsPerLimit = 16
 	// Each segment has an offset for each partition, on disk and in memory. These
 	// keep that small beside the messages, however small or large the stream is.
 	minSegmentBytes, segmentBytesPerPartition = 4 << 10, 64
@@ -30,7 +31,7 @@ func (p *pacer) ran(now int64, pause time.Duration) { p.last, p.next = now, now+
 func (s *Stream) segmentSize() int64 {
 	wanted := s.settings.segmentBytes
 	if wanted == 0 {
-		wanted = defaultSegmentBytes
+		wanted = queue.DefaultSegmentBytes
 	}
 	least := max(minSegmentBytes+segmentBytesPerPartition*int64(s.settings.partitions), s.log.Bytes()/segmentsPerStream)
 	return max(min(wanted, s.settings.maxBytes/segmentsPerLimit), least)
@@ -68,4 +69,12 @@ func (s *Stream) retain(now int64) (wakeAt int64) {
 		s.retention.ran(now, retentionPause)
 	}
 	return store.Never
+}
+
+// Excess returns what retain would drop at once if Configure gave the stream this policy.
+func (s *Stream) Excess(spec queue.Spec, policy message.Table, now int64) queue.Excess {
+	limits := newSettings(spec, policy)
+	return queue.Excess{Messages: s.log.CountOldest(func(newest, bytes int64, open bool) bool {
+		return limits.maxAge > 0 && newest+int64(limits.maxAge) <= now || bytes > limits.maxBytes && !open
+	})}
 }

@@ -16,11 +16,7 @@ const (
 	PartitionHeader = "x-stream-partition"
 )
 
-const (
-	keyHeader = "x-partition-key"
-
-	defaultHandoverTimeout = 30 * time.Second
-)
+const keyHeader = "x-partition-key"
 
 // settings is what a declaration and its policy mean.
 type settings struct {
@@ -34,7 +30,7 @@ type settings struct {
 }
 
 func newSettings(spec queue.Spec, policy message.Table) settings {
-	s := settings{partitions: 1, maxBytes: math.MaxInt64, handoverTimeout: defaultHandoverTimeout}
+	s := settings{partitions: 1, maxBytes: math.MaxInt64, handoverTimeout: queue.DefaultHandoverTimeout}
 	for _, setting := range spec.Effective(policy) {
 		number, _ := setting.Value.Int()
 		text, _ := setting.Value.Text()

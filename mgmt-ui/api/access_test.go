@@ -26,7 +26,7 @@ var whoMay = []struct{ operations, users string }{
 	{`^DELETE /api/connections|/users|permissions|definitions|all-configuration|backup|vhosts/{vhost}$|protection|hash_password|/enable|/start/|rebalance`, "administrator"},
 	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name|nodes|/parameters)|/lead$`, "administrator"},
 	{`/metrics|/nodes|{connection}|{channel}|{user}`, "monitoring administrator"},
-	{`^(PUT|DELETE) /api/policies|parameters.*{vhost}`, "policymaker administrator"},
+	{`^(PUT|DELETE) /api/(dry-run/)?policies|parameters.*{vhost}`, "policymaker administrator"},
 	{`parameters`, "policymaker administrator stranger"},
 	{`{vhost}`, "management policymaker monitoring administrator"},
 	{``, "management policymaker monitoring administrator stranger"},

@@ -148,6 +148,8 @@ func sortKey(value reflect.Value, path []string) (number float64, text string) {
 	switch value = indirect(value); {
 	case value.CanInt():
 		return float64(value.Int()), ""
+	case value.CanUint():
+		return float64(value.Uint()), ""
 	case value.CanFloat():
 		return value.Float(), ""
 	case value.Kind() == reflect.String:

@@ -3,11 +3,10 @@ package api
 import (
 	"cmp"
 	"math"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/tablejson"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -92,13 +91,7 @@ func listDetailedQueues(c *call) (listing[queueView], error) {
 type queueDetail struct {
 	queueView
 	ConsumerDetails []consumerView `json:"consumer_details"`
-	Settings        []setting      `json:"effective_settings"`
-}
-
-type setting struct {
-	Name   string `json:"name"`
-	Value  any    `json:"value"`
-	Source string `json:"source" jsonschema:"argument, policy or operator_policy"`
+	settingsView
 }
 
 func getQueue(c *call) (queueDetail, error) {
@@ -107,28 +100,7 @@ func getQueue(c *call) (queueDetail, error) {
 	if err = cmp.Or(err, chartsErr); err != nil {
 		return queueDetail{}, err
 	}
-	return queueDetail{c.viewQueue(&q, wanted), convert(consumers, c.viewConsumer), c.effectiveSettings(q)}, nil
-}
-
-func (c *call) effectiveSettings(q broker.QueueInfo) []setting {
-	var operator broker.Policy
-	if q.OperatorPolicy != "" {
-		policies := c.broker.Accounts().Policies
-		if i := slices.IndexFunc(policies, func(p broker.Policy) bool {
-			return p.Operator && p.VHost == q.VHost && p.Name == q.OperatorPolicy
-		}); i >= 0 {
-			operator = policies[i]
-		}
-	}
-	return convert(q.Effective(q.Definition), func(s queue.Setting) setting {
-		source := "argument"
-		if s.FromPolicy && operator.Definition.Get(s.Name) == s.Value {
-			source = "operator_policy"
-		} else if s.FromPolicy {
-			source = "policy"
-		}
-		return setting{s.Name, tablejson.Value(s.Value), source}
-	})
+	return queueDetail{c.viewQueue(&q, wanted), convert(consumers, c.viewConsumer), c.viewSettings(q)}, nil
 }
 
 type queueSettings struct {
@@ -176,9 +148,15 @@ func deleteQueue(c *call) (done, error) {
 	})
 }
 
+// purgedHeader has the count, since RabbitMQ's clients expect 204, which has no body.
+const purgedHeader = "Cairnmq-Purged"
+
 func purgeQueue(c *call) (done, error) {
 	return c.act(func(s *broker.Session) error {
-		_, err := s.PurgeQueue(c.path("queue"))
+		purged, err := s.PurgeQueue(c.path("queue"))
+		if err == nil {
+			c.writer.Header().Set(purgedHeader, strconv.FormatInt(purged.Ready+purged.Delayed+purged.Stranded, 10))
+		}
 		return err
 	})
 }

@@ -101,6 +101,7 @@ func queueRoutes() []route {
 		on("GET "+one, member, "A queue, with its consumers and settings", getQueue, chartParameters...),
 		onBody("PUT "+one, member, "Declare a queue", putQueue),
 		on("DELETE "+one, member, "Delete a queue", deleteQueue, "if-empty", "if-unused"),
+		on("DELETE dry-run/"+one, member, "Tell what depends on a queue", tryDeleteQueue),
 		on("DELETE "+one+"/contents", member, "Purge a queue", purgeQueue),
 		on("GET "+one+"/bindings", member, "List the bindings to a queue", listBindings(bindingsToDestination)),
 		onBody("POST "+one+"/get", member, "Take messages, and settle or requeue them", getMessages),
@@ -215,6 +216,8 @@ func policyRoutes(all string, kind broker.Kind, editor access) []route {
 		on("GET "+one, member, "One "+noun, oneOf(policies(kind))),
 		onBody("PUT "+one, editor, "Set one "+noun, putPolicy(kind)),
 		on("DELETE "+one, editor, "Delete one "+noun, remove(kind)),
+		onBody("PUT dry-run/"+one, editor, "Tell what setting one "+noun+" would do", tryPutPolicy(kind)),
+		on("DELETE dry-run/"+one, editor, "Tell what deleting one "+noun+" would do", tryDeletePolicy(kind)),
 	}
 }
 

@@ -35,6 +35,10 @@ func TestGroupsAreListedMovedAndForgotten(t *testing.T) {
 		r.do(400, "PUT "+group, move).says(reason)
 	}
 
+	r.do(201, "PUT "+groups+"/z", `{"offset":"next"}`)
+	r.get(groups + "?sort=lag").has(`[{"name":"z"},{"name":"a/b"}]`)
+	r.do(204, "DELETE "+groups+"/z")
+
 	ch := ok(r.dial("guest", "/").Channel())
 	must(t, ch.Qos(1, 0, false))
 	ok(ch.Consume("s", "worker", false, false, false, false, amqp091.Table{"x-consumer-group": "a/b"}))
