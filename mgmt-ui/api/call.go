@@ -40,6 +40,9 @@ func (c *call) pathAllows(variable, value string) bool {
 	return c.path(variable) == "" || c.path(variable) == value
 }
 
+// isFromPage reports whether a page's script has named itself, as such scripts do.
+func (c *call) isFromPage() bool { return c.request.Header.Get("X-Requested-With") != "" }
+
 func (c *call) isSet(parameter string) bool { return c.query.Get(parameter) == "true" }
 
 func (c *call) number(parameter string, absent, lowest, highest int) (int, error) {
@@ -157,8 +160,8 @@ func (c *call) refusalFor(err error) (r refusal) {
 
 func (c *call) fail(err error) {
 	r := c.refusalFor(err)
-	// A page's script names itself by this header, and wants no login dialog from the browser.
-	if r.status == http.StatusUnauthorized && c.request.Header.Get("X-Requested-With") == "" {
+	// A page wants no login dialog from the browser.
+	if r.status == http.StatusUnauthorized && !c.isFromPage() {
 		c.writer.Header().Set("WWW-Authenticate", httplogin.Challenge)
 	}
 	c.send(r.status, r)

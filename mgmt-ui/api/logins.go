@@ -3,7 +3,11 @@ package api
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/crc32"
 	"net/http"
+	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -13,6 +17,7 @@ import (
 )
 
 const (
+	// cookieName is the start of every login cookie's name, and by itself the name that scripts may know.
 	cookieName = "cairnmq_session"
 	loginLife  = 8 * time.Hour
 	maxLogins  = 4096
@@ -59,21 +64,35 @@ func (l *logins) prune() {
 	}
 }
 
+// token returns the one that this broker gave out. A browser sends those of every broker on the host.
 func (c *call) token() string {
-	cookie, err := c.request.Cookie(cookieName)
-	if err != nil {
-		return ""
+	for _, cookie := range c.request.Cookies() {
+		if strings.HasPrefix(cookie.Name, cookieName) && c.logins.byToken.Contains(cookie.Value) {
+			return cookie.Value
+		}
 	}
-	return cookie.Value
+	return ""
+}
+
+// ownCookieName differs between the brokers on one host, whose cookies a browser does not keep apart by port.
+func (c *call) ownCookieName() string {
+	address := fmt.Sprint(c.request.Host, c.request.Context().Value(http.LocalAddrContextKey))
+	return fmt.Sprintf("%s_%08x", cookieName, crc32.ChecksumIEEE([]byte(address)))
 }
 
 // replaceCookie ends the login that the request came with. A negative life removes the cookie.
 func (c *call) replaceCookie(token string, life time.Duration) {
 	c.logins.byToken.Remove(c.token())
-	http.SetCookie(c.writer, &http.Cookie{
-		Name: cookieName, Value: token, Path: "/", MaxAge: int(life.Seconds()),
-		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: c.request.TLS != nil,
-	})
+	names := []string{c.ownCookieName()}
+	if !c.isFromPage() {
+		names = append(names, cookieName)
+	}
+	for _, name := range names {
+		http.SetCookie(c.writer, &http.Cookie{
+			Name: name, Value: token, Path: "/", MaxAge: int(life.Seconds()),
+			HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: c.request.TLS != nil,
+		})
+	}
 }
 
 type credentials struct {
@@ -92,15 +111,19 @@ type identity struct {
 func whoami(c *call) (identity, error) { return identity{c.user.Name, c.user.Tags}, nil }
 
 type loginState struct {
-	User *identity `json:"user"`
+	User   *identity `json:"user"`
+	VHosts []string  `json:"vhosts,omitempty" jsonschema:"those in which the user has a permission"`
 }
 
 // getLogin is whoami without the 401, which a browser would log as an error.
 func getLogin(c *call) (state loginState, _ error) {
-	if c.admit(member) == nil {
-		state.User = &identity{c.user.Name, c.user.Tags}
+	// A broker that is too busy for the request has not ended the login.
+	if busy, ok := errors.AsType[refusal](c.admit(member)); ok && busy.status == http.StatusServiceUnavailable {
+		return state, busy
+	} else if !c.user.Is(auth.Management) {
+		return state, nil
 	}
-	return state, nil
+	return loginState{&identity{c.user.Name, c.user.Tags}, c.broker.VHostNames(c.user.Name)}, nil
 }
 
 func logIn(c *call, given credentials) (_ identity, err error) {

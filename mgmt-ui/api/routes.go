@@ -23,6 +23,7 @@ func nodeRoutes() []route {
 		onBody("POST login", anyone, "Log in for a cookie", logIn),
 		on("POST logout", anyone, "End the cookie's login", logOut),
 		on("GET whoami", member, "The user who calls", whoami),
+		onBody("POST rights/{vhost}", member, "Tell what the user who calls may do with some names", getRights),
 		on("GET overview", member, "Versions, listeners and totals", getOverview, chartParameters...),
 		on("GET nodes", monitor, "List the nodes", listOf(nodes)),
 		on("GET nodes/{name}", monitor, "A node", oneOf(nodes), "memory"),

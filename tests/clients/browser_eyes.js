@@ -45,10 +45,13 @@ window.addEventListener("click", (event) => {
   if (aimedAt && !event.composedPath().includes(aimedAt)) {
     event.preventDefault();
     event.stopImmediatePropagation();
-  } else {
-    aimedAt = undefined;
   }
 }, { capture: true });
+
+// So is one that the page takes for the second half of a double click, and that therefore does not get here.
+window.addEventListener("click", () => {
+  aimedAt = undefined;
+});
 
 /** @type {Record<string, (part: string, ...rest: any[]) => unknown>} */
 const eyes = {

@@ -1,11 +1,14 @@
 // Picks the page for the URL, and keeps it loaded and drawn.
 import { empty, heading, problem } from "./components/blocks.js";
-import { frame } from "./components/frame.js";
-import { Refusal, Unreachable, get, isLoggedOut, reasonOf } from "./lib/api.js";
+import { closeDialog, resumeDialog, suspendDialog } from "./components/dialog.js";
+import { frame, needsVHost } from "./components/frame.js";
+import { clearFailure, noteRecovery } from "./components/notice.js";
+import { Refusal, Unreachable, isLoggedOut, reasonOf, silence } from "./lib/api.js";
 import { byId, h, render } from "./lib/dom.js";
 import { refresh, startLive } from "./lib/live.js";
-import { currentRoute } from "./lib/route.js";
-import { currentVHost, session } from "./lib/session.js";
+import { currentRoute, href, replace } from "./lib/route.js";
+import { currentVHost, loadSession, session, userIs } from "./lib/session.js";
+import { isSilent, watchForSilence } from "./lib/silence.js";
 import { adminPage } from "./pages/admin.js";
 import { connectionsPage } from "./pages/connections.js";
 import { deadLetterQueuesPage, deadLettersPage } from "./pages/dead-letters.js";
@@ -36,13 +39,23 @@ const pages = {
 /** @returns {Page} */
 const unknownPage = () => ({ title: "No such page", load: async () => () => [heading("No such page", null), empty("Pick a section from the menu.")] });
 
-/** @type {{key: string, page: Page, view: () => Child} | undefined} The page on the screen, which lasts until the next has loaded. */
+/** @returns {Page} The frame says why. */
+const pageWithoutVHost = () => ({ title: "No vhost", load: async () => () => null });
+
+/** For this long after a click, the page that is left stays, so that a quick answer causes no flicker. */
+const leavingTime = 400;
+
+/** @type {{key: string, page: Page, view: () => Child} | undefined} */
 let shown;
+let navigatedAt = 0;
 let lost = "";
+/** Who was logged in last, and whether that login has ended. */
+let last = { name: "", ended: true };
+let loginCause = "";
 
 function pageKey() {
   const { section, name } = currentRoute();
-  return JSON.stringify([session.user?.name, section, name, currentVHost()]);
+  return JSON.stringify([session.user?.name, section, name, currentVHost(), session.vhosts.length > 0]);
 }
 
 /** @param {Page} page @param {unknown} error @returns {() => Child} */
@@ -51,49 +64,101 @@ function failedView({ title }, error) {
   return () => [heading(title, null), problem(missing ? `${error.message}: vhost “${currentVHost()}” has nothing of this name, or it has been deleted.` : reasonOf(error))];
 }
 
-async function loadPage() {
+function newPage() {
   const { section, name } = currentRoute();
-  const key = pageKey();
-  const page = shown?.key === key ? shown.page : (Object.hasOwn(pages, section) ? pages[section] : unknownPage)(currentVHost(), name);
-  const view = await page.load().catch((error) => (error instanceof Unreachable || isLoggedOut(error) ? Promise.reject(error) : failedView(page, error)));
-  if (key !== pageKey()) return;
-  if (shown?.page !== page) shown?.page.leave?.();
-  shown = { key, page, view };
+  if (!Object.hasOwn(pages, section)) return unknownPage();
+  return session.vhosts.length === 0 && needsVHost(section) ? pageWithoutVHost() : pages[section](currentVHost(), name);
 }
 
-async function load() {
-  try {
-    // Asked each time: tags change, and a login ends.
-    session.user = (await get("login")).user;
-    if (session.user) {
-      session.vhosts = (await get("vhosts", { columns: "name" })).map((/** @type {{name: string}} */ vhost) => vhost.name);
-      await loadPage();
-    }
-    lost = "";
-  } catch (error) {
-    if (error instanceof Refusal && error.status === 401) session.user = null;
-    else lost = reasonOf(error);
-  }
-  if (session.user) return;
+function leavePage() {
   shown?.page.leave?.();
   shown = undefined;
 }
 
+async function loadPage() {
+  const key = pageKey();
+  const page = shown?.key === key ? shown.page : newPage();
+  const view = await page.load().catch((error) => (error instanceof Unreachable || isLoggedOut(error) ? Promise.reject(error) : failedView(page, error)));
+  if (key !== pageKey()) return;
+  if (shown?.page !== page) leavePage();
+  shown = { key, page, view };
+}
+
+/** The URL at the login form may be of another user, or of a vhost that has gone. */
+function goWhereAllowed() {
+  const { section, name, query } = currentRoute();
+  const vhost = session.vhosts.includes(query.vhost) ? query.vhost : "";
+  const forAdministrators = section === "admin" && name !== "" && name !== "policies";
+  if (session.vhosts.length === 0 && needsVHost(section)) replace(href("", "", { vhost }));
+  else if (vhost !== (query.vhost ?? "") || (forAdministrators && !userIs("administrator"))) replace(href(section, "", { vhost }));
+}
+
+function followLogin() {
+  const { user } = session;
+  if (!user && !last.ended) {
+    const typed = suspendDialog() ? " What you were typing is kept." : "";
+    loginCause = session.loggedOut ? "" : `Your login has ended: it has run out, or the broker has restarted, or your user was changed.${typed}`;
+    last.ended = true;
+    leavePage();
+  } else if (user && (last.ended || last.name !== user.name)) {
+    if (last.name === user.name) resumeDialog();
+    else closeDialog();
+    clearFailure();
+    if (loginWasShown) goWhereAllowed();
+    [last, session.loggedOut] = [{ name: user.name, ended: false }, false];
+  }
+}
+
+/** @param {Promise<unknown>} turn */
+async function load(turn) {
+  const stopWatching = watchForSilence(draw);
+  try {
+    if (shown?.key === pageKey()) await turn;
+    // Asked each time: tags change, and a login ends.
+    await loadSession();
+    followLogin();
+    if (session.user) await loadPage();
+    if (lost) noteRecovery();
+    lost = "";
+  } catch (error) {
+    if (error instanceof Refusal && error.status === 401) session.user = null;
+    else lost = reasonOf(error);
+    followLogin();
+  } finally {
+    stopWatching();
+  }
+}
+
+/** @param {string} trouble */
+const waitingView = (trouble) => (trouble ? empty("This page will show when the broker answers.") : h("p.empty.busy", null, "Loading…"));
+
 let drawnKey = "";
+let loginWasShown = false;
 
 function draw() {
   const { user } = session;
+  const trouble = lost || (isSilent() && silence) || "";
+  if (shown?.key !== pageKey() && (trouble || performance.now() - navigatedAt >= leavingTime)) leavePage();
   document.title = `${user ? (shown?.page.title ?? "Loading") : "Log in"} · CairnMQ`;
   render(byId("app"),
-    lost && h("p.banner", { role: "alert" }, `${lost} What you see may be out of date. Trying again…`),
-    user === null && loginView(),
-    user && frame(user.name, shown?.key ?? "", shown?.view()));
-  if (drawnKey && shown && drawnKey !== shown.key) {
+    trouble && h("p.banner", { role: "alert" }, `${trouble} What you see may be out of date. Trying again…`),
+    user === null && loginView(loginCause),
+    user && frame(user.name, shown?.key ?? "", shown ? shown.view() : waitingView(trouble)));
+  if (user === null && !loginWasShown) byId("username").focus();
+  if (drawnKey && shown && drawnKey !== shown.key && !document.querySelector("dialog[open]")) {
     byId("main").focus({ preventScroll: true });
     scrollTo(0, 0);
   }
-  drawnKey = shown?.key ?? "";
+  drawnKey = user ? (shown?.key ?? drawnKey) : "";
+  loginWasShown = user === null;
 }
 
-addEventListener("hashchange", refresh);
-startLive(load, draw);
+addEventListener("hashchange", () => {
+  if (shown?.key !== pageKey()) {
+    clearFailure();
+    navigatedAt = performance.now();
+    setTimeout(draw, leavingTime + 1);
+  }
+  refresh();
+});
+startLive({ load, draw, place: () => JSON.stringify([currentRoute().section, currentRoute().name, currentRoute().query.vhost]) });

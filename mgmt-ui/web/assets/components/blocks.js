@@ -14,7 +14,7 @@ export const heading = (title, subtitle, ...actions) =>
 export const card = (title, actions, ...content) =>
   h("section.card", { "aria-label": title }, h("header", null, h("h2", null, title), h("div.actions", null, actions)), content);
 
-/** @param {string} label @param {() => unknown} onclick @param {{class?: "primary" | "danger", disabled?: boolean, "aria-label"?: string}} [props] */
+/** @param {string} label @param {(event: Event) => unknown} onclick @param {{class?: "primary" | "danger", disabled?: boolean, "aria-label"?: string}} [props] */
 export const button = (label, onclick, props) => h("button", { type: "button", onclick, ...props }, label);
 
 /** A button in a row, which says to a screen reader what it acts on. @param {string} label @param {string} object @param {() => unknown} onclick */
@@ -26,7 +26,7 @@ export const badge = (text, tone) => h("span.badge", { class: tone }, text);
 /** @param {...Child} advice What to do next. */
 export const empty = (...advice) => h("p.empty", null, advice);
 
-/** @param {string} reason */
+/** @param {Child} reason */
 export const problem = (reason) => h("p.problem", { role: "alert" }, reason);
 
 /** @param {[label: string, value: Child, note?: Child][]} figures */

@@ -1,69 +1,151 @@
 // Every change goes through here. A dialog stands outside the page, so no refresh touches it.
-import { reasonOf } from "../lib/api.js";
-import { byId, h, render } from "../lib/dom.js";
-import { change } from "../lib/live.js";
+import { Refusal } from "../lib/api.js";
+import { guardClick } from "../lib/clicks.js";
+import { h, render } from "../lib/dom.js";
+import { afterOthers, change } from "../lib/live.js";
 import { button, problem } from "./blocks.js";
 import { Values } from "./fields.js";
+import { busyText, clearFailure, notify, notifyBusy, notifyFailure, outcomeOf } from "./notice.js";
+import { Preview } from "./preview.js";
 
 /** @import {Child} from "../lib/dom.js" */
 
-const noticeLife = 8000;
-let noticeTimer = 0;
+/**
+ * @typedef {object} Form
+ * @property {string} title
+ * @property {Child | ((values: Values) => Child)} [content] A function is called again after each input.
+ * @property {(values: Values) => Promise<Child>} [preview] Says what submitting would do. It is kept fresh, and the verb waits for it.
+ * @property {string} verb
+ * @property {(values: Values) => Promise<string>} submit Returns what to tell the user.
+ * @property {boolean} [destructive]
+ */
 
-/** @param {string} text @param {boolean} [failed] */
-function notify(text, failed) {
-  const clear = () => render(byId("notices"));
-  render(byId("notices"), h("div.notice", { class: failed && "bad" }, h("span", null, text), button("Dismiss", clear)));
-  clearTimeout(noticeTimer);
-  if (!failed) noticeTimer = setTimeout(clear, noticeLife);
-}
+/** An answer that comes sooner than this needs no busy sign. */
+const busyDelay = 300;
 
 /** Makes a change that needs no question. @param {() => Promise<string>} action Returns what to tell the user. */
-export const act = (action) => change(action).then(notify, (error) => notify(reasonOf(error), true));
-
-/**
- * Stays open, with the reason, until the action succeeds or the user gives up.
- * @param {object} form
- * @param {string} form.title
- * @param {Child} form.content
- * @param {string} form.verb
- * @param {(values: Values) => Promise<string>} form.submit Returns what to tell the user.
- * @param {boolean} [form.destructive]
- */
-export function ask({ title, content, verb, submit, destructive }) {
-  if (document.querySelector("dialog[open]")) return; // a double click
-  const dialog = document.body.appendChild(document.createElement("dialog"));
-  dialog.setAttribute("aria-label", title);
-  const close = () => dialog.close();
-  dialog.onclose = () => dialog.remove();
-  addEventListener("popstate", close, { once: true });
-
-  /** @param {SubmitEvent} event */
-  async function onsubmit(event) {
-    event.preventDefault();
-    const values = new Values(/** @type {HTMLFormElement} */ (event.target));
-    draw(true, "");
-    try {
-      notify(await change(() => submit(values)));
-      close();
-    } catch (error) {
-      if (dialog.open) draw(false, reasonOf(error));
-      else notify(reasonOf(error), true);
-    }
-  }
-
-  /** @param {boolean} busy @param {string} reason */
-  const draw = (busy, reason) => render(dialog, h("form", { onsubmit },
-    h("h2", null, title),
-    h("div.content", null, content),
-    reason && problem(reason),
-    h("div.actions", null,
-      button(destructive ? "Keep" : "Cancel", close),
-      h("button", { type: "submit", class: destructive ? "danger" : "primary", disabled: busy }, verb))));
-
-  draw(false, "");
-  dialog.showModal();
+export function act(action) {
+  guardClick();
+  const busy = setTimeout(notifyBusy, busyDelay);
+  return change(action).finally(() => clearTimeout(busy)).then(notify, notifyFailure);
 }
 
-/** @param {string} title @param {string} consequence @param {string} verb @param {() => Promise<string>} submit */
-export const confirmLoss = (title, consequence, verb, submit) => ask({ title, content: h("p", null, consequence), verb, submit, destructive: true });
+/** @type {Dialog | undefined} */
+let current;
+
+class Dialog {
+  #element = document.body.appendChild(document.createElement("dialog"));
+  #form;
+  #preview;
+  #busy = false;
+  #suspended = false;
+  #reason = "";
+  #typed = "";
+
+  /** @param {Form} form */
+  constructor(form) {
+    const { preview, title } = form;
+    this.#form = form;
+    this.#preview = preview && new Preview(() => preview(this.#values()), this.#draw);
+    this.#element.setAttribute("aria-label", title);
+    // A request that has been sent cannot be taken back, so Escape must not seem to do that.
+    this.#element.addEventListener("cancel", (event) => this.#busy && event.preventDefault());
+    this.#element.onclose = () => this.#suspended || this.#element.open || this.close();
+    addEventListener("popstate", this.close);
+    this.#draw();
+    this.#draw(); // content that depends on fields has only now got their first values
+    this.resume();
+  }
+
+  close = () => {
+    if (current === this) current = undefined;
+    this.#preview?.stop();
+    this.#element.close();
+    this.#element.remove();
+    removeEventListener("popstate", this.close);
+  };
+
+  suspend() {
+    this.#suspended = true;
+    this.#preview?.stop();
+    this.#element.close();
+  }
+
+  resume() {
+    this.#suspended = false;
+    this.#element.showModal();
+    this.#preview?.start();
+  }
+
+  #values() {
+    return new Values(this.#element.querySelector("form") ?? document.createElement("form"));
+  }
+
+  /** Leaving a field raises a change too. If that outdated the preview, it would disable the button that is being clicked. */
+  #oninput = () => {
+    this.#draw();
+    const typed = JSON.stringify([...this.#values().data].map(([name, value]) => [name, value instanceof File ? [value.name, value.size] : value]));
+    if (typed !== this.#typed) this.#preview?.outdate();
+    this.#typed = typed;
+  };
+
+  /** @param {SubmitEvent} event */
+  #onsubmit = async (event) => {
+    event.preventDefault();
+    if (this.#busy) return;
+    guardClick();
+    const values = this.#values();
+    this.#show(true, "");
+    try {
+      await afterOthers([this.#preview?.stop()]);
+      notify(await change(() => this.#form.submit(values)));
+      this.close();
+    } catch (error) {
+      if (current !== this) return notifyFailure(error);
+      this.#show(false, error instanceof Refusal ? values.reword(outcomeOf(error)) : outcomeOf(error));
+      if (!this.#suspended) this.#preview?.start();
+    }
+  };
+
+  /** @param {boolean} busy @param {string} reason */
+  #show(busy, reason) {
+    [this.#busy, this.#reason] = [busy, reason];
+    this.#draw();
+  }
+
+  #draw = () => {
+    const { title, content, verb, destructive } = this.#form;
+    render(this.#element, h("form", { onsubmit: this.#onsubmit, oninput: this.#oninput, onchange: this.#oninput },
+      h("h2", null, title),
+      h("div.content", null, typeof content === "function" ? content(this.#values()) : content, this.#preview?.view()),
+      this.#reason && problem(this.#reason),
+      h("div.actions", null,
+        this.#busy && h("span.busy.muted", { role: "status" }, busyText),
+        button(destructive ? "Keep" : "Cancel", this.close, { disabled: this.#busy }),
+        h("button", { type: "submit", class: destructive ? "danger" : "primary", disabled: this.#busy || this.#preview?.outdated }, verb))));
+  };
+}
+
+/** Stays open, with the reason, until the action succeeds or the user gives up. @param {Form} form */
+export function ask(form) {
+  if (current) return;
+  guardClick();
+  clearFailure();
+  current = new Dialog(form);
+}
+
+/** @param {string} title @param {Child | (() => Promise<Child>)} consequence A function is kept fresh. @param {string} verb @param {() => Promise<string>} submit */
+export function confirmLoss(title, consequence, verb, submit) {
+  const told = typeof consequence === "function" ? { preview: consequence } : { content: h("p", null, consequence) };
+  ask({ title, verb, submit, destructive: true, ...told });
+}
+
+/** Puts an open dialog aside, with all that is typed in it, while the user logs in again. @returns {boolean} Whether there is one. */
+export function suspendDialog() {
+  current?.suspend();
+  return Boolean(current);
+}
+
+export const resumeDialog = () => current?.resume();
+
+export const closeDialog = () => current?.close();

@@ -1,20 +1,20 @@
 // A form's fields, and the reading of what was typed in them.
 import { parseJSON } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { parseDuration } from "../lib/format.js";
+import { h, inputOf } from "../lib/dom.js";
+import { durationInWords, hasAmbiguousUnit, parseDuration, parseInteger } from "../lib/format.js";
 
 /** @import {Child} from "../lib/dom.js" */
 /** @import {Table} from "../lib/types.js" */
-/** @typedef {{hint?: string} & Record<string, any>} FieldProps A hint below the control, and the control's attributes. */
+/** @typedef {{hint?: Child, apiName?: string} & Record<string, any>} FieldProps A hint below the control, the broker's word for the field, and the control's attributes. */
 
 let lastId = 0;
 
 /** @param {string} tag @param {string} name @param {string} label @param {FieldProps} props @param {...Child} children */
-function field(tag, name, label, { hint, ...props }, ...children) {
+function field(tag, name, label, { hint, apiName, key, ...props }, ...children) {
   const id = props.id ?? `field-${++lastId}`;
-  return h("div.field", null,
+  return h("div.field", { key: key ?? name },
     h("label", { for: id }, label),
-    h(tag, { id, name, "data-label": label, "aria-describedby": hint && `${id}-hint`, ...props }, children),
+    h(tag, { id, name, "data-label": label, "data-api-name": apiName, "aria-describedby": hint && `${id}-hint`, ...props }, children),
     hint && h("small", { id: `${id}-hint` }, hint));
 }
 
@@ -22,6 +22,25 @@ const verbatim = { autocomplete: "off", autocapitalize: "off", spellcheck: "fals
 
 /** @param {string} name @param {string} label @param {FieldProps} [props] */
 export const textField = (name, label, props) => field("input", name, label, { ...verbatim, ...props });
+
+/** @param {string} text Not empty. @returns {string} Empty if it is a duration. */
+function faultOfDuration(text) {
+  if (hasAmbiguousUnit(text)) return `“${text}” is ambiguous: write m for minutes, or count months in days, such as 180d.`;
+  return Number.isSafeInteger(parseDuration(text)) ? "" : `“${text}” is not a duration, such as 500ms, 30s, 1h 30m or 7d.`;
+}
+
+/** @param {string} text */
+const meaningOfDuration = (text) => text.trim() && (faultOfDuration(text.trim()) || `That is ${durationInWords(parseDuration(text))}.`);
+
+/** Says below itself how it reads what is typed. @param {string} name @param {string} label @param {FieldProps} [props] */
+export const durationField = (name, label, { hint, ...props } = {}) => textField(name, label, {
+  ...props,
+  hint: [h("output", { value: meaningOfDuration(props.value ?? "") }), hint && [" ", hint]],
+  oninput(/** @type {Event} */ event) {
+    const input = inputOf(event);
+    Object.assign(input.parentElement?.querySelector("output") ?? {}, { value: meaningOfDuration(input.value) });
+  },
+});
 
 /** @param {string} name @param {string} label @param {FieldProps} [props] */
 export const areaField = (name, label, props) => field("textarea", name, label, { ...verbatim, rows: 3, ...props });
@@ -37,10 +56,10 @@ export const choiceField = (name, label, choices, props = {}) => field("select",
 }));
 
 /** @param {string} name @param {string} label @param {boolean} [checked] */
-export const checkField = (name, label, checked) => h("label.check", null, h("input", { type: "checkbox", name, checked }), label);
+export const checkField = (name, label, checked) => h("label.check", { key: name }, h("input", { type: "checkbox", name, checked }), label);
 
 /** @param {string} legend @param {...Child} fields */
-export const fieldGroup = (legend, ...fields) => h("fieldset", null, h("legend", null, legend), h("div.fields", null, fields));
+export const fieldGroup = (legend, ...fields) => h("fieldset", { key: legend }, h("legend", null, legend), h("div.fields", null, fields));
 
 /** @param {...Child} fields */
 export const fieldRow = (...fields) => h("div.fields", null, fields);
@@ -81,6 +100,13 @@ export class Values {
     return String(this.data.get(name) ?? "");
   }
 
+  /** For the name of something, where a space at either end is a slip. @param {string} name */
+  name(name) {
+    const trimmed = this.text(name).trim();
+    if (trimmed === "" && this.#control(name)?.hasAttribute("required")) throw new Error(`${this.#label(name)} is empty.`);
+    return trimmed;
+  }
+
   /** @param {string} name */
   checked(name) {
     return this.data.has(name);
@@ -93,24 +119,39 @@ export class Values {
 
   /** @param {string} name */
   integer(name) {
-    return this.#number(name, (text) => (/^-?\d+$/.test(text) ? Number(text) : NaN), "a whole number");
+    return this.#number(name, parseInteger, (text) => (Number.isSafeInteger(parseInteger(text)) ? "" : `“${text}” is not a whole number.`));
   }
 
   /** @param {string} name @returns {number | undefined} Milliseconds. */
   duration(name) {
-    return this.#number(name, parseDuration, "a duration, such as 500ms, 30s, 1h 30m or 7d");
+    return this.#number(name, parseDuration, faultOfDuration);
   }
 
-  /** @param {string} name @param {(text: string) => number} parse @param {string} expected */
-  #number(name, parse, expected) {
+  /** Puts the form's labels in place of the broker's words for its fields. @param {string} reason */
+  reword(reason) {
+    const labels = new Map([...this.form.querySelectorAll("[data-api-name]")].map((control) => [control.getAttribute("data-api-name"), control.getAttribute("data-label")]));
+    // Whatever is in quotes is one word, so that no part of a name is taken for a field.
+    return reason.replace(/'([^']*)'|"([^"]*)"|[\w-]+/g, (word, single, double) => {
+      const label = labels.get(single ?? double ?? word);
+      return label ? `“${label}”` : word;
+    });
+  }
+
+  /** @param {string} name @param {(text: string) => number} parse @param {(text: string) => string} faultOf */
+  #number(name, parse, faultOf) {
     const text = this.text(name).trim();
     if (text === "") return undefined;
-    if (!Number.isSafeInteger(parse(text))) throw new Error(`${this.#label(name)}: “${text}” is not ${expected}.`);
+    if (faultOf(text)) throw new Error(`${this.#label(name)}: ${faultOf(text)}`);
     return parse(text);
   }
 
   /** @param {string} name */
+  #control(name) {
+    return this.form.querySelector(`[name="${name}"]`);
+  }
+
+  /** @param {string} name */
   #label(name) {
-    return this.form.querySelector(`[name="${name}"]`)?.getAttribute("data-label") ?? name;
+    return this.#control(name)?.getAttribute("data-label") ?? name;
   }
 }

@@ -2,10 +2,11 @@ import { Refusal, get, orRefusal } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { bytes, plural } from "../lib/format.js";
 import { changes, redraw } from "../lib/live.js";
-import { go, hrefWith, parameter } from "../lib/route.js";
-import { badge, button, empty, facts, problem } from "./blocks.js";
+import { hrefWith, parameter, replace } from "../lib/route.js";
+import { badge, empty, facts, problem } from "./blocks.js";
 import { payloadLimit, payloadView, preview } from "./payload.js";
 import { story } from "./story.js";
+import { pageButton, pageRange } from "./table.js";
 
 /** @import {Query} from "../lib/api.js" */
 /** @import {Child} from "../lib/dom.js" */
@@ -28,6 +29,23 @@ function messageDetails(message) {
       Object.keys(plainHeaders).length > 0 && [h("h3", null, "Headers"), facts(plainHeaders)]));
 }
 
+/**
+ * The API's cursors lead only forwards, so the URL has the way back as its trail: for each
+ * earlier page, how many messages it had, a colon, and the cursor that it began after.
+ * @param {Messages} page @param {number} [total]
+ */
+function cursorPager({ items, next }, total) {
+  const after = parameter("after");
+  const trail = after ? parameter("trail").split(" ").filter((step) => /^\d+:/.test(step)) : [];
+  const before = trail.reduce((sum, step) => sum + parseInt(step), 0);
+  return (after || next) && [
+    items.length > 0 && (!after || before > 0) && pageRange(before, items.length, total),
+    pageButton("First", after !== "" && { after: "", trail: "" }),
+    pageButton("Previous", after !== "" && { after: trail.at(-1)?.replace(/^\d+:/, "") ?? "", trail: trail.slice(0, -1).join(" ") }),
+    pageButton("Next", next !== null && { after: next, trail: [...trail, `${items.length}:${after}`].join(" ") }),
+  ];
+}
+
 /** A list of messages, a page at a time. It stands still while one is open, so that a consumer cannot take it from under the reader. */
 export class MessageList {
   /** @type {Messages | Refusal} */
@@ -35,6 +53,8 @@ export class MessageList {
   /** @type {Set<string>} */
   #open = new Set();
   #asked = "";
+  /** @type {Message[] | undefined} What show was given while a message was open. */
+  #waiting;
 
   get items() {
     return this.page instanceof Refusal ? [] : this.page.items;
@@ -46,6 +66,8 @@ export class MessageList {
     const asked = JSON.stringify([query, changes]);
     if (this.#open.size > 0 && asked === this.#asked) return;
     const page = await orRefusal(get(target, query));
+    // A cursor that is none means the first page.
+    if (page instanceof Refusal && page.status === 400 && query.after) return replace(hrefWith({ after: "", trail: "" }));
     if (this.#open.size > 0 && asked === this.#asked) return;
     [this.page, this.#asked] = [page, asked];
     this.#open = new Set(this.items.map(({ id }) => id).filter((id) => this.#open.has(id)));
@@ -53,22 +75,24 @@ export class MessageList {
 
   /** For messages that come by another way than load. @param {Message[]} items */
   show(items) {
-    if (this.#open.size === 0) this.page = { items, next: null };
+    this.#waiting = this.#open.size > 0 ? items : undefined;
+    if (!this.#waiting) this.page = { items, next: null };
   }
 
-  /** @param {Child} whenEmpty @param {Trimmings} [trim] */
-  view(whenEmpty, trim = (message) => ({ below: story(message) })) {
+  clear() {
+    this.#open.clear();
+    this.show([]);
+  }
+
+  /** @param {Child} whenEmpty @param {Trimmings} [trim] @param {number} [total] Of all pages, where the API's own is absent or counts others too. */
+  view(whenEmpty, trim = (message) => ({ below: story(message) }), total = undefined) {
     if (this.page instanceof Refusal) return problem(this.page.message);
-    const { items, next } = this.page;
-    const paged = parameter("after") !== "";
+    const { items } = this.page;
+    const pager = cursorPager(this.page, total ?? this.page.total_count);
     return [
-      items.length ? h("ul.messages", null, items.map((message) => this.#row(message, trim(message)))) : empty(paged ? "There are no more." : whenEmpty),
-      (paged || next || this.#open.size > 0) && h("nav.pager", { "aria-label": "Pages of messages" },
-        this.#open.size > 0 && h("span.muted", null, "The list stands still while a message is open."),
-        (paged || next) && [
-          button("First", () => go(hrefWith({ after: "" })), { disabled: !paged }),
-          button("Next", () => go(hrefWith({ after: next ?? "" })), { disabled: !next }),
-        ]),
+      items.length ? h("ul.messages", null, items.map((message) => this.#row(message, trim(message)))) : empty(parameter("after") ? "There are no more." : whenEmpty),
+      (pager || this.#open.size > 0) && h("nav.pager", { "aria-label": "Pages of messages" },
+        this.#open.size > 0 && h("span.muted", null, "The list stands still while a message is open."), pager),
     ];
   }
 
@@ -77,6 +101,7 @@ export class MessageList {
     /** @param {ToggleEvent} event */
     const ontoggle = ({ newState }) => {
       this.#open[newState === "open" ? "add" : "delete"](message.id);
+      if (this.#waiting) this.show(this.#waiting);
       redraw();
     };
     return h("li", { key: message.id }, before,

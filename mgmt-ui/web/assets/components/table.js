@@ -5,6 +5,7 @@ import { count } from "../lib/format.js";
 import { go, hrefWith, parameter, replace } from "../lib/route.js";
 import { button, empty } from "./blocks.js";
 
+/** @import {Query} from "../lib/api.js" */
 /** @import {Child} from "../lib/dom.js" */
 /** @import {Paged} from "../lib/types.js" */
 
@@ -16,12 +17,13 @@ import { button, empty } from "./blocks.js";
  * @property {string} [sort] The API's field to sort by.
  * @property {"number" | "buttons"} [kind]
  * @property {boolean} [minor] Left out on a narrow screen.
+ * @property {boolean} [stacked] On a narrow screen it has a line of its own in the row, after its title.
  */
 
 const pageSize = 50;
 
 /** @param {Column<any>} column */
-const classOf = ({ kind, minor }) => [kind, minor && "minor"].filter(Boolean).join(" ");
+const classOf = ({ kind, minor, stacked }) => [kind, minor && "minor", stacked && "stacked"].filter(Boolean).join(" ");
 
 /** @param {Column<any>} column */
 function columnHeader(column) {
@@ -39,14 +41,19 @@ export function table(items, key, columns, whenEmpty) {
   if (items.length === 0) return empty(whenEmpty);
   return h("div.scroller", null, h("table", null,
     h("thead", null, h("tr", null, columns.map(columnHeader))),
-    h("tbody", null, items.map((item) => h("tr", { key: key(item) }, columns.map((c) => h("td", { class: classOf(c) }, c.cell(item))))))));
+    h("tbody", null, items.map((item) => h("tr", { key: key(item) }, columns.map((c) => h("td", { class: classOf(c), "data-title": c.stacked && c.title }, c.cell(item))))))));
 }
+
+export const searchTerm = () => parameter("search").trim();
+
+/** Whatever is no page's number means the first. @param {string} name */
+const pageNumber = (name) => (/^[1-9]\d{0,8}$/.test(parameter(name)) ? parameter(name) : 1);
 
 /** @param {string} target @param {string} [pageParameter] For a page with more than one list. @returns {Promise<Paged<any>>} */
 export async function loadPage(target, pageParameter = "page") {
-  const query = { page_size: pageSize, name: parameter("search"), sort: parameter("sort"), sort_reverse: parameter("reverse") };
+  const query = { page_size: pageSize, name: searchTerm(), sort: parameter("sort"), sort_reverse: parameter("reverse") };
   try {
-    return await get(target, { ...query, page: parameter(pageParameter) || 1 });
+    return await get(target, { ...query, page: pageNumber(pageParameter) });
   } catch (error) {
     if (!(error instanceof Refusal && error.code === "page_out_of_range")) throw error;
     replace(hrefWith({ [pageParameter]: "" }));
@@ -60,13 +67,22 @@ export const searchBox = (label) => h("input.search", {
   oninput: (/** @type {Event} */ event) => replace(hrefWith({ search: inputOf(event).value, page: "", after: "" })),
 });
 
+/** Goes to another page of a list, and to the top of it. @param {string} label @param {Query | false} changes False if there is no such page. */
+export const pageButton = (label, changes) => button(label, (event) => {
+  const list = inputOf(event).closest(".card");
+  if (list && list.getBoundingClientRect().top < 0) list.scrollIntoView();
+  go(hrefWith(changes || {}));
+}, { disabled: !changes });
+
+/** @param {number} before How many are on earlier pages. @param {number} shown @param {number} [total] */
+export const pageRange = (before, shown, total) =>
+  h("span.muted", null, `${count(before + 1)} to ${count(before + shown)}`, total !== undefined && total >= before + shown && ` of ${count(total)}`);
+
 /** @param {Paged<unknown>} paged @param {string} [pageParameter] */
-export function pager({ page, page_count: pages, filtered_count: found }, pageParameter = "page") {
-  /** @param {string} label @param {number} to */
-  const turn = (label, to) => button(label, () => go(hrefWith({ [pageParameter]: to })), { disabled: to < 1 || to > pages });
-  return pages > 1 && h("nav.pager", { "aria-label": "Pages" },
-    h("span.muted", null, `Page ${count(page)} of ${count(pages)}, ${count(found)} in all`), turn("Previous", page - 1), turn("Next", page + 1));
-}
+export const pager = ({ items, page, page_size: size, page_count: pages, filtered_count: found }, pageParameter = "page") =>
+  pages > 1 && h("nav.pager", { "aria-label": "Pages" },
+    pageRange((page - 1) * size, items.length, found),
+    pageButton("Previous", page > 1 && { [pageParameter]: page - 1 }), pageButton("Next", page < pages && { [pageParameter]: page + 1 }));
 
 /** @template T @param {Paged<T>} paged @param {(item: T) => string} key @param {Column<T>[]} columns @param {Child} whenEmpty */
 export const pagedTable = (paged, key, columns, whenEmpty) =>

@@ -13,6 +13,25 @@ import { payloadLimit } from "./payload.js";
 const kept = 25;
 const drawPause = 250;
 
+// A browser has six connections to a server for all its tabs, and each view holds one.
+// So the tabs tell each other of their views, and one gives way when enough newer ones are open.
+const maxViews = 3;
+const otherTabs = new BroadcastChannel("live views");
+
+/** @param {AbortController} view @param {() => void} giveWay */
+function shareConnections(view, giveWay) {
+  const id = Math.random();
+  const newer = new Set();
+  const { signal } = view;
+  otherTabs.addEventListener("message", ({ data }) => {
+    newer[data.open ? "add" : "delete"](data.id);
+    if (newer.size >= maxViews) giveWay();
+  }, { signal });
+  addEventListener("pagehide", () => view.abort(), { signal });
+  signal.addEventListener("abort", () => otherTabs.postMessage({ id, open: false }));
+  otherTabs.postMessage({ id, open: true });
+}
+
 export class Tail {
   /** @type {AbortController | null} */
   #watching = null;
@@ -37,10 +56,16 @@ export class Tail {
   async #watch(pattern) {
     this.stop();
     const watching = (this.#watching = new AbortController());
-    this.#tapped = false;
+    [this.#latest, this.#seen, this.#missed, this.#failure, this.#tapped] = [[], 0, 0, "", false];
+    this.#list.clear();
+    redraw();
+    shareConnections(watching, () => {
+      this.#failure = `This view has stopped, since ${maxViews} newer ones are open in other tabs. More would leave the browser no connection to the broker.`;
+      watching.abort();
+    });
     try {
       const text = await openStream(path`exchanges/${this.vhost}/${this.exchange}/tail` + queryString({ routing_key: pattern, truncate: payloadLimit }), watching.signal);
-      [this.#latest, this.#seen, this.#missed, this.#failure, this.#tapped] = [[], 0, 0, "", true];
+      this.#tapped = true;
       this.#show();
       for (let rest = "", piece = await text.read(); !piece.done; piece = await text.read()) {
         const lines = (rest + piece.value).split("\n");
@@ -51,6 +76,7 @@ export class Tail {
     } catch (error) {
       if (!watching.signal.aborted) this.#failure = reasonOf(error);
     }
+    watching.abort();
     if (this.#watching === watching) this.#watching = null;
     redraw();
   }
@@ -75,7 +101,7 @@ export class Tail {
     /** @param {SubmitEvent} event */
     const onsubmit = (event) => {
       event.preventDefault();
-      this.#watch(new Values(/** @type {HTMLFormElement} */ (event.target)).text("pattern"));
+      this.#watch(new Values(/** @type {HTMLFormElement} */ (event.target)).name("pattern"));
     };
     return card("Live", (this.#watching || this.#seen > 0) && h("span.muted", null, `${plural(this.#seen, "message")} seen`, this.#missed > 0 && `, ${this.#missed} missed`),
       h("form.trace", { onsubmit },

@@ -1,6 +1,8 @@
 /** @typedef {Record<string, string | number | boolean | undefined>} Query */
+/** @typedef {"POST" | "PUT" | "DELETE"} Method */
 
 const readTimeout = 15_000;
+const writeTimeout = 30_000;
 
 /** The broker's refusal, with its reason as the message. */
 export class Refusal extends Error {
@@ -45,7 +47,9 @@ export function parseJSON(text) {
   return JSON.parse(text, /\d{16}/.test(text) ? exact : undefined);
 }
 
-const lost = () => Promise.reject(new Unreachable("The broker does not answer."));
+export const silence = "The broker does not answer.";
+
+const lost = () => Promise.reject(new Unreachable(silence));
 
 /** @param {string} target @param {RequestInit} options @returns {Promise<Response>} One that succeeded. */
 async function open(target, options) {
@@ -57,10 +61,10 @@ async function open(target, options) {
   throw new Unreachable(`The broker, or a proxy before it, answers ${response.status}.`);
 }
 
-/** @param {string} target @param {RequestInit} options @returns {Promise<{text: string, headers: Headers}>} */
+/** @param {string} target @param {RequestInit} options @returns {Promise<{text: string, status: number, headers: Headers}>} */
 export async function exchange(target, options) {
-  const response = await open(target, options);
-  return { text: await response.text().catch(lost), headers: response.headers };
+  const response = await open(target, { signal: AbortSignal.timeout(writeTimeout), ...options });
+  return { text: await response.text().catch(lost), status: response.status, headers: response.headers };
 }
 
 /** Unlike an EventSource, this can tell why it was refused. @param {string} target @param {AbortSignal} signal */
@@ -75,11 +79,14 @@ export async function get(target, query = {}) {
   return parseJSON(text);
 }
 
-/** @param {"POST" | "PUT" | "DELETE"} method @param {string} target @param {unknown} [body] @returns {Promise<any>} */
-export async function send(method, target, body) {
-  const { text } = await exchange(target, { method, body: JSON.stringify(body) });
-  return text ? parseJSON(text) : null;
+/** @param {Method} method @param {string} target @param {unknown} [body] @returns {Promise<{status: number, headers: Headers, body: any}>} */
+export async function request(method, target, body) {
+  const { text, status, headers } = await exchange(target, { method, body: JSON.stringify(body) });
+  return { status, headers, body: text ? parseJSON(text) : null };
 }
+
+/** @param {Method} method @param {string} target @param {unknown} [body] */
+export const send = async (method, target, body) => (await request(method, target, body)).body;
 
 /**
  * Turns a refusal into a value, for a part of a page that the rest can do without.

@@ -30,15 +30,30 @@ export function duration(ms, precision = units.length) {
   return parts.slice(first, first + precision).filter(({ n }) => n > 0).map(({ n, unit }) => n + unit).join(" ") || "0s";
 }
 
+/** @type {Record<string, number>} */
+const typedUnits = { ...Object.fromEntries(units), w: 7 * 86_400_000, y: 365 * 86_400_000 };
+
+/** RabbitMQ's max-age means months by it, and most people minutes. @param {string} text */
+export const hasAmbiguousUnit = (text) => /\d\s*M(?![sS])/.test(text);
+
 /** @param {string} text Such as "30s" or "1h 30m". @returns {number} Milliseconds, or NaN. */
 export function parseDuration(text) {
   let total = 0;
-  const rest = text.toLowerCase().replace(/(\d+(?:\.\d+)?)\s*(ms|[dhms])/g, (_, n, unit) => {
-    total += n * Object.fromEntries(units)[unit];
+  const rest = text.toLowerCase().replace(/(\d+(?:\.\d+)?)\s*(ms|[ywdhms])/g, (_, n, unit) => {
+    total += n * typedUnits[unit];
     return "";
   });
-  return rest.trim() === "" ? Math.round(total) : NaN;
+  return rest.trim() === "" && !hasAmbiguousUnit(text) ? Math.round(total) : NaN;
 }
+
+/** @type {Record<string, string>} */
+const unitNames = { d: "day", h: "hour", m: "minute", s: "second", ms: "millisecond" };
+
+/** @param {number} ms */
+export const durationInWords = (ms) => duration(ms).replace(/(\d+)([a-z]+)/g, (_, n, unit) => plural(Number(n), unitNames[unit]));
+
+/** @param {string} text Such as "1000" or "1,000". @returns {number} NaN for anything else: "1,5" may mean one and a half. */
+export const parseInteger = (text) => (/^-?(\d+|[1-9]\d{0,2}(,\d{3})+)$/.test(text) ? Number(text.replaceAll(",", "")) : NaN);
 
 /** @param {number} time In Unix milliseconds. */
 export function relative(time) {

@@ -1,45 +1,61 @@
-// Keeps what is on the screen fresh: one load at a time, and none in a hidden tab.
+// Keeps what is on the screen fresh, unless the tab is hidden.
+//
+// Loads and changes take turns, so that no load asks for what a change has just deleted. But each
+// waits only a moment for the other, and a visit to another page waits for nothing: one request
+// that gets no answer must not freeze the rest.
 
-const period = 2000;
+export const period = 2000;
+const turnPatience = 2000;
 
-let load = async () => {};
-let draw = () => {};
+/** @type {{load: (turn: Promise<unknown>) => Promise<void>, draw: () => void, place: () => string}} */
+let app = { load: async () => {}, draw() {}, place: () => "" };
 let timer = 0;
-let waiting = false;
-/** Loads and changes take turns, so that no load asks for what a change has just deleted. */
-let turns = Promise.resolve();
+/** @type {{place: string, done: Promise<unknown>, again: boolean} | undefined} The latest load, until it ends. */
+let loading;
+/** @type {Set<Promise<unknown>>} */
+const changing = new Set();
 /** How many changes the user has made. What was cached under a lower number is stale. */
 export let changes = 0;
 
-/** @param {() => Promise<void>} loader Never rejects. @param {() => void} drawer */
-export function startLive(loader, drawer) {
-  [load, draw] = [loader, drawer];
+/** @param {typeof app} parts Its load never rejects, and asks nothing before its turn. Its place names the page that the URL asks for. */
+export function startLive(parts) {
+  app = parts;
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   refresh();
 }
 
-export const redraw = () => draw();
+export const redraw = () => app.draw();
+
+/** Resolves when all have ended, however they did, or when they have taken too long. @param {Iterable<Promise<unknown> | undefined>} others */
+export const afterOthers = (others) => Promise.race([Promise.allSettled(others), new Promise((resolve) => setTimeout(resolve, turnPatience))]);
 
 export function refresh() {
   clearTimeout(timer);
-  if (waiting) return;
-  waiting = true;
-  turns = turns.then(async () => {
-    waiting = false;
-    await load();
-    clearTimeout(timer);
-    timer = setTimeout(() => document.hidden || refresh(), period);
-    draw();
-  }).catch(reportError);
+  const place = app.place();
+  if (loading?.place === place) {
+    loading.again = true;
+    return;
+  }
+  const mine = { place, again: false, done: app.load(afterOthers(changing)).catch(reportError) };
+  loading = mine;
+  mine.done.then(() => {
+    if (loading !== mine) return;
+    loading = undefined;
+    if (mine.again) refresh();
+    else timer = setTimeout(() => document.hidden || refresh(), period);
+    redraw();
+  });
 }
 
 /** Runs a change to the broker, and then shows its result. @template T @param {() => Promise<T>} action @returns {Promise<T>} */
 export function change(action) {
-  const result = turns.then(action);
+  const result = afterOthers([loading?.done]).then(action);
   const after = () => {
+    changing.delete(result);
     changes++;
     refresh();
   };
-  turns = result.then(after, after);
+  changing.add(result);
+  result.then(after, after);
   return result;
 }

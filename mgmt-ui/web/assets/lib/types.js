@@ -13,7 +13,7 @@
 
 /**
  * @template T
- * @typedef {{items: T[], page: number, page_count: number, filtered_count: number, total_count: number}} Paged
+ * @typedef {{items: T[], page: number, page_size: number, page_count: number, filtered_count: number, total_count: number}} Paged
  */
 
 /**

@@ -3,23 +3,30 @@ import { Values, textField } from "../components/fields.js";
 import { brand } from "../components/frame.js";
 import { reasonOf, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { change } from "../lib/live.js";
+import { change, redraw } from "../lib/live.js";
 
 let refusal = "";
+let busy = false;
 
 /** @param {SubmitEvent} event */
 function onsubmit(event) {
   event.preventDefault();
   const values = new Values(/** @type {HTMLFormElement} */ (event.target));
+  [refusal, busy] = ["", true];
+  redraw();
   change(async () => {
     refusal = await send("POST", "login", { username: values.text("username"), password: values.text("password") }).then(() => "", reasonOf);
+    busy = false;
+    redraw();
   });
 }
 
-export const loginView = () => h("main.login", null, h("form.card", { onsubmit },
+/** @param {string} cause Why the user is here, if not by choice. */
+export const loginView = (cause) => h("main.login", null, h("form.card", { onsubmit },
   h("h1.brand", null, brand()),
-  textField("username", "Username", { id: "username", autocomplete: "username", required: true, autofocus: true }),
+  cause && h("p", { role: "status" }, cause),
+  textField("username", "Username", { id: "username", autocomplete: "username", required: true }),
   textField("password", "Password", { id: "password", type: "password", autocomplete: "current-password", required: true }),
   refusal && problem(refusal),
-  h("button.primary", { type: "submit" }, "Log in"),
+  h("button.primary", { type: "submit", disabled: busy, class: busy && "busy" }, "Log in"),
   h("small.muted", null, "A new broker has the user guest, password guest, who can log in only from the broker’s own machine.")));

@@ -1,0 +1,33 @@
+package api
+
+const maxRightsNames = 1000
+
+type rightsRequest struct {
+	Names []string `json:"names" jsonschema:"of queues or exchanges, which need not exist"`
+}
+
+type rightsOfName struct {
+	Name   string   `json:"name"`
+	Rights []string `json:"rights" jsonschema:"configure, write and read, as far as the user has them"`
+}
+
+type rightsReply struct {
+	Any   []string       `json:"any" jsonschema:"the rights whose patterns are not empty"`
+	Items []rightsOfName `json:"items"`
+}
+
+func getRights(c *call, request rightsRequest) (rightsReply, error) {
+	if len(request.Names) > maxRightsNames {
+		return rightsReply{}, invalid("there are %d names, and at most %d may be asked about at once", len(request.Names), maxRightsNames)
+	}
+	rights := c.broker.Rights(c.user.Name, c.vhost)
+	reply := rightsReply{Any: orEmpty(rights.OnAny()), Items: []rightsOfName{}}
+	for _, name := range request.Names {
+		// A slow pattern must not outlive its client.
+		if err := c.request.Context().Err(); err != nil {
+			return rightsReply{}, err
+		}
+		reply.Items = append(reply.Items, rightsOfName{name, orEmpty(rights.On(name))})
+	}
+	return reply, nil
+}
