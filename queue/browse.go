@@ -55,9 +55,11 @@ type Seen struct {
 // Tour goes over the messages that were in a queue when it began, without taking them.
 type Tour struct {
 	// At is where the next step starts. The caller may move it forward.
-	At   Position
-	ends map[uint16]uint64
-	look *store.Look
+	At Position
+	// DeadLettersOnly passes over all other messages.
+	DeadLettersOnly bool
+	ends            map[uint16]uint64
+	look            *store.Look
 	// lookIsNew is set until look has been run.
 	lookIsNew bool
 }
@@ -102,8 +104,12 @@ func (q *Queue) Step(t *Tour, now int64) ([]Seen, Progress) {
 	from := t.At.sequence
 	seen, next, ok := l.browseReturned(from)
 	if !ok {
+		browse := l.Browse
+		if t.DeadLettersOnly {
+			browse = l.BrowseDeadLetters
+		}
 		var stored []store.Seen
-		stored, next, t.look = l.Browse(from, t.look)
+		stored, next, t.look = browse(from, t.look)
 		t.lookIsNew = t.look != nil
 		for _, s := range stored {
 			seen = append(seen, Seen{Message: s.Message, ref: s.Ref})
@@ -113,7 +119,7 @@ func (q *Queue) Step(t *Tour, now int64) ([]Seen, Progress) {
 		return nil, AwaitTurn
 	}
 	seen = slices.DeleteFunc(seen, func(s Seen) bool {
-		return s.ref.Sequence() >= t.ends[l.Number()] || q.fate(s.ref, now) != ""
+		return s.ref.Sequence() >= t.ends[l.Number()] || q.fate(s.ref, now) != "" || t.DeadLettersOnly && !s.ref.DeadLettered()
 	})
 	for i := range seen {
 		s := &seen[i]

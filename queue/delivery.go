@@ -125,6 +125,7 @@ func (q *Queue) deliver(now int64, effects *Effects) {
 		}
 		if c.AutoAck {
 			q.totals.DeliveredAutoAck++
+			q.stall.active = false
 			l.Settle(delivery.Ref)
 		} else {
 			q.totals.Delivered++
@@ -176,6 +177,7 @@ func (q *Queue) Settle(c *Consumer, ref Ref, outcome Outcome, now int64) {
 	if q.deleted {
 		return
 	}
+	q.stall.active = false
 	if c != nil {
 		if c.unsettled--; c.unsettled == c.Prefetch-1 {
 			q.reconsider(c)

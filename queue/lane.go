@@ -25,7 +25,7 @@ type lane struct {
 
 type returnedSet struct {
 	bySequence, byDeadline heap.Heap[*returned]
-	bytes                  int64
+	bytes, deadLetters     int64
 }
 
 type returned struct {
@@ -71,11 +71,17 @@ func (l *lane) putBack(ref store.Ref) {
 		l.returned.byDeadline.Put(r)
 	}
 	l.returned.bytes += ref.BodySize()
+	if ref.DeadLettered() {
+		l.returned.deadLetters++
+	}
 }
 
 func (l *lane) removeReturned(r *returned) store.Ref {
 	l.returned.bySequence.Remove(r)
 	l.returned.byDeadline.Remove(r)
+	if r.DeadLettered() {
+		l.returned.deadLetters--
+	}
 	if l.returned.bytes -= r.BodySize(); l.returned.bySequence.Len() == 0 {
 		l.returned = nil
 	}

@@ -11,18 +11,23 @@ type leases struct {
 	byID       map[uint64]*lease
 	byDeadline heap.Heap[*lease]
 	lastID     uint64
+	holders    int // those that still have a lease
 }
+
+// Holder stands for one call that has taken leases. The zero value is ready.
+type Holder struct{ leases int }
 
 type lease struct {
 	id       uint64
 	ref      Ref
+	holder   *Holder
 	until    int64
 	position heap.Position
 }
 
 // Lease takes over a delivery from a consumer that has been removed. It returns an
 // id that this Queue does not give out again, and which delivery this is, from 1.
-func (q *Queue) Lease(d Delivery, until int64) (id uint64, count int64) {
+func (q *Queue) Lease(d Delivery, holder *Holder, until int64) (id uint64, count int64) {
 	count = int64(d.Ref.Attempts()) + 1
 	if d.Redelivered && count == 1 { // not every return is counted
 		if count++; !q.settings.countsAttempts() {
@@ -35,10 +40,21 @@ func (q *Queue) Lease(d Delivery, until int64) (id uint64, count int64) {
 			func(l *lease) *heap.Position { return &l.position })}
 	}
 	q.leases.lastID++
-	l := &lease{id: q.leases.lastID, ref: d.Ref, until: until}
+	l := &lease{id: q.leases.lastID, ref: d.Ref, holder: holder, until: until}
+	if holder.leases++; holder.leases == 1 {
+		q.leases.holders++
+	}
 	q.leases.byID[l.id] = l
 	q.leases.byDeadline.Put(l)
 	return l.id, count
+}
+
+// Holders returns how many calls still have a lease.
+func (q *Queue) Holders() int {
+	if q.leases == nil {
+		return 0
+	}
+	return q.leases.holders
 }
 
 // find returns a lease that has not ended or run out, or nil.
@@ -80,6 +96,9 @@ func (q *Queue) SettleLease(id uint64, outcome Outcome, now int64) bool {
 func (q *Queue) endLease(l *lease, outcome Outcome, now int64) {
 	delete(q.leases.byID, l.id)
 	q.leases.byDeadline.Remove(l)
+	if l.holder.leases--; l.holder.leases == 0 {
+		q.leases.holders--
+	}
 	q.Renew(now)
 	// Those who lease are told the count, whether or not the queue has a use for it.
 	if (outcome == Returned || outcome == Failed) && !q.settings.countsAttempts() {

@@ -38,6 +38,7 @@ type Queue struct {
 	leases *leases // nil until there has been one
 
 	backpressure backpressure
+	stall        stall
 	totals       Totals
 	paused       bool
 	lastUsed     int64
@@ -138,6 +139,9 @@ func (q *Queue) Deleted() bool { return q.deleted }
 // DeadLetterTarget returns where the queue's dead letters go.
 func (q *Queue) DeadLetterTarget() dlx.Target { return q.settings.deadLetterTo }
 
+// HasDeadLetterTarget reports whether the queue has a dead-letter exchange.
+func (q *Queue) HasDeadLetterTarget() bool { return q.settings.deadLetters }
+
 // Advance does all that the queue's state and the time call for, up to a bound.
 func (q *Queue) Advance(now int64, effects *Effects) {
 	q.departed, q.cutShort = 0, false
@@ -147,6 +151,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	q.trim()
 	q.startStrandedPass(now)
 	q.noteBackpressure(now)
+	q.noteStall(now)
 
 	effects.DeadLetters = q.hasDeadLetters()
 	effects.Unfinished = q.departed >= departureSlice || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||

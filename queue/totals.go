@@ -85,13 +85,29 @@ type Counts struct {
 
 // Counts returns how many messages the queue has in each state.
 func (q *Queue) Counts() Counts {
-	c := Counts{Delayed: q.delayed(), Held: length(q.held), Stranded: length(q.letters)}
-	c.Unacked -= int64(len(q.dying) + len(q.leaving))
+	ready, _ := q.Ready()
+	return Counts{Ready: ready, Unacked: q.unacked(), Delayed: q.delayed(), Held: length(q.held), Stranded: length(q.letters)}
+}
+
+func (q *Queue) unacked() int64 {
+	count := -int64(len(q.dying) + len(q.leaving))
 	for _, l := range q.lanes {
-		c.Ready += l.readyCount()
-		c.Unacked += l.Count() + l.Unsettled() - l.readyCount()
+		count += l.Count() + l.Unsettled() - l.readyCount()
 	}
-	return c
+	return count
+}
+
+// DeadLetters returns how many of the ready messages the broker has dead-lettered. It reports
+// false while it is still counting those that were stored without a count.
+func (q *Queue) DeadLetters() (count int64, complete bool) {
+	complete = true
+	for _, l := range q.lanes {
+		waiting, counted := l.DeadLetters()
+		if count, complete = count+waiting, complete && counted; l.returned != nil {
+			count += l.returned.deadLetters
+		}
+	}
+	return count, complete
 }
 
 // UnackedBytes returns the body bytes of the messages that Counts has as Unacked.

@@ -41,3 +41,25 @@ func (q *Queue) Utilisation(now int64) float64 {
 	}
 	return 1 - q.backpressure.shareAt(now)
 }
+
+// stall is a time in which a queue waits for its consumers, and they settle nothing. Any settlement ends it.
+type stall struct {
+	active bool
+	since  int64
+}
+
+// noteStall follows noteBackpressure. A consumer that needs no acks stalls by not reading its socket.
+func (q *Queue) noteStall(now int64) {
+	active := q.backpressure.active && !q.paused || q.unacked() > 0
+	if active != q.stall.active {
+		q.stall = stall{active, now}
+	}
+}
+
+// StalledFor returns how long the queue has waited for its consumers without their settling anything.
+func (q *Queue) StalledFor(now int64) time.Duration {
+	if !q.stall.active {
+		return 0
+	}
+	return time.Duration(max(now-q.stall.since, 0))
+}

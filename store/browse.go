@@ -99,11 +99,11 @@ func (l *Lane) appendSeen(seen []Seen, c *chunk, from uint64) []Seen {
 			continue
 		}
 		entry, due := &c.entries[i], c.earlyDueAt(i)
-		persistent := l.persists(entry.Message)
-		if !persistent && c.first < l.firstOfRun || c.place == inGap && due != 0 && due <= l.expiredUpTo {
+		traits := l.traitsOf(entry.Message)
+		if traits&isPersistent == 0 && c.first < l.firstOfRun || c.place == inGap && due != 0 && due <= l.expiredUpTo {
 			continue
 		}
-		ref := Ref{c, entry.Deadline, uint32(len(entry.Message.Body())), uint8(i), persistent, 0}
+		ref := Ref{c, entry.Deadline, uint32(len(entry.Message.Body())), uint8(i), traits, 0}
 		seen = append(seen, Seen{entry.Message, ref})
 	}
 	return seen
@@ -111,7 +111,7 @@ func (l *Lane) appendSeen(seen []Seen, c *chunk, from uint64) []Seen {
 
 // Remove deletes a waiting message that Browse has returned.
 func (l *Lane) Remove(ref Ref) {
-	l.waiting.add(-1, ref.BodySize(), ref.persistent)
+	l.removeWaiting(ref.Sequence(), ref.BodySize(), ref.traits)
 	l.settleEntry(ref.chunk, int(ref.index), ref.BodySize())
 	if due := ref.chunk.earlyDueAt(int(ref.index)); due != 0 {
 		l.early.fenceUpTo(Moment{due, ref.Sequence()}) // or it could yet be found, and expire

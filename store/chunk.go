@@ -179,11 +179,11 @@ func (c *chunk) seal(e *sealedEpoch) {
 // Ref stands for a message that was taken from a lane and is not yet settled.
 // It does not keep the message in memory.
 type Ref struct {
-	chunk      *chunk
-	Deadline   int64
-	bodySize   uint32
-	index      uint8
-	persistent bool
+	chunk    *chunk
+	Deadline int64
+	bodySize uint32
+	index    uint8
+	traits   traits
 	// Slot is all that a Ref has of a stream's message: its reader knows the rest.
 	Slot uint16
 }
@@ -196,6 +196,9 @@ func (r Ref) Sequence() uint64 { return r.chunk.first + uint64(r.index) }
 
 // BodySize returns the length of the message's body.
 func (r Ref) BodySize() int64 { return int64(r.bodySize) }
+
+// DeadLettered reports whether the broker has dead-lettered the message.
+func (r Ref) DeadLettered() bool { return r.traits&isDeadLetter != 0 }
 
 // Attempts returns how often the message was delivered and came back.
 func (r Ref) Attempts() uint32 { return r.chunk.attemptsAt(int(r.index)) }

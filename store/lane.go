@@ -36,23 +36,9 @@ type Lane struct {
 	// and all, so that expiring them reads no chunk. Their chunks hold stubs.
 	early *dueSet
 
+	deadLetters
 	paging
 	laneChanges
-}
-
-// tally counts messages and their body bytes.
-type tally struct {
-	count, bytes                     int64
-	persistentCount, persistentBytes int64
-}
-
-func (t *tally) add(sign, bodySize int64, persistent bool) {
-	t.count += sign
-	t.bytes += sign * bodySize
-	if persistent {
-		t.persistentCount += sign
-		t.persistentBytes += sign * bodySize
-	}
 }
 
 // NewLane returns an empty lane. The owner is woken whenever a commit lets the
@@ -112,9 +98,13 @@ func (l *Lane) Append(entry Entry, attempts uint32) {
 			l.gapVersion++
 		}
 	}
-	persistent := l.persists(entry.Message)
+	traits := l.traitsOf(entry.Message)
+	persistent := traits&isPersistent != 0
 	c.persistent = c.persistent || persistent
-	l.waiting.add(1, int64(len(entry.Message.Body())), persistent)
+	if traits&isDeadLetter != 0 {
+		l.noteLetter(l.next)
+	}
+	l.waiting.add(1, int64(len(entry.Message.Body())), traits)
 	l.next++
 	if c.dirty {
 		l.store.addPending(size)
@@ -155,7 +145,7 @@ func (l *Lane) Head() (message.Message, Ref, bool) {
 	}
 	index := l.cursor - c.first
 	m := c.entries[index].Message
-	return m, Ref{c, c.entries[index].Deadline, uint32(len(m.Body())), uint8(index), l.persists(m), 0}, true
+	return m, Ref{c, c.entries[index].Deadline, uint32(len(m.Body())), uint8(index), l.traitsOf(m), 0}, true
 }
 
 // seekHead moves the cursor to the first waiting entry, unless that is in the gap.
@@ -178,8 +168,8 @@ func (l *Lane) seekHead() bool {
 // Take removes the message that Head has just returned from the waiting ones.
 func (l *Lane) Take(ref Ref) {
 	l.cursor++
-	l.waiting.add(-1, ref.BodySize(), ref.persistent)
-	l.taken.add(1, ref.BodySize(), ref.persistent)
+	l.waiting.add(-1, ref.BodySize(), ref.traits)
+	l.taken.add(1, ref.BodySize(), ref.traits)
 }
 
 // Message returns a taken message. It reports false if it has to be read first.
@@ -195,14 +185,14 @@ func (l *Lane) Message(ref Ref) (message.Message, bool) {
 func (l *Lane) SetAttempts(ref Ref, attempts uint32) {
 	c := ref.chunk
 	c.attempts = withAt(c.attempts, int(ref.index), attempts)
-	if ref.persistent {
+	if ref.traits&isPersistent != 0 {
 		l.touchChunk(c)
 	}
 }
 
 // Settle removes a taken message for good.
 func (l *Lane) Settle(ref Ref) {
-	l.taken.add(-1, ref.BodySize(), ref.persistent)
+	l.taken.add(-1, ref.BodySize(), ref.traits)
 	l.settleEntry(ref.chunk, int(ref.index), ref.BodySize())
 }
 
@@ -244,7 +234,7 @@ func (l *Lane) Purge() {
 	l.window, l.spill, l.windowBytes = nil, nil, 0
 	l.discardGap()
 	l.current, l.tail = nil, nil
-	l.cursor, l.waiting = l.next, tally{}
+	l.cursor, l.waiting, l.uncounted = l.next, tally{}, sequences{}
 }
 
 // Drop removes the lane and all that it holds. Its Refs must not be used again.

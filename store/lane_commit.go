@@ -22,7 +22,8 @@ type laneChanges struct {
 	dirty     []*chunk
 	discarded []gap
 	dropped   bool
-	// countsChanged is set when a persistent message left the gap, which touches no chunk.
+	// countsChanged is set when a persistent message left the gap, or the
+	// gap's dead letters have been counted. Neither touches a chunk.
 	countsChanged bool
 
 	recorded bool // the store has a record of the lane
@@ -109,7 +110,7 @@ func (l *Lane) seal(e *sealedEpoch) {
 		e.delete(l.series.key(kindLane), 0)
 	case !l.dropped && (changed || mustSync):
 		l.recorded = true
-		e.put(l.series.key(kindLane), l.appendRecord(make([]byte, 0, 80)))
+		e.put(l.series.key(kindLane), l.appendRecord(make([]byte, 0, 112)))
 	}
 	if len(l.spill) > 0 {
 		l.passed(e.epoch)
@@ -133,10 +134,11 @@ func (l *Lane) appendRecord(dst []byte) []byte {
 	if l.ceiling.timed {
 		timed = 1
 	}
-	return appendNumbers(dst, l.lowWater(), l.next, l.mark.sealed,
+	dst = appendNumbers(dst, l.lowWater(), l.next, l.mark.sealed,
 		uint64(l.waiting.persistentCount+l.taken.persistentCount),
 		uint64(l.waiting.persistentBytes+l.taken.persistentBytes),
 		uint64(l.ceiling.deadline), timed)
+	return l.appendLetters(dst)
 }
 
 // recoverLane makes a lane whose whole content is its gap. Lanes of queues that
@@ -152,7 +154,8 @@ func (s *Store) recoverLane(series Series, record string) (*Lane, error) {
 	l.recorded, l.firstOfRun = true, l.next
 	l.gap = gap{from: l.cursor, to: l.next, deadline: Never}
 	l.mark = deliveryMark{recovered: mark, sealed: mark, previous: mark}
-	l.waiting = tally{count, bytes, count, bytes}
+	l.waiting = tally{count: count, bytes: bytes, persistentCount: count, persistentBytes: bytes}
+	l.recoverLetters(&d)
 	if l.ceiling.timed {
 		l.gap.deadline = 0
 		l.earlySet().from = Moment{}

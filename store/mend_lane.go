@@ -34,7 +34,7 @@ func (m *mender) mendLane(series Series, keepsAll bool, count *Tally) error {
 		return err
 	}
 	count.Counted += l.Count()
-	l.keepsAll, l.cursor, l.waiting, l.ceiling = keepsAll, l.next, tally{}, ceiling{}
+	l.keepsAll, l.cursor, l.waiting, l.ceiling, l.deadLetters = keepsAll, l.next, tally{}, ceiling{}, deadLetters{}
 	lm := &laneMender{mender: m, Lane: l, shared: finder{disk: m.disk}}
 	defer lm.shared.close()
 	if err := lm.mendChunks(); err != nil {
@@ -117,7 +117,7 @@ func (lm *laneMender) mendChunk(c *chunk, value string) error {
 // countEntry adds an entry to the lane's record, unless its message is lost. It replaces a stub by what that stands for.
 func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64) (found bool, err error) {
 	if form == entryStub {
-		timed, found, err := lm.mender.store.getTimed(lm.series, Moment{entry.Deadline, sequence})
+		timed, found, err := lm.store.getTimed(lm.series, Moment{entry.Deadline, sequence})
 		if !found {
 			return false, err
 		}
@@ -128,14 +128,19 @@ func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64) (foun
 		if found, err := lm.shared.fetchBody(entry); !found {
 			return false, err
 		}
-		facts = messageFacts{bodySize: int64(len(entry.Message.Body())), persistent: entry.Message.Persistent()}
+		facts = messageFacts{bodySize: int64(len(entry.Message.Body())), persistent: entry.Message.Persistent(), deadLettered: entry.Message.DeadLettered()}
 	}
 	if entry.SharedID != 0 {
 		facts.references++
 		lm.bodies[entry.SharedID] = facts
 	}
 	if facts.persistent || lm.keepsAll {
-		lm.waiting.add(1, facts.bodySize, true)
+		traits := isPersistent
+		if facts.deadLettered {
+			traits |= isDeadLetter
+			lm.noteLetter(sequence)
+		}
+		lm.waiting.add(1, facts.bodySize, traits)
 	}
 	if form == entryStub {
 		lm.stubs = append(lm.stubs, sequence)
@@ -146,9 +151,9 @@ func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64) (foun
 
 // messageFacts is what mending needs of a message, so that a shared one is read only once.
 type messageFacts struct {
-	bodySize   int64
-	references uint32
-	persistent bool
+	bodySize                 int64
+	references               uint32
+	persistent, deadLettered bool
 }
 
 // mendBodies runs after the lanes, and keeps the shared bodies that they refer to.

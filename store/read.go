@@ -19,6 +19,7 @@ type Read struct {
 
 	page       gap // what to read; Run cuts it down to what it has read
 	pageLimit  int
+	countsOnly bool // the page is read for its dead letters, and stays in the gap
 	gapVersion uint64
 	// Stubs before expiredBefore are known to have expired, which saves looking for them.
 	expiredBefore Moment
@@ -36,7 +37,7 @@ type reload struct {
 
 // NeedsRead reports whether StartRead would return a Read.
 func (l *Lane) NeedsRead(now int64) bool {
-	return len(l.wantedChunks) > 0 || l.pageDue() || l.earlyDue(now)
+	return len(l.wantedChunks) > 0 || l.pageDue() || l.earlyDue(now) || l.countingDue()
 }
 
 func (l *Lane) pageDue() bool {
@@ -59,9 +60,11 @@ func (l *Lane) StartRead(now int64) *Read {
 		if l.store.Resident() > l.store.pagingBudget/2 {
 			r.pageLimit = maxChunkBytes / 2
 		}
-		if l.early != nil {
-			r.expiredBefore = l.early.from
-		}
+	} else if l.countingDue() {
+		r.page, r.pageLimit, r.countsOnly = gap{from: l.uncounted.from, to: l.uncounted.to}, countingBytes, true
+	}
+	if l.early != nil {
+		r.expiredBefore = l.early.from
 	}
 	for _, c := range l.wantedChunks {
 		r.reloads = append(r.reloads, reload{c, chunk{first: c.first, settled: c.settled}})
@@ -186,10 +189,13 @@ func (r *Read) Install() (expired []Entry, err error) {
 		return nil, nil
 	}
 	if !r.page.empty() && r.gapVersion == l.gapVersion {
-		if r.incomplete {
+		if r.incomplete && !r.countsOnly {
 			return nil, errMissingMessage
 		}
-		l.installPage(r.paged, r.page.to)
+		l.countLetters(r.paged, r.page.to)
+		if !r.countsOnly {
+			l.installPage(r.paged, r.page.to)
+		}
 	}
 	for i := range r.reloads {
 		if err := l.installEntries(r.reloads[i].evicted, &r.reloads[i].loaded); err != nil {
@@ -277,7 +283,7 @@ func (l *Lane) expireEarly(timed *Timed) (expired bool) {
 	if !persistent && sequence < l.firstOfRun {
 		return false
 	}
-	l.waiting.add(-1, bodySize, persistent)
+	l.removeWaiting(sequence, bodySize, l.traitsOf(timed.Message))
 	return true
 }
 

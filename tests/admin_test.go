@@ -162,13 +162,15 @@ func TestReplayCommand(t *testing.T) {
 		c.rejectNext(work)
 	}
 	c.wantReady(dead, 3)
+	admin.wantShown(dead+" classic running 3 0 0 0 0 0 - 3", "queues")
+	c.broker.wantSeries(t, `cairnmq_queue_messages_dead_lettered{queue="`+dead+`",vhost="/"} 3`)
 	admin.wantShown("rejected in "+work, "peek", dead)
 	admin.wantShown("Replayed 0.", "replay --reason expired", dead)
 	admin.wantFailure("--limit", "replay --limit 0", dead)
 	admin.wantShown("Replayed 1.", "replay", dead, admin.column("id", "peek", dead)[2])
 	admin.wantShown(`"replayed": 1`, "replay --limit 1 --json", dead)
 	c.send(dead, "never died")
-	admin.wantFailure("skipped 1", "replay", dead)
+	admin.wantFailure("skipped 1: not dead-lettered by the broker", "replay", dead)
 	c.wantQueue(work, "c", "a", "b")
 }
 

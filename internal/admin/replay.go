@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 )
 
 // Replay says which dead letters to send back. The zero Replay picks all.
@@ -30,12 +31,32 @@ func (c *Console) Replay(ctx context.Context, queue string, which Replay) error 
 	if err != nil {
 		return err
 	}
-	var result struct{ Replayed, Skipped int }
+	var result replayed
 	if err := decode(answer, &result); err != nil {
 		return err
 	}
 	if err := c.report(answer, "Replayed %d.", result.Replayed); err != nil || result.Skipped == 0 {
 		return err
 	}
-	return fmt.Errorf("skipped %d: not found, not a dead letter, or its queue is full or gone", result.Skipped)
+	return result.skipError()
+}
+
+type replayed struct {
+	Replayed, Skipped int
+	// Causes is empty if the broker is of an earlier release.
+	Causes []struct {
+		Count int
+		Text  string
+	} `json:"skipped_because"`
+}
+
+func (r replayed) skipError() error {
+	if len(r.Causes) == 0 {
+		return fmt.Errorf("skipped %d: not found, not a dead letter, or its queue is full or gone", r.Skipped)
+	}
+	var lines []string
+	for _, cause := range r.Causes {
+		lines = append(lines, fmt.Sprintf("skipped %d: %s", cause.Count, cause.Text))
+	}
+	return errors.New(strings.Join(lines, "; "))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -42,7 +43,7 @@ func (r *rig) wantReady(name string, pageSize int, want ...string) {
 
 func (r *rig) wantReplay(name string, which Replay, want Replayed) {
 	r.t.Helper()
-	if got, err := r.Replay(r.t.Context(), name, which); got != want || err != nil {
+	if got, err := r.Replay(r.t.Context(), name, which); got.Moved != want.Moved || got.Skipped != want.Skipped || want.Skips != nil && !maps.Equal(got.Skips, want.Skips) || err != nil {
 		r.t.Fatalf("replay of %+v: %+v and %v, want %+v", which, got, err, want)
 	}
 }
@@ -66,11 +67,13 @@ func TestALetterWhoseQueueIsFullOrGoneStays(t *testing.T) {
 	for _, overflow := range []string{"drop-head", "reject-publish", "reject-publish-dlx"} {
 		r := newRig(t, tinyBudget)
 		r.expireInto(5, 8, "x-max-length", 2, "x-overflow", overflow)
-		r.wantReplay("dead", Replay{}, Replayed{Moved: 2, Skipped: 3})
+		r.wantReplay("dead", Replay{}, Replayed{2, 3, map[Skip]int{{SkipQueueFull, "q"}: 3}})
 		r.wantReady("q", 9, "0", "1")
 		_, err := r.DeleteQueue("q", false, false)
 		r.must(err)
-		r.wantReplay("dead", Replay{}, Replayed{Skipped: 3})
+		r.wantReplay("dead", Replay{}, Replayed{0, 3, map[Skip]int{{SkipQueueMissing, "q"}: 3}})
+		r.declare("q", "x-queue-type", "stream")
+		r.wantReplay("dead", Replay{}, Replayed{0, 3, map[Skip]int{{SkipQueueIsStream, "q"}: 3}})
 		r.wantReady("dead", 9, "2", "3", "4")
 	}
 }
@@ -85,7 +88,7 @@ func TestNamedMessagesThatAreNotThereAreSkipped(t *testing.T) {
 		r.must(err)
 		named = append(named, position)
 	}
-	r.wantReplay("dead", Replay{Positions: named}, Replayed{Moved: 1, Skipped: 4})
+	r.wantReplay("dead", Replay{Positions: named}, Replayed{1, 4, map[Skip]int{{Cause: SkipNotFound}: 4}})
 	r.wantReady("q", 9, "2")
 	for _, id := range []string{"", "1", "0-1x", "-1-1", "00-1", "65536-0", "0-18446744073709551615"} {
 		if _, err := queue.ParsePosition(id); !errors.Is(err, fault.Precondition) {

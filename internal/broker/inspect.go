@@ -6,12 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
-// The methods in this file report the broker's state, and check nobody's rights.
+// The methods in this file report queues and consumers, and check nobody's rights.
 
 // inspectionSlice is how many queues or exchanges are looked at in one hold of the gate, which a commit has to wait for.
 const inspectionSlice = 128
@@ -27,7 +28,17 @@ type QueueInfo struct {
 	Owner string
 	queue.Counts
 	ReadyBytes, UnackedBytes int64
-	Consumers                int
+	// DeadLetters are among the Ready. While CountingDeadLetters, there may be more.
+	DeadLetters         int64
+	CountingDeadLetters bool
+	// DeadLetterTo means nothing without HasDeadLetterTarget.
+	DeadLetterTo        dlx.Target
+	HasDeadLetterTarget bool
+	Consumers           int
+	// LongPollWorkers are the Receives that wait, which are also among the Consumers, and those that still have a lease.
+	LongPollWorkers int
+	// StalledFor is queue.Queue's, and 0 for a stream.
+	StalledFor time.Duration
 	// Utilisation is queue.Queue's, and 0 for a stream.
 	Utilisation float64
 	Paused      bool
@@ -48,19 +59,6 @@ type ConsumerInfo struct {
 	AutoAck, Exclusive bool
 	// Active is false while it stands by for a single active consumer, or for a partition.
 	Active bool
-}
-
-// VHostInfo is a vhost at one moment.
-type VHostInfo struct {
-	VHost
-	// Counts sums the vhost's queues.
-	queue.Counts
-	Scheduled                    int64
-	Queues, Exchanges, Consumers int
-	// Sessions are MQTT's, and InSessions the messages that they hold.
-	Sessions   int
-	InSessions int64
-	Totals     Totals
 }
 
 func byName(vhostA, nameA, vhostB, nameB string) int {
@@ -112,7 +110,12 @@ func (q *Queue) info() QueueInfo {
 	}
 	if q.state != nil {
 		info.DeliveryLimit, info.UnackedBytes = q.state.DeliveryLimit(), q.state.UnackedBytes()
-		info.Utilisation = q.state.Utilisation(q.vhost.now())
+		now := q.vhost.now()
+		info.Utilisation, info.StalledFor = q.state.Utilisation(now), q.state.StalledFor(now)
+		info.LongPollWorkers = info.Consumers - len(q.subscriptions) + q.state.Holders()
+		info.DeadLetterTo, info.HasDeadLetterTarget = q.state.DeadLetterTarget(), q.state.HasDeadLetterTarget()
+		letters, complete := q.state.DeadLetters()
+		info.DeadLetters, info.CountingDeadLetters = letters, !complete
 	}
 	if _, info.ReadyBytes = q.engine.Ready(); q.owner != nil {
 		info.Owner = q.owner.connectionName()
@@ -195,83 +198,4 @@ func (b *Broker) Consumers(vhostName string) (consumers []ConsumerInfo, err erro
 	b.visitQueues(queues, func(q *Queue) { consumers = q.appendConsumers(consumers) })
 	slices.SortFunc(consumers, compareConsumers)
 	return consumers, err
-}
-
-// VHostSettings returns a vhost's record. Unlike VHost, it visits no queue.
-func (b *Broker) VHostSettings(name string) (_ VHost, exists bool) {
-	b.store.Gate.RLock()
-	defer b.store.Gate.RUnlock()
-	return lookup[VHost](b.records, Key{Kind: KindVHost, VHost: name})
-}
-
-// VHost returns one vhost, with sums over its queues.
-func (b *Broker) VHost(name string) (info VHostInfo, err error) {
-	var queues []*Queue
-	err = b.inspect(name, func(v *vhost) error {
-		info, queues = v.info()
-		return nil
-	})
-	b.addQueues(&info, queues)
-	return info, err
-}
-
-// info leaves the sums over the queues and sessions that it returns to addQueues.
-func (v *vhost) info() (VHostInfo, []*Queue) {
-	queues := v.allQueues()
-	info := VHostInfo{VHost: v.described(), Queues: len(queues), Exchanges: v.exchanges.Len(), Sessions: len(v.subscribers), Totals: v.counters.totals()}
-	for _, sub := range v.subscribers {
-		queues = append(queues, sub.Queue)
-	}
-	for sub := range v.ending {
-		queues = append(queues, sub.Queue)
-	}
-	for _, count := range v.scheduler.counts() {
-		info.Scheduled += count
-	}
-	return info, queues
-}
-
-func (b *Broker) addQueues(info *VHostInfo, queues []*Queue) {
-	// A queue that is deleted meanwhile keeps its totals, so the sums never fall.
-	b.visitQueues(queues, func(q *Queue) {
-		if q.subscriber != nil {
-			info.Totals.Queues.Add(q.subscriber.mailbox.Totals())
-			info.InSessions += q.subscriber.mailbox.Backlog()
-			return
-		}
-		info.Add(q.engine.Counts())
-		info.Totals.Queues.Add(q.engine.Totals())
-		info.Consumers += q.engine.ConsumerCount()
-	})
-}
-
-// Footprint is what the broker takes, in bytes.
-type Footprint struct {
-	// Paged is the messages in memory.
-	Paged int64
-	// DiskFree is negative if it cannot be told.
-	Disk, DiskFree int64
-}
-
-// Footprint returns what the broker takes now.
-func (b *Broker) Footprint() Footprint {
-	used, free := b.store.DiskUsage()
-	return Footprint{b.store.Resident(), used, free}
-}
-
-// StartedAt returns when the broker was opened, by the real clock.
-func (b *Broker) StartedAt() time.Time { return b.startedAt }
-
-// DeletedVHosts returns the totals of the vhosts that have gone, for sums that must never fall.
-func (b *Broker) DeletedVHosts() Totals {
-	var info VHostInfo
-	var queues []*Queue
-	b.store.Gate.RLock()
-	if b.emptying != nil {
-		info, queues = b.emptying.info()
-	}
-	info.Totals.Add(b.deletedVHosts)
-	b.store.Gate.RUnlock()
-	b.addQueues(&info, queues)
-	return info.Totals
 }

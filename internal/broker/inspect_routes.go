@@ -2,8 +2,10 @@ package broker
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
+	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/exchange"
 )
 
@@ -53,6 +55,29 @@ func (b *Broker) Exchange(vhostName, name string) (info ExchangeInfo, err error)
 		return err
 	})
 	return info, err
+}
+
+// DeadLetterProblem says why no dead letter that is sent to a target could reach a queue, or returns "".
+func (b *Broker) DeadLetterProblem(vhostName string, to dlx.Target) (problem string) {
+	var keys []string
+	if to.HasKey {
+		keys = []string{to.Key}
+	}
+	_ = b.inspect(vhostName, func(v *vhost) error { // a vhost that has just gone has no problem
+		switch x, missing := v.exchanges.Lookup(to.Exchange); {
+		case missing != nil:
+			problem = fmt.Sprintf("The dead-letter exchange '%s' does not exist.", to.Exchange)
+		case v.exchanges.MayReach(x, keys):
+		case to.Exchange == "":
+			problem = fmt.Sprintf("The dead-letter queue '%s' does not exist.", to.Key)
+		case v.exchanges.MayReach(x, nil):
+			problem = fmt.Sprintf("No queue is bound to the dead-letter exchange '%s' for the key '%s'.", to.Exchange, to.Key)
+		default:
+			problem = fmt.Sprintf("No queue is bound to the dead-letter exchange '%s'.", to.Exchange)
+		}
+		return nil
+	})
+	return problem
 }
 
 type bindingListing = exchange.Listing[*Queue]

@@ -137,8 +137,9 @@ func (p *poller) finish(batch *Batch, invisible time.Duration) ([]Leased, error)
 		return nil, err
 	}
 	leased := make([]Leased, len(p.received))
+	holder := new(queue.Holder)
 	for i, d := range p.received {
-		lease, count := q.state.Lease(d, batch.now+int64(invisible))
+		lease, count := q.state.Lease(d, holder, batch.now+int64(invisible))
 		leased[i] = Leased{d.Message, q.receipt(lease), count}
 		if p.storedIn = max(p.storedIn, d.Ref.StoredIn()); d.Redelivered {
 			p.storedIn = batch.Epoch()

@@ -104,6 +104,7 @@ func (s *simulation) look(f *family, name string) ([]queue.Seen, bool) {
 	if hidden < 0 || hidden > 0 && (name == f.dead || hidden > s.givenUpBeforeACrash(f)) {
 		s.failf("%s counts %+v, and shows %v", name, counts, copies)
 	}
+	s.checkDeadLetters(name, seen, hidden)
 	for i, c := range copies {
 		s.checkSighting(c, name, seen[i].Message, s.elapsed.Load())
 		r := s.dossiers[c]
@@ -121,6 +122,17 @@ func (s *simulation) look(f *family, name string) ([]queue.Seen, bool) {
 		}
 	}
 	return seen, hidden == 0
+}
+
+// checkDeadLetters compares a queue's count of them, and its search for them, with all that it shows.
+func (s *simulation) checkDeadLetters(name string, seen []queue.Seen, hidden int64) {
+	want := deadLettersAmong(seen)
+	if count := s.deadLetters(name); count < int64(len(want)) || count > int64(len(want))+hidden {
+		s.failf("%s counts %d dead letters, and shows %v", name, count, want)
+	}
+	if found, _, err := s.BrowseDeadLetters(s.t.Context(), name, queue.Front, noLimit); s.ok(err) && !slices.Equal(positionsOf(found), want) {
+		s.failf("%s finds the dead letters %v, and shows %v", name, positionsOf(found), want)
+	}
 }
 
 // givenUpBeforeACrash bounds the messages whose move to the dead-letter queue a crash has cut off.
@@ -192,6 +204,8 @@ func (s *simulation) auditQueue(f *family, name string, maxLength int) {
 	switch {
 	case counts.Unacked != unacked:
 		s.failf("%s has %+v, and clients have %d", name, counts, unacked)
+	case name == f.dead && s.deadLetters(name) != counts.Ready:
+		s.failf("%s has %+v, and counts %d dead letters", name, counts, s.deadLetters(name))
 	case counts.Delayed > mayWait:
 		s.failf("%s has %+v, and only %d retries can still be waiting", name, counts, mayWait)
 	case counts.Held > 0 && counts.Ready < int64(maxLength):

@@ -65,6 +65,7 @@ func (s scrape) queue(q *broker.QueueInfo) {
 	s.gauge("cairnmq_queue_messages_delayed", "Messages that wait for a retry.", q.Delayed, labels...)
 	s.gauge("cairnmq_queue_messages_held", "Messages that wait for room in the queue.", q.Held, labels...)
 	s.gauge("cairnmq_queue_messages_stranded", "Dead letters that wait for a route.", q.Stranded, labels...)
+	s.gauge("cairnmq_queue_messages_dead_lettered", "Ready messages that the broker has dead-lettered.", q.DeadLetters, labels...)
 	s.gauge("cairnmq_queue_paused", "1 while deliveries are paused.", oneIf(q.Paused), labels...)
 }
 

@@ -41,7 +41,11 @@ func browse(c *call) (page queuedPage, err error) {
 	if err = cmp.Or(sessionErr, limitErr, formatErr, err); err != nil {
 		return page, err
 	}
-	seen, more, err := session.Browse(c.request.Context(), c.path("queue"), from, limit)
+	look := session.Browse
+	if c.isSet("dead_lettered") {
+		look = session.BrowseDeadLetters
+	}
+	seen, more, err := look(c.request.Context(), c.path("queue"), from, limit)
 	page.Items = convert(seen, func(one queue.Seen) queuedMessage {
 		return queuedMessage{one.Position.String(), format.view(one.Message, one.Redelivered), one.Attempts, one.Message.DeadLettered()}
 	})

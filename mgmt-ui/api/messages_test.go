@@ -119,6 +119,8 @@ func TestReplay(t *testing.T) {
 	r.advance(0)
 	r.publish("dead", "forged", `{"headers":{"x-death":[{"queue":"q","reason":"rejected"}]}}`)
 	last := r.get("queues/%2F/dead/messages").has(`{"items":[{"dead_lettered":true},{},{},{"dead_lettered":false}]}`).itemID(2)
+	r.get("queues/%2F/dead").has(`{"messages_ready":4,"messages_dead_lettered":3}`)
+	r.get("queues/%2F/dead/messages?dead_lettered=true&after=" + last).exactly(`{"items":[],"next":null}`)
 	const line = "POST queues/%2F/dead/replay"
 	for _, body := range []string{`{"limit":0}`, `{"reason":"odd"}`, `{"ids":["x"]}`, `{"id":["0-0"]}`} {
 		r.do(400, line, body)
@@ -127,7 +129,8 @@ func TestReplay(t *testing.T) {
 	r.do(200, line, `{"reason":"expired"}`).has(`{"replayed":0}`)
 	r.do(200, line, `{"ids":["`, last, `"]}`).exactly(`{"replayed":1,"skipped":0}`)
 	r.do(200, line, `{"limit":1}`).exactly(`{"replayed":1,"skipped":0}`)
-	r.do(200, line, `{}`).exactly(`{"replayed":1,"skipped":1}`)
+	r.do(200, line, `{}`).exactly(`{"replayed":1,"skipped":1,
+		"skipped_because":[{"cause":"not_dead_letter","count":1,"text":"not dead-lettered by the broker"}]}`)
 	r.get("queues/%2F/q/messages").has(`{"items":[{"payload":"c"},{"payload":"a"},{"payload":"b"}]}`)
 	r.get("queues/%2F/q").has(`{"message_stats":{"dead_letter":3}}`)
 }

@@ -38,6 +38,7 @@ var (
 		"limit":          {"integer", "The most messages to return: 100 unless given, and at most 1000"},
 		"after":          {"string", "The next of the page before"},
 		"truncate":       {"integer", "Cut payloads to so many bytes"},
+		"dead_lettered":  {"boolean", "Only what the broker has dead-lettered"},
 		"encoding":       {"string", "auto, or base64 for text too"},
 		"exchange":       {"string", "Only what waits at this exchange; amq.default is the default one"},
 		"message_id":     {"string", "Only messages with this message_id property"},

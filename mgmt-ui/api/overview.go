@@ -69,7 +69,7 @@ func getOverview(c *call) (overview, error) {
 	o := overview{
 		product: c.product(), ManagementVersion: rabbitMQVersion, ClusterName: c.clusterName(), Node: c.options.Node, Listeners: c.listeners(),
 		ExchangeTypes: convert(exchange.Types, func(name string) feature { return feature{name, true} }),
-		QueueTotals:   totals{lengths: trend.lengths()}, Stats: trend.vhostStats(),
+		QueueTotals:   trend.totals(0), Stats: trend.vhostStats(),
 	}
 	for _, v := range vhosts {
 		o.QueueTotals.Scheduled += v.Scheduled

@@ -14,27 +14,33 @@ import (
 const millisecondTime = "2006-01-02T15:04:05.000Z07:00"
 
 type queueView struct {
-	Name           string  `json:"name"`
-	VHost          string  `json:"vhost"`
-	Type           string  `json:"type"`
-	State          string  `json:"state"`
-	Node           string  `json:"node"`
-	Durable        bool    `json:"durable"`
-	AutoDelete     bool    `json:"auto_delete"`
-	Exclusive      bool    `json:"exclusive"`
-	Owner          *named  `json:"owner_pid_details,omitempty"`
-	Arguments      table   `json:"arguments"`
-	Policy         *string `json:"policy"`
-	OperatorPolicy *string `json:"operator_policy"`
-	Definition     table   `json:"effective_policy_definition"`
-	DeliveryLimit  *int64  `json:"delivery_limit,omitempty"`
-	IdleSince      string  `json:"idle_since,omitempty"`
-	Paused         bool    `json:"paused"`
-	Consumers      int     `json:"consumers"`
+	Name              string       `json:"name"`
+	VHost             string       `json:"vhost"`
+	Type              string       `json:"type"`
+	State             string       `json:"state"`
+	Node              string       `json:"node"`
+	Durable           bool         `json:"durable"`
+	AutoDelete        bool         `json:"auto_delete"`
+	Exclusive         bool         `json:"exclusive"`
+	Owner             *named       `json:"owner_pid_details,omitempty"`
+	Arguments         table        `json:"arguments"`
+	Policy            *string      `json:"policy"`
+	OperatorPolicy    *string      `json:"operator_policy"`
+	Definition        table        `json:"effective_policy_definition"`
+	DeliveryLimit     *int64       `json:"delivery_limit,omitempty"`
+	IdleSince         string       `json:"idle_since,omitempty"`
+	Paused            bool         `json:"paused"`
+	Consumers         int          `json:"consumers"`
+	Workers           int          `json:"long_poll_workers" jsonschema:"calls that wait, or still hold a lease"`
+	StalledFor        int64        `json:"consumers_stalled_ms" jsonschema:"how long the queue has waited for its consumers without their settling anything"`
+	DeadLetterProblem string       `json:"dead_letter_problem,omitempty" jsonschema:"why the queue's dead letters would reach no queue"`
+	Groups            *groupTotals `json:"group_totals,omitempty"`
 	// These two are one number by two names. A stream has neither.
 	Utilisation *float64 `json:"consumer_utilisation,omitempty"`
 	Capacity    *float64 `json:"consumer_capacity,omitempty"`
 	lengths
+	DeadLetters  int64      `json:"messages_dead_lettered" jsonschema:"the ready messages that the broker has dead-lettered"`
+	Counting     bool       `json:"counting_dead_letters,omitempty" jsonschema:"set while a backlog that was stored without a count is being read"`
 	Held         int64      `json:"messages_held"`
 	Stranded     int64      `json:"messages_stranded"`
 	Bytes        int64      `json:"message_bytes"`
@@ -56,8 +62,14 @@ func (c *call) viewQueue(q *broker.QueueInfo, wanted charts) queueView {
 		Policy: orNull(q.Policy), OperatorPolicy: orNull(q.OperatorPolicy), Definition: table{q.Definition},
 		Paused: q.Paused, Consumers: q.Consumers, lengths: trend.lengths(), Held: q.Held, Stranded: q.Stranded,
 		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes, Stats: trend.queueStats(),
+		DeadLetters: q.DeadLetters, Counting: q.CountingDeadLetters, Workers: q.LongPollWorkers, StalledFor: q.StalledFor.Milliseconds(),
 	}
-	if view.Type != queue.TypeStream {
+	if q.HasDeadLetterTarget {
+		view.DeadLetterProblem = c.broker.DeadLetterProblem(q.VHost, q.DeadLetterTo)
+	}
+	if view.Type == queue.TypeStream {
+		view.Groups = c.groupTotals(q)
+	} else {
 		view.Utilisation = new(math.Round(q.Utilisation*1000) / 1000)
 		view.Capacity = view.Utilisation
 	}

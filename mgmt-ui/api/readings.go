@@ -13,6 +13,7 @@ const (
 	messages measure = iota
 	ready
 	unacked
+	inStreams // of a vhost or the node: the part of ready that streams keep
 	// From here on they count events. Of an exchange or a connection, flowIn and
 	// flowOut are what enters and leaves; of the others, publishes and deliveries.
 	flowIn
@@ -53,7 +54,7 @@ func readQueue(c queue.Counts, t queue.Totals) reading {
 
 func readVHost(v broker.VHostInfo) reading {
 	r := readQueue(v.Counts, v.Totals.Queues)
-	r[flowIn], r[confirmed] = v.Totals.Received, v.Totals.Confirmed
+	r[inStreams], r[flowIn], r[confirmed] = v.InStreams, v.Totals.Received, v.Totals.Confirmed
 	r[droppedUnroutable], r[returnedUnroutable] = v.Totals.UnroutableDropped, v.Totals.UnroutableReturned
 	return r
 }

@@ -24,6 +24,38 @@ func (r *replayRequest) UnmarshalJSON(text []byte) error {
 type replayOutcome struct {
 	Replayed int `json:"replayed"`
 	Skipped  int `json:"skipped"`
+	// Causes has the commonest first.
+	Causes []skipCause `json:"skipped_because,omitempty"`
+}
+
+type skipCause struct {
+	Cause string `json:"cause" jsonschema:"not_found, not_dead_letter, queue_missing, queue_is_stream or queue_full"`
+	Queue string `json:"queue,omitempty"`
+	Count int    `json:"count"`
+	Text  string `json:"text"`
+}
+
+func viewSkip(skip broker.Skip, count int) skipCause {
+	queue := "another queue"
+	if skip.Queue != "" {
+		queue = "queue '" + skip.Queue + "'"
+	}
+	return skipCause{string(skip.Cause), skip.Queue, count, map[broker.SkipCause]string{
+		broker.SkipNotFound:      "not among the ready messages",
+		broker.SkipNotDeadLetter: "not dead-lettered by the broker",
+		broker.SkipQueueMissing:  queue + " no longer exists",
+		broker.SkipQueueIsStream: queue + " is now a stream",
+		broker.SkipQueueFull:     queue + " is full",
+	}[skip.Cause]}
+}
+
+func viewReplayed(r broker.Replayed) replayOutcome {
+	outcome := replayOutcome{Replayed: r.Moved, Skipped: r.Skipped}
+	for skip, count := range r.Skips {
+		outcome.Causes = append(outcome.Causes, viewSkip(skip, count))
+	}
+	slices.SortFunc(outcome.Causes, func(a, b skipCause) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Text, b.Text)) })
+	return outcome
 }
 
 // selection keeps a request that picks nothing from being taken for one that picks all.
@@ -55,5 +87,5 @@ func replay(c *call, request replayRequest) (replayOutcome, error) {
 		return replayOutcome{}, err
 	}
 	outcome, err := session.Replay(c.request.Context(), c.path("queue"), which)
-	return replayOutcome{outcome.Moved, outcome.Skipped}, err
+	return viewReplayed(outcome), err
 }

@@ -106,7 +106,7 @@ func queueRoutes() []route {
 		on("DELETE "+one+"/contents", member, "Purge a queue", purgeQueue),
 		on("GET "+one+"/bindings", member, "List the bindings to a queue", listBindings(bindingsToDestination)),
 		onBody("POST "+one+"/get", member, "Take messages, and settle or requeue them", getMessages),
-		on("GET "+one+"/messages", member, "Browse ready messages without touching them", browse, "limit", "after", "truncate", "encoding"),
+		on("GET "+one+"/messages", member, "Browse ready messages without touching them", browse, "limit", "after", "truncate", "encoding", "dead_lettered"),
 		onBody("POST "+one+"/replay", member, "Send dead letters back to where they died", replay),
 		on("POST "+one+"/pause", member, "Stop a queue's deliveries", setPaused(true)),
 		on("POST "+one+"/resume", member, "Resume a queue's deliveries", setPaused(false)),

@@ -33,9 +33,9 @@ func (c *call) span(prefix string) (span, error) {
 	return span{min(age/period, roundsKept), max(step/period, 1)}, stepErr
 }
 
-// samples returns how many one object can have in all its charts.
+// samples returns how many one object can have in all its charts, but for that of what streams keep.
 func (c charts) samples() int {
-	return c.lengths.samples()*int(flowIn) + c.events.samples()*int(measures-flowIn)
+	return c.lengths.samples()*int(inStreams) + c.events.samples()*int(measures-flowIn)
 }
 
 func (s span) samples() int {

@@ -43,6 +43,26 @@ func viewGroup(g *broker.GroupInfo) groupView {
 	return view
 }
 
+// groupTotals spares a client that watches many streams a request for the groups of each.
+type groupTotals struct {
+	Groups     int    `json:"groups"`
+	MaxLag     uint64 `json:"max_lag"`
+	Missed     uint64 `json:"missed"`
+	Unattended int    `json:"unattended" jsonschema:"the groups that have a lag and no member"`
+}
+
+func (c *call) groupTotals(q *broker.QueueInfo) *groupTotals {
+	groups, _ := c.broker.Groups(q.VHost, q.Name) // a stream that has just gone has none
+	totals := &groupTotals{Groups: len(groups)}
+	for _, g := range groups {
+		totals.MaxLag, totals.Missed = max(totals.MaxLag, g.Lag), totals.Missed+g.Missed
+		if g.Lag > 0 && len(g.Members) == 0 {
+			totals.Unattended++
+		}
+	}
+	return totals
+}
+
 func listGroups(c *call) (listing[groupView], error) {
 	groups, err := c.broker.Groups(c.vhost, c.path("stream"))
 	if err != nil {

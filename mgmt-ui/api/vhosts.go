@@ -72,7 +72,13 @@ func (d vhostDefinition) merged() vhostSettings {
 
 type totals struct {
 	lengths
-	Scheduled int64 `json:"messages_scheduled"`
+	Scheduled        int64   `json:"messages_scheduled"`
+	InStreams        int64   `json:"messages_in_streams" jsonschema:"the part of messages_ready, and of messages, that streams keep"`
+	InStreamsDetails details `json:"messages_in_streams_details"`
+}
+
+func (t *trend) totals(scheduled int64) totals {
+	return totals{t.lengths(), scheduled, t.now[inStreams], t.details(inStreams)}
 }
 
 type vhostView struct {
@@ -88,7 +94,7 @@ type vhostView struct {
 func (c *call) viewVHost(v *broker.VHostInfo, wanted charts) vhostView {
 	trend, settings := c.sampler.trend(wanted, observeVHost(*v)), defineVHost(v.VHost).Metadata
 	settings.Protected = new(flag(v.Protected))
-	return vhostView{v.Name, settings, settings, false, map[string]string{c.options.Node: "running"}, totals{trend.lengths(), v.Scheduled}, trend.vhostStats()}
+	return vhostView{v.Name, settings, settings, false, map[string]string{c.options.Node: "running"}, trend.totals(v.Scheduled), trend.vhostStats()}
 }
 
 func listVHosts(c *call) (listing[vhostView], error) {
