@@ -37,18 +37,18 @@ func (b *Broker) Import(d Definitions) (omissions []Omission, err error) {
 	return omissions, err
 }
 
-// TryImport returns what Import would, and changes nothing.
-func (b *Broker) TryImport(d Definitions) ([]Omission, error) {
+// TryImport returns what Import would apply and what it would pass over, and changes nothing.
+func (b *Broker) TryImport(d Definitions) (accepted Definitions, _ []Omission, _ error) {
 	if err := b.tryPatterns(d.Policies); err != nil {
-		return nil, err
+		return accepted, nil, err
 	}
 	b.store.Gate.RLock()
 	defer b.store.Gate.RUnlock()
 	p, err := b.checkDefinitions(d, true)
 	if err != nil {
-		return nil, err
+		return accepted, nil, err
 	}
-	return p.omissions, nil
+	return p.accepted, p.omissions, nil
 }
 
 func (b *Broker) checkAndApply(d Definitions, mayOmit bool) (created int, omissions []Omission, err error) {

@@ -128,7 +128,7 @@ func TestARefusedImportNamesTheObjectAndChangesNothing(t *testing.T) {
 		"vhost 'v': default_queue_type":  func(d *Definitions) { d.VHosts[0].DefaultQueueType = "lazy" },
 		"user 'ann': the password hash":  func(d *Definitions) { d.Users[0].Password.Hash = "x" },
 		"there is no user 'bob'":         func(d *Definitions) { d.Permissions[0].User = "bob" },
-		"'v': invalid regular":           func(d *Definitions) { d.Permissions[0].Read = "(" },
+		"'v': read: invalid regular":     func(d *Definitions) { d.Permissions[0].Read = "(" },
 		"there is no vhost 'w'":          func(d *Definitions) { d.TopicPermissions[0].VHost = "w" },
 		"limit 'max-queues' of user":     func(d *Definitions) { d.Limits[1].Name = MaxQueues },
 		"not both":                       func(d *Definitions) { d.Limits[1].VHost = "nowhere" },
@@ -182,7 +182,7 @@ func TestAnImportPassesOverWhatDiffersAndATrialChangesNothing(t *testing.T) {
 		d.Queues = append(d.Queues, QueueDefinition{"/", queue.Spec{Name: name, Durable: true}})
 		d.Bindings = append(d.Bindings, BindingDefinition{"/", Binding{Source: "amq.topic", Destination: name}})
 	}
-	tried, err := r.broker.TryImport(d)
+	_, tried, err := r.broker.TryImport(d)
 	r.must(err)
 	r.wantExport(before)
 	omissions, err := r.broker.Import(d)

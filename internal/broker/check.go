@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -45,11 +46,15 @@ func checkChoice(what, value string, choices ...string) error {
 	return nil
 }
 
-func checkPatterns(sources ...string) error {
-	for _, source := range sources {
-		if _, err := pattern.Compile(source); err != nil {
-			return err
-		}
+func checkPattern(source string) error {
+	_, err := pattern.Compile(source)
+	return err
+}
+
+// checkRight says which of a permission's patterns is wrong.
+func checkRight(right, source string) error {
+	if err := checkPattern(source); err != nil {
+		return fmt.Errorf("%s: %w", right, err)
 	}
 	return nil
 }
@@ -71,12 +76,15 @@ func (v VHost) check() error {
 		checkChoice("default_queue_type", v.DefaultQueueType, queue.TypeClassic, queue.TypeQuorum, queue.TypeStream))
 }
 
-func (u user) check() error       { return firstError(checkNamed(u.Name), u.Password.Check()) }
-func (p Permission) check() error { return checkPatterns(p.Configure, p.Write, p.Read) }
-func (p Parameter) check() error  { return checkNamed(p.Name) }
+func (u user) check() error      { return firstError(checkNamed(u.Name), u.Password.Check()) }
+func (p Parameter) check() error { return checkNamed(p.Name) }
+
+func (p Permission) check() error {
+	return firstError(checkRight("configure", p.Configure), checkRight("write", p.Write), checkRight("read", p.Read))
+}
 
 func (p TopicPermission) check() error {
-	return firstError(checkNames(p.Exchange), checkPatterns(p.Write, p.Read))
+	return firstError(checkNames(p.Exchange), checkRight("write", p.Write), checkRight("read", p.Read))
 }
 
 func (l Limit) check() error {

@@ -28,9 +28,10 @@ type Client interface {
 type ConnectionInfo struct {
 	Name, User, VHost   string
 	Protocol, Mechanism string
-	// ClientID and Dropped, the messages that it had no room for, are MQTT's.
-	ClientID    string
-	Dropped     int64
+	// ClientID and the counts of messages are MQTT's: AMQP counts by channel. Dropped are those that it had no room for.
+	ClientID                      string
+	Published, Delivered, Dropped int64
+
 	Peer, Local netip.AddrPort
 	TLS         bool
 	Properties  message.Table

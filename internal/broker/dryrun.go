@@ -29,7 +29,7 @@ type PolicyEffect struct {
 
 // TryPolicy returns the effect of setting a policy on all that it matches or has governed, in no order.
 func (b *Broker) TryPolicy(p Policy) ([]PolicyEffect, error) {
-	if _, err := b.TryImport(Definitions{Policies: []Policy{p}}); err != nil {
+	if _, _, err := b.TryImport(Definitions{Policies: []Policy{p}}); err != nil {
 		return nil, err
 	}
 	compiled, err := compilePolicy(p)

@@ -59,7 +59,7 @@ func (p Policy) check() error {
 		}
 	}
 	return firstError(checkNamed(p.Name), checkChoice("apply-to", p.ApplyTo, choices...),
-		checkPatterns(p.Pattern), checkStorable(p.Definition), queue.CheckPolicy(p.Definition))
+		checkPattern(p.Pattern), checkStorable(p.Definition), queue.CheckPolicy(p.Definition))
 }
 
 // policy is a Policy that is in force.

@@ -63,7 +63,7 @@ func (b *Broker) warnOfRefusedPatterns(r record) {
 		sources, effect = []string{r.Pattern}, "a stored pattern is no longer accepted, and keeps its earlier meaning until it is replaced"
 	}
 	for _, source := range sources {
-		if err := checkPatterns(source); err != nil {
+		if err := checkPattern(source); err != nil {
 			b.log.Warn().Stringer("in", r.key()).Str("pattern", source).Err(err).Msg(effect)
 		}
 	}

@@ -232,6 +232,14 @@ func (m *Mailbox) Backlog() int64 {
 	return m.lane.Count() + m.lane.Unsettled()
 }
 
+// Unacked returns how many of the Backlog have been sent, and await an ack.
+func (m *Mailbox) Unacked() int64 {
+	if m.lane == nil {
+		return 0
+	}
+	return m.lane.Unsettled()
+}
+
 // Totals returns what the mailbox has done.
 func (m *Mailbox) Totals() queue.Totals { return m.totals }
 

@@ -50,6 +50,7 @@ type connection struct {
 	revokeWill bool
 	publishing
 
+	published         atomic.Int64
 	blocked, welcomed atomic.Bool
 	interruptOnce     sync.Once
 	interrupted       chan struct{}
@@ -238,10 +239,10 @@ func (c *connection) Name() string { return c.info.Name }
 
 func (c *connection) Describe() broker.ConnectionInfo {
 	info := c.info
-	info.Blocked, info.BytesReceived = c.blocked.Load(), c.in.received.Load()
+	info.Blocked, info.BytesReceived, info.Published = c.blocked.Load(), c.in.received.Load(), c.published.Load()
 	c.out.Lock()
 	defer c.out.Unlock()
-	info.BytesSent, info.Dropped = c.out.SentLocked(), c.out.dropped
+	info.BytesSent, info.Delivered, info.Dropped = c.out.SentLocked(), c.out.delivered, c.out.dropped
 	return info
 }
 

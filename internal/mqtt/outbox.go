@@ -18,8 +18,8 @@ const (
 // outbox is what a connection has to send. Its lock guards all of it.
 type outbox struct {
 	socket.Outbox
-	dropped int64
-	answers []answer
+	delivered, dropped int64
+	answers            []answer
 	// These are reused for each delivery.
 	topic, encoded []byte
 	properties     packet.Properties
@@ -60,6 +60,7 @@ func (c *connection) Deliver(d mailbox.Delivery) mailbox.Verdict {
 	p := o.ParcelLocked()
 	p.Bytes = publish.AppendTo(p.Bytes)
 	p.AppendText(payload)
+	o.delivered++
 	return mailbox.Sent
 }
 

@@ -30,6 +30,7 @@ func (c *connection) publish(flags byte, body []byte) error {
 	if err != nil {
 		return err
 	}
+	c.published.Add(1)
 	a := answer{kind: packet.TypePubAck, id: p.ID}
 	if p.QoS == 2 {
 		a.kind = packet.TypePubRec

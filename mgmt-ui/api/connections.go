@@ -3,6 +3,8 @@ package api
 import (
 	"cmp"
 	"net/netip"
+	"slices"
+	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/auth"
 	"github.com/cairnmq/cairnmq/internal/broker"
@@ -108,15 +110,20 @@ func listConnections(c *call) (listing[connectionView], error) {
 	if err != nil {
 		return listing[connectionView]{}, err
 	}
-	return list(c, found, func(one *connection) label { return label{one.VHost, one.Name} }, c.viewConnection)
+	total, wanted := len(found), strings.ToLower(c.query.Get("contains"))
+	found = keep(found, func(one connection) bool { return wanted == "" || one.mentions(wanted) })
+	listed, err := list(c, found, func(one *connection) label { return label{one.VHost, one.Name} }, c.viewConnection)
+	if listed.paging != nil {
+		listed.paging.TotalCount = total
+	}
+	return listed, err
 }
 
-func getConnection(c *call) (connectionView, error) {
-	found, err := c.connections()
-	if err != nil {
-		return connectionView{}, err
-	}
-	return c.viewConnection(&found[0]), nil
+// mentions reports whether either of a connection's names, or its user's, contains a text that is in lower case.
+func (one *connection) mentions(text string) bool {
+	return slices.ContainsFunc([]string{providedName(&one.ConnectionInfo), one.Name, one.User}, func(name string) bool {
+		return strings.Contains(strings.ToLower(name), text)
+	})
 }
 
 func closeConnections(c *call) (done, error) {

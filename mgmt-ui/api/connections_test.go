@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"net/url"
 	"testing"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
@@ -41,4 +42,42 @@ func TestAConsumerHasItsUnackedCountAndItsConnectionsShownName(t *testing.T) {
 		{"prefetch_count":5,"messages_unacknowledged":2,"channel_details":{"connection_shown_name":"mailer"}},
 		{"prefetch_count":5,"messages_unacknowledged":2,"channel_details":{"connection_shown_name":%q}}]`, nameOf(nameless)))
 	r.get("connections?sort=shown_name").has(fmt.Sprintf(`[{"shown_name":%q},{"shown_name":"mailer"}]`, nameOf(nameless)))
+}
+
+func TestConnectionsAreSearchedByEitherNameAndByUser(t *testing.T) {
+	r := newRig(t)
+	r.addUser("ann")
+	r.do(201, "PUT permissions/%2F/ann", everyRight)
+	mailer := r.dialNamed(auth.Guest, "Mailer")
+	r.dialNamed("ann", "billing")
+	for search, want := range map[string]string{"mAIL": "Mailer", "ann": "billing", url.QueryEscape(nameOf(mailer)): "Mailer"} {
+		r.get("connections?page=1&contains=" + search).has(`{"total_count":2,"filtered_count":1,"items":[{"shown_name":"` + want + `"}]}`)
+	}
+	r.get("connections?name=Mailer").exactly(`[]`) // as in RabbitMQ, this goes by the addresses
+}
+
+func TestAConnectionHasItsCountsItsConsumersAndTheQueuesThatEndWithIt(t *testing.T) {
+	r := newRig(t)
+	mine, other := r.dial(auth.Guest, "/"), r.dial(auth.Guest, "/")
+	ch := ok(mine.Channel())
+	ok(ch.QueueDeclare("exclusive", false, false, true, false, nil))
+	ok(ch.QueueDeclare("lasting", true, false, false, false, nil))
+	for _, name := range []string{"alone", "shared", "unused"} {
+		ok(ch.QueueDeclare(name, true, true, false, false, nil))
+	}
+	r.consume(other, "shared", 1)
+	r.consume(mine, "shared", 1)
+	for _, queue := range []string{"alone", "lasting"} {
+		deliveries := r.consume(mine, queue, 1)
+		must(t, ch.Publish("", queue, false, false, amqp091.Publishing{}))
+		receive(t, deliveries)
+	}
+	r.sampleNext()
+	path := "connections/" + url.PathEscape(nameOf(mine))
+	r.get(path).has(`{"channels":4,"messages_unacknowledged":2,"message_stats":{"publish":2,"deliver_get":2,"deliver_get_details":{"rate":0.4}}}`)
+	r.get(path + "/consumers").has(`[{"consumer_tag":"alone"},{"consumer_tag":"lasting"},{"consumer_tag":"shared"}]`)
+	r.get(path + "/temporary-queues").has(`[{"name":"alone","messages":1},{"name":"exclusive"}]`)
+
+	r.addUser("watcher", auth.Monitoring) // who sees every connection, but no queue of this vhost
+	r.as("watcher", "GET "+path+"/temporary-queues").exactly(`[]`)
 }

@@ -45,7 +45,11 @@ func (c *call) viewConsumer(one broker.ConsumerInfo) consumerView {
 }
 
 func listConsumers(c *call) (listing[consumerView], error) {
-	return list(c, gather(c.vhosts(member), c.broker.Consumers),
+	return c.listOfConsumers(gather(c.vhosts(member), c.broker.Consumers))
+}
+
+func (c *call) listOfConsumers(consumers []broker.ConsumerInfo) (listing[consumerView], error) {
+	return list(c, consumers,
 		func(one *broker.ConsumerInfo) label { return label{one.VHost, one.Queue} },
 		func(one *broker.ConsumerInfo) consumerView { return c.viewConsumer(*one) })
 }

@@ -122,13 +122,3 @@ func importDefinitions(c *call, d definitions) (done, error) {
 	c.warn(warnings...)
 	return done{}, err
 }
-
-type dryRun struct {
-	Warnings []string `json:"warnings"`
-}
-
-// tryImport has a path of its own. A broker that did not know a parameter for it would import in earnest.
-func tryImport(c *call, d definitions) (dryRun, error) {
-	warnings, err := d.importWith(c.broker.TryImport, c.broker, c.vhost)
-	return dryRun{orEmpty(warnings)}, err
-}

@@ -35,7 +35,7 @@ func TestAnImportKeepsWhatExistsAndTakesTheRest(t *testing.T) {
 	}
 	before := r.get("definitions").Body.String()
 	for _, path := range []string{"dry-run/definitions", "dry-run/definitions/%2F"} {
-		r.do(200, "POST "+path, document).exactly(string(ok(json.Marshal(dryRun{want}))))
+		r.do(200, "POST "+path, document).exactly(string(ok(json.Marshal(dryRun{want, 10, objectCounts{Queues: 1, Exchanges: 1, Bindings: 1}, []string{auth.Guest}}))))
 		r.do(400, "POST "+path, `{"bindings":[{"vhost":"/","source":"x","destination":"none","destination_type":"queue"}]}`).says("no queue 'none'")
 	}
 	r.get("definitions").exactly(before)
@@ -149,4 +149,20 @@ func TestAnExportByItsOldNameAndAsADownload(t *testing.T) {
 	r.do(204, "POST all-configuration", `{"vhosts":[{"name":"v"}]}`)
 	got := r.get("all-configuration?download=my%20broker.json").has(`{"vhosts":[{},{"name":"v"}]}`)
 	equal(t, got.Header().Get("Content-Disposition"), `attachment; filename="my broker.json"`)
+}
+
+func TestADryRunTellsOfAnEmptyDocumentAndOfWhoWouldAdminister(t *testing.T) {
+	r := newRig(t)
+	for _, document := range []string{`{}`, `{"name":"shop","files":["index.js"]}`, `{"error":"not_authorized","reason":"Login failed"}`} {
+		r.do(200, "POST dry-run/definitions", document).has(`{"found":0}`)
+		r.do(204, "POST definitions", document)
+	}
+	for users, want := range map[string]string{
+		`{"name":"guest","tags":"management"}`:                                             `[]`,
+		`{"name":"guest","tags":"administrator","password_hash":""}`:                       `[]`,
+		`{"name":"ann","tags":"administrator"}`:                                            `["guest"]`,
+		`{"name":"guest","tags":""}, {"name":"ann","tags":"administrator","password":"p"}`: `["ann"]`,
+	} {
+		r.do(200, "POST dry-run/definitions", `{"users":[`+users+`]}`).has(`{"administrators":` + want + `}`)
+	}
 }

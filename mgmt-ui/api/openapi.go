@@ -31,6 +31,7 @@ var (
 		"lengths_incr":   {"integer", "The seconds between samples of lengths, from 5"},
 		"msg_rates_age":  {"integer", "Add samples of message_stats for so many seconds, up to 600"},
 		"msg_rates_incr": {"integer", "The seconds between samples of message_stats, from 5"},
+		"contains":       {"string", "Keep the connections whose name, shown_name or user contains this, in any case"},
 		"memory":         {"boolean", "Add the node's use of memory"},
 		"download":       {"string", "Have a browser save the answer under this name"},
 		"if-empty":       {"boolean", "Refuse if it has messages"},

@@ -114,6 +114,11 @@ func observeChannel(connection string, c broker.ChannelInfo) observation {
 	return observation{subject{ofChannel, "", connection, uint64(c.Number)}, reading{flowIn: c.Published, flowOut: c.Delivered}}
 }
 
+// observeMQTTFlow keeps the messages of an MQTT connection, which has no channels, under the number that no channel has.
+func observeMQTTFlow(c *broker.ConnectionInfo) observation {
+	return observeChannel(c.Name, broker.ChannelInfo{Published: c.Published, Delivered: c.Delivered})
+}
+
 func inspectVHosts(b *broker.Broker, names []string) (vhosts []broker.VHostInfo) {
 	for _, name := range names {
 		if v, err := b.VHost(name); err == nil {
@@ -138,7 +143,9 @@ func observeAll(b *broker.Broker, note func(observation)) {
 		}
 	}
 	for _, client := range b.Clients() {
-		note(observeConnection(new(client.Describe())))
+		info := client.Describe()
+		note(observeConnection(&info))
+		note(observeMQTTFlow(&info))
 		for _, channel := range client.Channels() {
 			note(observeChannel(client.Name(), channel))
 		}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"net/http"
 	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
@@ -12,6 +13,18 @@ func (c *call) store(d broker.Definitions) (stored, error) {
 		c.logins.prune()
 	}
 	return created > 0, err
+}
+
+// checkExistence holds a PUT to HTTP's headers for "only create" and "only replace", as RabbitMQ does. The caller holds editing.
+func (c *call) checkExistence(key broker.Key, exists bool) error {
+	switch header := c.request.Header; {
+	case exists && header.Get("If-None-Match") == "*":
+		return refusal{http.StatusPreconditionFailed, "precondition_failed", "There is already a " + key.String()}
+	case !exists && header.Get("If-Match") == "*":
+		return refusal{http.StatusPreconditionFailed, "precondition_failed", "There is no " + key.String()}
+	default:
+		return nil
+	}
 }
 
 // remove deletes the record of a kind that the path names.

@@ -163,13 +163,16 @@ func scheduledRoutes() []route {
 
 func clientRoutes() []route {
 	return []route{
-		on("GET connections", member, "List connections", listConnections),
-		on("GET connections/username/{user}", member, "List a user's connections", listConnections),
+		on("GET connections", member, "List connections", listConnections, "contains"),
+		on("GET connections/username/{user}", member, "List a user's connections", listConnections, "contains"),
 		on("DELETE connections/username/{user}", member, "Close a user's connections", closeConnections),
-		on("GET connections/{connection}", member, "A connection", getConnection),
+		on("GET connections/{connection}", member, "A connection, with its counts of messages", onConnection(getConnection)),
 		on("DELETE connections/{connection}", member, "Close a connection", closeConnections),
 		on("GET connections/{connection}/channels", member, "List a connection's channels", listChannels),
-		on("GET vhosts/{vhost}/connections", member, "List a vhost's connections", listConnections),
+		on("GET connections/{connection}/consumers", member, "List a connection's consumers", onConnection(listConnectionConsumers)),
+		on("GET connections/{connection}/subscriptions", member, "List an MQTT connection's subscriptions", onConnection(listSubscriptions)),
+		on("GET connections/{connection}/temporary-queues", member, "List the queues that end with a connection", onConnection(listTemporaryQueues)),
+		on("GET vhosts/{vhost}/connections", member, "List a vhost's connections", listConnections, "contains"),
 		on("GET vhosts/{vhost}/channels", member, "List a vhost's channels", listChannels),
 		on("GET channels", member, "List channels", listChannels),
 		on("GET channels/{channel}", member, "A channel, with its consumers", getChannel),

@@ -88,13 +88,18 @@ type vhostView struct {
 	Tracing      bool              `json:"tracing"`
 	ClusterState map[string]string `json:"cluster_state"`
 	totals
-	Stats vhostStats `json:"message_stats"`
+	Sessions   int        `json:"mqtt_sessions"`
+	InSessions int64      `json:"messages_in_mqtt_sessions"`
+	Stats      vhostStats `json:"message_stats"`
 }
 
 func (c *call) viewVHost(v *broker.VHostInfo, wanted charts) vhostView {
 	trend, settings := c.sampler.trend(wanted, observeVHost(*v)), defineVHost(v.VHost).Metadata
 	settings.Protected = new(flag(v.Protected))
-	return vhostView{v.Name, settings, settings, false, map[string]string{c.options.Node: "running"}, trend.totals(v.Scheduled), trend.vhostStats()}
+	return vhostView{
+		v.Name, settings, settings, false, map[string]string{c.options.Node: "running"},
+		trend.totals(v.Scheduled), v.Sessions, v.InSessions, trend.vhostStats(),
+	}
 }
 
 func listVHosts(c *call) (listing[vhostView], error) {
@@ -119,6 +124,9 @@ func putVHost(c *call, given vhostRequest) (stored, error) {
 	c.editing.Lock()
 	defer c.editing.Unlock()
 	current, exists := c.broker.VHostSettings(c.vhost)
+	if err := c.checkExistence(broker.Key{Kind: broker.KindVHost, VHost: c.vhost}, exists); err != nil {
+		return false, err
+	}
 	if given.Protected != nil && bool(*given.Protected) != current.Protected {
 		// RabbitMQ ignores it too, and a tool that writes back what it once read must not lift a protection.
 		c.warn("ignored 'protected_from_deletion': POST or DELETE vhosts/{vhost}/deletion/protection changes it")

@@ -47,3 +47,19 @@ func TestLimitsInsideAVHostAreWarnedOfUnlessAParameterHasThem(t *testing.T) {
 		"parameters":[{"vhost":"b","component":"vhost-limits","name":"limits","value":{"max-queues":1}}]}`).
 		warns("vhost 'a': ignored 'limits', which count only as a parameter of the component vhost-limits")
 }
+
+func TestAPutCanAskOnlyToCreateOrOnlyToReplace(t *testing.T) {
+	r := newRig(t)
+	for _, path := range []string{"vhosts/v", "users/u"} {
+		put := func(header, tag string) reply {
+			asked := requestAs("guest", "PUT "+path, `{"tags":"`+tag+`"}`)
+			asked.Header.Set(header, "*")
+			return r.send(asked)
+		}
+		put("If-Match", "first").is(412).says("There is no ")
+		put("If-None-Match", "second").is(201)
+		put("If-None-Match", "third").is(412).says("There is already a ")
+		r.get(path).has(`{"tags":["second"]}`)
+		put("If-Match", "fourth").is(204)
+	}
+}
