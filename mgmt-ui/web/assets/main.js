@@ -10,6 +10,7 @@ import { currentRoute, href, replace } from "./lib/route.js";
 import { currentVHost, loadSession, session, userIs } from "./lib/session.js";
 import { isSilent, watchForSilence } from "./lib/silence.js";
 import { adminPage } from "./pages/admin.js";
+import { connectionPage } from "./pages/connection.js";
 import { connectionsPage } from "./pages/connections.js";
 import { deadLetterQueuesPage, deadLettersPage } from "./pages/dead-letters.js";
 import { exchangePage } from "./pages/exchange.js";
@@ -32,7 +33,7 @@ const pages = {
   scheduled: scheduledPage,
   exchanges: (vhost, name) => (name ? exchangePage(vhost, name) : exchangesPage(vhost)),
   topology: topologyPage,
-  connections: connectionsPage,
+  connections: (_, name) => (name ? connectionPage(name) : connectionsPage()),
   admin: adminPage,
 };
 

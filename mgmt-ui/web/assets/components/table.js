@@ -49,9 +49,14 @@ export const searchTerm = () => parameter("search").trim();
 /** Whatever is no page's number means the first. @param {string} name */
 const pageNumber = (name) => (/^[1-9]\d{0,8}$/.test(parameter(name)) ? parameter(name) : 1);
 
-/** @param {string} target @param {string} [pageParameter] For a page with more than one list. @returns {Promise<Paged<any>>} */
-export async function loadPage(target, pageParameter = "page") {
-  const query = { page_size: pageSize, name: searchTerm(), sort: parameter("sort"), sort_reverse: parameter("reverse") };
+/**
+ * @param {string} target
+ * @param {string} [pageParameter] For a page with more than one list.
+ * @param {Query} [overrides] For a list that is searched or sorted in its own way.
+ * @returns {Promise<Paged<any>>}
+ */
+export async function loadPage(target, pageParameter = "page", overrides = {}) {
+  const query = { page_size: pageSize, name: searchTerm(), sort: parameter("sort"), sort_reverse: parameter("reverse"), ...overrides };
   try {
     return await get(target, { ...query, page: pageNumber(pageParameter) });
   } catch (error) {

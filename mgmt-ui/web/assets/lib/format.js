@@ -12,7 +12,10 @@ export const short = (n) => compact.format(n);
 export const rate = (perSecond) => `${short(perSecond)}/s`;
 
 /** @param {number} n @param {string} noun */
-export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const plural = (n, noun) => `${count(n)} ${n === 1 ? noun : `${noun.replace(/(?<![aeiou])y$/, "ie")}s`}`;
+
+/** @template T @param {T[]} items @param {(item: T) => number} numberOf */
+export const sum = (items, numberOf) => items.reduce((total, item) => total + numberOf(item), 0);
 
 /** @param {number} n */
 export function bytes(n) {

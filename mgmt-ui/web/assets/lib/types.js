@@ -50,6 +50,7 @@
  * @property {boolean} auto_delete
  * @property {boolean} paused
  * @property {number} consumers
+ * @property {number} messages_held
  * @property {number} messages_stranded
  * @property {number} message_bytes_ready
  * @property {Table} arguments
@@ -69,7 +70,8 @@
  * @property {number} messages_unacknowledged
  * @property {boolean} ack_required
  * @property {boolean} active
- * @property {{name: string, connection_name: string, connection_shown_name: string, user: string}} channel_details
+ * @property {{name: string, vhost: string}} queue
+ * @property {{name: string, number: number, connection_name: string, connection_shown_name: string, user: string}} channel_details
  */
 
 /**
@@ -108,6 +110,7 @@
 /**
  * @typedef {object} Connection
  * @property {string} name
+ * @property {string} shown_name
  * @property {string} [user_provided_name]
  * @property {string} [client_id]
  * @property {number} [messages_dropped]
@@ -118,8 +121,30 @@
  * @property {boolean} ssl
  * @property {number} channels
  * @property {number} connected_at
+ * @property {number} timeout
+ * @property {Table} client_properties
+ * @property {number} recv_oct
  * @property {Details} recv_oct_details
+ * @property {number} send_oct
  * @property {Details} send_oct_details
+ */
+
+/** @typedef {{publish: number, publish_details: Details, deliver_get: number, deliver_get_details: Details}} ClientFlow */
+/** @typedef {{expiry: number, has_will: boolean, messages_ready: number}} MQTTSession */
+/** @typedef {Connection & {messages_unacknowledged: number, message_stats: ClientFlow, mqtt_session?: MQTTSession}} ConnectionDetail */
+/** @typedef {{filter: string, qos: number}} Subscription */
+
+/**
+ * @typedef {object} Channel
+ * @property {number} number
+ * @property {boolean} confirm
+ * @property {boolean} transactional
+ * @property {number} consumer_count
+ * @property {number} prefetch_count
+ * @property {number} global_prefetch_count
+ * @property {number} messages_unacknowledged
+ * @property {number} messages_unconfirmed
+ * @property {ClientFlow} message_stats
  */
 
 /**
@@ -131,7 +156,7 @@
  * @property {{partition: number, offset: number, lag: number}[]} positions
  */
 
-/** @typedef {{name: string, description: string, default_queue_type: string, tags: string[], protected_from_deletion: boolean, messages: number, messages_scheduled: number}} VHost */
+/** @typedef {{name: string, description: string, default_queue_type: string, tags: string[], protected_from_deletion: boolean, messages: number, messages_scheduled: number, mqtt_sessions: number, messages_in_mqtt_sessions: number}} VHost */
 /** @typedef {{user: string, vhost: string, configure: string, write: string, read: string}} Permission */
 /** @typedef {{name: string, vhost: string, pattern: string, "apply-to": string, priority: number, definition: Table}} Policy */
 
