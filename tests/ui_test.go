@@ -352,7 +352,7 @@ func TestUIAdministers(t *testing.T) {
 
 	p.click("Permissions")
 	p.click("Set permission")
-	p.fill("User", "ann")
+	p.choose("User", "ann")
 	p.choose("In vhost", "shop")
 	p.fill("Configure", "^ann-")
 	p.submit("Save")

@@ -89,6 +89,13 @@ export async function request(method, target, body) {
 export const send = async (method, target, body) => (await request(method, target, body)).body;
 
 /**
+ * A PUT of a user or a vhost that cannot overwrite one by mistake, or bring a deleted one back.
+ * @param {"new" | "existing"} which @param {string} target @param {unknown} body
+ */
+export const putOnly = (which, target, body) =>
+  exchange(target, { method: "PUT", body: JSON.stringify(body), headers: { [which === "new" ? "If-None-Match" : "If-Match"]: "*" } });
+
+/**
  * Turns a refusal into a value, for a part of a page that the rest can do without.
  * @template T @param {Promise<T>} request @returns {Promise<T | Refusal>}
  */

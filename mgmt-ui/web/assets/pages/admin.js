@@ -1,7 +1,7 @@
 import { heading, problem, tabs } from "../components/blocks.js";
 import { href } from "../lib/route.js";
 import { userIs } from "../lib/session.js";
-import { loadDefinitions } from "./admin/definitions.js";
+import { forgetImport, loadDefinitions } from "./admin/definitions.js";
 import { loadPermissions } from "./admin/permissions.js";
 import { loadPolicies } from "./admin/policies.js";
 import { loadUsers } from "./admin/users.js";
@@ -28,4 +28,5 @@ export const adminPage = (vhost, name) => ({
       view ? view() : problem("There is no such page, or it is for administrators."),
     ];
   },
+  leave: forgetImport,
 });

@@ -2,13 +2,12 @@ import { badge, button, card, rowButton } from "../../components/blocks.js";
 import { act, ask, confirmLoss } from "../../components/dialog.js";
 import { choiceField, fieldRow, textField } from "../../components/fields.js";
 import { loadPage, pagedTable, searchBox } from "../../components/table.js";
-import { path, send } from "../../lib/api.js";
+import { get, path, putOnly, send } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { count, plural } from "../../lib/format.js";
+import { count, plural, sum } from "../../lib/format.js";
 import { href, hrefWith, parameter, replace } from "../../lib/route.js";
-import { session } from "../../lib/session.js";
 
-/** @import {VHost} from "../../lib/types.js" */
+/** @import {Queue, VHost} from "../../lib/types.js" */
 
 /** @param {VHost} [vhost] */
 const askVHost = (vhost) => ask({
@@ -16,25 +15,56 @@ const askVHost = (vhost) => ask({
   verb: "Save",
   content: [
     fieldRow(
-      !vhost && textField("name", "Name", { required: true }),
+      !vhost && textField("name", "Name", { required: true, apiName: "name" }),
       choiceField("type", "Default queue type", ["classic", "quorum", "stream"], { value: vhost?.default_queue_type })),
     textField("description", "Description", { value: vhost?.description }),
   ],
   async submit(values) {
-    const name = vhost?.name ?? values.text("name");
-    if (!vhost && session.vhosts.includes(name)) throw new Error(`There is already a vhost “${name}”.`);
-    await send("PUT", path`vhosts/${name}`, { description: values.text("description"), default_queue_type: values.text("type"), tags: vhost?.tags });
+    const name = vhost?.name ?? values.name("name");
+    await putOnly(vhost ? "existing" : "new", path`vhosts/${name}`, { description: values.text("description"), default_queue_type: values.text("type"), tags: vhost?.tags });
     return `Saved “${name}”.`;
   },
 });
 
+/** @param {string} target Of a list. @returns {Promise<number>} */
+const lengthOf = async (target) => (await get(target, { page: 1, page_size: 1, columns: "name" })).total_count;
+
+/** Lists what is in a vhost now, but for the kinds that it has none of. @param {string} name */
+async function describeContents(name) {
+  /** @type {[VHost, Queue[], {name: string}[], ...number[]]} */
+  const [vhost, queuesAndStreams, exchanges, policies, operatorPolicies, permissions, connections] = await Promise.all([
+    get(path`vhosts/${name}`),
+    get(path`queues/${name}`, { columns: "type,messages,messages_held,messages_stranded" }),
+    get(path`exchanges/${name}`, { columns: "name" }),
+    ...[path`policies/${name}`, path`operator-policies/${name}`, path`vhosts/${name}/permissions`, path`vhosts/${name}/connections`].map(lengthOf),
+  ]);
+  const { streams = [], queues = [] } = Object.groupBy(queuesAndStreams, (q) => (q.type === "stream" ? "streams" : "queues"));
+  /** @param {number} n @param {string} noun @param {string} [rest] */
+  const item = (n, noun, rest) => n > 0 && h("li", null, plural(n, noun), rest);
+  /** @param {number} messages */
+  const holding = (messages) => `, with ${plural(messages, "message")}`;
+  return [
+    h("p", null, "All that is in it will be deleted for good, with any limits and retained MQTT messages. Now it has:"),
+    h("ul", null,
+      h("li", null, plural(queues.length, "queue"), holding(sum(queues, (q) => q.messages))),
+      item(sum(queues, (q) => q.messages_held), "held message", ", waiting for room in a queue"),
+      item(sum(queues, (q) => q.messages_stranded), "stranded dead letter"),
+      item(vhost.messages_scheduled, "scheduled message"),
+      item(streams.length, "stream", `${holding(sum(streams, (s) => s.messages))} and the positions of any groups`),
+      item(vhost.mqtt_sessions, "MQTT session", holding(vhost.messages_in_mqtt_sessions)),
+      item(exchanges.filter((x) => x.name && !x.name.startsWith("amq.")).length, "exchange", ", besides the built-in ones"),
+      item(policies + operatorPolicies, "policy"),
+      item(permissions, "permission"),
+      item(connections, "connection", ", which will be closed")),
+  ];
+}
+
 /** @param {VHost} vhost */
-const askDelete = ({ name, messages, messages_scheduled: scheduled }) => confirmLoss(`Delete “${name}”?`,
-  `Its queues, exchanges and policies will be deleted, and ${plural(messages + scheduled, "message")} with them.`, "Delete", async () => {
-    await send("DELETE", path`vhosts/${name}`);
-    if (parameter("vhost") === name) replace(hrefWith({ vhost: "" }));
-    return `Deleted “${name}”.`;
-  });
+const askDelete = ({ name }) => confirmLoss(`Delete “${name}”?`, () => describeContents(name), "Delete", async () => {
+  await send("DELETE", path`vhosts/${name}`);
+  if (parameter("vhost") === name) replace(hrefWith({ vhost: "" }));
+  return `Deleted “${name}”.`;
+});
 
 /** @param {VHost} vhost */
 const protect = ({ name }) => act(async () => {
