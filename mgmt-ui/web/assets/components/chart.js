@@ -3,7 +3,7 @@ import { clock, count, rate, short } from "../lib/format.js";
 import { card } from "./blocks.js";
 
 /** @import {Child} from "../lib/dom.js" */
-/** @import {Details, Flow, Lengths} from "../lib/types.js" */
+/** @import {Details, Flow, InStreams, Lengths} from "../lib/types.js" */
 /** @typedef {{label: string, now: string, points: [time: number, value: number][]}} Series Oldest point first. */
 
 /** Asks the API for the last ten minutes. */
@@ -58,17 +58,28 @@ function rateSeries(label, { rate: now, samples = [] }) {
 /** @param {string} label @param {number} now @param {Details} details @returns {Series} */
 const lengthSeries = (label, now, { samples = [] }) => ({ label, now: count(now), points: samples.toReversed().map((s) => [s.timestamp, s.sample]) });
 
-/** @param {Flow} flow @param {Lengths} lengths */
+/** A stream keeps what has been read, so its messages are no backlog. @param {Lengths & Partial<InStreams> & {type?: string}} lengths */
+function depthChart(lengths) {
+  if (lengths.type === "stream") return lineChart("History", [lengthSeries("Kept", lengths.messages, lengths.messages_details)]);
+  const { messages_in_streams: kept = 0, messages_in_streams_details: past } = lengths;
+  /** @param {string} label @param {number} now @param {Details} details */
+  const outsideStreams = (label, now, details) => lengthSeries(label, now - kept, {
+    ...details, samples: details.samples?.map((s, i) => ({ ...s, sample: s.sample - (past?.samples?.[i].sample ?? 0) })),
+  });
+  return lineChart("Depth", [
+    outsideStreams("Ready", lengths.messages_ready, lengths.messages_ready_details),
+    lengthSeries("Unacked", lengths.messages_unacknowledged, lengths.messages_unacknowledged_details),
+    outsideStreams("All, with retries", lengths.messages, lengths.messages_details),
+  ]);
+}
+
+/** @param {Flow} flow @param {Parameters<typeof depthChart>[0]} lengths */
 export const trafficCharts = (flow, lengths) => h("div.pair", null,
   lineChart("Messages per second", [
     rateSeries("Published", flow.publish_details), rateSeries("Delivered", flow.deliver_get_details),
     rateSeries("Acked", flow.ack_details), rateSeries("Dead-lettered", flow.dead_letter_details),
   ]),
-  lineChart("Depth", [
-    lengthSeries("Ready", lengths.messages_ready, lengths.messages_ready_details),
-    lengthSeries("Unacked", lengths.messages_unacknowledged, lengths.messages_unacknowledged_details),
-    lengthSeries("All, with retries", lengths.messages, lengths.messages_details),
-  ]));
+  depthChart(lengths));
 
 /** @param {string} description @param {{value: number, note: string}[]} bars @param {string[]} times */
 export function barChart(description, bars, times) {

@@ -27,18 +27,20 @@
  * @property {number} messages_delayed
  */
 
-/** @typedef {Record<`${"publish" | "deliver_get" | "ack" | "dead_letter"}_details`, Details>} Flow */
+/** @typedef {Record<`${"publish" | "deliver_get" | "ack" | "get_no_ack" | "dead_letter"}_details`, Details>} Flow */
+
+/** @typedef {{messages_in_streams: number, messages_in_streams_details: Details}} InStreams */
 
 /**
  * @typedef {object} Overview
  * @property {string} cluster_name
  * @property {string} product_version
- * @property {Lengths & {messages_scheduled: number}} queue_totals
+ * @property {Lengths & InStreams & {messages_scheduled: number}} queue_totals
  * @property {Flow & Record<`${"drop" | "return"}_unroutable_details`, Details>} message_stats
  * @property {Record<"queues" | "connections" | "consumers", number>} object_totals
  */
 
-/** @typedef {{name: string, address?: string, role: string, running: boolean, leader: boolean, lag: number, uptime: number, mem_used: number, mem_limit: number, mem_alarm: boolean, disk_used: number, disk_free?: number, disk_free_alarm: boolean, sockets_used: number, sockets_total?: number}} BrokerNode */
+/** @typedef {{name: string, address?: string, role: string, running: boolean, leader: boolean, lag: number, uptime: number, mem_used: number, mem_limit: number, mem_alarm: boolean, disk_used: number, disk_free?: number, disk_free_limit: number, disk_free_alarm: boolean, sockets_used: number, sockets_total?: number}} BrokerNode */
 
 /**
  * @typedef {object} QueueFields
@@ -52,6 +54,12 @@
  * @property {number} consumers
  * @property {number} messages_held
  * @property {number} messages_stranded
+ * @property {number} messages_dead_lettered
+ * @property {boolean} [counting_dead_letters]
+ * @property {string} [dead_letter_problem]
+ * @property {number} long_poll_workers
+ * @property {number} consumers_stalled_ms
+ * @property {{groups: number, max_lag: number, missed: number, unattended: number}} [group_totals]
  * @property {number} message_bytes_ready
  * @property {Table} arguments
  * @property {Table} effective_policy_definition

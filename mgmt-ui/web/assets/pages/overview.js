@@ -1,7 +1,8 @@
-import { attentionCard, surveyTrouble } from "../components/attention.js";
+import { attentionCard } from "../components/attention.js";
 import { heading, tiles } from "../components/blocks.js";
 import { history, trafficCharts } from "../components/chart.js";
 import { nodesCard } from "../components/nodes.js";
+import { surveyTrouble } from "../components/trouble.js";
 import { get } from "../lib/api.js";
 import { bytes, count, duration, plural } from "../lib/format.js";
 import { userIs } from "../lib/session.js";
@@ -25,11 +26,12 @@ export function overviewPage() {
       /** @type {[Overview, BrokerNode[], Awaited<ReturnType<typeof surveyTrouble>>]} */
       const [overview, nodes, trouble] = await Promise.all([get("overview", history), userIs("monitoring") ? get("nodes") : [], loadTrouble()]);
       const { queue_totals: totals, object_totals: objects } = overview;
+      const streamed = totals.messages_in_streams;
       const leader = nodes.find((node) => node.leader);
       return () => [
         heading("Overview", [`${overview.cluster_name} · version ${overview.product_version}`, leader && ` · up ${duration(Math.floor(leader.uptime / 1000) * 1000, 2)}`]),
         tiles([
-          ["Ready", count(totals.messages_ready), `in ${plural(objects.queues, "queue")}`],
+          ["Ready", count(totals.messages_ready - streamed), streamed ? `and ${count(streamed)} kept in streams` : `in ${plural(objects.queues, "queue")}`],
           ["Unacked", count(totals.messages_unacknowledged), `at ${plural(objects.consumers, "consumer")}`],
           ["Scheduled", count(totals.messages_scheduled), `and ${count(totals.messages_delayed)} to retry`],
           ["Connections", count(objects.connections)],
