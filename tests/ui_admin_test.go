@@ -24,6 +24,7 @@ func TestUIKeepsAnAdministratorAndOverwritesNoUser(t *testing.T) {
 		p.wantText(refusal)
 		p.click(verb)
 		awaitValue(p, `document.querySelector("dialog form > .problem").innerText.startsWith("`+refusal+`")`, true)
+		awaitValue(p, `document.querySelectorAll("dialog .problem").length`, 1)
 		p.wantField("users/guest", "tags", `["administrator"]`)
 	}
 	p.click("Edit guest")

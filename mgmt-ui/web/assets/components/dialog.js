@@ -117,7 +117,7 @@ class Dialog {
     const { title, content, verb, destructive } = this.#form;
     render(this.#element, h("form", { onsubmit: this.#onsubmit, oninput: this.#oninput, onchange: this.#oninput },
       h("h2", null, title),
-      h("div.content", null, typeof content === "function" ? content(this.#values()) : content, this.#preview?.view()),
+      h("div.content", null, typeof content === "function" ? content(this.#values()) : content, this.#preview?.view(this.#reason)),
       this.#reason && problem(this.#reason),
       h("div.actions", null,
         this.#busy && h("span.busy.muted", { role: "status" }, busyText),

@@ -11,7 +11,7 @@ const typingPause = 200;
 export class Preview {
   /** True until there is an answer for what the form holds now. */
   outdated = true;
-  /** @type {Child} */
+  /** @type {Child | Error} */
   #shown = h("p.busy.muted", null, "Asking the broker…");
   #ask;
   #draw;
@@ -48,7 +48,7 @@ export class Preview {
 
   #load() {
     /** @type {Promise<void>} */
-    const asking = Promise.resolve().then(this.#ask).catch((error) => problem(reasonOf(error))).then((answer) => {
+    const asking = Promise.resolve().then(this.#ask).catch((error) => new Error(reasonOf(error))).then((answer) => {
       if (this.#asking !== asking) return;
       [this.#shown, this.outdated, this.#timer] = [answer, false, setTimeout(() => this.#load(), period)];
       this.#draw();
@@ -56,7 +56,9 @@ export class Preview {
     this.#asking = asking;
   }
 
-  view() {
-    return h("div.outlook", { "aria-live": "polite", "aria-busy": this.outdated && "true" }, this.#shown);
+  /** @param {string} refusal Why submitting has failed, which is shown below and need not be said twice. */
+  view(refusal) {
+    const shown = this.#shown instanceof Error ? this.#shown.message !== refusal && problem(this.#shown.message) : this.#shown;
+    return h("div.outlook", { "aria-live": "polite", "aria-busy": this.outdated && "true" }, shown);
   }
 }

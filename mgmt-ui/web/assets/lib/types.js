@@ -119,6 +119,7 @@
  * @typedef {object} Connection
  * @property {string} name
  * @property {string} shown_name
+ * @property {string} peer_host
  * @property {string} [user_provided_name]
  * @property {string} [client_id]
  * @property {number} [messages_dropped]

@@ -11,7 +11,7 @@ import { askClose, mayClose } from "./connection.js";
 
 /** @type {Column<Connection>[]} */
 const columns = [
-  { title: "Client", sort: "name", cell: (c) => [h("a.name", { href: href("connections", c.name) }, c.shown_name), c.user_provided_name && h("div.name.muted", null, c.name)] },
+  { title: "Client", sort: "name", cell: (c) => [h("a.name", { href: href("connections", c.name) }, c.shown_name), c.user_provided_name && h("div.muted", null, c.peer_host)] },
   { title: "User", sort: "user", cell: (c) => h("span.name", null, c.user) },
   { title: "Vhost", sort: "vhost", minor: true, cell: (c) => h("span.name", null, c.vhost) },
   { title: "State", sort: "state", minor: true, cell: (c) => (c.state === "blocked" ? badge(c.state, "bad") : c.state) },
@@ -36,7 +36,7 @@ export const connectionsPage = () => ({
     const connections = await loadPage("connections", "page", byShownName());
     return () => [
       heading("Connections", userIs("monitoring") ? "In every vhost" : "Your own, in every vhost"),
-      card(plural(connections.total_count, "connection"), searchBox("Search by name, user or address"),
+      card(plural(connections.total_count, "connection"), searchBox("Search by name or user"),
         pagedTable(connections, (c) => c.name, columns, userIs("monitoring")
           ? "No client is connected. Point any AMQP 0-9-1 or MQTT client at the broker, and it shows here."
           : "No client is connected as you. Seeing those of other users needs the monitoring tag.")),
