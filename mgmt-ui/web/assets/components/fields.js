@@ -55,8 +55,9 @@ export const choiceField = (name, label, choices, props = {}) => field("select",
   return h("option", { value, key: value }, text);
 }));
 
-/** @param {string} name @param {string} label @param {boolean} [checked] */
-export const checkField = (name, label, checked) => h("label.check", { key: name }, h("input", { type: "checkbox", name, checked }), label);
+/** @param {string} name @param {string} label @param {boolean} [checked] @param {string} [apiName] */
+export const checkField = (name, label, checked, apiName) =>
+  h("label.check", { key: name }, h("input", { type: "checkbox", name, checked, "data-label": label, "data-api-name": apiName }), label);
 
 /** @param {string} legend @param {...Child} fields */
 export const fieldGroup = (legend, ...fields) => h("fieldset", { key: legend }, h("legend", null, legend), h("div.fields", null, fields));

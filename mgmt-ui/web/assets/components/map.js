@@ -1,6 +1,6 @@
 // Draws the topology.
+import { abbreviate } from "../lib/abbreviate.js";
 import { h } from "../lib/dom.js";
-import { clip } from "../lib/format.js";
 import { edgeId } from "../lib/graph.js";
 import { layOut } from "../lib/layout.js";
 
@@ -9,7 +9,7 @@ import { layOut } from "../lib/layout.js";
 /** @typedef {{from: string, to: string, kind: "binding" | "dead" | "alternate", labels: string[]}} MapEdge */
 
 const [nodeWidth, nodeHeight, gap, rowHeight, margin] = [156, 44, 116, 60, 6];
-const nameLength = 20;
+const [nameLength, labelLength] = [20, 18];
 /** A map with more columns would be too small to read, so it scrolls. */
 const maxShrunkColumns = 5;
 
@@ -31,21 +31,25 @@ function course(way) {
   return { d: `M${x} ${start.y}${hops.join("")}`, x: x + gap * (shared ? 0.45 : 0.53), y: (shared ? start.y * 0.6 + next.y * 0.4 : next.y) - 5 };
 }
 
-/** Counts a wide character as two. @param {string} text @param {number} width */
-const fit = (text, width) => clip(text, /[\u2e80-\uffff]/.test(text) ? Math.floor(width / 2) + 1 : width);
+/** @param {MapEdge} edge @param {MapEdge[]} siblings All that leave the same node. */
+function caption({ labels }, siblings) {
+  const more = labels.length > 1 ? ` +${labels.length - 1}` : "";
+  return abbreviate(labels[0], siblings.map((edge) => edge.labels[0]), labelLength - more.length) + more;
+}
 
-/** @param {MapNode} node @param {Place} place @param {boolean} lit */
-function drawNode({ id, kind, name, note, link }, place, lit) {
+/** @param {MapNode} node @param {Place} place @param {boolean} lit @param {string[]} names All on the map. */
+function drawNode({ id, kind, name, note, link }, place, lit, names) {
   return h(`a.node.${kind}`, { key: id, href: link, class: lit && "lit", "aria-label": `${kind} ${name}`, transform: `translate(${left(place)} ${place.y - nodeHeight / 2})` },
     h("title", null, name),
     h("rect", { width: nodeWidth, height: nodeHeight, rx: kind === "queue" ? 6 : nodeHeight / 2 }),
-    h("text.title", { x: nodeWidth / 2, y: 19 }, fit(name, nameLength)),
+    h("text.title", { x: nodeWidth / 2, y: 19 }, abbreviate(name, names, nameLength)),
     h("text.note", { x: nodeWidth / 2, y: 34 }, note));
 }
 
 /** @param {MapNode[]} nodes @param {MapEdge[]} edges @param {Set<string> | null} lit The ids on a traced way. */
 export function drawMap(nodes, edges, lit) {
-  const { places, ways, columns, height } = layOut(nodes.map((node) => node.id), edges, rowHeight);
+  const { places, ways, columns, height } = layOut(nodes.map((node) => node.id), edges, rowHeight, lit ?? new Set());
+  const [names, edgesFrom] = [nodes.map((node) => node.name), Map.groupBy(edges, (edge) => edge.from)];
   const size = { width: columns * (nodeWidth + gap) - gap + 2 * margin, height: height + rowHeight / 2 };
   const drawn = edges.map((edge, i) => ({ edge, ...course(ways[i]), class: `${edge.kind} ${lit?.has(edgeId(edge.from, edge.to)) ? "lit" : ""}` }));
   return h("div.scroller", { tabindex: 0, role: "group", "aria-label": "Topology map" }, h("svg.map", {
@@ -53,7 +57,7 @@ export function drawMap(nodes, edges, lit) {
   },
     h("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" }, h("path", { d: "M0 0 8 4 0 8z" })),
     drawn.map((line) => h("path.edge", { d: line.d, class: line.class, "marker-end": "url(#arrow)" })),
-    drawn.map(({ edge: { labels }, x, y, class: classes }) => h("text.label", { x, y, class: classes },
-      h("title", null, labels.slice(0, 20).join("\n")), labels.length > 1 ? `${fit(labels[0], 14)} +${labels.length - 1}` : fit(labels[0], 18))),
-    nodes.map((node) => drawNode(node, /** @type {Place} */ (places.get(node.id)), lit?.has(node.id) ?? false))));
+    drawn.map(({ edge, x, y, class: classes }) => h("text.label", { x, y, class: classes },
+      h("title", null, edge.labels.slice(0, 20).join("\n")), caption(edge, edgesFrom.get(edge.from) ?? []))),
+    nodes.map((node) => drawNode(node, /** @type {Place} */ (places.get(node.id)), lit?.has(node.id) ?? false, names))));
 }

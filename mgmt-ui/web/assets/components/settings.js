@@ -49,7 +49,7 @@ const known = new Map(Object.values(groups).flat().map((setting) => [setting.key
 function asTyped({ kind }, value) {
   if (value === undefined) return "";
   if (kind === "duration") return duration(value);
-  return kind === "exchange" ? exchangeName(value) : asText(value);
+  return kind === "exchange" ? exchangeName(value) : String(value);
 }
 
 /** @param {string} key @param {any} value @returns {[label: string, value: string]} */

@@ -71,11 +71,24 @@ export const moment = (time) => new Date(time).toLocaleString(undefined, { dateS
 /** @param {number} time */
 export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hourCycle: "h23" });
 
-/** @param {unknown} value Of a header or an argument. */
-export const asText = (value) => (typeof value === "string" && value !== "" ? value : JSON.stringify(value));
+/** Whether text, shown bare, would pass for another value, or hide some of itself. @param {string} text */
+function needsQuotes(text) {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return text === "" || text !== text.trim();
+  }
+}
+
+/** Shows a value as a table field reads it, so the text "2" differs from the number 2. @param {unknown} value Of a header or an argument. */
+export const asText = (value) => (typeof value === "string" && !needsQuotes(value) ? value : JSON.stringify(value));
 
 /** @param {Record<string, unknown>} table */
 export const pairs = (table) => Object.entries(table).map(([name, value]) => `${name}: ${asText(value)}`).join(", ");
+
+/** What a binding matches. A key is always text, so it has quotes only to show a space at an end. @param {string} key @param {Record<string, unknown>} table */
+export const matchText = (key, table) => [key === key.trim() ? key : JSON.stringify(key), pairs(table)].filter(Boolean).join(" · ");
 
 /** @param {string} text @param {number} length */
 export const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text);

@@ -1,17 +1,41 @@
 // Turns a vhost's objects into the nodes and edges of its map.
 import { exchangeName } from "./api.js";
-import { count, pairs } from "./format.js";
+import { count, matchText } from "./format.js";
 import { href } from "./route.js";
-import { deadLetterTarget } from "./survey.js";
+import { alternateOf, deadLetterTarget } from "./survey.js";
 
 /** @import {MapEdge, MapNode} from "../components/map.js" */
-/** @import {Binding, Exchange, Explanation, Policy, Queue} from "./types.js" */
+/** @import {Binding, Exchange, Explanation, Policy, Queue, Route, Step} from "./types.js" */
 
 /** @param {string} kind @param {string} name */
 const nodeId = (kind, name) => `${kind} ${name}`;
 
 /** @param {string} from @param {string} to */
 export const edgeId = (from, to) => JSON.stringify([from, to]);
+
+/** @param {Pick<Route, "routing_key" | "arguments">} binding */
+const bindingLabel = (binding) => matchText(binding.routing_key, Object.fromEntries(Object.entries(binding.arguments).filter(([name]) => name !== "x-match")));
+
+/** @param {Step} step */
+const stepLabel = (step) => (step.kind !== "binding" ? "if unmatched" : step.exchange === "" ? "by name" : bindingLabel(step));
+
+/** @param {Step[]} steps @returns {Map<string, MapEdge>} The edges that a message took, labelled with only the bindings that matched. */
+function takenEdges(steps) {
+  const edges = new Map();
+  for (const step of steps.filter(({ kind }) => kind !== "no_match")) {
+    const [from, to] = [nodeId("exchange", step.exchange), nodeId(step.destination_type, step.destination)];
+    addEdge(edges, { from, to, kind: step.kind === "binding" ? "binding" : "alternate" }, stepLabel(step));
+  }
+  return edges;
+}
+
+/** Two nodes have one edge, whatever number of labels. @param {Map<string, MapEdge>} edges @param {Omit<MapEdge, "labels">} ends @param {string} label */
+function addEdge(edges, ends, label) {
+  const id = edgeId(ends.from, ends.to);
+  const edge = edges.get(id) ?? { ...ends, labels: [] };
+  edge.labels.push(label);
+  edges.set(id, edge);
+}
 
 export class Graph {
   /** @type {Map<string, MapNode>} */
@@ -25,13 +49,10 @@ export class Graph {
     for (const { name, messages_ready: ready, consumers } of queues) {
       this.#add({ kind: "queue", name, note: `${count(ready)} ready · ${consumers ? `${count(consumers)} consuming` : "no consumer"}`, link: href("queues", name) });
     }
-    for (const b of bindings) {
-      const matched = Object.fromEntries(Object.entries(b.arguments).filter(([name]) => name !== "x-match"));
-      this.#join(nodeId("exchange", b.source), b.destination_type, b.destination, "binding", pairs(matched) || b.routing_key);
-    }
+    for (const b of bindings) this.#join(nodeId("exchange", b.source), b.destination_type, b.destination, "binding", bindingLabel(b));
     for (const x of exchanges) {
-      const alternate = x.arguments["alternate-exchange"] ?? policies.find(({ name }) => name === x.policy)?.definition["alternate-exchange"];
-      if (typeof alternate === "string") this.#join(nodeId("exchange", x.name), "exchange", alternate, "alternate", "if unmatched");
+      const alternate = alternateOf(x, policies);
+      if (alternate) this.#join(nodeId("exchange", x.name), "exchange", alternate, "alternate", "if unmatched");
     }
     for (const queue of queues) {
       const { exchange, key } = deadLetterTarget(queue);
@@ -51,9 +72,7 @@ export class Graph {
   #join(from, toKind, toName, kind, label) {
     const to = nodeId(toKind, toName);
     if (!this.nodes.has(to)) this.#add({ kind: "missing", name: toName, note: `no such ${toKind}` }, toKind);
-    const edge = this.edges.get(edgeId(from, to)) ?? { from, to, kind, labels: [] };
-    edge.labels.push(label);
-    this.edges.set(edgeId(from, to), edge);
+    addEdge(this.edges, { from, to, kind }, label);
   }
 
   /**
@@ -62,15 +81,10 @@ export class Graph {
    * @returns {{nodes: MapNode[], edges: MapEdge[], lit: Set<string> | null, omitted: number}}
    */
   select(text, explanation, limit) {
-    const edges = [...this.edges.values()];
-    const lit = new Set();
-    for (const step of explanation?.steps ?? []) {
-      const [from, to] = [nodeId("exchange", step.exchange), nodeId(step.destination_type, step.destination)];
-      lit.add(from);
-      if (step.kind === "no_match") continue;
-      lit.add(to).add(edgeId(from, to));
-      if (step.exchange === "") edges.push({ from, to, kind: "binding", labels: ["by name"] });
-    }
+    const steps = explanation?.steps ?? [];
+    const taken = takenEdges(steps);
+    const edges = [...new Map([...this.edges, ...taken]).values()];
+    const lit = new Set([...steps.map((step) => nodeId("exchange", step.exchange)), ...Array.from(taken.values(), ({ to }) => to), ...taken.keys()]);
     const named = new Set([...this.nodes.values()].filter(({ name }) => name.toLowerCase().includes(text.toLowerCase())).map(({ id }) => id));
     const linked = edges.filter(({ from, to }) => named.has(from) || named.has(to)).flatMap(({ from, to }) => [from, to]);
     const loose = [...named].filter((id) => text || !/^exchange (amq\.|$)/.test(id));

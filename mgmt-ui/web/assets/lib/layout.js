@@ -1,7 +1,7 @@
 // Lays out a directed graph in columns, so that messages flow from left to right.
 
 /** @typedef {{from: string, to: string}} Edge */
-/** @typedef {{column: number, y: number, height: number, before: Place[]}} Place */
+/** @typedef {{column: number, y: number, height: number, traced: boolean, before: Place[]}} Place */
 
 /**
  * Gives each node a column after all that lead to it. An edge that closes a cycle has no say.
@@ -31,11 +31,25 @@ function assignColumns(nodes, edges) {
   return columns;
 }
 
-/** Puts each place as near to those that lead to it as the ones above it allow. @param {Place[]} column */
+/** Groups places by the height that those before them draw them to, from the top. @param {Place[]} places @param {(place: Place) => Place[]} before */
+function groupByPull(places, before) {
+  /** @param {Place[]} pullers */
+  const mean = (pullers) => pullers.reduce((sum, p) => sum + p.y, 0) / (pullers.length || 1);
+  return [...Map.groupBy(places, (place) => mean(before(place)))].sort(([a], [b]) => a - b);
+}
+
+/**
+ * Puts each place as near to those that lead to it as the ones above it allow.
+ * A traced way comes first and heeds only itself, so that it is in view on a tall map.
+ * @param {Place[]} column
+ */
 function stack(column) {
   /** @param {Place} place */
-  const pull = ({ before, y }) => (before.length ? before.reduce((sum, p) => sum + p.y, 0) / before.length : y);
-  const groups = [...Map.groupBy(column, pull)].sort(([a], [b]) => a - b);
+  const isTraced = (place) => place.traced;
+  const groups = [
+    ...groupByPull(column.filter(isTraced), (place) => place.before.filter(isTraced)),
+    ...groupByPull(column.filter((place) => !place.traced), (place) => place.before),
+  ];
   let top = 0;
   for (const [centre, group] of groups) {
     top = Math.max(top, centre - group.reduce((sum, p) => sum + p.height, 0) / 2);
@@ -47,25 +61,25 @@ function stack(column) {
 }
 
 /**
- * @param {string[]} nodes @param {Edge[]} edges @param {number} rowHeight
+ * @param {string[]} nodes @param {Edge[]} edges @param {number} rowHeight @param {Set<string>} traced The nodes to put at the top.
  * @returns {{places: Map<string, Place>, ways: Place[][], columns: number, height: number}} Each edge's way has a place in every column that it crosses.
  */
-export function layOut(nodes, edges, rowHeight) {
+export function layOut(nodes, edges, rowHeight, traced) {
   const columnOf = assignColumns(nodes, edges);
   /** @type {Place[][]} */
   const columns = [];
-  /** @param {number} column @param {number} height @returns {Place} */
-  const add = (column, height) => {
-    const place = { column, height, y: 0, before: [] };
+  /** @param {number} column @param {number} height @param {boolean} isTraced @returns {Place} */
+  const add = (column, height, isTraced) => {
+    const place = { column, height, y: 0, traced: isTraced, before: [] };
     (columns[column] ??= []).push(place);
     return place;
   };
   const linked = new Set(edges.flatMap(({ from, to }) => [from, to]));
   const linkedFirst = nodes.toSorted((a, b) => Number(linked.has(b)) - Number(linked.has(a)));
-  const places = new Map(linkedFirst.map((node) => [node, add(columnOf.get(node) ?? 0, rowHeight)]));
+  const places = new Map(linkedFirst.map((node) => [node, add(columnOf.get(node) ?? 0, rowHeight, traced.has(node))]));
   const ways = edges.map(({ from, to }) => {
     const [start, end] = /** @type {Place[]} */ ([places.get(from), places.get(to)]);
-    const crossed = Array.from({ length: end.column - start.column - 1 }, (_, i) => add(start.column + 1 + i, rowHeight / 3));
+    const crossed = Array.from({ length: end.column - start.column - 1 }, (_, i) => add(start.column + 1 + i, rowHeight / 3, start.traced && end.traced));
     const way = [start, ...crossed, end];
     if (end.column > start.column) way.slice(1).forEach((place, i) => place.before.push(way[i]));
     return way;

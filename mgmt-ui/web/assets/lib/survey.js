@@ -3,7 +3,7 @@
 import { get, path } from "./api.js";
 import { changes } from "./live.js";
 
-/** @import {Binding, Exchange, Queue} from "./types.js" */
+/** @import {Binding, Exchange, Policy, Queue} from "./types.js" */
 
 const keepFactor = 20;
 /** An answer may have been slow only because the broker hung. */
@@ -34,12 +34,19 @@ const queueColumns = [
 export const surveyQueues = (vhost) => get(vhost ? path`queues/${vhost}` : "queues", { columns: queueColumns });
 
 /** @param {string} vhost @returns {Promise<Exchange[]>} */
-export const surveyExchanges = (vhost) => get(path`exchanges/${vhost}`, { columns: "name,type,arguments,policy" });
+const surveyExchanges = (vhost) => get(path`exchanges/${vhost}`, { columns: "name,type,auto_delete,arguments,policy,messages_scheduled" });
 
 /** Leaves out the default exchange's. @param {string} vhost @returns {Promise<Binding[]>} */
-export const surveyBindings = (vhost) => get(path`bindings/${vhost}`, {
+const surveyBindings = (vhost) => get(path`bindings/${vhost}`, {
   name: ".", use_regex: true, columns: "source,destination,destination_type,routing_key,arguments",
 });
+
+/** @param {string} vhost @returns {Promise<[Exchange[], Queue[], Binding[], Policy[]]>} */
+export const surveyTopology = (vhost) => Promise.all([surveyExchanges(vhost), surveyQueues(vhost), surveyBindings(vhost), get(path`policies/${vhost}`)]);
+
+/** @param {Exchange} exchange @param {Policy[]} policies @returns {string | undefined} */
+export const alternateOf = ({ arguments: given, policy }, policies) =>
+  given["alternate-exchange"] ?? policies.find(({ name }) => name === policy)?.definition["alternate-exchange"];
 
 /** @param {Queue} queue @returns {{exchange?: string, key?: string}} */
 export function deadLetterTarget({ arguments: given, effective_policy_definition: policy }) {

@@ -98,7 +98,8 @@
 
 /** @typedef {{source: string, destination: string, destination_type: string, routing_key: string, arguments: Table}} Route */
 /** @typedef {Route & {vhost: string, properties_key: string}} Binding */
-/** @typedef {{queues: string[], steps: {kind: string, exchange: string, destination: string, destination_type: string, text: string}[]}} Explanation */
+/** @typedef {Omit<Route, "source"> & {kind: string, exchange: string, text: string}} Step */
+/** @typedef {{queues: string[], steps: Step[]}} Explanation */
 
 /**
  * @typedef {object} Message
@@ -113,7 +114,7 @@
  * @property {boolean} [dead_lettered]
  * @property {string} [due_at]
  */
-/** @typedef {{items: Message[], next: string | null, total_count?: number}} Messages */
+/** @typedef {{items: Message[], next: string | null, total_count?: number, hidden_count?: number}} Messages */
 
 /**
  * @typedef {object} Connection

@@ -2,10 +2,12 @@ import { badge, button, card, exchangeLink, heading } from "../components/blocks
 import { ask } from "../components/dialog.js";
 import { checkField, choiceField, fieldRow, tableField, textField } from "../components/fields.js";
 import { loadPage, pagedTable, searchBox } from "../components/table.js";
-import { path, send } from "../lib/api.js";
+import { path, request } from "../lib/api.js";
 import { count, plural, rate } from "../lib/format.js";
 import { go, href } from "../lib/route.js";
+import { loadRights } from "../lib/session.js";
 
+/** @import {Values} from "../components/fields.js" */
 /** @import {Column} from "../components/table.js" */
 /** @import {Exchange, Page} from "../lib/types.js" */
 
@@ -18,24 +20,44 @@ const columns = [
   { title: "Out", sort: "message_stats.publish_out_details.rate", kind: "number", minor: true, cell: (x) => rate(x.message_stats.publish_out_details.rate) },
 ];
 
+const [hashing, delaying] = ["x-consistent-hash", "x-delayed-message"];
+const routingTypes = ["direct", "topic", "fanout", "headers", hashing];
+
+/** @param {Values} values */
+function declareFields(values) {
+  const delayed = values.text("type") === delaying;
+  const hashed = values.text(delayed ? "routing" : "type") === hashing;
+  return [
+    fieldRow(
+      textField("name", "Name", { required: true }), choiceField("type", "Type", [...routingTypes, delaying], { apiName: "type" }),
+      delayed && choiceField("routing", "Routes as", routingTypes, { apiName: "x-delayed-type", hint: "A message first waits for as many milliseconds as its header x-delay says." }),
+      hashed && textField("hash", "Hash header", { apiName: "hash-header", hint: "Empty means the routing key." })),
+    textField("alternate", "Alternate exchange", { apiName: "alternate-exchange", hint: "It gets what no binding matches." }),
+    fieldRow(
+      checkField("durable", "Durable", true, "durable"), checkField("auto_delete", "Delete after its last binding", false, "auto_delete"),
+      checkField("internal", "Only exchanges may publish", false, "internal")),
+    tableField("arguments", "Other arguments"),
+  ];
+}
+
 /** @param {string} vhost */
 const askDeclare = (vhost) => ask({
   title: "New exchange",
   verb: "Declare",
-  content: [
-    fieldRow(textField("name", "Name", { required: true }), choiceField("type", "Type", ["direct", "topic", "fanout", "headers", "x-consistent-hash"])),
-    textField("alternate", "Alternate exchange", { hint: "It gets what no binding matches." }),
-    fieldRow(checkField("durable", "Durable", true), checkField("auto_delete", "Delete after its last binding"), checkField("internal", "Only exchanges may publish")),
-    tableField("arguments", "Other arguments"),
-  ],
+  content: declareFields,
   async submit(values) {
-    const name = values.text("name");
-    await send("PUT", path`exchanges/${vhost}/${name}`, {
+    const name = values.name("name");
+    const { status } = await request("PUT", path`exchanges/${vhost}/${name}`, {
       type: values.text("type"), durable: values.checked("durable"), auto_delete: values.checked("auto_delete"), internal: values.checked("internal"),
-      arguments: { "alternate-exchange": values.text("alternate") || undefined, ...values.table("arguments") },
+      arguments: {
+        "alternate-exchange": values.name("alternate") || undefined,
+        "x-delayed-type": values.text("routing") || undefined,
+        "hash-header": values.name("hash") || undefined,
+        ...values.table("arguments"),
+      },
     });
     go(href("exchanges", name));
-    return `Declared “${name}”.`;
+    return status === 201 ? `Declared “${name}”.` : `“${name}” exists already, and was left as it is.`;
   },
 });
 
@@ -43,9 +65,9 @@ const askDeclare = (vhost) => ask({
 export const exchangesPage = (vhost) => ({
   title: "Exchanges",
   async load() {
-    const exchanges = await loadPage(path`exchanges/${vhost}`);
+    const [exchanges, may] = await Promise.all([loadPage(path`exchanges/${vhost}`), loadRights(vhost)]);
     return () => [
-      heading("Exchanges", `In vhost ${vhost}`, button("New exchange", () => askDeclare(vhost), { class: "primary" })),
+      heading("Exchanges", `In vhost ${vhost}`, may("configure") && button("New exchange", () => askDeclare(vhost), { class: "primary" })),
       card(plural(exchanges.total_count, "exchange"), searchBox("Search exchanges"), pagedTable(exchanges, (x) => x.name, columns, null)),
     ];
   },

@@ -1,4 +1,4 @@
-import { askBind, bindingTable } from "../components/bindings.js";
+import { askBind, bindingTable, loadBindings } from "../components/bindings.js";
 import { badge, button, card, heading, tiles } from "../components/blocks.js";
 import { history, trafficCharts } from "../components/chart.js";
 import { act, confirmLoss } from "../components/dialog.js";
@@ -90,7 +90,7 @@ export function queuePage(vhost, name) {
       const queue = await get(target, history);
       const groupsTarget = path`streams/${vhost}/${name}/groups`;
       const [bindings, groups] = await Promise.all([
-        loadPage(`${target}/bindings`), queue.type === "stream" ? loadPage(groupsTarget, "groups") : messages.load(`${target}/messages`).then(() => null),
+        loadBindings(vhost, `${target}/bindings`), queue.type === "stream" ? loadPage(groupsTarget, "groups") : messages.load(`${target}/messages`).then(() => null),
       ]);
       return () => [
         heading(name, traits(queue),

@@ -1,18 +1,21 @@
 import { button, card, empty, heading, problem, queueLink } from "../components/blocks.js";
 import { Values, choiceField, parseTable, tableField, textField } from "../components/fields.js";
 import { drawMap } from "../components/map.js";
-import { searchBox } from "../components/table.js";
-import { exchangeName, get, path, reasonOf, send } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { searchBox, searchTerm } from "../components/table.js";
+import { Unreachable, exchangeName, isLoggedOut, path, reasonOf, send } from "../lib/api.js";
+import { h, inputOf } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { Graph } from "../lib/graph.js";
 import { go, hrefWith, parameter } from "../lib/route.js";
-import { sparingly, surveyBindings, surveyExchanges, surveyQueues } from "../lib/survey.js";
+import { loadRights } from "../lib/session.js";
+import { sparingly, surveyTopology } from "../lib/survey.js";
 
 /** @import {Exchange, Explanation, Page} from "../lib/types.js" */
 
 const maxNodes = 120;
 const maxSteps = 50;
+/** The most names that the broker tells the rights on at once. */
+const rightsBatch = 1000;
 
 /** @param {string} vhost @returns {Promise<Explanation | Error | null>} */
 async function trace(vhost) {
@@ -21,26 +24,45 @@ async function trace(vhost) {
     const headers = parseTable(parameter("headers"), "Headers");
     return await send("POST", path`exchanges/${vhost}/${parameter("exchange")}/explain`, { routing_key: parameter("key"), headers });
   } catch (error) {
+    if (error instanceof Unreachable || isLoggedOut(error)) throw error;
     return new Error(reasonOf(error));
   }
 }
 
-/** @param {Exchange[]} exchanges */
-function traceForm(exchanges) {
+/** @param {string} vhost @param {Exchange[]} exchanges @returns {Promise<string[]>} The names of those that the user may trace from, the built-in ones last. */
+async function traceable(vhost, exchanges) {
+  const names = exchanges.map(({ name }) => exchangeName(name)).sort((a, b) => Number(a.startsWith("amq.")) - Number(b.startsWith("amq.")));
+  const readable = [];
+  for (let i = 0; i < names.length; i += rightsBatch) {
+    const batch = names.slice(i, i + rightsBatch);
+    const may = await loadRights(vhost, batch);
+    readable.push(...batch.filter((name) => may("read", name)));
+  }
+  return readable;
+}
+
+/** @param {string[]} names */
+function traceForm(names) {
+  const traced = parameter("exchange");
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();
     const values = new Values(/** @type {HTMLFormElement} */ (event.target));
     go(hrefWith({ exchange: values.text("exchange"), key: values.text("key"), headers: values.text("headers") }));
   };
-  const names = exchanges.map(({ name }) => exchangeName(name)).sort((a, b) => Number(a.startsWith("amq.")) - Number(b.startsWith("amq.")));
+  /** @param {Event} event */
+  const clear = (event) => {
+    inputOf(event).form?.reset();
+    go(hrefWith({ exchange: "", key: "", headers: "" }));
+  };
   return h("form.trace", { onsubmit },
-    choiceField("exchange", "Exchange", names, { id: "exchange", value: parameter("exchange") || undefined }),
+    // A list whose value is taken away has nothing chosen, so the key makes it anew, with its first choice.
+    choiceField("exchange", "Exchange", names, { id: "exchange", key: Boolean(traced), value: traced || undefined, required: true }),
     textField("key", "Routing key", { id: "key", value: parameter("key") }),
     tableField("headers", "Headers", { id: "headers", rows: 1, hint: "", placeholder: "name: value", value: parameter("headers") }),
     h("div.actions", null,
       h("button.primary", { type: "submit" }, "Trace"),
-      button("Clear", () => go(hrefWith({ exchange: "", key: "", headers: "" })), { disabled: !parameter("exchange") })));
+      button("Clear", clear, { disabled: !traced })));
 }
 
 /** @param {Explanation} explanation */
@@ -52,18 +74,19 @@ const verdict = ({ queues, steps }) => h("div.verdict", { role: "status" },
 /** @param {string} vhost @returns {Page} */
 export function topologyPage(vhost) {
   const survey = sparingly(async () => {
-    const objects = await Promise.all([surveyExchanges(vhost), surveyQueues(vhost), surveyBindings(vhost), get(path`policies/${vhost}`)]);
-    return { exchanges: objects[0], graph: new Graph(objects) };
+    const objects = await surveyTopology(vhost);
+    return { starts: await traceable(vhost, objects[0]), graph: new Graph(objects) };
   });
   return {
     title: "Topology",
     async load() {
-      const [{ exchanges, graph }, traced] = await Promise.all([survey(), trace(vhost)]);
-      const { nodes, edges, lit, omitted } = graph.select(parameter("search"), traced instanceof Error ? null : traced, maxNodes);
-      const map = nodes.length ? drawMap(nodes, edges, lit) : empty(parameter("search") ? "No name contains that text." : "There is nothing to draw yet. Declare a queue, and bind it to an exchange.");
+      const [{ starts, graph }, traced] = await Promise.all([survey(), trace(vhost)]);
+      const { nodes, edges, lit, omitted } = graph.select(searchTerm(), traced instanceof Error ? null : traced, maxNodes);
+      const map = nodes.length ? drawMap(nodes, edges, lit) : empty(searchTerm() ? "No name contains that text." : "There is nothing to draw yet. Declare a queue, and bind it to an exchange.");
       return () => [
         heading("Topology", `How messages travel in vhost ${vhost}`),
-        card("Where would a message go?", null, traceForm(exchanges), traced && (traced instanceof Error ? problem(traced.message) : verdict(traced))),
+        (starts.length > 0 || traced) && card("Where would a message go?", null, starts.length > 0 && traceForm(starts),
+          traced && (traced instanceof Error ? problem(traced.message) : verdict(traced))),
         card("Map", searchBox("Search the map"),
           omitted > 0 && h("p.muted", null, `${count(omitted)} more exchanges and queues are left out. Search for a name to see its neighbours.`),
           map,
