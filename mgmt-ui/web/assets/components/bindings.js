@@ -9,6 +9,7 @@ import { choiceField, fieldRow, tableField, textField } from "./fields.js";
 import { exchangeRemoval } from "./removal.js";
 import { loadPage, pager, table } from "./table.js";
 
+/** @import {Query} from "../lib/api.js" */
 /** @import {Child} from "../lib/dom.js" */
 /** @import {May} from "../lib/session.js" */
 /** @import {Binding, Exchange, Paged} from "../lib/types.js" */
@@ -79,10 +80,10 @@ function askUnbind(b) {
   });
 }
 
-/** @param {string} vhost @param {string} target @param {string} [pageParameter] @returns {Promise<Bindings>} */
-export async function loadBindings(vhost, target, pageParameter) {
+/** @param {string} vhost @param {string} target @param {string} [pageParameter] @param {Query} [overrides] @returns {Promise<Bindings>} */
+export async function loadBindings(vhost, target, pageParameter, overrides) {
   /** @type {Paged<Binding>} */
-  const page = await loadPage(target, pageParameter);
+  const page = await loadPage(target, pageParameter, overrides);
   return { ...page, may: await loadRights(vhost, page.items.flatMap((b) => [b.source, b.destination])) };
 }
 

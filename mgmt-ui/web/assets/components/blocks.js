@@ -29,6 +29,9 @@ export const empty = (...advice) => h("p.empty", null, advice);
 /** @param {Child} reason */
 export const problem = (reason) => h("p.problem", { role: "alert" }, reason);
 
+/** @param {Child} text */
+export const warning = (text) => h("p.warning", null, text);
+
 /** @param {[label: string, value: Child, note?: Child][]} figures */
 export const tiles = (figures) => h("dl.tiles", null, figures.map(([label, value, note]) =>
   h("div", null, h("dt", null, label), h("dd", null, value, note && h("small", null, note)))));

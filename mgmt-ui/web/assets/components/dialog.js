@@ -46,7 +46,7 @@ class Dialog {
   constructor(form) {
     const { preview, title } = form;
     this.#form = form;
-    this.#preview = preview && new Preview(() => preview(this.#values()), this.#draw);
+    this.#preview = preview && new Preview(() => preview(this.#values()).catch((error) => Promise.reject(this.#reworded(error))), this.#drawPreview);
     this.#element.setAttribute("aria-label", title);
     // A request that has been sent cannot be taken back, so Escape must not seem to do that.
     this.#element.addEventListener("cancel", (event) => this.#busy && event.preventDefault());
@@ -81,6 +81,11 @@ class Dialog {
     return new Values(this.#element.querySelector("form") ?? document.createElement("form"));
   }
 
+  /** @param {unknown} error */
+  #reworded(error) {
+    return error instanceof Refusal ? new Error(this.#values().reword(error.message)) : error;
+  }
+
   /** Leaving a field raises a change too. If that outdated the preview, it would disable the button that is being clicked. */
   #oninput = () => {
     this.#draw();
@@ -113,11 +118,20 @@ class Dialog {
     this.#draw();
   }
 
+  /** A preview that grows takes room from the fields, and must not hide the one that is being typed in. */
+  #drawPreview = () => {
+    const content = this.#element.querySelector(".content");
+    const height = content?.clientHeight ?? 0;
+    this.#draw();
+    if (content && content.clientHeight < height) content.querySelector(":focus")?.scrollIntoView({ block: "nearest" });
+  };
+
   #draw = () => {
     const { title, content, verb, destructive } = this.#form;
     render(this.#element, h("form", { onsubmit: this.#onsubmit, oninput: this.#oninput, onchange: this.#oninput },
       h("h2", null, title),
-      h("div.content", null, typeof content === "function" ? content(this.#values()) : content, this.#preview?.view(this.#reason)),
+      h("div.content", null, typeof content === "function" ? content(this.#values()) : content),
+      this.#preview?.view(this.#reason), // outside the content, so that no long form scrolls it out of sight
       this.#reason && problem(this.#reason),
       h("div.actions", null,
         this.#busy && h("span.busy.muted", { role: "status" }, busyText),

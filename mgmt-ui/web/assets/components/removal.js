@@ -1,12 +1,10 @@
 // Says what else changes when an exchange is deleted.
 import { h } from "../lib/dom.js";
-import { count, plural } from "../lib/format.js";
+import { plural, quotedNames } from "../lib/format.js";
 import { alternateOf, deadLetterTarget, sparingly, surveyTopology } from "../lib/survey.js";
 
 /** @import {Child} from "../lib/dom.js" */
 /** @import {Binding, Exchange, Policy, Queue} from "../lib/types.js" */
-
-const maxNames = 10;
 
 /**
  * An auto-delete exchange goes with its last binding, and so may take the last binding of another.
@@ -27,10 +25,7 @@ function cascade(name, exchanges, bindings) {
 }
 
 /** @param {{name: string}[]} objects @param {string} noun @param {string} fate */
-function naming(objects, noun, fate) {
-  const names = objects.slice(0, maxNames).map(({ name }) => `“${name}”`).join(", ");
-  return objects.length > 0 && `${plural(objects.length, noun)} ${fate}: ${names}${objects.length > maxNames ? ` and ${count(objects.length - maxNames)} more` : ""}.`;
-}
+const naming = (objects, noun, fate) => objects.length > 0 && `${plural(objects.length, noun)} ${fate}: ${quotedNames(objects.map(({ name }) => name))}.`;
 
 /** @param {Queue} queue */
 const strands = (queue) => (queue.arguments["x-dead-letter-strategy"] ?? queue.effective_policy_definition["dead-letter-strategy"]) === "at-least-once";

@@ -1,33 +1,47 @@
 // A queue's settings by name, for a declaration and for a policy alike.
-import { exchangeName } from "../lib/api.js";
+import { exchangeName, get, path } from "../lib/api.js";
 import { asText, duration } from "../lib/format.js";
-import { choiceField, fieldGroup, formatTable, tableField, textField } from "./fields.js";
+import { warning } from "./blocks.js";
+import { choiceField, durationField, fieldGroup, formatTable, tableField, textField } from "./fields.js";
 
 /** @import {Table} from "../lib/types.js" */
 /** @import {Values} from "./fields.js" */
+
+/** @typedef {"queue" | "stream" | "exchange"} Subject */
 
 /**
  * @typedef {object} Setting
  * @property {string} key As a policy has it. An argument has "x-" before it.
  * @property {string} label
- * @property {"duration" | "integer" | "text" | "exchange" | [value: string, text: string][]} kind
+ * @property {"duration" | "age" | "integer" | "text" | "exchange" | [value: string, text: string][]} kind An age is a duration that the API has as text, such as 7D.
  * @property {string} [example]
+ * @property {Subject[]} [of] What it applies to, unless that is classic and quorum queues alone.
  * @property {boolean} [fixed] No policy can set it.
+ * @property {boolean} [limit] An operator policy can set it.
+ * @property {boolean} [rare] It has a field only where it is set already.
+ */
+
+/**
+ * @typedef {object} Scope What a form is for.
+ * @property {"argument" | "policy" | "operator policy"} source
+ * @property {Subject[]} subjects
+ * @property {Table} [present] The policy's definition so far.
  */
 
 /** @type {Record<string, Setting[]>} */
 const groups = {
   "Time and size": [
-    { key: "message-ttl", label: "Message TTL", kind: "duration", example: "30m" },
-    { key: "expires", label: "Delete when unused for", kind: "duration", example: "7d" },
-    { key: "max-length", label: "Most messages", kind: "integer" },
-    { key: "max-length-bytes", label: "Most bytes", kind: "integer" },
-    { key: "overflow", label: "When full", kind: [["drop-head", "Drop the oldest"], ["reject-publish", "Refuse new ones"], ["reject-publish-dlx", "Refuse and dead-letter"]] },
+    { key: "message-ttl", label: "Message TTL", kind: "duration", example: "30m", limit: true },
+    { key: "expires", label: "Delete when unused for", kind: "duration", example: "7d", limit: true },
+    { key: "max-length", label: "Most messages", kind: "integer", limit: true },
+    { key: "max-length-bytes", label: "Most bytes", kind: "integer", of: ["queue", "stream"], limit: true },
+    { key: "overflow", label: "When full", limit: true, kind: [["drop-head", "Drop the oldest"], ["reject-publish", "Refuse new ones"], ["reject-publish-dlx", "Refuse and dead-letter"]] },
+    { key: "consumer-timeout", label: "Time to ack", kind: "duration", example: "30m", of: ["queue", "stream"] },
   ],
   "Dead-lettering": [
     { key: "dead-letter-exchange", label: "Dead-letter exchange", kind: "exchange", example: "amq.default" },
     { key: "dead-letter-routing-key", label: "Dead-letter routing key", kind: "text" },
-    { key: "delivery-limit", label: "Delivery limit", kind: "integer", example: "5" },
+    { key: "delivery-limit", label: "Delivery limit", kind: "integer", example: "5", limit: true },
     { key: "dead-letter-strategy", label: "If it cannot be routed", kind: [["at-most-once", "Drop it"], ["at-least-once", "Keep it"]] },
   ],
   Retry: [
@@ -38,52 +52,109 @@ const groups = {
     { key: "delayed-retry-jitter", label: "Jitter, in percent", kind: "integer", example: "20" },
   ],
   Streams: [
-    { key: "max-age", label: "Keep for", kind: "text", example: "7D" },
-    { key: "stream-partitions", label: "Partitions", kind: "integer", example: "8", fixed: true },
+    { key: "max-age", label: "Keep for", kind: "age", example: "7d", of: ["stream"] },
+    { key: "stream-partitions", label: "Partitions", kind: "integer", example: "8", of: ["stream"], fixed: true },
+    { key: "stream-partition-by", label: "Partition by", kind: [["header", "The header x-partition-key"], ["routing-key", "Routing key"]], of: ["stream"], fixed: true },
+    { key: "stream-handover-timeout", label: "Time to hand a partition over", kind: "duration", of: ["stream"], rare: true },
+    { key: "stream-max-segment-size-bytes", label: "Most bytes in a segment", kind: "integer", of: ["stream"], rare: true },
   ],
+  Exchanges: [{ key: "alternate-exchange", label: "Alternate exchange", kind: "text", of: ["exchange"] }],
 };
 
 const known = new Map(Object.values(groups).flat().map((setting) => [setting.key, setting]));
+
+const day = 86_400_000;
+/** The units of the API's ages, in milliseconds. @type {Record<string, number>} */
+const ageUnits = { Y: 365 * day, M: 30 * day, D: day, h: 3_600_000, m: 60_000, s: 1000 };
+
+/** @param {Setting} setting @param {number} ms */
+function asAge({ label }, ms) {
+  const unit = ["D", "h", "m", "s"].find((one) => ms % ageUnits[one] === 0);
+  if (!unit || ms === 0) throw new Error(`${label}: give a whole number of seconds, and at least 1s.`);
+  return `${ms / ageUnits[unit]}${unit}`;
+}
 
 /** @param {Setting} setting @param {any} value */
 function asTyped({ kind }, value) {
   if (value === undefined) return "";
   if (kind === "duration") return duration(value);
+  if (kind === "age") return duration(parseInt(value) * ageUnits[value.at(-1)]);
   return kind === "exchange" ? exchangeName(value) : String(value);
 }
+
+/** @param {string} key */
+export const settingLabel = (key) => known.get(key)?.label ?? key;
 
 /** @param {string} key @param {any} value @returns {[label: string, value: string]} */
 export function describeSetting(key, value) {
   const setting = known.get(key);
   if (!setting) return [key, asText(value)];
+  if (key === "delivery-limit" && value < 0) return [setting.label, "None"];
   const chosen = Array.isArray(setting.kind) && setting.kind.find(([choice]) => choice === value);
-  return [setting.label, chosen ? chosen[1] : asTyped(setting, value)];
+  return [setting.label, chosen ? chosen[1] : asTyped(setting, value) || asText(value)];
 }
 
-/** @param {Table} [policy] The definition so far, if the form is for a policy. */
-export function settingFields(policy) {
-  const present = policy ?? {};
-  // An empty field means no setting, so an empty routing key has to stand with the others.
-  /** @param {string} key */
-  const hasField = (key) => known.has(key) && (present[key] !== "" || known.get(key)?.kind === "exchange");
+/** @param {Scope} scope @param {string} key */
+const apiNameOf = ({ source }, key) => (source === "argument" ? `x-${key}` : key);
+
+/** Whatever is set has a field, so that saving drops nothing unseen. @param {Scope} scope @param {Setting} setting */
+function hasField({ source, subjects, present = {} }, { key, kind, of = ["queue"], fixed, limit, rare }) {
+  // An empty field means no setting, so an empty routing key has to stand with the other keys.
+  if (key in present) return present[key] !== "" || kind === "exchange";
+  return !rare && of.some((subject) => subjects.includes(subject)) && { argument: true, policy: !fixed, "operator policy": Boolean(limit) }[source];
+}
+
+/** @param {Scope} scope @param {Setting} setting */
+function settingField(scope, setting) {
+  const { key, label, kind, example } = setting;
+  const props = { value: asTyped(setting, scope.present?.[key]), apiName: apiNameOf(scope, key) };
+  if (Array.isArray(kind)) return choiceField(key, label, [["", "Default"], ...kind], props);
+  return (kind === "duration" || kind === "age" ? durationField : textField)(key, label, { ...props, placeholder: example && `such as ${example}` });
+}
+
+/** @param {Scope} scope */
+export function settingFields(scope) {
+  const shown = [...known.values()].filter((setting) => hasField(scope, setting));
+  const others = Object.entries(scope.present ?? {}).filter(([key]) => !shown.some((setting) => setting.key === key));
   return [
-    Object.entries(groups).map(([legend, settings]) => fieldGroup(legend, settings.filter(({ fixed }) => !fixed || !policy).map((setting) => {
-      const { key, label, kind, example } = setting;
-      const value = hasField(key) ? asTyped(setting, present[key]) : "";
-      return Array.isArray(kind) ? choiceField(key, label, [["", "Default"], ...kind], { value }) : textField(key, label, { value, placeholder: example && `such as ${example}` });
-    }))),
-    tableField("others", policy ? "Other keys" : "Other arguments", { value: formatTable(Object.fromEntries(Object.entries(present).filter(([key]) => !hasField(key)))) }),
+    Object.entries(groups).map(([legend, settings]) => {
+      const fields = settings.filter((setting) => shown.includes(setting)).map((setting) => settingField(scope, setting));
+      return fields.length > 0 && fieldGroup(legend, fields);
+    }),
+    tableField("others", scope.source === "argument" ? "Other arguments" : "Other keys", { value: formatTable(Object.fromEntries(others)) }),
   ];
 }
 
-/** @param {Values} values @param {"x-" | ""} prefix @returns {Table} */
-export function readSettings(values, prefix) {
+/** @param {Values} values @param {Setting} setting @param {any} present @returns {unknown} Undefined if the field is empty or absent. */
+function readSetting(values, setting, present) {
+  const { key, kind } = setting;
+  if (values.text(key).trim() === "") return undefined;
+  if (values.text(key) === asTyped(setting, present)) return present;
+  if (kind === "age") return asAge(setting, values.duration(key) ?? 0);
+  if (kind === "duration" || kind === "integer") return values[kind](key);
+  return kind === "exchange" && values.name(key) === exchangeName("") ? "" : values.name(key);
+}
+
+/** @param {Values} values @param {Scope} scope @returns {Table} */
+export function readSettings(values, scope) {
   const settings = values.table("others");
-  for (const { key, kind } of known.values()) {
-    const value = kind === "duration" || kind === "integer" ? values[kind](key) : values.text(key) || undefined;
-    if (value !== undefined) settings[prefix + key] = kind === "exchange" && value === exchangeName("") ? "" : value;
+  for (const setting of known.values()) {
+    const value = readSetting(values, setting, scope.present?.[setting.key]);
+    if (value !== undefined) settings[apiNameOf(scope, setting.key)] = value;
   }
   // Someone who gives a wait means it to apply.
-  if (`${prefix}delayed-retry-min` in settings) settings[`${prefix}delayed-retry-type`] ??= "all";
+  if (apiNameOf(scope, "delayed-retry-min") in settings) settings[apiNameOf(scope, "delayed-retry-type")] ??= "all";
   return settings;
+}
+
+/** Searches, since asking for what is absent logs an error. @param {string} list @param {string} name */
+export const isListed = async (list, name) => (await get(list, { name, columns: "name" })).some((/** @type {{name: string}} */ item) => item.name === name);
+
+/** Warns if the form sends dead letters to an exchange, or by the default one to a queue, that does not exist. @param {string} vhost @param {Values} values */
+export async function deadLetterWarning(vhost, values) {
+  const exchange = values.name("dead-letter-exchange");
+  const [noun, name] = exchange === exchangeName("") ? ["queue", values.name("dead-letter-routing-key")] : ["exchange", exchange];
+  if (name === "" || await isListed(path`${`${noun}s`}/${vhost}`, name)) return null;
+  const fate = values.text("dead-letter-strategy") === "at-least-once" ? "stranded" : "dropped";
+  return warning(`The dead-letter ${noun} “${name}” does not exist. Until it does, dead letters are ${fate}.`);
 }

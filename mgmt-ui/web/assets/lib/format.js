@@ -92,3 +92,13 @@ export const matchText = (key, table) => [key === key.trim() ? key : JSON.string
 
 /** @param {string} text @param {number} length */
 export const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text);
+
+/** @param {string[]} parts */
+export const inWords = (parts) => new Intl.ListFormat("en-GB").format(parts);
+
+/** Names the first few. @param {string[]} names */
+export function quotedNames(names) {
+  const most = 10;
+  const quoted = names.slice(0, most).map((name) => `“${name}”`);
+  return inWords(names.length > most ? [...quoted, plural(names.length - most, "other")] : quoted);
+}

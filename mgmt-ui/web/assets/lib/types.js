@@ -67,8 +67,11 @@
  * @property {string | null} operator_policy
  * @property {Flow} message_stats
  * @property {Consumer[]} consumer_details
- * @property {{name: string, value: any, source: string}[]} effective_settings
+ * @property {QueueSetting[]} effective_settings
+ * @property {QueueSetting[]} default_settings
+ * @property {QueueSetting[]} ignored_settings
  */
+/** @typedef {{name: string, value: any, source: string, reason?: string}} QueueSetting Only an ignored one has a reason. */
 /** @typedef {QueueFields & Lengths} Queue */
 
 /**

@@ -1,56 +1,51 @@
 import { askBind, bindingTable, loadBindings } from "../components/bindings.js";
-import { badge, button, card, heading, tiles } from "../components/blocks.js";
+import { badge, button, card, empty, heading, tiles, warning } from "../components/blocks.js";
 import { history, trafficCharts } from "../components/chart.js";
-import { act, confirmLoss } from "../components/dialog.js";
+import { act } from "../components/dialog.js";
 import { groupCards } from "../components/groups.js";
 import { MessageList } from "../components/messages.js";
 import { askPublish } from "../components/publish.js";
+import { askDelete, askPurge } from "../components/queue-removal.js";
 import { describeSetting } from "../components/settings.js";
 import { loadPage, table } from "../components/table.js";
 import { get, path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { bytes, count, plural } from "../lib/format.js";
-import { href, replace } from "../lib/route.js";
+import { asText, bytes, count, plural } from "../lib/format.js";
+import { href } from "../lib/route.js";
+import { loadRights, session, userIs } from "../lib/session.js";
 
-/** @import {Page, Queue} from "../lib/types.js" */
+/** @import {May} from "../lib/session.js" */
+/** @import {Consumer, Page, Queue, QueueSetting} from "../lib/types.js" */
 
 const maxConsumers = 100;
-
-/** @param {Queue} queue */
-const pathOf = ({ vhost, name }) => path`queues/${vhost}/${name}`;
+/** The search and the order in the URL are those of a stream's groups. */
+const unsearched = { name: "", sort: "", sort_reverse: "" };
 
 /** @param {Queue} queue */
 const togglePause = (queue) => act(async () => {
-  await send("POST", `${pathOf(queue)}/${queue.paused ? "resume" : "pause"}`);
+  await send("POST", path`queues/${queue.vhost}/${queue.name}/${queue.paused ? "resume" : "pause"}`);
   return queue.paused ? "Resumed." : "Paused: it takes messages, and delivers none.";
 });
-
-/** Asks with the count as it is now, not as it was last drawn. @param {Queue} queue @param {(fresh: Queue) => void} ask */
-const withFresh = (queue, ask) => get(pathOf(queue)).then(ask, () => ask(queue));
-
-/** @param {Queue} queue */
-const askPurge = (queue) => confirmLoss(`Purge “${queue.name}”?`,
-  `${plural(queue.messages_ready + queue.messages_delayed + queue.messages_stranded, "message")} will be deleted for good. What consumers hold unacked stays.`, "Purge", async () => {
-    await send("DELETE", `${pathOf(queue)}/contents`);
-    return "Purged.";
-  });
-
-/** @param {Queue} queue */
-const askDelete = (queue) => confirmLoss(`Delete “${queue.name}”?`,
-  `${plural(queue.messages + queue.messages_stranded, "message")} will be deleted with it, and ${plural(queue.consumers, "consumer")} cancelled.`, "Delete", async () => {
-    await send("DELETE", pathOf(queue));
-    replace(href("queues"));
-    return `Deleted “${queue.name}”.`;
-  });
 
 /** @param {string} text */
 const policyLink = (text) => h("a.name", { href: href("admin", "policies") }, text);
 
+/** An ignored setting goes by the name that it was given, so that a slip in it shows. @param {Queue} queue @returns {QueueSetting[]} */
+function settingsOf({ effective_settings: given, default_settings: defaults, ignored_settings: ignored }) {
+  /** @param {QueueSetting} setting */
+  const holds = ({ name, source }) => !ignored.some((s) => s.source === source && s.name === (source === "argument" ? `x-${name}` : name));
+  return [...given.filter((s) => s.name !== "queue-type" && holds(s)), ...defaults, ...ignored];
+}
+
 /** @param {Queue} queue */
 const settingsTable = (queue) => [
-  table(queue.effective_settings.filter(({ name }) => name !== "queue-type"), (s) => s.name, [
-    { title: "Setting", cell: (s) => h("span", { title: s.name }, describeSetting(s.name, s.value)[0]) },
-    { title: "Value", cell: (s) => h("span.name", null, describeSetting(s.name, s.value)[1]) },
+  queue.dead_letter_problem && warning(queue.dead_letter_problem),
+  table(settingsOf(queue), (s) => `${s.source} ${s.name} ${s.reason}`, [
+    { title: "Setting", cell: (s) => (s.reason ? h("code", null, s.name) : h("span", { title: s.name }, describeSetting(s.name, s.value)[0])) },
+    { title: "Value", cell: (s) => [
+      h("span.name", null, s.reason ? asText(s.value) : describeSetting(s.name, s.value)[1]),
+      s.reason && [" ", badge("ignored", "warn"), h("div.muted", null, s.reason)],
+    ] },
     { title: "Set by", cell: (s) => badge(s.source.replace("_", " ")) },
   ], ["It has no TTL, limit, dead-lettering or retry. A ", policyLink("policy"), " can add them in place."]),
   queue.policy && h("p.muted", null, "Its policy is ", policyLink(queue.policy), "."),
@@ -58,15 +53,26 @@ const settingsTable = (queue) => [
 ];
 
 /** @param {Queue} queue */
-const consumersTable = ({ consumer_details: consumers }) => [
+function whenUnconsumed({ type, long_poll_workers: workers }) {
+  if (workers > 0) return `It is consumed by ${plural(workers, "long-poll worker")}.`;
+  return type === "stream" ? "Nobody reads this stream now." : "Nobody consumes this queue. Its messages wait until a client does.";
+}
+
+/** @param {Queue} queue @param {Consumer[]} consumers */
+const consumersTable = (queue, consumers) => [
   table(consumers.slice(0, maxConsumers), (c) => `${c.channel_details.name} ${c.consumer_tag}`, [
     { title: "Tag", cell: (c) => [h("span.name", null, c.consumer_tag), !c.active && badge("waiting")] },
-    { title: "Connection", cell: ({ channel_details: { connection_name: name } }) => h("a.name", { href: href("connections", "", { search: name }) }, name) },
+    { title: "Connection", cell: (c) => connectionLink(c.channel_details) },
     { title: "User", minor: true, cell: (c) => c.channel_details.user },
     { title: "Prefetch", kind: "number", minor: true, cell: (c) => (c.ack_required ? c.prefetch_count || "no limit" : "no acks") },
-  ], "Nobody consumes this queue. Its messages wait until a client does."),
+    { title: "Unacked", kind: "number", cell: (c) => count(c.messages_unacknowledged) },
+  ], whenUnconsumed(queue)),
   consumers.length > maxConsumers && h("p.muted", null, `And ${count(consumers.length - maxConsumers)} more.`),
 ];
+
+/** Only a monitor may open another user's connection. @param {Consumer["channel_details"]} channel */
+const connectionLink = ({ connection_name: name, connection_shown_name: shown, user }) =>
+  (user === session.user?.name || userIs("monitoring") ? h("a.name", { href: href("connections", name) }, shown) : h("span.name", null, shown));
 
 /** @param {Queue} queue */
 const traits = (queue) => [
@@ -75,9 +81,31 @@ const traits = (queue) => [
 ];
 
 /** @param {Queue} queue */
-const figures = (queue) => tiles(queue.type === "stream"
-  ? [["Kept", count(queue.messages)], ["Size", bytes(queue.message_bytes_ready)], ["Consumers", count(queue.consumers)]]
-  : [["Ready", count(queue.messages_ready)], ["Unacked", count(queue.messages_unacknowledged)], ["To retry", count(queue.messages_delayed)], ["Consumers", count(queue.consumers)]]);
+function figures(queue) {
+  const workers = queue.long_poll_workers > 0 && `${count(queue.long_poll_workers)} by long poll`;
+  if (queue.type === "stream") return tiles([["Kept", count(queue.messages)], ["Size", bytes(queue.message_bytes_ready)], ["Consumers", count(queue.consumers)]]);
+  return tiles([
+    ["Ready", count(queue.messages_ready)], ["Unacked", count(queue.messages_unacknowledged)], ["To retry", count(queue.messages_delayed)],
+    ["Held", count(queue.messages_held), queue.messages_held > 0 && "until there is room"],
+    ["Stranded", count(queue.messages_stranded), queue.messages_stranded > 0 && "dead letters with no route"],
+    ["Consumers", count(queue.consumer_details.length + queue.long_poll_workers), workers],
+  ]);
+}
+
+/** @param {Queue} queue @param {May} may */
+const actions = (queue, may) => [
+  may("write", "") && button("Publish", () => askPublish(queue.vhost, "", queue.name)),
+  may("configure", queue.name) && button(queue.paused ? "Resume" : "Pause", () => togglePause(queue)),
+  may("read", queue.name) && queue.type !== "stream" && button("Purge", () => askPurge(queue), { class: "danger" }),
+  may("configure", queue.name) && button("Delete", () => askDelete(queue), { class: "danger" }),
+];
+
+/** @param {Queue} queue @param {MessageList} messages @param {May} may */
+function messagesCard(queue, messages, may) {
+  if (!may("read", queue.name)) return card("Messages", null, empty(queue.exclusive ? "Only the connection that owns this queue may read it." : "You may not read this queue."));
+  return card("Messages", queue.messages_dead_lettered > 0 && h("a", { href: href("dead-letters", queue.name) }, may("write", "") ? "Replay dead letters" : "See dead letters"),
+    messages.view("No message is ready. Those that come show here, and looking takes none of them.", undefined, queue.messages_ready));
+}
 
 /** @param {string} vhost @param {string} name @returns {Page} */
 export function queuePage(vhost, name) {
@@ -89,24 +117,21 @@ export function queuePage(vhost, name) {
       /** @type {Queue} */
       const queue = await get(target, history);
       const groupsTarget = path`streams/${vhost}/${name}/groups`;
-      const [bindings, groups] = await Promise.all([
-        loadBindings(vhost, `${target}/bindings`), queue.type === "stream" ? loadPage(groupsTarget, "groups") : messages.load(`${target}/messages`).then(() => null),
-      ]);
+      const [bindings, rights] = await Promise.all([loadBindings(vhost, `${target}/bindings`, "bindings", unsearched), loadRights(vhost, [name, "amq.default"])]);
+      /** No right reaches a queue that a connection owns. @type {May} */
+      const may = (right, object) => !(queue.exclusive && object === name) && rights(right, object);
+      const groups = queue.type === "stream" ? await loadPage(groupsTarget) : null;
+      if (!groups && may("read", name)) await messages.load(`${target}/messages`);
       return () => [
-        heading(name, traits(queue),
-          button("Publish", () => askPublish(vhost, "", name)),
-          button(queue.paused ? "Resume" : "Pause", () => togglePause(queue)),
-          !groups && button("Purge", () => withFresh(queue, askPurge), { class: "danger" }),
-          button("Delete", () => withFresh(queue, askDelete), { class: "danger" })),
+        heading(name, traits(queue), actions(queue, may)),
         figures(queue),
         trafficCharts(queue.message_stats, queue),
-        groups && groupCards(groupsTarget, groups),
+        groups && groupCards(groupsTarget, groups, may("read", name)),
         h("div.pair", null,
           card("Settings", null, settingsTable(queue)),
-          card("Bindings", button("Add binding", () => askBind(vhost, { queue: name })), bindingTable(bindings, "From", "page", null))),
-        card("Consumers", null, consumersTable(queue)),
-        !groups && card("Messages", messages.items.some((m) => m.dead_lettered) && h("a", { href: href("dead-letters", name) }, "Replay dead letters"),
-          messages.view("No message is ready. Those that come show here, and looking takes none of them.")),
+          card("Bindings", may("write", name) && may("read") && button("Add binding", () => askBind(vhost, { queue: name })), bindingTable(bindings, "From", "bindings", null))),
+        card("Consumers", null, consumersTable(queue, queue.consumer_details)),
+        !groups && messagesCard(queue, messages, may),
       ];
     },
   };
