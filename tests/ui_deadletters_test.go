@@ -56,7 +56,7 @@ func TestUIFindsDeadLettersWhereverTheyAre(t *testing.T) {
 	p.wantText("Nothing was replayed. Skipped 1: queue 'gone' no longer exists.")
 	c.must(c.declareQueue("gone", traits{args: limit(0, "reject-publish")}))
 	p.click("Replay all")
-	p.wantText("1 message will go back", "So will the 30 other messages")
+	p.wantText("1 message will go back", "30 other messages will stay too")
 	p.click("Replay")
 	p.wantNames("[role=alert]", "Nothing was replayed. Skipped 1: queue 'gone' is full.")
 }

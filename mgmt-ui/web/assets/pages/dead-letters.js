@@ -56,7 +56,7 @@ export function deadLetterQueuesPage(vhost) {
         holdersCard("Queues that hold them", waiting, { title: "The first died in", minor: true, cell: ({ source }) => source && queueLink(source) }, none,
           counting && h("p.muted", null, stillCounting), leftOutNote(passing)),
         passing.length > 0 && parameter("passing") &&
-          holdersCard("Queues that they pass through", passing, { title: "Left out because", stacked: true, cell: (holder) => holder.passing && passingReasons[holder.passing] }, null),
+          holdersCard("Queues that they pass through", passing, { title: "Why", stacked: true, cell: (holder) => holder.passing && passingReasons[holder.passing] }, null),
       ];
     },
   };
@@ -81,7 +81,7 @@ async function previewReplayAll(target) {
   const [letters, others] = [plural(queue.messages_dead_lettered, "message"), otherMessages(queue)];
   return [
     `${queue.counting_dead_letters ? "At least " : ""}${letters} will go back, each to the queue where it last died, with its attempts reset. One whose queue is full or gone will stay.`,
-    !queue.counting_dead_letters && others > 0 && ` So will the ${plural(others, "other message")} here.`,
+    !queue.counting_dead_letters && others > 0 && ` The queue’s ${plural(others, "other message")} will stay too.`,
   ];
 }
 
@@ -130,8 +130,8 @@ export function deadLettersPage(vhost, name) {
         heading(name, [mayReplay && "A replay sends a dead letter back to where it last died. ", "The queue’s own page: ", queueLink(name)], mayReplay && replayButtons(target, queue)),
         card(plural(total, "dead letter"),
           mayReplay && [
-            ticked.size > 0 && button("Select none", () => tick(ticked, false)),
-            h("label.check", { key: "page" }, tickBox("Select this page", messages.items.map(({ id }) => id)), "Select this page"),
+            button("Select none", () => tick(ticked, false), { disabled: ticked.size === 0 }),
+            h("label.check", null, tickBox("Select this page", messages.items.map(({ id }) => id)), "Select this page"),
           ],
           may("read", name) ? messages.view("No dead letters are left here.", (m) => ({
             before: mayReplay && tickBox(`Select ${labelOf(m)}`, [m.id]),
