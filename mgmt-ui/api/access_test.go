@@ -289,3 +289,32 @@ func TestNoSecretReachesTheLog(t *testing.T) {
 		t.Errorf("the log is %s", log)
 	}
 }
+
+func TestALoginCookieHasANameForEachAddressAndTheOldNameStillWorks(t *testing.T) {
+	r := newRig(t)
+	logIn := func(host, requestedWith string) []*http.Cookie {
+		asked := request("POST login", `{"username":"guest","password":"guest"}`)
+		asked.Host = host
+		asked.Header.Set("X-Requested-With", requestedWith)
+		return r.send(asked).is(200).Result().Cookies()
+	}
+	first, second, script := logIn("localhost:15672", "page"), logIn("localhost:15673", "page"), logIn("localhost:15672", "")
+	equal(t, len(first) == 1 && len(second) == 1 && first[0].Name != second[0].Name, true)
+	equal(t, script[len(script)-1].Name, "cairnmq_session")
+
+	asked := request("GET whoami", "")
+	asked.AddCookie(&http.Cookie{Name: second[0].Name, Value: "another broker's"})
+	asked.AddCookie(&http.Cookie{Name: "cairnmq_session", Value: first[0].Value})
+	r.send(asked).is(200)
+}
+
+func TestAUserCanAskForTheirRights(t *testing.T) {
+	r := newRig(t)
+	r.addUser("ann", auth.Management)
+	r.as("ann", "POST rights/%2F", `{}`).is(401)
+	r.do(201, "PUT permissions/%2F/ann", `{"configure":"^$","write":"^amq\\.default$","read":"^(?!\\Qpay.\\E)"}`)
+	r.as("ann", "GET login").has(`{"vhosts":["/"]}`)
+	r.as("ann", "POST rights/%2F", `{"names":["orders","pay.may",""]}`).exactly(`{"any":["write","read"],"items":[
+		{"name":"orders","rights":["read"]}, {"name":"pay.may","rights":[]}, {"name":"","rights":["write","read"]}]}`)
+	r.as("ann", "POST rights/%2F", `{"names":[`+strings.Repeat(`"q",`, maxRightsNames)+`"q"]}`).is(400).says("at most 1000")
+}
