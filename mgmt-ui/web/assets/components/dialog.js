@@ -15,6 +15,7 @@ import { Preview } from "./preview.js";
  * @property {string} title
  * @property {Child | ((values: Values) => Child)} [content] A function is called again after each input.
  * @property {(values: Values) => Promise<Child>} [preview] Says what submitting would do. It is kept fresh, and the verb waits for it.
+ * @property {boolean} [advisory] The preview only gives advice, so the verb does not wait for it.
  * @property {string} verb
  * @property {(values: Values) => Promise<string>} submit Returns what to tell the user.
  * @property {boolean} [destructive]
@@ -127,7 +128,7 @@ class Dialog {
   };
 
   #draw = () => {
-    const { title, content, verb, destructive } = this.#form;
+    const { title, content, verb, destructive, advisory } = this.#form;
     render(this.#element, h("form", { onsubmit: this.#onsubmit, oninput: this.#oninput, onchange: this.#oninput },
       h("h2", null, title),
       h("div.content", null, typeof content === "function" ? content(this.#values()) : content),
@@ -136,7 +137,7 @@ class Dialog {
       h("div.actions", null,
         this.#busy && h("span.busy.muted", { role: "status" }, busyText),
         button(destructive ? "Keep" : "Cancel", this.close, { disabled: this.#busy }),
-        h("button", { type: "submit", class: destructive ? "danger" : "primary", disabled: this.#busy || this.#preview?.outdated }, verb))));
+        h("button", { type: "submit", class: destructive ? "danger" : "primary", disabled: this.#busy || (!advisory && this.#preview?.outdated) }, verb))));
   };
 }
 

@@ -68,6 +68,7 @@ const askDeclare = (vhost, defaultType) => ask({
     values.text("type") === "classic" && fieldRow(checkField("durable", "Durable", true), checkField("auto_delete", "Delete after its last consumer")),
     settingFields(scopeOf(values)),
   ],
+  advisory: true,
   async preview(values) {
     const name = values.text("name").trim();
     const [exists, astray] = await Promise.all([name !== "" && isListed(path`queues/${vhost}`, name), deadLetterWarning(vhost, values)]);

@@ -56,6 +56,7 @@ function askPermission(edited) {
         advice(),
       ];
     },
+    advisory: true,
     preview: edited ? undefined : async () => (known ? null : learn().then(() => null)),
     async submit(values) {
       const { user, vhost } = granteeOf(values);
