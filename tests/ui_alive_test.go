@@ -205,6 +205,9 @@ func TestUIPagesBothWays(t *testing.T) {
 	const topOfList = `Math.round(document.querySelector(".pager").closest(".card").getBoundingClientRect().top) >= 0`
 	p.enter("#/queues?page=-3x", "Queues")
 	p.wantText("1 to 50 of 60")
+	p.click("New queue")
+	awaitValue(p, p.call("focused"), "Name")
+	p.submit("Cancel")
 	p.click("Next")
 	p.wantText("51 to 60 of 60")
 	p.fill("Search queues", " q00 ")
@@ -242,6 +245,7 @@ func TestUILandsAUserWhereTheyMayLook(t *testing.T) {
 	p.click("Log out")
 	p.logIn("bob", "secret")
 	p.wantHeading("Overview")
+	equal(t, "notices of the last login", await[int](p, `document.querySelectorAll(".notice").length`, nil), 0)
 	p.wantText("You have no permission in any vhost")
 	p.within("Sections").wantNames("a", "Overview", "Connections")
 }

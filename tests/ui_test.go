@@ -597,7 +597,9 @@ func TestUIShowsMovesAndForgetsAStreamsGroups(t *testing.T) {
 	admin.run("groups move events billing first")
 	const lags = "td:nth-child(4)"
 
-	p.enter("#/queues/events", "events")
+	p.enter("#/topology", "Topology")
+	p.wantText("5 kept")
+	p.follow("queue events", "events")
 	groups, partitions := p.within("Consumer groups"), p.within("Lag of billing by partition")
 	groups.wantNames(tableRows, "audit", "billing")
 	groups.click("billing")

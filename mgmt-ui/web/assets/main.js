@@ -2,7 +2,7 @@
 import { empty, heading, problem } from "./components/blocks.js";
 import { closeDialog, resumeDialog, suspendDialog } from "./components/dialog.js";
 import { frame, needsVHost } from "./components/frame.js";
-import { clearFailure, noteRecovery } from "./components/notice.js";
+import { clearFailure, clearNotice, noteRecovery } from "./components/notice.js";
 import { Refusal, Unreachable, isLoggedOut, reasonOf, silence } from "./lib/api.js";
 import { byId, h, render } from "./lib/dom.js";
 import { refresh, startLive } from "./lib/live.js";
@@ -104,7 +104,7 @@ function followLogin() {
   } else if (user && (last.ended || last.name !== user.name)) {
     if (last.name === user.name) resumeDialog();
     else closeDialog();
-    clearFailure();
+    clearNotice();
     if (loginWasShown) goWhereAllowed();
     [last, session.loggedOut] = [{ name: user.name, ended: false }, false];
   }

@@ -75,6 +75,8 @@ class Dialog {
   resume() {
     this.#suspended = false;
     this.#element.showModal();
+    // A form that scrolls would get the focus itself.
+    /** @type {HTMLElement | null} */ (this.#element.querySelector("input:not([readonly]), select, textarea"))?.focus();
     this.#preview?.start();
   }
 

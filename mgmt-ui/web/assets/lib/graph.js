@@ -37,6 +37,12 @@ function addEdge(edges, ends, label) {
   edges.set(id, edge);
 }
 
+/** @param {Queue} queue */
+function noteOn({ type, messages_ready: ready, consumers, long_poll_workers: workers }) {
+  const takers = consumers || workers;
+  return `${count(ready)} ${type === "stream" ? "kept" : "ready"} · ${takers ? `${count(takers)} consuming` : "no consumer"}`;
+}
+
 export class Graph {
   /** @type {Map<string, MapNode>} */
   nodes = new Map();
@@ -46,9 +52,7 @@ export class Graph {
   /** @param {[Exchange[], Queue[], Binding[], Policy[]]} objects */
   constructor([exchanges, queues, bindings, policies]) {
     for (const { name, type } of exchanges) this.#add({ kind: "exchange", name, note: type, link: href("exchanges", exchangeName(name)) });
-    for (const { name, messages_ready: ready, consumers } of queues) {
-      this.#add({ kind: "queue", name, note: `${count(ready)} ready · ${consumers ? `${count(consumers)} consuming` : "no consumer"}`, link: href("queues", name) });
-    }
+    for (const queue of queues) this.#add({ kind: "queue", name: queue.name, note: noteOn(queue), link: href("queues", queue.name) });
     for (const b of bindings) this.#join(nodeId("exchange", b.source), b.destination_type, b.destination, "binding", bindingLabel(b));
     for (const x of exchanges) {
       const alternate = alternateOf(x, policies);
