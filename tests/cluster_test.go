@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -215,7 +216,14 @@ func TestANodeCatchesUpFromTheLogOrPastItFromACheckpoint(t *testing.T) {
 	for i := range 40 {
 		client.send("jobs", string(noise(i, 512<<10)))
 	}
-	leader.wantLogged(t, "truncated the log")
+	// For a moment the leader still counts on the node, and truncates only up to its ten or so entries.
+	pastTheNode := regexp.MustCompile(`"index":[3-9]\d,.*"truncated the log"`)
+	eventually(t, func() error {
+		if !pastTheNode.MatchString(leader.process.stderr.String()) {
+			return errors.New("the leader has not truncated 30 entries")
+		}
+		return nil
+	})
 	c.start(away)
 	away.wantLogged(t, "caught up from a checkpoint")
 	c.wantSameStores()
