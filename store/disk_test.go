@@ -127,6 +127,9 @@ func TestSpaceComesBackAfterARestart(t *testing.T) {
 		purge       bool
 	}{"a drain": {300, 16_000, false}, "a drain of small chunks": {40_000, 100, false}, "a purge": {300, 16_000, true}} {
 		for _, crash := range []bool{false, true} {
+			if testing.Short() && (crash || c.size < 1000) {
+				continue // these are slow under the race detector, and start no other goroutine
+			}
 			t.Run(fmt.Sprint(name, ", crash ", crash), func(t *testing.T) {
 				fs := vfs.NewCrashableMem()
 				options := testOptions(fs)

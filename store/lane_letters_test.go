@@ -150,7 +150,7 @@ func (m *letterModel) check() (complete bool) {
 }
 
 func TestDeadLettersAreCountedWhateverHappensMeanwhile(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range seeds(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := newLetterModel(t, seed)
 			m.add(true, true, Never)

@@ -34,6 +34,14 @@ func open(t testing.TB, fs vfs.FS) (*Store, *Recovered) {
 	return s, recovered
 }
 
+// seeds returns how many to try: one under -short, which is for the race detector, where the work is slow.
+func seeds(all uint64) uint64 {
+	if testing.Short() {
+		return 1
+	}
+	return all
+}
+
 var nobody = WaiterFunc(func() {})
 
 func (s *Store) gated(change func()) {
