@@ -56,6 +56,20 @@ func TestACommitThatIsSlowToWriteCausesNoElection(t *testing.T) {
 			machines := startThree(t)
 			r := awaitOffice(t, machines)
 			must(t, r.commit(1))
+			// A node that is held up repeats its last heartbeat, or answer to one, and a new cluster may have had none yet.
+			for _, m := range machines {
+				await(t, "each node has a heartbeat to repeat", func() bool {
+					return read(m.Node, func(c *core) bool {
+						beats := 0
+						for _, s := range c.senders {
+							if s.beat.Load() != nil {
+								beats++
+							}
+						}
+						return beats == 2 || beats == 1 && !c.leads()
+					})
+				})
+			}
 			var watcher *Node
 			var mends []func()
 			for _, m := range machines {
