@@ -53,6 +53,13 @@ func commitWithoutOne(t *testing.T) (r *reign, leader, follower, absent *machine
 			return read(m.Node, func(c *core) int { return len(c.roster.confState().Voters) }) < 3
 		})
 	})
+	// They store that knowledge with their next entry. A node that lacks it calls for no votes, and so is not heard.
+	must(t, r.commit(0))
+	await(t, "both followers have the entry", func() bool {
+		return read(r.node, func(c *core) bool {
+			return !slices.ContainsFunc(followers, func(m *machine) bool { return c.progress()[m.identity.Load().ID].Match < c.last() })
+		})
+	})
 	followers[1].kill(t)
 	must(t, r.commit(0))
 	return r, leader, followers[0], followers[1]
