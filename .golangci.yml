@@ -23,35 +23,35 @@ linters:
         only-protocols-know-protocols:
           files: ["**/internal/broker/*.go"]
           deny:
-            - pkg: github.com/cairnmq/cairnmq/internal/amqp
-            - pkg: github.com/cairnmq/cairnmq/internal/poll
-            - pkg: github.com/cairnmq/cairnmq/internal/mqtt
+            - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
+            - pkg: github.com/cairnmq/cairnmq/internal/front/poll
+            - pkg: github.com/cairnmq/cairnmq/internal/front/mqtt
             - pkg: github.com/cairnmq/cairnmq/internal/server
             - pkg: github.com/cairnmq/cairnmq/proto
         protocols-go-through-the-broker:
-          files: ["**/internal/amqp/*.go", "**/internal/mqtt/*.go", "**/internal/poll/*.go", "!$test"]
+          files: ["**/internal/front/amqp/*.go", "**/internal/front/mqtt/*.go", "**/internal/front/poll/*.go", "!$test"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/store
         the-long-poll-knows-no-other-protocol:
-          files: ["**/internal/poll/*.go"]
+          files: ["**/internal/front/poll/*.go"]
           deny:
-            - pkg: github.com/cairnmq/cairnmq/internal/amqp
+            - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
             - pkg: github.com/cairnmq/cairnmq/mgmt-ui
         the-engine-is-below-the-broker:
           files: ["**/queue/*.go", "**/store/*.go", "**/internal/schedule/*.go", "**/internal/stream/*.go", "**/internal/mailbox/*.go"]
           deny:
-            - pkg: github.com/cairnmq/cairnmq/internal/amqp
+            - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
             - pkg: github.com/cairnmq/cairnmq/internal/broker
             - pkg: github.com/cairnmq/cairnmq/exchange
         the-cluster-knows-no-messages:
           files: ["**/internal/cluster/*.go", "!$test"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/broker
-            - pkg: github.com/cairnmq/cairnmq/internal/message
+            - pkg: github.com/cairnmq/cairnmq/internal/base/message
         routing-is-pure:
           files: ["**/binding/*.go", "**/exchange/*.go", "**/dlx/*.go"]
           deny:
-            - pkg: github.com/cairnmq/cairnmq/internal/amqp
+            - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
             - pkg: github.com/cairnmq/cairnmq/internal/broker
             - pkg: github.com/cairnmq/cairnmq/queue
             - pkg: github.com/cairnmq/cairnmq/store

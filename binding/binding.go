@@ -7,7 +7,7 @@
 // import from outside this module.
 package binding
 
-import "github.com/cairnmq/cairnmq/internal/message"
+import "github.com/cairnmq/cairnmq/internal/base/message"
 
 // Binding asks that the messages which fit Key and Arguments go to Destination.
 type Binding[D comparable] struct {

@@ -1,6 +1,6 @@
 package binding
 
-import "github.com/cairnmq/cairnmq/internal/message"
+import "github.com/cairnmq/cairnmq/internal/base/message"
 
 // NewDirect returns a matcher of the bindings whose key equals a routing key.
 func NewDirect[D comparable]() Matcher[D] { return &direct[D]{byKey: bags[string, D]{}} }

@@ -1,6 +1,6 @@
 package binding
 
-import "github.com/cairnmq/cairnmq/internal/message"
+import "github.com/cairnmq/cairnmq/internal/base/message"
 
 // NewFanout returns a matcher in which every binding matches every message.
 func NewFanout[D comparable]() Matcher[D] { return new(fanout[D]) }

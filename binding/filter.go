@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // NewFilters returns a matcher whose binding keys are MQTT's filters, with dots

@@ -4,8 +4,8 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // NewConsistentHash returns a matcher that gives each message to one destination,

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // NewHeaders returns a matcher that compares a binding's arguments with a

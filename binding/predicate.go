@@ -3,8 +3,8 @@ package binding
 import (
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 const matchArgument = "x-match"

@@ -3,7 +3,7 @@ package binding
 import (
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // NewTopic returns a matcher whose binding keys are patterns of words joined by

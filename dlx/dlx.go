@@ -9,7 +9,7 @@ package dlx
 import (
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // Reason is why a queue gave up on a message, as x-death words it.

@@ -1,6 +1,6 @@
 package dlx
 
-import "github.com/cairnmq/cairnmq/internal/message"
+import "github.com/cairnmq/cairnmq/internal/base/message"
 
 // The history is an array of tables, one for each queue and reason, in the order
 // of their latest deaths, newest first. Cycles depends on that order.

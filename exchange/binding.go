@@ -2,7 +2,7 @@ package exchange
 
 import (
 	"github.com/cairnmq/cairnmq/binding"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // Destination is where a binding leads: Exchange, or Queue if that is nil.

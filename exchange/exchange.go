@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cairnmq/cairnmq/binding"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 const (

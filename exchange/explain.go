@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/cairnmq/cairnmq/binding"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // StepKind says what happened to a message at an exchange.

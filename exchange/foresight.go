@@ -2,7 +2,7 @@ package exchange
 
 import (
 	"github.com/cairnmq/cairnmq/binding"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // LeftUnused returns the auto-delete exchanges that RemoveQueue would take with a queue, and changes nothing.

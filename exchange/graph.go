@@ -5,7 +5,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 )
 
 const reservedPrefix = "amq."

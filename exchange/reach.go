@@ -2,7 +2,7 @@ package exchange
 
 import (
 	"github.com/cairnmq/cairnmq/binding"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // maxReach bounds the destinations that MayReach looks at, since its caller keeps the graph from changing.

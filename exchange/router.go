@@ -5,7 +5,7 @@ import (
 	"weak"
 
 	"github.com/cairnmq/cairnmq/binding"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // narrowRoute is the most destinations that an idle Router keeps memory for,

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // The queue types.

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -41,7 +41,7 @@ func (p Position) Compare(other Position) int {
 	return cmp.Or(cmp.Compare(other.lane, p.lane), cmp.Compare(p.sequence, other.sequence))
 }
 
-// Seen is a ready message that a Tour has come to.
+// Seen is a ready message that an Iterator has come to.
 type Seen struct {
 	Message     message.Message
 	Position    Position
@@ -52,8 +52,8 @@ type Seen struct {
 	returned *returned
 }
 
-// Tour goes over the messages that were in a queue when it began, without taking them.
-type Tour struct {
+// Iterator goes over the messages that were in a queue when it began, without taking them.
+type Iterator struct {
 	// At is where the next step starts. The caller may move it forward.
 	At Position
 	// DeadLettersOnly passes over all other messages.
@@ -64,9 +64,9 @@ type Tour struct {
 	lookIsNew bool
 }
 
-// NewTour starts a tour at a position.
-func (q *Queue) NewTour(from Position) *Tour {
-	t := &Tour{At: from, ends: map[uint16]uint64{}}
+// NewIterator starts a tour at a position.
+func (q *Queue) NewIterator(from Position) *Iterator {
+	t := &Iterator{At: from, ends: map[uint16]uint64{}}
 	for _, l := range q.lanes {
 		t.ends[l.Number()] = l.End()
 	}
@@ -80,14 +80,14 @@ type Progress byte
 const (
 	// GoOn says that the call got somewhere. In a tour, Read and another step follow.
 	GoOn Progress = iota
-	// AwaitTurn asks for the same call again after the queue's next turn in the background.
-	AwaitTurn
+	// AwaitDisk asks for the same call again after the queue's next turn in the background.
+	AwaitDisk
 	// Finished says that there is nothing more.
 	Finished
 )
 
 // Read fetches what the next step needs, if anything. It takes no lock.
-func (t *Tour) Read() error {
+func (t *Iterator) Read() error {
 	if !t.lookIsNew {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (t *Tour) Read() error {
 }
 
 // Step returns the next few messages of a tour, which may be none.
-func (q *Queue) Step(t *Tour, now int64) ([]Seen, Progress) {
+func (q *Queue) Step(t *Iterator, now int64) ([]Seen, Progress) {
 	l := q.laneOf(t)
 	if l == nil {
 		return nil, Finished
@@ -116,7 +116,7 @@ func (q *Queue) Step(t *Tour, now int64) ([]Seen, Progress) {
 		}
 	}
 	if t.At.sequence = next; next == from && !t.lookIsNew {
-		return nil, AwaitTurn
+		return nil, AwaitDisk
 	}
 	seen = slices.DeleteFunc(seen, func(s Seen) bool {
 		return s.ref.Sequence() >= t.ends[l.Number()] || q.fate(s.ref, now) != "" || t.DeadLettersOnly && !s.ref.DeadLettered()
@@ -130,7 +130,7 @@ func (q *Queue) Step(t *Tour, now int64) ([]Seen, Progress) {
 }
 
 // laneOf returns the lane that a tour is in, moving it on from any that it has finished.
-func (q *Queue) laneOf(t *Tour) *lane {
+func (q *Queue) laneOf(t *Iterator) *lane {
 	for _, l := range q.lanes {
 		if l.Number() < t.At.lane {
 			t.At = Position{lane: l.Number()}

@@ -6,9 +6,9 @@ import (
 	"math"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/heap"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/heap"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // ErrExclusiveUse refuses a consumer beside an exclusive one, or an exclusive one beside any.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/dlx"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -142,7 +142,7 @@ func (q *Queue) deliver(now int64, effects *Effects) {
 	}
 }
 
-// Get takes the next message for a client that asked for one. With AwaitTurn the
+// Get takes the next message for a client that asked for one. With AwaitDisk the
 // caller tries again after the queue's next turn in the background; with Finished there is none.
 func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progress) {
 	q.Renew(now)
@@ -156,7 +156,7 @@ func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progre
 		q.totals.GotEmpty++
 		return Delivery{}, Finished
 	case !ok:
-		return Delivery{}, AwaitTurn
+		return Delivery{}, AwaitDisk
 	}
 	l.takeFirst(delivery.Ref)
 	if delivery.Redelivered {

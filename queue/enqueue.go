@@ -2,7 +2,7 @@ package queue
 
 import (
 	"github.com/cairnmq/cairnmq/dlx"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store"
 )
 

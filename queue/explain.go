@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/dlx"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // This file tells an operator what a queue's settings come to. Nothing here decides a message's fate.

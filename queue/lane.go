@@ -1,8 +1,8 @@
 package queue
 
 import (
-	"github.com/cairnmq/cairnmq/internal/heap"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/heap"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store"
 )
 

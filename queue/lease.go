@@ -1,7 +1,7 @@
 package queue
 
 import (
-	"github.com/cairnmq/cairnmq/internal/heap"
+	"github.com/cairnmq/cairnmq/internal/base/heap"
 	"github.com/cairnmq/cairnmq/store"
 )
 

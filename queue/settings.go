@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/dlx"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 const (

@@ -3,7 +3,7 @@ package queue
 import (
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store"
 )
 

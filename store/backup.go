@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/cairnmq/cairnmq/internal/backup"
+	"github.com/cairnmq/cairnmq/internal/base/backup"
 )
 
 // Backup writes the store as it is after a commit of all that has been done so far. It holds nobody up.

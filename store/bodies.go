@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 const (

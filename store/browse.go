@@ -1,6 +1,6 @@
 package store
 
-import "github.com/cairnmq/cairnmq/internal/message"
+import "github.com/cairnmq/cairnmq/internal/base/message"
 
 // Seen is a waiting message that was looked at where it stands. Its Ref is good
 // for Remove, in the same hold of the gate and of the owner's lock.

@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/cairnmq/cairnmq/internal/backup"
+	"github.com/cairnmq/cairnmq/internal/base/backup"
 )
 
 const checkpointTableSize = 16 << 20

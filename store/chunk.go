@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // Never is the deadline of a message that does not expire. Times are Unix nanoseconds.

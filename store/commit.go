@@ -212,6 +212,9 @@ func (s *Store) commit() (err error) {
 func (s *Store) seal() Epoch {
 	s.Gate.Lock()
 	defer s.Gate.Unlock()
+	if s.onSeal != nil {
+		defer func(start time.Time) { s.onSeal(time.Since(start)) }(time.Now())
+	}
 	s.mu.Lock()
 	s.sealing, s.dirty = s.dirty, s.sealing[:0]
 	s.sealed.epoch = Epoch(s.filling.Add(1) - 1)

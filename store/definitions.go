@@ -1,6 +1,6 @@
 package store
 
-import "github.com/cairnmq/cairnmq/internal/message"
+import "github.com/cairnmq/cairnmq/internal/base/message"
 
 // Definition is a stored user, vhost, exchange, queue or binding. The store
 // does not look inside.

@@ -1,6 +1,6 @@
 package store
 
-import "github.com/cairnmq/cairnmq/internal/message"
+import "github.com/cairnmq/cairnmq/internal/base/message"
 
 // Lane is a first-in, first-out sequence of messages, of any length, in bounded
 // memory. In order of sequence its chunks are

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // page is consecutive messages of one partition and segment. A new one is stored

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // ClaimLog hands an owner its Log, or nil if it has none.

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // A partition has no holes, so where pages are lost, the messages before them move up to close the

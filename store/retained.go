@@ -1,7 +1,7 @@
 package store
 
 import (
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 const retainedPageKeys, retainedPageBytes = 1024, 1 << 20

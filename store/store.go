@@ -16,6 +16,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 )
 
 var (
@@ -36,6 +38,8 @@ type Options struct {
 	Dir string
 	// FS is the file system; nil means the real one.
 	FS FS
+	// Shares are those of the broker that the store belongs to. Nil means no limits.
+	Shares *budget.Shares
 	// PagingBudget bounds the bytes of messages in memory, over all lanes.
 	PagingBudget int64
 	// MemTableSize is the size of each of Pebble's write buffers.
@@ -44,6 +48,8 @@ type Options struct {
 	OpenFiles int
 	// OnSync, unless nil, is told how long each synced commit took.
 	OnSync func(time.Duration)
+	// OnSeal, unless nil, is told how long the committer held the gate to seal each epoch.
+	OnSeal func(time.Duration)
 	Log    zerolog.Logger
 
 	// Replica, unless nil, takes the place of the folder. Replicate is then given the changes
@@ -66,6 +72,8 @@ type Store struct {
 	*halter
 	committer
 	onSync    func(time.Duration)
+	onSeal    func(time.Duration)
+	shares    *budget.Shares
 	replicate func(changes []byte) error
 
 	lastID       atomic.Uint64
@@ -76,7 +84,7 @@ type Store struct {
 // Open opens the store in a folder, which it creates if need be, and returns
 // what an earlier run left there. It reads no messages.
 func Open(options Options) (*Store, *Recovered, error) {
-	s := &Store{onSync: options.OnSync, replicate: options.Replicate, pagingBudget: options.PagingBudget}
+	s := &Store{onSync: options.OnSync, onSeal: options.OnSeal, shares: cmp.Or(options.Shares, &budget.Shares{}), replicate: options.Replicate, pagingBudget: options.PagingBudget}
 	if s.Replicated() {
 		s.disk, s.halter = options.Replica.disk, newHalter(options.Replica.dir)
 	} else {
@@ -139,6 +147,9 @@ func (s *Store) Close() error {
 
 // NewID returns a number that nothing in the store has, or had.
 func (s *Store) NewID() uint64 { return s.lastID.Add(1) }
+
+// Shares returns the shares of memory, for the store's users to charge.
+func (s *Store) Shares() *budget.Shares { return s.shares }
 
 // Resident returns the bytes of messages that lanes hold in memory.
 func (s *Store) Resident() int64 { return s.resident.Load() }

@@ -1,6 +1,6 @@
 package store
 
-import "github.com/cairnmq/cairnmq/internal/message"
+import "github.com/cairnmq/cairnmq/internal/base/message"
 
 // traits are what a tally needs to know of a message, beside its size.
 type traits byte

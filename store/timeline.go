@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // timelineNumber is the series of an owner's one Timeline. No lane may have it.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/cairnmq/cairnmq/internal/admin"
+	"github.com/cairnmq/cairnmq/internal/tool/admin"
 )
 
 // brokerFlags are common to the admin commands.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/bench"
+	"github.com/cairnmq/cairnmq/internal/tool/bench"
 )
 
 type benchCommand struct {

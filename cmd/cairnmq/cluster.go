@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/admin"
 	"github.com/cairnmq/cairnmq/internal/server"
+	"github.com/cairnmq/cairnmq/internal/tool/admin"
 )
 
 type clusterCommand struct {

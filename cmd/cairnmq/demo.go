@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/cairnmq/cairnmq/internal/demo"
-	"github.com/cairnmq/cairnmq/internal/memory"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/internal/server"
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/server/memory"
+	"github.com/cairnmq/cairnmq/internal/tool/demo"
 )
 
 const demoMemoryLimit, demoMaxMessageSize = 512 << 20, 16 << 20

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/admin"
+	"github.com/cairnmq/cairnmq/internal/tool/admin"
 )
 
 type routingFlags struct {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/cairnmq/cairnmq/internal/admin"
 	"github.com/cairnmq/cairnmq/internal/server"
+	"github.com/cairnmq/cairnmq/internal/tool/admin"
 )
 
 type stoppedFolderFlag struct {

@@ -13,10 +13,10 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/cairnmq/cairnmq/internal/alarm"
-	"github.com/cairnmq/cairnmq/internal/memory"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/internal/server"
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/server/memory"
 )
 
 // largestMessage keeps a message, and a commit that holds several, far below Pebble's limit.

@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 
-	"github.com/cairnmq/cairnmq/internal/admin"
+	"github.com/cairnmq/cairnmq/internal/tool/admin"
 )
 
 type vhostsCommand struct {

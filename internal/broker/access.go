@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
-	"github.com/cairnmq/cairnmq/internal/pattern"
+	"github.com/cairnmq/cairnmq/internal/access/pattern"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // defaultExchangeName is how permissions name the exchange that has no name.

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -22,7 +22,7 @@ func (r *rig) permit(user, configure, write, read string) {
 // login returns a session of a new user, who may do everything.
 func (r *rig) login(user string, tags ...string) *Session {
 	r.t.Helper()
-	r.apply(Definitions{Users: []auth.User{passwordless(user, tags...)}})
+	r.apply(Definitions{Users: []access.User{passwordless(user, tags...)}})
 	r.permit(user, Everything, Everything, Everything)
 	s, err := r.broker.Connect(user, "/")
 	r.must(err)
@@ -147,8 +147,8 @@ func TestTopicPermissionsCoverEveryKey(t *testing.T) {
 func TestOnlyAnImpersonatorPublishesAsAnother(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	m := message.New("", "", persistent.WithText(message.UserID, "bob"), "")
-	r.must(errors.Join(publishBy(r.login("bob").NewBatch(), m), publishBy(r.login("ann", auth.Impersonator).NewBatch(), m)))
-	if err := publishBy(r.login("ann", auth.Administrator).NewBatch(), m); !errors.Is(err, fault.Precondition) {
+	r.must(errors.Join(publishBy(r.login("bob").NewBatch(), m), publishBy(r.login("ann", access.Impersonator).NewBatch(), m)))
+	if err := publishBy(r.login("ann", access.Administrator).NewBatch(), m); !errors.Is(err, fault.Precondition) {
 		t.Fatal(err)
 	}
 }

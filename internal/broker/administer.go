@@ -3,8 +3,8 @@ package broker
 import (
 	"fmt"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -14,10 +14,10 @@ const DefaultVHost = "/"
 // Everything is the permission's pattern that matches every name.
 const Everything = ".*"
 
-func firstDefinitions(first auth.User) Definitions {
+func firstDefinitions(first access.User) Definitions {
 	return Definitions{
 		VHosts:      []VHost{{Name: DefaultVHost, Description: "Default virtual host"}},
-		Users:       []auth.User{first},
+		Users:       []access.User{first},
 		Permissions: []Permission{{DefaultVHost, first.Name, Everything, Everything, Everything}},
 	}
 }

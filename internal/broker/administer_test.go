@@ -12,9 +12,9 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/queue"
 )
@@ -53,14 +53,14 @@ type quietLogger struct{ pebble.Logger }
 
 func (quietLogger) Infof(string, ...any) {}
 
-func passwordless(name string, tags ...string) auth.User {
-	return auth.User{Name: name, Password: auth.Password{Algorithm: auth.SHA256}, Tags: tags}
+func passwordless(name string, tags ...string) access.User {
+	return access.User{Name: name, Password: access.Password{Algorithm: access.SHA256}, Tags: tags}
 }
 
 func oneOfEach() Definitions {
 	return Definitions{
 		VHosts:           []VHost{{"v", "a vhost", []string{"tag"}, queue.TypeQuorum, true}},
-		Users:            []auth.User{passwordless("ann", auth.Monitoring)},
+		Users:            []access.User{passwordless("ann", access.Monitoring)},
 		Permissions:      []Permission{{"v", "ann", ".*", ".*", "^(?!secret)"}},
 		TopicPermissions: []TopicPermission{{"v", "ann", "x", "^{username}", ""}},
 		Limits:           []Limit{{"v", "", MaxQueues, 2}, {"", "ann", MaxChannels, 5}},
@@ -256,7 +256,7 @@ func TestADeletedVHostLeavesNothingBehind(t *testing.T) {
 
 		vhost := Key{Kind: KindVHost, VHost: "/"}
 		r.must(r.broker.Delete(vhost))
-		r.apply(firstDefinitions(auth.NewGuest())) // the old session is not one of the new vhost
+		r.apply(firstDefinitions(access.NewGuest())) // the old session is not one of the new vhost
 		r.settle(queue.Failed, unacked)
 		r.must(r.Cancel(consumer.from))
 		_, publishErr := r.publish(later)

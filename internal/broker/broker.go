@@ -17,10 +17,11 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/task"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
-	"github.com/cairnmq/cairnmq/internal/task"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -29,8 +30,8 @@ type Options struct {
 	Store store.Options
 	// Now drives message time: TTLs, delays and expiry. Nil means the real clock.
 	Now func() time.Time
-	// FirstUser is created, with every right, in a new data folder. Nil means auth.NewGuest.
-	FirstUser func() auth.User
+	// FirstUser is created, with every right, in a new data folder. Nil means access.NewGuest.
+	FirstUser func() access.User
 	// OnRelease, unless nil, is told how late each scheduled message is routed.
 	OnRelease func(lateness time.Duration)
 	// OfflineMessages bounds those that wait for an MQTT client that is away.
@@ -68,7 +69,7 @@ type Broker struct {
 	// definedIn is the last epoch that changed a definition.
 	definedIn store.Epoch
 
-	verifier  *auth.Verifier
+	verifier  *access.Verifier
 	clients   clients
 	shedder   shedder
 	stopping  atomic.Bool
@@ -87,12 +88,12 @@ func Open(options Options) (*Broker, error) {
 	b := &Broker{
 		store: s, clock: options.Now, log: options.Log, onRelease: options.OnRelease, startedAt: time.Now(),
 		stopBegun: make(chan struct{}), run: rand.Uint64(), offlineLimit: mailbox.Limit{Messages: options.OfflineMessages, Bytes: offlineBytes},
-		vhosts: map[string]*vhost{}, records: records{}, verifier: auth.NewVerifier(),
+		vhosts: map[string]*vhost{}, records: records{}, verifier: access.NewVerifier(),
 		topologyBudget: options.TopologyBudget, clientBudget: options.ClientBudget,
 		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}}, hold: hold{slice: changeSlice},
 	}
 	if options.FirstUser == nil {
-		options.FirstUser = auth.NewGuest
+		options.FirstUser = access.NewGuest
 	}
 	if b.clock == nil {
 		b.clock = time.Now
@@ -110,6 +111,9 @@ func Open(options Options) (*Broker, error) {
 	}
 	return b, nil
 }
+
+// Shares returns the shares of memory, for the fronts to charge.
+func (b *Broker) Shares() *budget.Shares { return b.store.Shares() }
 
 // Now returns the time by the clock that messages live by.
 func (b *Broker) Now() time.Time { return b.clock() }

@@ -6,10 +6,10 @@ import (
 	"github.com/cairnmq/cairnmq/queue"
 )
 
-// tour takes a queue.Tour to its end, or until visit reports false. Each step and
+// tour takes a queue.Iterator to its end, or until visit reports false. Each step and
 // its visit hold the gate exclusively if they may change queues, and else shared.
 type tour struct {
-	*queue.Tour
+	*queue.Iterator
 	queue   *Queue
 	session *Session
 	changes bool
@@ -25,7 +25,7 @@ func (t tour) allowed() error {
 
 func (s *Session) startTour(name string, from queue.Position, changes bool) (t tour, err error) {
 	err = s.withReadableQueue(name, func(q *Queue, _ int64) error {
-		t = tour{q.state.NewTour(from), q, s, changes}
+		t = tour{q.state.NewIterator(from), q, s, changes}
 		return t.allowed()
 	})
 	return t, err
@@ -62,8 +62,8 @@ func (t tour) step(visit func(seen []queue.Seen, now int64) bool) (next turn, mo
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now := q.vhost.now()
-	seen, progress := q.state.Step(t.Tour, now)
-	if progress == queue.AwaitTurn {
+	seen, progress := q.state.Step(t.Iterator, now)
+	if progress == queue.AwaitDisk {
 		q.task.Wake()
 		return q.nextTurn(), true, nil
 	}

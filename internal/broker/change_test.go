@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
-	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -151,7 +151,7 @@ func TestAVHostIsEmptiedInSlices(t *testing.T) {
 	for _, cut := range cuts {
 		recovered := &rig{t: t, disk: cut, budget: r.budget}
 		recovered.start()
-		recovered.apply(firstDefinitions(auth.NewGuest()))
+		recovered.apply(firstDefinitions(access.NewGuest()))
 		if kinds := recovered.storedKinds(); kinds != "dddi" {
 			t.Errorf("a new vhost of that name has keys of kinds %q", kinds)
 		}
@@ -191,7 +191,7 @@ func TestSessionsOfAUserWhoLostTheVHostDoNotOutliveACrash(t *testing.T) {
 	for _, cut := range r.inSlices(func() error { return r.broker.Delete(Key{KindPermission, "/", "guest", ""}) }, func() {}) {
 		recovered := &rig{t: t, disk: cut, budget: r.budget}
 		recovered.start()
-		recovered.apply(firstDefinitions(auth.NewGuest()))
+		recovered.apply(firstDefinitions(access.NewGuest()))
 		recovered.wantDefinitions(0)
 	}
 }

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
-	"github.com/cairnmq/cairnmq/internal/pattern"
+	"github.com/cairnmq/cairnmq/internal/access/pattern"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
 

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // Client is a connection of any protocol. Any goroutine may call its methods, and none blocks.
@@ -91,17 +91,17 @@ func (b *Broker) checkLimit(key Key, count int) error {
 }
 
 // User returns a user by name.
-func (b *Broker) User(name string) (auth.User, bool) {
+func (b *Broker) User(name string) (access.User, bool) {
 	b.store.Gate.RLock()
 	defer b.store.Gate.RUnlock()
 	u, found := lookup[user](b.records, Key{Kind: KindUser, User: name})
-	return auth.User(u), found
+	return access.User(u), found
 }
 
 // Login checks a user's password. A refusal takes its time.
-func (b *Broker) Login(ctx context.Context, name, password string, origin auth.Origin) (auth.User, bool) {
+func (b *Broker) Login(ctx context.Context, name, password string, origin access.Origin) (access.User, bool) {
 	u, _ := b.User(name)
-	return u, b.verifier.Verify(ctx, auth.User{Name: name, Password: u.Password}, password, origin)
+	return u, b.verifier.Verify(ctx, access.User{Name: name, Password: u.Password}, password, origin)
 }
 
 // Connect opens a session for a user who has logged in, and has a permission in the vhost.

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/stream"
 	"github.com/cairnmq/cairnmq/queue"
 )
@@ -110,7 +110,7 @@ func (s *Session) Get(name string, autoAck bool) (got Got, err error) {
 			switch delivery, progress := q.state.Get(now, autoAck); progress {
 			case queue.GoOn:
 				got.Delivery, got.From = delivery, &Subscription{queue: q}
-			case queue.AwaitTurn:
+			case queue.AwaitDisk:
 				next = q.nextTurn()
 			}
 			got.Remaining, _ = q.engine.Ready()

@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	"github.com/cairnmq/cairnmq/dlx"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/queue"
 )

@@ -5,15 +5,15 @@ import (
 	"slices"
 
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
 // Definitions is some or all of what a broker stores beside messages.
 type Definitions struct {
 	VHosts           []VHost
-	Users            []auth.User
+	Users            []access.User
 	Permissions      []Permission
 	TopicPermissions []TopicPermission
 	Limits           []Limit

@@ -6,7 +6,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/queue"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // DeclareExchange creates an exchange, or checks that the one of that name is the same.

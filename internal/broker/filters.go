@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
-	"github.com/cairnmq/cairnmq/internal/message"
 )
 
 const maxSubscriptions = 10_000

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
-	"github.com/cairnmq/cairnmq/internal/message"
 )
 
 func withID(share, filter string, identifier uint32) mailbox.Subscription {

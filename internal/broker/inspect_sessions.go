@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 )
 

@@ -1,9 +1,9 @@
 package broker
 
 import (
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/store"
 )
@@ -95,7 +95,7 @@ func (s *Session) checkUserID(claimed string) error {
 	if claimed == s.user {
 		return nil
 	}
-	if u, _ := lookup[user](s.vhost.records, Key{Kind: KindUser, User: s.user}); auth.User(u).Is(auth.Impersonator) {
+	if u, _ := lookup[user](s.vhost.records, Key{Kind: KindUser, User: s.user}); access.User(u).Is(access.Impersonator) {
 		return nil
 	}
 	return fault.Precondition.Errorf("user_id property set to '%s' but authenticated user was '%s'", claimed, s.user)

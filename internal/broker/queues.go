@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/queue"
 )
 

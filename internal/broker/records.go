@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // record is a definition that an administrator puts in place whole: anything but
@@ -75,8 +75,8 @@ func lookup[R record](r records, key Key) (R, bool) {
 	return found, ok
 }
 
-// user is auth.User as a record.
-type user auth.User
+// user is access.User as a record.
+type user access.User
 
 func (d Definitions) records() []record {
 	var all []record
@@ -110,7 +110,7 @@ func (p Policy) key() Key {
 }
 
 func (v VHost) addTo(d *Definitions)           { d.VHosts = append(d.VHosts, v) }
-func (u user) addTo(d *Definitions)            { d.Users = append(d.Users, auth.User(u)) }
+func (u user) addTo(d *Definitions)            { d.Users = append(d.Users, access.User(u)) }
 func (p Permission) addTo(d *Definitions)      { d.Permissions = append(d.Permissions, p) }
 func (p TopicPermission) addTo(d *Definitions) { d.TopicPermissions = append(d.TopicPermissions, p) }
 func (l Limit) addTo(d *Definitions)           { d.Limits = append(d.Limits, l) }
@@ -156,7 +156,7 @@ func decodeRecord(d stored) record {
 	case KindVHost:
 		return VHost{vhost, d.text("description"), d.texts("tags"), d.text("default_queue_type"), d.flag("protected")}
 	case KindUser:
-		return user{userName, auth.Password{Algorithm: d.text("algorithm"), Hash: d.text("password_hash")}, d.texts("tags")}
+		return user{userName, access.Password{Algorithm: d.text("algorithm"), Hash: d.text("password_hash")}, d.texts("tags")}
 	case KindPermission:
 		return Permission{vhost, userName, d.text("configure"), d.text("write"), d.text("read")}
 	case KindTopicPermission:

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/task"
 	"github.com/cairnmq/cairnmq/internal/schedule"
-	"github.com/cairnmq/cairnmq/internal/task"
 	"github.com/cairnmq/cairnmq/store"
 )
 

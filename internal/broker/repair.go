@@ -8,9 +8,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/stream"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
@@ -219,7 +219,7 @@ func (r *repair) openRecoveredVHost() uint64 {
 
 func (r *repair) administrators() (names []string) {
 	for _, id := range r.inOrder() {
-		if u, isUser := decodeRecord(r.definitions[id]).(user); isUser && slices.Contains(u.Tags, auth.Administrator) {
+		if u, isUser := decodeRecord(r.definitions[id]).(user); isUser && slices.Contains(u.Tags, access.Administrator) {
 			names = append(names, u.Name)
 		}
 	}
@@ -233,7 +233,7 @@ func (r *repair) ensureAdministrator() {
 	}
 	id, password := r.NewID(), rand.Text()
 	name := recoveredName(id)
-	r.putRecord(id, user{Name: name, Password: auth.NewPassword(password), Tags: []string{auth.Administrator}})
+	r.putRecord(id, user{Name: name, Password: access.NewPassword(password), Tags: []string{access.Administrator}})
 	for _, id := range r.inOrder() {
 		if v, isVHost := decodeRecord(r.definitions[id]).(VHost); isVHost {
 			r.putRecord(r.NewID(), Permission{v.Name, name, Everything, Everything, Everything})

@@ -14,8 +14,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/stream"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
@@ -75,7 +75,7 @@ func (r *rig) loseAndRepair(lost func(key, value []byte) bool, back ...storedRec
 // connectAsAdministrator makes the vhost, or the right to it, if that was lost.
 func (r *rig) connectAsAdministrator(vhost string) {
 	users := r.broker.Accounts().Users
-	name := users[slices.IndexFunc(users, func(u auth.User) bool { return slices.Contains(u.Tags, auth.Administrator) })].Name
+	name := users[slices.IndexFunc(users, func(u access.User) bool { return slices.Contains(u.Tags, access.Administrator) })].Name
 	_, err := r.broker.Apply(Definitions{VHosts: []VHost{{Name: vhost}}, Permissions: []Permission{{vhost, name, Everything, Everything, Everything}}})
 	r.must(err)
 	r.Session, err = r.broker.Connect(name, vhost)
@@ -186,7 +186,7 @@ func TestMessagesOutlastTheLossOfEveryDefinition(t *testing.T) {
 		t.Errorf("the queues have %q, %d are retained, and the error is %v", got, len(retained), err)
 	}
 	login := regexp.MustCompile(`user (\S+), password (\S+)`).FindStringSubmatch(notes)
-	if u, ok := r.broker.Login(t.Context(), login[1], login[2], auth.Origin{}); !ok || !slices.Contains(u.Tags, auth.Administrator) {
+	if u, ok := r.broker.Login(t.Context(), login[1], login[2], access.Origin{}); !ok || !slices.Contains(u.Tags, access.Administrator) {
 		t.Errorf("the new administrator is %+v", u)
 	}
 	if _, exists := r.broker.User("guest"); exists {
@@ -211,7 +211,7 @@ func TestAQueueOutlastsTheLossOfItsVHost(t *testing.T) {
 
 func TestWhatIsBackGivesWayToWhatReplacedIt(t *testing.T) {
 	r := newRig(t, roomyBudget)
-	ann := Definitions{Users: []auth.User{{Name: "ann", Password: auth.NewPassword("old")}}, Permissions: []Permission{{"/", "ann", Everything, Everything, Everything}}}
+	ann := Definitions{Users: []access.User{{Name: "ann", Password: access.NewPassword("old")}}, Permissions: []Permission{{"/", "ann", Everything, Everything, Everything}}}
 	_, err := r.broker.Apply(ann)
 	r.must(err)
 	r.declare("orders")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/cairnmq/cairnmq/binding"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
-	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/store"
 )

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/queue"
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/queue"
 )

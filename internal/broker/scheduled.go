@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/pattern"
+	"github.com/cairnmq/cairnmq/internal/access/pattern"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 )
 

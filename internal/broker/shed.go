@@ -4,7 +4,7 @@ import (
 	"container/list"
 	"sync"
 
-	"github.com/cairnmq/cairnmq/internal/task"
+	"github.com/cairnmq/cairnmq/internal/base/task"
 )
 
 // shedder holds all queues together to the paging budget. A queue limits its

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 func TestAMessageThatIsReadForAGetIsNotShedFirst(t *testing.T) {

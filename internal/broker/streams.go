@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/stream"
 	"github.com/cairnmq/cairnmq/queue"
 )

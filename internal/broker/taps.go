@@ -7,7 +7,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/binding"
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // A Tap that holds so much drops what comes next.

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
-	"github.com/cairnmq/cairnmq/internal/message"
 )
 
 // ErrTooManyOpen refuses a QoS 2 publish while the client has not released so many others.

@@ -3,7 +3,7 @@ package broker
 import (
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // Will is a message to publish for a client that has gone without a word.

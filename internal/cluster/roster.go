@@ -7,7 +7,7 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/cairnmq/cairnmq/internal/fault"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 )
 
 // member is a node in one life of its data folder. Raft knows it by its ID, which a node with a new folder draws anew.

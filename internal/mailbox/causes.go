@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/cairnmq/cairnmq/binding"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // A message goes out with the identifiers of the subscriptions that brought it,

@@ -3,8 +3,8 @@ package server
 import (
 	"fmt"
 
+	"github.com/cairnmq/cairnmq/internal/base/importfile"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/importfile"
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/store"
 )
 

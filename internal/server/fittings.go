@@ -3,9 +3,9 @@ package server
 import (
 	"github.com/rs/zerolog"
 
-	"github.com/cairnmq/cairnmq/internal/alarm"
-	"github.com/cairnmq/cairnmq/internal/metrics"
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/server/metrics"
 )
 
 // fittings are what lasts as long as the process, which in a cluster is longer than a Server.

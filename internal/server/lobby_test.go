@@ -8,7 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
 
 func TestSilentConnectionsPushOutOnlyEachOther(t *testing.T) {

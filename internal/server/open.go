@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/metrics"
+	"github.com/cairnmq/cairnmq/internal/server/metrics"
 )
 
 // openBroker returns a broker that has all the users and objects that its first client may expect.
@@ -14,13 +15,13 @@ func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) 
 	options := broker.Options{Store: config.storeOptions(), Now: config.Now, OnRelease: timings.ObserveRelease, Log: config.Log}
 	options.OfflineMessages = cmp.Or(config.MQTTOfflineMessages, defaultOfflineMessages)
 	options.TopologyBudget, options.ClientBudget = config.MemoryLimit/topologyShare, config.MemoryLimit/clientShare
-	options.Store.OnSync = timings.ObserveSync
+	options.Store.OnSync, options.Store.Shares = timings.ObserveSync, budget.Divide(config.MemoryLimit)
 	if config.office != nil {
 		options.Store.Replica, options.Store.Replicate = config.node.Replica, config.office.Replicate
 	}
 	if config.DefaultUser != "" {
-		options.FirstUser = func() auth.User {
-			return auth.User{Name: config.DefaultUser, Password: auth.NewPassword(config.DefaultPassword), Tags: []string{auth.Administrator}}
+		options.FirstUser = func() access.User {
+			return access.User{Name: config.DefaultUser, Password: access.NewPassword(config.DefaultPassword), Tags: []string{access.Administrator}}
 		}
 	}
 	b, err := broker.Open(options)

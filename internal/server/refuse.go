@@ -14,9 +14,9 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/cairnmq/cairnmq/internal/amqp"
-	"github.com/cairnmq/cairnmq/internal/mqtt"
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/front/amqp"
+	"github.com/cairnmq/cairnmq/internal/front/mqtt"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
 
 const (

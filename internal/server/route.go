@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
 
 const (

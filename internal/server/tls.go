@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/trust"
+	"github.com/cairnmq/cairnmq/internal/base/trust"
 )
 
 // TLS names the PEM files of the secure listeners.

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
 

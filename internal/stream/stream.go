@@ -4,7 +4,7 @@
 package stream
 
 import (
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )

@@ -4,15 +4,15 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/httplogin"
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/front/httplogin"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
 
 // access says who may call a route.
-type access struct {
+type audience struct {
 	// tag is what the user needs. Empty means no login.
 	tag string
 	// everyVHost is the tag that opens a vhost without a permission in it.
@@ -21,18 +21,18 @@ type access struct {
 }
 
 var (
-	anyone        = access{}
-	member        = access{auth.Management, auth.Administrator}
-	observer      = access{auth.Management, auth.Monitoring}
-	policymaker   = access{auth.Policymaker, auth.Administrator}
-	monitor       = access{auth.Monitoring, auth.Monitoring}
-	administrator = access{auth.Administrator, auth.Administrator}
-	provisioner   = access{tag: auth.Administrator}
+	anyone        = audience{}
+	member        = audience{access.Management, access.Administrator}
+	observer      = audience{access.Management, access.Monitoring}
+	policymaker   = audience{access.Policymaker, access.Administrator}
+	monitor       = audience{access.Monitoring, access.Monitoring}
+	administrator = audience{access.Administrator, access.Administrator}
+	provisioner   = audience{tag: access.Administrator}
 )
 
 var errLoginFailed = refusal{http.StatusUnauthorized, "not_authorized", "Login failed"}
 
-func (c *call) admit(needed access) (err error) {
+func (c *call) admit(needed audience) (err error) {
 	if needed == anyone {
 		return nil
 	}
@@ -51,27 +51,27 @@ func (c *call) admit(needed access) (err error) {
 	return err
 }
 
-func requireTag(user auth.User, tag string) error {
+func requireTag(user access.User, tag string) error {
 	if !user.Is(tag) {
 		return fault.AccessRefused.Errorf("Not %s user", tag)
 	}
 	return nil
 }
 
-func (c *call) identify() (auth.User, error) {
+func (c *call) identify() (access.User, error) {
 	if name, password, given := c.request.BasicAuth(); given {
 		return c.checkPassword(name, password)
 	}
 	if user, found := c.logins.user(c.token()); found && user.MayLogInFrom(httplogin.Origin(c.request)) {
 		return user, nil
 	}
-	return auth.User{}, errLoginFailed
+	return access.User{}, errLoginFailed
 }
 
-func (c *call) checkPassword(name, password string) (auth.User, error) {
+func (c *call) checkPassword(name, password string) (access.User, error) {
 	user, ok := httplogin.Check(c.broker, c.options.Log, c.request, name, password)
 	if !ok {
-		return auth.User{}, errLoginFailed
+		return access.User{}, errLoginFailed
 	}
 	return user, nil
 }
@@ -88,7 +88,7 @@ func (c *call) act(do func(*broker.Session) error) (done, error) {
 }
 
 // vhosts returns the one in the path, or else all that the user sees.
-func (c *call) vhosts(by access) []string {
+func (c *call) vhosts(by audience) []string {
 	switch {
 	case c.vhost != "":
 		return []string{c.vhost}
@@ -112,4 +112,4 @@ func gather[T any](vhosts []string, of func(vhost string) ([]T, error)) (all []T
 }
 
 // mayWatch reports whether the user may see another's connections and limits.
-func (c *call) mayWatch(user string) bool { return user == c.user.Name || c.user.Is(auth.Monitoring) }
+func (c *call) mayWatch(user string) bool { return user == c.user.Name || c.user.Is(access.Monitoring) }

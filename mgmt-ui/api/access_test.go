@@ -10,14 +10,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 )
 
 // Each user but stranger has every permission in vhost v. The connection in the paths is owner's.
 var kindsOfUser = map[string][]string{
-	"untagged": nil, "management": {auth.Management}, "policymaker": {auth.Policymaker}, "monitoring": {auth.Monitoring},
-	"administrator": {auth.Administrator}, "stranger": {auth.Policymaker},
+	"untagged": nil, "management": {access.Management}, "policymaker": {access.Policymaker}, "monitoring": {access.Monitoring},
+	"administrator": {access.Administrator}, "stranger": {access.Policymaker},
 }
 
 // whoMay is written apart from the routes, to catch a slip in them. The first rule that matches holds.
@@ -46,7 +46,7 @@ func (r *rig) furnish(connection string) *strings.Replacer {
 		"parameters": [{"vhost":"v","name":"n","component":"operator_policy","value":{"pattern":"q","definition":{"max-length":9}}}]}`)
 	for user := range kindsOfUser {
 		if user != "stranger" {
-			r.as(auth.Guest, "PUT permissions/v/"+user, everyRight)
+			r.as(access.Guest, "PUT permissions/v/"+user, everyRight)
 		}
 	}
 	r.as("management", "PUT streams/v/s/groups/g", `{"offset":0}`)
@@ -143,7 +143,7 @@ func TestListsShowOnlyWhatTheUserMaySee(t *testing.T) {
 	r.furnish("")
 	r.do(201, "PUT queues/%2F/secret")
 	r.publish("secret", "", "{}")
-	r.dial(auth.Guest, "/")
+	r.dial(access.Guest, "/")
 	r.dial("management", "v")
 
 	r.as("management", "GET queues").has(`[{"name":"q"},{"name":"s"}]`)
@@ -163,7 +163,7 @@ func TestListsShowOnlyWhatTheUserMaySee(t *testing.T) {
 
 func TestResourcePermissionsHold(t *testing.T) {
 	r := newRig(t)
-	r.addUser("reader", auth.Management)
+	r.addUser("reader", access.Management)
 	r.do(201, "PUT permissions/%2F/reader", `{"configure":"","write":"","read":"^q$"}`)
 	r.do(201, "PUT queues/%2F/q")
 	id := r.publish("q", "", `{"headers":{"x-deliver-in":9000}}`).text("scheduled_id")
@@ -181,7 +181,7 @@ func TestResourcePermissionsHold(t *testing.T) {
 
 func TestTopicPermissionsHoldForScheduledMessages(t *testing.T) {
 	r := newRig(t)
-	r.addUser("ann", auth.Management)
+	r.addUser("ann", access.Management)
 	r.do(201, "PUT permissions/%2F/ann", everyRight)
 	r.do(201, "PUT topic-permissions/%2F/ann", `{"exchange":"amq.topic","write":"^{username}$","read":""}`)
 	r.do(201, "PUT queues/%2F/q")
@@ -207,7 +207,7 @@ func TestGuestNeedsALoopbackPeerAndHost(t *testing.T) {
 		{"127.0.0.1:1", "127.0.0.1:15672", 200}, {"[::1]:1", "[::1]:15672", 200}, {"127.0.0.1:1", "LOCALHOST", 200},
 		{"127.0.0.1:1", "localhost.example.com", 401}, {"192.0.2.1:1", "localhost", 401},
 	} {
-		asked := requestAs(auth.Guest, "GET whoami", "")
+		asked := requestAs(access.Guest, "GET whoami", "")
 		asked.RemoteAddr, asked.Host = c.peer, c.host
 		r.send(asked).is(c.status)
 	}
@@ -215,7 +215,7 @@ func TestGuestNeedsALoopbackPeerAndHost(t *testing.T) {
 
 func TestHeadersAndCrossSiteWrites(t *testing.T) {
 	r := newRig(t)
-	asked := requestAs(auth.Guest, "PUT queues/%2F/q", "")
+	asked := requestAs(access.Guest, "PUT queues/%2F/q", "")
 	asked.Header.Set("Sec-Fetch-Site", "cross-site")
 	r.send(asked).is(403)
 	header := r.do(404, "GET queues/%2F/q").Header()
@@ -262,11 +262,11 @@ func TestWhatEndsACookieLogin(t *testing.T) {
 		},
 		"too many others": func(*http.Cookie) {
 			for range maxLogins {
-				r.logins.open(auth.User{})
+				r.logins.open(access.User{})
 			}
 		},
 	} {
-		r.addUser("ann", auth.Management)
+		r.addUser("ann", access.Management)
 		asked := request("POST login", `{"username":"ann","password":"guest"}`)
 		asked.TLS = &tls.ConnectionState{}
 		cookie := r.send(asked).has(`{"name":"ann"}`).Result().Cookies()[0]
@@ -310,7 +310,7 @@ func TestALoginCookieHasANameForEachAddressAndTheOldNameStillWorks(t *testing.T)
 
 func TestAUserCanAskForTheirRights(t *testing.T) {
 	r := newRig(t)
-	r.addUser("ann", auth.Management)
+	r.addUser("ann", access.Management)
 	r.as("ann", "POST rights/%2F", `{}`).is(401)
 	r.do(201, "PUT permissions/%2F/ann", `{"configure":"^$","write":"^amq\\.default$","read":"^(?!\\Qpay.\\E)"}`)
 	r.as("ann", "GET login").has(`{"vhosts":["/"]}`)

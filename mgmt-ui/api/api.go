@@ -16,9 +16,9 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/rs/zerolog"
 
-	"github.com/cairnmq/cairnmq/internal/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
 
 // Listener is a bound HOST:PORT. Its Protocol is amqp, amqp/ssl, mqtt, mqtt/ssl, http or https.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/message"
 )
 
 type bindingSettings struct {

@@ -7,8 +7,8 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 const directToQ = "bindings/%2F/e/amq.direct/q/q"
@@ -28,7 +28,7 @@ func TestABindingHasRabbitMQsKey(t *testing.T) {
 		r.do(404, "DELETE "+directToQ+"/k")
 		r.do(204, "DELETE "+directToQ+"/"+key)
 	}
-	must(t, ok(r.dial(auth.Guest, "/").Channel()).QueueBind("q", "k", "amq.direct", false, amqp091.Table{
+	must(t, ok(r.dial(access.Guest, "/").Channel()).QueueBind("q", "k", "amq.direct", false, amqp091.Table{
 		"a": int8(-1), "b": byte(2), "c": int16(3), "d": int32(4), "e": float32(0.1), "f": []byte("6"), "g": nil,
 		"h": time.Unix(1e9, 0), "i": amqp091.Decimal{Scale: 2, Value: 314},
 	}))

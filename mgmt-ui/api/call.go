@@ -10,9 +10,9 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/httplogin"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/front/httplogin"
 )
 
 // call is one request, with who made it.
@@ -21,7 +21,7 @@ type call struct {
 	writer  http.ResponseWriter
 	request *http.Request
 	query   url.Values
-	user    auth.User
+	user    access.User
 	// vhost is the one in the path, or empty.
 	vhost string
 }
@@ -61,7 +61,7 @@ func (a *API) handler(r route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		c := a.newCall(w, request)
 		var reply any
-		err := c.admit(r.access)
+		err := c.admit(r.audience)
 		if err == nil {
 			c.remarkOnSamples(r)
 			reply, err = r.serve(c)

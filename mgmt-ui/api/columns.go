@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cairnmq/cairnmq/internal/tablejson"
+	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 )
 
 // columns is the members that a client asked for, by name. Nil asks for a value whole.

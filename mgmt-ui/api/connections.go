@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/fault"
 )
 
 type connection struct {
@@ -135,8 +135,8 @@ func closeConnections(c *call) (done, error) {
 	if owner == "" {
 		owner = found[0].User
 	}
-	if owner != c.user.Name && !c.user.Is(auth.Administrator) {
-		return done{}, requireTag(c.user, auth.Administrator)
+	if owner != c.user.Name && !c.user.Is(access.Administrator) {
+		return done{}, requireTag(c.user, access.Administrator)
 	}
 	for _, one := range found {
 		one.client.Disconnect(cmp.Or(c.request.Header.Get("X-Reason"), "Closed via management plugin"))

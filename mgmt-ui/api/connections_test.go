@@ -7,7 +7,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
 )
 
 func (r *rig) dialNamed(user, name string) *amqp091.Connection {
@@ -29,9 +29,9 @@ func TestAConsumerHasItsUnackedCountAndItsConnectionsShownName(t *testing.T) {
 	r := newRig(t)
 	r.do(201, "PUT queues/%2F/q", `{"durable":true}`)
 	r.do(201, "PUT queues/%2F/s", `{"durable":true,"arguments":{"x-queue-type":"stream"}}`)
-	nameless := r.dial(auth.Guest, "/")
+	nameless := r.dial(access.Guest, "/")
 	for queue, deliveries := range map[string]<-chan amqp091.Delivery{
-		"q": r.consume(r.dialNamed(auth.Guest, "mailer"), "q", 5), "s": r.consume(nameless, "s", 5),
+		"q": r.consume(r.dialNamed(access.Guest, "mailer"), "q", 5), "s": r.consume(nameless, "s", 5),
 	} {
 		for range 2 {
 			r.publish(queue, "m", "{}")
@@ -48,7 +48,7 @@ func TestConnectionsAreSearchedByEitherNameAndByUser(t *testing.T) {
 	r := newRig(t)
 	r.addUser("ann")
 	r.do(201, "PUT permissions/%2F/ann", everyRight)
-	mailer := r.dialNamed(auth.Guest, "Mailer")
+	mailer := r.dialNamed(access.Guest, "Mailer")
 	r.dialNamed("ann", "billing")
 	for search, want := range map[string]string{"mAIL": "Mailer", "ann": "billing", url.QueryEscape(nameOf(mailer)): "Mailer"} {
 		r.get("connections?page=1&contains=" + search).has(`{"total_count":2,"filtered_count":1,"items":[{"shown_name":"` + want + `"}]}`)
@@ -58,7 +58,7 @@ func TestConnectionsAreSearchedByEitherNameAndByUser(t *testing.T) {
 
 func TestAConnectionHasItsCountsItsConsumersAndTheQueuesThatEndWithIt(t *testing.T) {
 	r := newRig(t)
-	mine, other := r.dial(auth.Guest, "/"), r.dial(auth.Guest, "/")
+	mine, other := r.dial(access.Guest, "/"), r.dial(access.Guest, "/")
 	ch := ok(mine.Channel())
 	ok(ch.QueueDeclare("exclusive", false, false, true, false, nil))
 	ok(ch.QueueDeclare("lasting", true, false, false, false, nil))
@@ -78,6 +78,6 @@ func TestAConnectionHasItsCountsItsConsumersAndTheQueuesThatEndWithIt(t *testing
 	r.get(path + "/consumers").has(`[{"consumer_tag":"alone"},{"consumer_tag":"lasting"},{"consumer_tag":"shared"}]`)
 	r.get(path + "/temporary-queues").has(`[{"name":"alone","messages":1},{"name":"exclusive"}]`)
 
-	r.addUser("watcher", auth.Monitoring) // who sees every connection, but no queue of this vhost
+	r.addUser("watcher", access.Monitoring) // who sees every connection, but no queue of this vhost
 	r.as("watcher", "GET "+path+"/temporary-queues").exactly(`[]`)
 }

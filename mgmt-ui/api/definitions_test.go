@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cairnmq/cairnmq/internal/importfile"
+	"github.com/cairnmq/cairnmq/internal/base/importfile"
 )
 
 func testdata(name string) string { return string(ok(os.ReadFile("testdata/" + name))) }

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/broker"
 )
 
@@ -41,10 +41,10 @@ func (d *definitions) count() int {
 }
 
 // administratorsAmong returns those who can log in to the API as one. Of two users with one name, the later counts.
-func administratorsAmong(users []auth.User) []string {
+func administratorsAmong(users []access.User) []string {
 	can := map[string]bool{}
 	for _, u := range users {
-		can[u.Name] = u.Is(auth.Administrator) && u.Password.Hash != ""
+		can[u.Name] = u.Is(access.Administrator) && u.Password.Hash != ""
 	}
 	return keep(slices.Sorted(maps.Keys(can)), func(name string) bool { return can[name] })
 }

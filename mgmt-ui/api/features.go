@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/broker"
 )
 
@@ -104,7 +104,7 @@ type passwordHash struct {
 
 // hashPassword uses RabbitMQ's algorithm, which its callers name beside the hash.
 func hashPassword(c *call) (passwordHash, error) {
-	return passwordHash{base64.StdEncoding.EncodeToString([]byte(auth.NewRabbitMQPassword(c.path("password")).Hash))}, nil
+	return passwordHash{base64.StdEncoding.EncodeToString([]byte(access.NewRabbitMQPassword(c.path("password")).Hash))}, nil
 }
 
 // startVHost has nothing to do: a vhost runs for as long as it exists.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
 )
 
 func TestToolsFindTheRoutesThatTheyProbe(t *testing.T) {
@@ -29,7 +29,7 @@ func TestToolsFindTheRoutesThatTheyProbe(t *testing.T) {
 	r.get("deprecated-features/used").has(`[{"name":"transient_nonexcl_queues","deprecation_phase":"permitted_by_default"}]`)
 
 	hash := r.get("auth/hash_password/guest").text("ok")
-	r.do(201, "PUT users/u", fmt.Sprintf(`{"tags":"management","password_hash":%q,"hashing_algorithm":%q}`, hash, auth.SHA256))
+	r.do(201, "PUT users/u", fmt.Sprintf(`{"tags":"management","password_hash":%q,"hashing_algorithm":%q}`, hash, access.SHA256))
 	r.as("u", "GET whoami").is(200)
 }
 
@@ -55,7 +55,7 @@ func TestAListIsNarrowedByAHeaderOrByAVHostNamedDetailed(t *testing.T) {
 	r.do(201, "PUT queues/%2F/a")
 	r.do(201, "PUT vhosts/v")
 	narrowed := func(line, body string) reply {
-		asked := requestAs(auth.Guest, line, body)
+		asked := requestAs(access.Guest, line, body)
 		asked.Header.Set("X-Vhost", "v")
 		return r.send(asked)
 	}
@@ -65,7 +65,7 @@ func TestAListIsNarrowedByAHeaderOrByAVHostNamedDetailed(t *testing.T) {
 
 	r.do(201, "PUT vhosts/detailed")
 	r.get("queues/detailed").exactly(`[]`)
-	r.addUser("stranger", auth.Management)
+	r.addUser("stranger", access.Management)
 	r.as("stranger", "GET queues/detailed").is(401)
 }
 
@@ -102,7 +102,7 @@ func TestAQueuesBytesAndUtilisationFollowItsConsumer(t *testing.T) {
 	r.publish("q", "three", "{}")
 	r.get("queues/%2F/q").has(`{"message_bytes":8,"message_bytes_ready":8,"message_bytes_unacknowledged":0,"consumer_utilisation":0}`)
 
-	channel := ok(r.dial(auth.Guest, "/").Channel())
+	channel := ok(r.dial(access.Guest, "/").Channel())
 	must(t, channel.Qos(1, 0, false))
 	deliveries := ok(channel.Consume("q", "", false, false, false, false, nil))
 	first := receive(t, deliveries)

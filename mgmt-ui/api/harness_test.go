@@ -23,11 +23,11 @@ import (
 	"github.com/rs/zerolog"
 	"go.uber.org/goleak"
 
-	"github.com/cairnmq/cairnmq/internal/alarm"
-	"github.com/cairnmq/cairnmq/internal/amqp"
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/socket"
+	"github.com/cairnmq/cairnmq/internal/front/amqp"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -106,7 +106,7 @@ func (r *rig) sampleNext() {
 
 // addUser gives a user guest's password, whose hash is quick.
 func (r *rig) addUser(name string, tags ...string) {
-	_, err := r.broker.Apply(broker.Definitions{Users: []auth.User{{Name: name, Password: auth.NewGuest().Password, Tags: tags}}})
+	_, err := r.broker.Apply(broker.Definitions{Users: []access.User{{Name: name, Password: access.NewGuest().Password, Tags: tags}}})
 	must(r.t, err)
 }
 
@@ -144,7 +144,7 @@ func request(line, body string) *http.Request {
 
 func requestAs(user, line, body string) *http.Request {
 	r := request(line, body)
-	r.SetBasicAuth(user, auth.Guest)
+	r.SetBasicAuth(user, access.Guest)
 	return r
 }
 
@@ -171,7 +171,7 @@ func (r *rig) as(user, line string, body ...string) reply {
 // do is for guest, and expects a status.
 func (r *rig) do(status int, line string, body ...string) reply {
 	r.t.Helper()
-	return r.as(auth.Guest, line, body...).is(status)
+	return r.as(access.Guest, line, body...).is(status)
 }
 
 func (r *rig) get(path string) reply {

@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"reflect"
 
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/importfile"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/importfile"
 )
 
 // Import applies files of definitions in one step, and returns a warning for each thing that it leaves out.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
 )
 
 func TestAnImportKeepsWhatExistsAndTakesTheRest(t *testing.T) {
@@ -35,7 +35,7 @@ func TestAnImportKeepsWhatExistsAndTakesTheRest(t *testing.T) {
 	}
 	before := r.get("definitions").Body.String()
 	for _, path := range []string{"dry-run/definitions", "dry-run/definitions/%2F"} {
-		r.do(200, "POST "+path, document).exactly(string(ok(json.Marshal(dryRun{want, 10, objectCounts{Queues: 1, Exchanges: 1, Bindings: 1}, []string{auth.Guest}}))))
+		r.do(200, "POST "+path, document).exactly(string(ok(json.Marshal(dryRun{want, 10, objectCounts{Queues: 1, Exchanges: 1, Bindings: 1}, []string{access.Guest}}))))
 		r.do(400, "POST "+path, `{"bindings":[{"vhost":"/","source":"x","destination":"none","destination_type":"queue"}]}`).says("no queue 'none'")
 	}
 	r.get("definitions").exactly(before)
@@ -55,7 +55,7 @@ func TestAQueuesTypeComesFromItsArgumentsOrItsVHost(t *testing.T) {
 		"queue 'd' in vhost 'v': took the x-queue-type 'undefined' for classic",
 		"queue 'e' in vhost 'v': ignored 'exclusive', since no connection owns an imported queue")
 	r.get("queues").has(`[{"type":"classic"},{"type":"classic"},{"type":"quorum"},{"type":"classic"},{"type":"classic"}]`)
-	ok(ok(r.dial(auth.Guest, "/").Channel()).QueueDeclare("a", true, false, false, false, nil))
+	ok(ok(r.dial(access.Guest, "/").Channel()).QueueDeclare("a", true, false, false, false, nil))
 }
 
 func TestAnImportSaysWhatBecomesOfAPassword(t *testing.T) {
@@ -74,7 +74,7 @@ func TestAUserInRabbitMQsOtherSpellings(t *testing.T) {
 	const settings = `"administrator":true,"limits":{"max-channels":3},"permissions":{"/":{"configure":"^c","write":"","read":""}}`
 	for line, body := range map[string]string{"PUT users/u": "{" + settings + "}", "POST definitions": `{"users":[{"name":"u",` + settings + "}]}"} {
 		r := newRig(t)
-		r.as(auth.Guest, line, body).warns()
+		r.as(access.Guest, line, body).warns()
 		r.get("users/u").has(`{"tags":["administrator"],"limits":{"max-channels":3}}`)
 		equal(t, len(r.do(204, line, strings.Replace(body, "^c", ".*", 1)).warnings()), 1)
 		r.get("permissions/%2F/u").has(`{"configure":"^c"}`)
@@ -110,7 +110,7 @@ func (r *rig) upload(cut int, files ...string) reply {
 		ok(ok(form.CreateFormFile("file", fmt.Sprint(i, ".json"))).Write([]byte(text)))
 	}
 	must(r.t, form.Close())
-	request := requestAs(auth.Guest, "POST definitions", body.String()[:body.Len()-cut])
+	request := requestAs(access.Guest, "POST definitions", body.String()[:body.Len()-cut])
 	request.Header.Set("Content-Type", form.FormDataContentType())
 	return r.send(request)
 }

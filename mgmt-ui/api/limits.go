@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/fault"
 )
 
 // limits is those of one vhost or user, by name.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/pattern"
+	"github.com/cairnmq/cairnmq/internal/access/pattern"
 )
 
 const (

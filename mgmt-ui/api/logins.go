@@ -12,7 +12,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/broker"
 )
 
@@ -31,7 +31,7 @@ type logins struct {
 
 type login struct {
 	user     string
-	password auth.Password
+	password access.Password
 	ends     time.Time
 }
 
@@ -40,21 +40,21 @@ func newLogins(b *broker.Broker) *logins {
 	return &logins{b, byToken}
 }
 
-func (l *logins) open(user auth.User) (token string) {
+func (l *logins) open(user access.User) (token string) {
 	token = rand.Text()
 	l.byToken.Add(token, login{user.Name, user.Password, l.broker.Now().Add(loginLife)})
 	return token
 }
 
 // user returns the holder of a token as the user is now, so that a change of tags holds at once.
-func (l *logins) user(token string) (auth.User, bool) {
+func (l *logins) user(token string) (access.User, bool) {
 	held, found := l.byToken.Get(token)
 	user, exists := l.broker.User(held.user)
 	if found && exists && user.Password == held.password && l.broker.Now().Before(held.ends) {
 		return user, true
 	}
 	l.byToken.Remove(token)
-	return auth.User{}, false
+	return access.User{}, false
 }
 
 // prune forgets the logins that have ended, which putting an old user or password back would revive.
@@ -120,7 +120,7 @@ func getLogin(c *call) (state loginState, _ error) {
 	// A broker that is too busy for the request has not ended the login.
 	if busy, ok := errors.AsType[refusal](c.admit(member)); ok && busy.status == http.StatusServiceUnavailable {
 		return state, busy
-	} else if !c.user.Is(auth.Management) {
+	} else if !c.user.Is(access.Management) {
 		return state, nil
 	}
 	return loginState{&identity{c.user.Name, c.user.Tags}, c.broker.VHostNames(c.user.Name)}, nil
@@ -128,7 +128,7 @@ func getLogin(c *call) (state loginState, _ error) {
 
 func logIn(c *call, given credentials) (_ identity, err error) {
 	c.user, err = c.checkPassword(given.Username, given.Password)
-	if err = cmp.Or(err, requireTag(c.user, auth.Management)); err != nil {
+	if err = cmp.Or(err, requireTag(c.user, access.Management)); err != nil {
 		return identity{}, err
 	}
 	c.replaceCookie(c.logins.open(c.user), loginLife)

@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"unicode/utf8"
 
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 	"github.com/cairnmq/cairnmq/internal/schedule"
-	"github.com/cairnmq/cairnmq/internal/tablejson"
 	"github.com/cairnmq/cairnmq/queue"
 )
 

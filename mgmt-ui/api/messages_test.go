@@ -9,7 +9,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"github.com/cairnmq/cairnmq/internal/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
 )
 
 func (r *rig) take(queue, ackMode string, count int) reply {

@@ -5,9 +5,9 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/cluster"
-	"github.com/cairnmq/cairnmq/internal/memory"
+	"github.com/cairnmq/cairnmq/internal/server/memory"
 )
 
 // Cluster is the leader's node.

@@ -108,10 +108,10 @@ func (s *schemas) operation(r route) object {
 		}
 		operation["requestBody"] = body
 	}
-	if r.access == anyone {
+	if r.audience == anyone {
 		operation["security"] = []object{}
 	} else {
-		operation["description"] = "Needs the " + r.access.tag + " tag, or one that includes it."
+		operation["description"] = "Needs the " + r.audience.tag + " tag, or one that includes it."
 	}
 	return operation
 }

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
 )
 
 // rabbitMQVersion is the one whose API this follows. Tools turn features on by it.
@@ -62,7 +62,7 @@ func getOverview(c *call) (overview, error) {
 	wanted, err := c.charts()
 	vhosts := inspectVHosts(c.broker, c.vhosts(observer))
 	observed := convert(vhosts, observeVHost)
-	if c.user.Is(auth.Monitoring) {
+	if c.user.Is(access.Monitoring) {
 		observed = []observation{observeNode(c.broker, vhosts)}
 	}
 	trend := c.sampler.trend(wanted, observed...)

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/fault"
 )
 
 // The components under which RabbitMQ keeps operator policies and vhost limits.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/fault"
 )
 
 type grantee struct {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // RabbitMQ names a binding's arguments by erlang:phash2 of the Erlang term that it keeps them as,

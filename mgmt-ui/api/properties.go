@@ -5,8 +5,8 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/cairnmq/cairnmq/internal/message"
-	"github.com/cairnmq/cairnmq/internal/tablejson"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 )
 
 var propertyNames = map[message.Property]string{

@@ -9,7 +9,7 @@ import (
 	hole "github.com/michaelklishin/rabbit-hole/v3"
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"github.com/cairnmq/cairnmq/internal/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
 )
 
 // driver is rabbit-hole on a rig with the vhost a/b.

@@ -44,7 +44,7 @@ func (c *call) delete(key broker.Key) error {
 }
 
 // sees returns a test of whether a vhost is among those that the call is about.
-func (c *call) sees(by access) func(vhost string) bool {
+func (c *call) sees(by audience) func(vhost string) bool {
 	vhosts := c.vhosts(by)
 	return func(vhost string) bool {
 		_, found := slices.BinarySearch(vhosts, vhost)

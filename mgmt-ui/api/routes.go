@@ -212,7 +212,7 @@ func accountRoutes() []route {
 	}
 }
 
-func policyRoutes(all string, kind broker.Kind, editor access) []route {
+func policyRoutes(all string, kind broker.Kind, editor audience) []route {
 	one, noun := all+"/{vhost}/{name}", string(kind)
 	return []route{
 		on("GET "+all, member, "List every "+noun, listOf(policies(kind))),

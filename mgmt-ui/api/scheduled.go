@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 )
 

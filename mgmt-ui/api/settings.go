@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/tablejson"
+	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 	"github.com/cairnmq/cairnmq/queue"
 )
 

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 
-	"github.com/cairnmq/cairnmq/internal/message"
-	"github.com/cairnmq/cairnmq/internal/tablejson"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 )
 
 // table is a field table as a JSON object.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/queue"
 )
@@ -98,7 +98,7 @@ func TestABindingsLocationLeadsToIt(t *testing.T) {
 
 func TestOnlyAVHostsCreatorGetsAPermission(t *testing.T) {
 	r := newRig(t)
-	r.addUser("second", auth.Administrator)
+	r.addUser("second", access.Administrator)
 	r.do(201, "PUT vhosts/v")
 	r.do(204, "PUT permissions/v/guest", `{"configure":"","write":"","read":"a"}`)
 	r.do(204, "PUT vhosts/v", `{"default_queue_type":"quorum"}`)
@@ -178,7 +178,7 @@ func BenchmarkTenThousandQueues(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				got := httptest.NewRecorder()
-				r.ServeHTTP(got, requestAs(auth.Guest, "GET queues?page=1"+query, ""))
+				r.ServeHTTP(got, requestAs(access.Guest, "GET queues?page=1"+query, ""))
 				equal(b, got.Code, 200)
 			}
 		})

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/fault"
-	"github.com/cairnmq/cairnmq/internal/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -22,12 +22,12 @@ type translation struct {
 	broker *broker.Broker
 	// vhosts and users are as the document has left them so far. It may name one twice, as a folder's files do.
 	vhosts map[string]broker.VHost
-	users  map[string]auth.User
+	users  map[string]access.User
 }
 
 // translate puts everything into one vhost, unless that is empty.
 func translate(d definitions, b *broker.Broker, vhost string) (_ *translation, err error) {
-	t := &translation{broker: b, vhosts: map[string]broker.VHost{}, users: map[string]auth.User{}}
+	t := &translation{broker: b, vhosts: map[string]broker.VHost{}, users: map[string]access.User{}}
 	for _, key := range d.unknownLists {
 		t.warn("ignored the unknown list '%s'", key)
 	}
@@ -115,10 +115,10 @@ func (t *translation) addUser(u userDefinition) error {
 	if err := user.Password.Check(); err != nil {
 		// RabbitMQ stores such a hash, and then refuses every password.
 		t.warn("user '%s' has no password: %v", u.Name, err)
-		user.Password = auth.Password{Algorithm: auth.SHA256}
+		user.Password = access.Password{Algorithm: access.SHA256}
 	}
 	for _, tag := range user.Tags {
-		if meant := strings.ToLower(tag); meant != tag && auth.TagWorks(meant) {
+		if meant := strings.ToLower(tag); meant != tag && access.TagWorks(meant) {
 			t.warn("user '%s': kept the tag '%s', which has no effect unless it is spelt '%s'", u.Name, tag, meant)
 		}
 	}

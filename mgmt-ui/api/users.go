@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cairnmq/cairnmq/internal/auth"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/fault"
 )
 
 type userSettings struct {
@@ -33,14 +33,14 @@ func (u userDefinition) label() label { return label{name: u.Name} }
 
 func defineUsers(d broker.Definitions) []userDefinition {
 	limitsOf := groupLimits(d.Limits, func(l broker.Limit) string { return l.User })
-	return convert(d.Users, func(u auth.User) userDefinition {
+	return convert(d.Users, func(u access.User) userDefinition {
 		hash := base64.StdEncoding.EncodeToString([]byte(u.Password.Hash))
 		return userDefinition{u.Name, userSettings{PasswordHash: &hash, HashingAlgorithm: u.Password.Algorithm, Tags: new(tags(u.Tags)), Limits: limitsOf[u.Name]}}
 	})
 }
 
 // replacing returns the user who takes the place of one, and keeps the password if the settings say nothing of it.
-func (s userSettings) replacing(u auth.User, exists bool) (_ auth.User, err error) {
+func (s userSettings) replacing(u access.User, exists bool) (_ access.User, err error) {
 	name := u.Name
 	u.Tags = s.tags()
 	hasText, hasHash := s.Password != nil && *s.Password != "", s.PasswordHash != nil && *s.PasswordHash != ""
@@ -48,11 +48,11 @@ func (s userSettings) replacing(u auth.User, exists bool) (_ auth.User, err erro
 	case hasText && hasHash:
 		err = invalid("user '%s' has both a password and a password_hash: give one", name)
 	case hasText:
-		u.Password = auth.NewPassword(*s.Password)
+		u.Password = access.NewPassword(*s.Password)
 	case hasHash:
 		u.Password, err = s.hashedPassword(name)
 	case s.Password != nil || s.PasswordHash != nil || !exists:
-		u.Password = auth.Password{Algorithm: cmp.Or(s.HashingAlgorithm, auth.SHA256)}
+		u.Password = access.Password{Algorithm: cmp.Or(s.HashingAlgorithm, access.SHA256)}
 	}
 	return u, err
 }
@@ -62,7 +62,7 @@ func (s userSettings) tags() []string {
 	case s.Tags != nil:
 		return *s.Tags
 	case s.Administrator != nil && bool(*s.Administrator):
-		return []string{auth.Administrator}
+		return []string{access.Administrator}
 	default:
 		return nil
 	}
@@ -76,18 +76,18 @@ func (s userSettings) firstPermissions(user string) []broker.Permission {
 	})
 }
 
-func (s userSettings) hashedPassword(user string) (auth.Password, error) {
+func (s userSettings) hashedPassword(user string) (access.Password, error) {
 	hash, err := base64.StdEncoding.DecodeString(*s.PasswordHash)
 	if err != nil {
-		return auth.Password{}, invalid("user '%s' has an invalid password_hash: %v", user, err)
+		return access.Password{}, invalid("user '%s' has an invalid password_hash: %v", user, err)
 	}
 	// Old exports name no algorithm, and each has a length of its own.
-	for _, algorithm := range []string{auth.MD5, auth.SHA512, auth.Argon2id} {
-		if guess := (auth.Password{Algorithm: algorithm, Hash: string(hash)}); s.HashingAlgorithm == "" && guess.Check() == nil {
+	for _, algorithm := range []string{access.MD5, access.SHA512, access.Argon2id} {
+		if guess := (access.Password{Algorithm: algorithm, Hash: string(hash)}); s.HashingAlgorithm == "" && guess.Check() == nil {
 			return guess, nil
 		}
 	}
-	return auth.Password{Algorithm: cmp.Or(s.HashingAlgorithm, auth.SHA256), Hash: string(hash)}, nil
+	return access.Password{Algorithm: cmp.Or(s.HashingAlgorithm, access.SHA256), Hash: string(hash)}, nil
 }
 
 func users(c *call) []userDefinition {
@@ -132,7 +132,7 @@ func putUser(c *call, settings userSettings) (stored, error) {
 	if err = cmp.Or(c.checkExistence(broker.Key{Kind: broker.KindUser, User: name}, exists), c.checkUnprotected(name), err); err != nil {
 		return false, err
 	}
-	d := broker.Definitions{Users: []auth.User{user}, Limits: settings.Limits.records("", name)}
+	d := broker.Definitions{Users: []access.User{user}, Limits: settings.Limits.records("", name)}
 	if !exists {
 		d.Permissions = settings.firstPermissions(name)
 	} else if len(settings.Permissions) > 0 {

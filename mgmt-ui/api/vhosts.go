@@ -6,8 +6,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/fault"
 	"github.com/cairnmq/cairnmq/queue"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/cairnmq/cairnmq/internal/bench"
+	"github.com/cairnmq/cairnmq/internal/tool/bench"
 )
 
 func (b *broker) bench(ctx context.Context, scenario string, options bench.Options) (bench.Result, error) {

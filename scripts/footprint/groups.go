@@ -13,7 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/cairnmq/cairnmq/internal/bench"
+	"github.com/cairnmq/cairnmq/internal/tool/bench"
 )
 
 const streamLength, tailRate = 20_000, 1000

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/bench"
+	"github.com/cairnmq/cairnmq/internal/tool/bench"
 )
 
 const (

@@ -18,9 +18,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/cairnmq/cairnmq/internal/amqp/wire"
-	"github.com/cairnmq/cairnmq/internal/message"
-	"github.com/cairnmq/cairnmq/internal/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
+	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 )
 
 const (

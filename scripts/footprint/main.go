@@ -31,7 +31,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/cairnmq/cairnmq/internal/bench"
+	"github.com/cairnmq/cairnmq/internal/tool/bench"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"io"
 	"net"
 
-	"github.com/cairnmq/cairnmq/internal/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 )
 
 // mqttClient speaks MQTT 3.1.1, a packet at a time.

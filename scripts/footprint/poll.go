@@ -17,8 +17,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/cairnmq/cairnmq/internal/bench"
 	"github.com/cairnmq/cairnmq/internal/schedule"
+	"github.com/cairnmq/cairnmq/internal/tool/bench"
 	pb "github.com/cairnmq/cairnmq/proto/cairnmq/v1"
 )
 

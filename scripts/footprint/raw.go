@@ -8,8 +8,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/amqp/wire"
-	"github.com/cairnmq/cairnmq/internal/message"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 )
 
 const frameMax = 128 << 10

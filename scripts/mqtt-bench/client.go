@@ -7,7 +7,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 )
 
 const (

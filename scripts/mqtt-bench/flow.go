@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 )
 
 const (

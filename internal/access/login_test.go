@@ -1,0 +1,137 @@
+package access
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var (
+	here      = Origin{Address: netip.MustParseAddr("192.0.2.1")}
+	elsewhere = Origin{Address: netip.MustParseAddr("192.0.2.2")}
+	ann       = User{Name: "ann", Password: newPassword(SHA256, "right")}
+)
+
+// counted returns a user whose password takes some time to check, and the number of checks.
+func counted(t *testing.T, name string, cost time.Duration) (User, *atomic.Int64) {
+	original, quick, checks := algorithms[name], algorithms[SHA256], new(atomic.Int64)
+	t.Cleanup(func() { algorithms[name] = original })
+	algorithms[name] = algorithm{quick.saltSize, quick.digestSize, func(salt, password []byte) []byte {
+		checks.Add(1)
+		time.Sleep(cost)
+		return quick.digest(salt, password)
+	}}
+	return User{Name: "ann", Password: Password{name, ann.Password.Hash}}, checks
+}
+
+// together makes logins side by side, and returns how many were admitted.
+func together(n int, login func(i int) bool) int {
+	var admitted atomic.Int64
+	var all sync.WaitGroup
+	for i := range n {
+		all.Go(func() {
+			if login(i) {
+				admitted.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	return int(admitted.Load())
+}
+
+func TestEveryRefusalTakesTheSameTimeAndAGoodLoginNone(t *testing.T) {
+	guest := NewGuest()
+	for name, c := range map[string]struct {
+		user     User
+		password string
+		origin   Origin
+		want     bool
+	}{
+		"right":           {ann, "right", here, true},
+		"wrong":           {ann, "wrong", here, false},
+		"unknown":         {User{}, "", here, false},
+		"no password":     {User{Name: "ann", Password: Password{Algorithm: Argon2id}}, "", here, false},
+		"local guest":     {guest, Guest, Origin{Local: true}, true},
+		"guest from afar": {guest, Guest, here, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			got := NewVerifier().Verify(t.Context(), c.user, c.password, c.origin)
+			if took := time.Since(start); got != c.want || took != map[bool]time.Duration{false: refusalTime}[got] {
+				t.Errorf("%s: %t after %v", name, got, took)
+			}
+		})
+	}
+}
+
+func TestAFleetPaysForFewSlowHashes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := NewVerifier()
+		user, checks := counted(t, Argon2id, 30*time.Millisecond)
+		admitted := together(200, func(i int) bool {
+			return v.Verify(t.Context(), user, "right", Origin{Address: netip.AddrFrom4([4]byte{192, 0, 2, byte(i)})})
+		})
+		if admitted != 200 || checks.Load() > 2 || len(v.lines) > 0 {
+			t.Errorf("%d admitted for %d hashes, and %d lines left", admitted, checks.Load(), len(v.lines))
+		}
+		if v.Verify(t.Context(), user, "wrong", here) {
+			t.Error("the cache admitted a wrong password")
+		}
+		if user.Password = newPassword(Argon2id, "new"); v.Verify(t.Context(), user, "right", here) {
+			t.Error("the cache admitted the former password")
+		}
+	})
+}
+
+func TestGuessesSideBySideGainNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v, start := NewVerifier(), time.Now()
+		user, checks := counted(t, MD5, time.Millisecond)
+		together(1000, func(int) bool { return v.Verify(t.Context(), user, "guess", here) })
+		if allowed := freeFailures + 1 + int64(time.Since(start)/failureCost); checks.Load() > allowed {
+			t.Errorf("%d guesses were checked in %v", checks.Load(), time.Since(start))
+		}
+		if !v.Verify(t.Context(), user, "right", here) {
+			t.Error("the user is locked out afterwards")
+		}
+	})
+}
+
+func TestGoodLoginsGoOnBesideAGuesser(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := NewVerifier()
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		for range 3 {
+			go func() {
+				for ctx.Err() == nil {
+					v.Verify(ctx, ann, "stale", here)
+				}
+			}()
+		}
+		time.Sleep(time.Minute)
+		start, bob := time.Now(), User{Name: "bob", Password: ann.Password}
+		if !v.Verify(ctx, ann, "right", elsewhere) || !v.Verify(ctx, bob, "right", here) || time.Since(start) > 0 {
+			t.Error("another address or another user was held up")
+		}
+		if admitted := together(100, func(int) bool { return v.Verify(ctx, ann, "right", here) }); admitted != 100 {
+			t.Errorf("%d of 100 good logins from the guesser's address were admitted", admitted)
+		}
+	})
+}
+
+func TestPaidFailuresAreForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := NewVerifier()
+		for i := range 2 * maxRemembered {
+			v.Verify(t.Context(), ann, "wrong", Origin{Address: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})})
+		}
+		if len(v.lines) > maxRemembered {
+			t.Errorf("%d callers are remembered", len(v.lines))
+		}
+	})
+}

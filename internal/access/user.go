@@ -1,0 +1,43 @@
+// Package access holds what a user is, and checks passwords. What a user may do
+// in a vhost is the broker's to decide.
+package access
+
+import "slices"
+
+// Guest is the name and the password of the user that exists at first start.
+// Everybody knows that password, so the user may log in from loopback only.
+const Guest = "guest"
+
+// The tags that mean something. Others are kept and ignored.
+const (
+	Administrator = "administrator"
+	Monitoring    = "monitoring"
+	Policymaker   = "policymaker"
+	Management    = "management"
+	// Impersonator may publish with any user_id.
+	Impersonator = "impersonator"
+)
+
+// TagWorks reports whether a tag is one of those.
+func TagWorks(tag string) bool {
+	return slices.Contains([]string{Administrator, Monitoring, Policymaker, Management, Impersonator}, tag)
+}
+
+// User is somebody who may log in. It is a value: a change replaces it.
+type User struct {
+	Name     string
+	Password Password
+	Tags     []string
+}
+
+// NewGuest returns the built-in user. A password that everybody knows needs no slow hash.
+func NewGuest() User { return User{Guest, newPassword(SHA256, Guest), []string{Administrator}} }
+
+// Is reports whether the user has a tag, or a higher one that includes it.
+func (u User) Is(tag string) bool {
+	return slices.ContainsFunc(u.Tags, func(held string) bool {
+		return held == tag ||
+			held == Administrator && tag != Impersonator ||
+			tag == Management && (held == Monitoring || held == Policymaker)
+	})
+}

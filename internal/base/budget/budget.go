@@ -1,0 +1,70 @@
+// Package budget divides the memory limit into shares, and counts what each holds.
+//
+// Whatever a client can make the broker remember is charged to a share where it
+// is taken, and refunded in the one place that ends it. A share only counts. Its
+// owner decides what happens when it is full: it may refuse, wait, or page out.
+package budget
+
+import "sync/atomic"
+
+// Share is one part of the memory limit. The zero Share has no limit.
+type Share struct {
+	// Name says what it holds, in words for an operator.
+	Name string
+	// Limit is in bytes.
+	Limit int64
+
+	used atomic.Int64
+}
+
+// Charge adds bytes, also beyond the limit. A negative number refunds them.
+func (s *Share) Charge(bytes int64) { s.used.Add(bytes) }
+
+// Refund gives back bytes that were charged.
+func (s *Share) Refund(bytes int64) { s.used.Add(-bytes) }
+
+// Used returns the bytes that are charged now.
+func (s *Share) Used() int64 { return s.used.Load() }
+
+// Full reports whether the limit is reached.
+func (s *Share) Full() bool { return s.Limit > 0 && s.used.Load() >= s.Limit }
+
+// Shares are those of one broker. Their limits add up to more than the memory
+// limit, since few workloads fill several; the memory alarm is for those that do.
+type Shares struct {
+	// Messages are those that queues hold in memory.
+	Messages Share
+	// Topology is queues, exchanges, bindings, and MQTT's sessions and subscriptions.
+	Topology Share
+	// Clients are connections, channels and consumers. They are apart from
+	// Topology, which could otherwise lock out those who would delete some of it.
+	Clients Share
+	// Deliveries are the records of messages that await their ack, and leases.
+	Deliveries Share
+	// Outboxes hold what waits to be written to sockets.
+	Outboxes Share
+	// Partials are half-received messages and open transactions.
+	Partials Share
+	// Calls are the requests of the API and the long poll that are being served, and tails.
+	Calls Share
+}
+
+// Divide returns the shares of a memory limit.
+func Divide(limit int64) *Shares {
+	// More than this for messages would not make the broker faster.
+	const mostForMessages = 32 << 20
+	return &Shares{
+		Messages:   Share{Name: "queued messages", Limit: min(limit/8, mostForMessages)},
+		Topology:   Share{Name: "queues, exchanges, bindings and MQTT sessions", Limit: limit / 3},
+		Clients:    Share{Name: "connections, channels and consumers", Limit: limit / 4},
+		Deliveries: Share{Name: "unacked deliveries and leases", Limit: limit / 4},
+		Outboxes:   Share{Name: "messages on their way to slow clients", Limit: limit / 8},
+		Partials:   Share{Name: "half-received messages and open transactions", Limit: limit / 4},
+		Calls:      Share{Name: "calls of the API and the long poll", Limit: limit / 8},
+	}
+}
+
+// All returns the shares, in a fixed order.
+func (s *Shares) All() []*Share {
+	return []*Share{&s.Messages, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls}
+}

@@ -1,0 +1,191 @@
+package amqp
+
+import (
+	"errors"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
+)
+
+// connection is one client. Apart from out, and interrupt, it belongs to the goroutine in run.
+type connection struct {
+	server *Server
+	in     input
+	out    outbox
+
+	// The handshake settles these.
+	user                       string
+	channelMax                 uint16
+	maxPayload                 int
+	wantsCancels, wantsBlocked bool
+	session                    *broker.Session
+	certifiedUser              string
+	// info does not change once the session is attached.
+	info    broker.ConnectionInfo
+	blocked atomic.Bool
+
+	batch     *broker.Batch
+	channels  map[uint16]*channel // changed under the outbox's lock, for Channels
+	recent    *channel            // the last one looked up
+	method    wire.Method
+	arguments wire.Decoder
+
+	// confirming holds the channels that have published in this burst, in confirm mode.
+	confirming []*channel
+	// partialMessages counts the channels that hold memory for a half-received message.
+	partialMessages int
+	// errands are what other goroutines need the reader to do. The outbox's lock guards them.
+	errands []func()
+	// While the reader deletes a queue, the cancels of this connection's consumers wait in heldCancels.
+	// The outbox's lock guards both.
+	deletingQueue bool
+	heldCancels   []*consumer
+}
+
+func newConnection(server *Server, conn net.Conn) *connection {
+	c := &connection{server: server, maxPayload: maxHandshakeFrame, channels: map[uint16]*channel{}}
+	c.in.socket, c.in.buf, c.in.interrupted = conn, make([]byte, minInputSize), make(chan struct{})
+	c.info = newConnectionInfo(conn)
+	c.in.budget, c.in.holder = &server.readBuffers, c
+	c.in.nudged = make(chan struct{}, 1)
+	c.out.broken = make(chan struct{})
+	c.out.Attach(conn, c, nil)
+	return c
+}
+
+// log adds who the client is to an event.
+func (c *connection) log(event *zerolog.Event) *zerolog.Event {
+	return event.Stringer("peer", c.in.socket.RemoteAddr()).Str("user", c.user)
+}
+
+// interrupt closes the connection with an exception. Any goroutine may call it.
+func (c *connection) interrupt(reason *exception) {
+	c.in.interrupt(reason)
+	// The reader may be waiting for a client that does not read.
+	_ = c.in.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+}
+
+// sendErrandLocked has the reader run a function between two frames. Any goroutine may call it.
+func (c *connection) sendErrandLocked(errand func()) {
+	c.errands = append(c.errands, errand)
+	c.in.nudge()
+}
+
+func (c *connection) runErrands() {
+	c.out.Lock()
+	errands := c.errands
+	c.errands = nil
+	c.out.Unlock()
+	for _, errand := range errands {
+		errand()
+	}
+}
+
+func (c *connection) run() {
+	c.server.Lobby.Enter(c.in.socket)
+	err := c.handshake()
+	c.server.Lobby.Leave(c.in.socket)
+	if err == nil {
+		stopHeartbeats := c.startHeartbeats()
+		err = c.serve()
+		c.release()
+		stopHeartbeats()
+	}
+	c.close(err)
+}
+
+func (c *connection) startHeartbeats() (stop func()) {
+	interval := c.in.heartbeat / 2
+	if interval == 0 {
+		return func() {}
+	}
+	// Guarded by the outbox's lock, and nil once stopped.
+	var timer *time.Timer
+	c.out.Lock()
+	defer c.out.Unlock()
+	timer = time.AfterFunc(interval, func() {
+		c.out.beat()
+		c.out.Lock()
+		defer c.out.Unlock()
+		if timer != nil {
+			timer.Reset(interval)
+		}
+	})
+	return func() {
+		c.out.Lock()
+		defer c.out.Unlock()
+		timer.Stop()
+		timer = nil
+	}
+}
+
+// serve handles frames until the connection has to end, and returns why.
+func (c *connection) serve() error {
+	for {
+		frame, err := c.nextFrame()
+		if err != nil {
+			c.method = 0
+			return err
+		}
+		if frame.Channel == 0 {
+			err = c.handleControl(frame)
+		} else {
+			err = c.handleChannel(frame)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// nextFrame returns a frame whose payload is valid until the next call.
+func (c *connection) nextFrame() (wire.Frame, error) {
+	for {
+		frame, size, err := wire.ParseFrame(c.in.unread(), c.maxPayload)
+		if err != nil {
+			return frame, frameError.because("%v", err)
+		}
+		if size > 0 {
+			c.in.discard(size)
+			return frame, nil
+		}
+		c.endBurst()
+		c.out.FlushReplies(replyBudget)
+		if err := c.in.fill(); errors.Is(err, errNudged) {
+			c.runErrands()
+		} else if err != nil {
+			return frame, err
+		}
+	}
+}
+
+// endBurst ends the open batch. It must precede anything that waits or takes the gate.
+func (c *connection) endBurst() {
+	if c.batch != nil {
+		c.batch.End()
+	}
+	for _, ch := range c.confirming {
+		ch.submitConfirms()
+	}
+	clear(c.confirming)
+	c.confirming = c.confirming[:0]
+}
+
+// release gives back all that the connection holds in the broker. Errors here
+// and in channel.release are the store's, which has halted and is reported once.
+func (c *connection) release() {
+	c.endBurst()
+	// Every consumer stops first, so that none is given what another returns.
+	for _, ch := range c.channels {
+		ch.stopDeliveries()
+	}
+	for _, ch := range c.channels {
+		ch.release()
+	}
+	_ = c.session.Close()
+}

@@ -1,0 +1,200 @@
+package amqp
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
+)
+
+const (
+	handshakeTimeout = 10 * time.Second
+
+	offeredChannelMax = 2047
+	offeredFrameMax   = 128 << 10
+	offeredHeartbeat  = 60
+	minFrameMax       = 4096
+	// maxHandshakeFrame is what a client may send before it has logged in.
+	maxHandshakeFrame = 8192
+
+	passwordMechanisms = "PLAIN AMQPLAIN ANONYMOUS"
+	// certificateMechanism logs in the user that a verified client certificate has as its common name.
+	certificateMechanism = "EXTERNAL"
+
+	// Clients change their behaviour by these two, and some refuse other values.
+	claimedProduct = "RabbitMQ"
+	claimedVersion = "4.2.0"
+)
+
+// greeting returns the connection.start frame.
+func greeting(options Options, mechanisms string) []byte {
+	var capabilities []message.Field
+	for _, name := range []string{
+		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
+		"connection.blocked", "consumer_priorities", "authentication_failure_close", "per_consumer_qos",
+		"direct_reply_to",
+	} {
+		capabilities = append(capabilities, message.Field{Name: name, Value: message.Bool(true)})
+	}
+	text := func(name, value string) message.Field { return message.Field{Name: name, Value: message.String(value)} }
+	properties := message.NewTable(
+		message.Field{Name: "capabilities", Value: message.Nested(message.NewTable(capabilities...))},
+		text("product", claimedProduct),
+		text("version", claimedVersion),
+		text("cairnmq_product", "CairnMQ"),
+		text("cairnmq_version", options.Version),
+		text("platform", runtime.Version()),
+		text("cluster_name", "cairnmq"),
+		text("copyright", "Copyright the CairnMQ authors"),
+		text("information", "This is CairnMQ, which answers as RabbitMQ for its clients' sake. Licensed under Apache-2.0."),
+	)
+	for protocol, port := range options.HTTPPorts {
+		properties = properties.With(message.Field{Name: "cairnmq_" + protocol + "_port", Value: message.Int(int64(port))})
+	}
+	return wire.Begin(nil, 0, wire.ConnectionStart).Octet(0).Octet(9).Table(properties).
+		LongString(mechanisms).LongString("en_US").End()
+}
+
+// handshake takes a connection from its first byte to connection.open-ok. An
+// error that is not an exception is answered by hanging up.
+func (c *connection) handshake() error {
+	c.in.endAt(time.Now().Add(c.server.handshakeTimeout))
+	err := c.secure()
+	if err == nil {
+		err = c.checkProtocolHeader()
+	}
+	if err == nil {
+		err = c.login()
+	}
+	if err == nil {
+		err = c.tune()
+	}
+	if err == nil {
+		err = c.openVHost()
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("%w: more than %v", errHandshakeTimeout, c.server.handshakeTimeout)
+	}
+	c.in.endAt(time.Time{})
+	return err
+}
+
+// secure runs the TLS handshake, if the connection has one.
+func (c *connection) secure() error {
+	conn, ok := c.in.socket.(*tls.Conn)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(c.server.connections.Stopping, c.server.handshakeTimeout)
+	defer cancel()
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return fmt.Errorf("the TLS handshake failed: %w", err)
+	}
+	c.info.TLS, c.certifiedUser = true, socket.CertifiedName(new(conn.ConnectionState()))
+	return nil
+}
+
+func (c *connection) checkProtocolHeader() error {
+	for len(c.in.unread()) < len(wire.ProtocolHeader) {
+		if err := c.in.fill(); err != nil {
+			return err
+		}
+	}
+	if header := string(c.in.unread()[:len(wire.ProtocolHeader)]); header != wire.ProtocolHeader {
+		c.out.Reply(func(p *socket.Parcel) { p.Bytes = append(p.Bytes, wire.ProtocolHeader...) })
+		return fmt.Errorf("the client does not speak AMQP 0-9-1: it began with %q", header)
+	}
+	c.in.discard(len(wire.ProtocolHeader))
+	greeting := c.server.greeting
+	if c.certifiedUser != "" {
+		greeting = c.server.certificateGreeting
+	}
+	c.out.Reply(func(p *socket.Parcel) { p.Bytes = append(p.Bytes, greeting...) })
+	return nil
+}
+
+// expect reads the next method of the handshake, and leaves its arguments in c.arguments.
+func (c *connection) expect(method wire.Method) error {
+	for {
+		frame, err := c.nextFrame()
+		if err != nil {
+			return hangUp(err)
+		}
+		if frame.Type == wire.FrameHeartbeat {
+			continue
+		}
+		if frame.Type == wire.FrameMethod && frame.Channel == 0 {
+			if c.method = c.arguments.Reset(frame.Payload); c.method == method {
+				return nil
+			} else if c.method == wire.ConnectionClose {
+				return errClientClosed
+			}
+		}
+		return fmt.Errorf("expected %v on channel 0", method)
+	}
+}
+
+// hangUp turns an exception into an error that the client is not told of.
+func hangUp(err error) error {
+	if e, ok := errors.AsType[*exception](err); ok {
+		return errors.New(e.detail)
+	}
+	return err
+}
+
+func (c *connection) tune() error {
+	c.out.send(0, wire.ConnectionTune, func(e wire.Encoder) wire.Encoder {
+		return e.Short(offeredChannelMax).Long(offeredFrameMax).Short(offeredHeartbeat)
+	})
+	if err := c.expect(wire.ConnectionTuneOk); err != nil {
+		return err
+	}
+	d := &c.arguments
+	channelMax, frameMax, heartbeat := d.Short(), d.Long(), d.Short()
+	switch err := d.Finish(); {
+	case err != nil:
+		return err
+	case channelMax == 0 || channelMax > offeredChannelMax:
+		return fmt.Errorf("channel-max %d is not from 1 to %d", channelMax, offeredChannelMax)
+	case frameMax < minFrameMax || frameMax > offeredFrameMax:
+		return fmt.Errorf("frame-max %d is not from %d to %d", frameMax, minFrameMax, offeredFrameMax)
+	}
+	c.channelMax, c.maxPayload, c.out.frameMax = channelMax, int(frameMax), int(frameMax)
+	c.in.heartbeat = time.Duration(heartbeat) * time.Second
+	return nil
+}
+
+func (c *connection) openVHost() (err error) {
+	if err := c.expect(wire.ConnectionOpen); err != nil {
+		return err
+	}
+	d := &c.arguments
+	vhost := d.Name()
+	d.ShortBytes()
+	d.Bits()
+	if err := c.finishArguments(); err != nil {
+		return err
+	}
+	c.info.User, c.info.VHost, c.info.Heartbeat = c.user, vhost, c.in.heartbeat
+	c.info.ChannelMax, c.info.FrameMax = int(c.channelMax), c.maxPayload
+	if c.session, err = c.server.Broker.Connect(c.user, vhost); err == nil {
+		err = socket.SlotOf(c.in.socket).Admit()
+	}
+	if err == nil {
+		err = c.session.Attach(c)
+	}
+	if err != nil {
+		return notAllowed.because("%v", err)
+	}
+	c.batch = c.session.NewBatch()
+	c.out.send(0, wire.ConnectionOpenOk, func(e wire.Encoder) wire.Encoder { return e.ShortString("") })
+	c.log(c.server.Log.Info()).Str("vhost", vhost).Msg("connection opened")
+	return nil
+}

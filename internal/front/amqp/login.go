@@ -1,0 +1,74 @@
+package amqp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
+)
+
+func (c *connection) login() error {
+	if err := c.expect(wire.ConnectionStartOk); err != nil {
+		return err
+	}
+	d := &c.arguments
+	properties, mechanism, response := d.Table(), d.ShortString(), d.LongBytes()
+	d.ShortBytes() // locale
+	if err := d.Finish(); err != nil {
+		return err
+	}
+	capabilities, _ := properties.Get("capabilities").Table()
+	c.wantsCancels, _ = capabilities.Get("consumer_cancel_notify").Bool()
+	c.wantsBlocked, _ = capabilities.Get("connection.blocked").Bool()
+	wantsRefusal, _ := capabilities.Get("authentication_failure_close").Bool()
+
+	c.info.Properties, c.info.Mechanism = properties, mechanism
+	if admitted, err := c.authenticate(mechanism, response); admitted || err != nil {
+		return err
+	}
+	refusal := accessRefused.because("Login was refused using authentication mechanism %s. "+
+		"The user or password is wrong, or this is '%s', who may connect from loopback only.", mechanism, access.Guest)
+	if !wantsRefusal {
+		return hangUp(refusal)
+	}
+	return refusal
+}
+
+func (c *connection) authenticate(mechanism string, response []byte) (admitted bool, err error) {
+	origin := access.Origin{Address: c.info.Peer.Addr(), Local: c.info.Peer.Addr().IsLoopback()}
+	if mechanism == certificateMechanism && c.certifiedUser != "" {
+		c.user = c.certifiedUser
+		user, found := c.server.Broker.User(c.user)
+		return found && user.MayLogInFrom(origin), nil
+	}
+	var password string
+	if c.user, password, err = credentials(mechanism, response); err == nil {
+		_, admitted = c.server.Broker.Login(c.server.connections.Stopping, c.user, password, origin)
+	}
+	return admitted, err
+}
+
+func credentials(mechanism string, response []byte) (user, password string, err error) {
+	switch mechanism {
+	case "PLAIN":
+		if parts := bytes.SplitN(response, []byte{0}, 3); len(parts) == 3 {
+			return string(parts[1]), string(parts[2]), nil
+		}
+		return "", "", errors.New("the PLAIN response is malformed")
+	case "AMQPLAIN":
+		fields, err := message.ParseTable(response)
+		if err != nil {
+			return "", "", errors.New("the AMQPLAIN response is malformed")
+		}
+		user, _ = fields.Get("LOGIN").Text()
+		password, _ = fields.Get("PASSWORD").Text()
+		return user, password, nil
+	case "ANONYMOUS":
+		return access.Guest, access.Guest, nil
+	default:
+		return "", "", fmt.Errorf("unknown authentication mechanism %q", mechanism)
+	}
+}

@@ -1,0 +1,80 @@
+// Package amqp serves AMQP 0-9-1: connections, channels, confirms and delivery
+// tags. It turns frames into broker calls, and refusals into reply codes.
+//
+// A connection has one goroutine, which reads. It handles every frame in its
+// buffer as one broker.Batch before it wakes anyone. What is to be sent goes to
+// the connection's outbox, which runs a second goroutine while it has bytes.
+package amqp
+
+import (
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
+)
+
+// Options configures a Server.
+type Options struct {
+	Broker *broker.Broker
+	// Version is CairnMQ's own, for the handshake.
+	Version string
+	// HTTPPorts has the ports of "http" and "https", where they are served, for the handshake too.
+	HTTPPorts      map[string]int
+	MaxMessageSize int64
+	Partials       *socket.Partials
+	Lobby          *socket.Lobby
+	// MaxUnacked bounds, over all channels, the unsettled deliveries that no prefetch limit does. Zero is no limit.
+	MaxUnacked int64
+	// Alarm blocks publishers while it is raised.
+	Alarm *alarm.Alarm
+	Log   zerolog.Logger
+}
+
+// Server accepts and tracks connections.
+type Server struct {
+	Options
+	greeting, certificateGreeting []byte
+
+	// These are fields so that tests need not wait as long.
+	handshakeTimeout, partialTimeout time.Duration
+
+	lentUnacked atomic.Int64
+	// readBuffers is charged for what they have grown by.
+	readBuffers socket.Partials
+
+	connections *socket.Roster[*connection]
+}
+
+// NewServer returns a Server with no listener.
+func NewServer(options Options) *Server {
+	return &Server{
+		Options:             options,
+		greeting:            greeting(options, passwordMechanisms),
+		certificateGreeting: greeting(options, passwordMechanisms+" "+certificateMechanism),
+		readBuffers:         socket.Partials{Budget: max(options.Partials.Budget/2, minReadBudget)},
+		handshakeTimeout:    handshakeTimeout,
+		partialTimeout:      socket.PartialTimeout,
+		connections:         socket.NewRoster[*connection](),
+	}
+}
+
+// Serve accepts connections until the listener is closed.
+func (s *Server) Serve(listener net.Listener) { socket.Accept(listener, s.Log, s.start) }
+
+func (s *Server) start(conn net.Conn) {
+	if !s.connections.Start(newConnection(s, conn), (*connection).run) {
+		_ = conn.Close()
+	}
+}
+
+// Stop closes every connection with code 320, and waits until they have ended.
+func (s *Server) Stop() {
+	s.connections.Stop(func(c *connection) {
+		c.interrupt(connectionForced.because("broker forced connection closure with reason 'shutdown'"))
+	})
+}

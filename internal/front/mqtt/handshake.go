@@ -1,0 +1,166 @@
+package mqtt
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/mailbox"
+)
+
+const (
+	handshakeTimeout = 10 * time.Second
+	// maxConnect is what a client may send before it has logged in. It has room for the largest will.
+	maxConnect  = 256 << 10
+	maxClientID = 1024
+	// receiveMaximum bounds the unacknowledged publishes each way.
+	receiveMaximum = 1024
+	maxTopicAlias  = 64
+	// packetOverhead is the room in a packet for all but its payload.
+	packetOverhead = 65 << 10
+)
+
+func (s *Server) maxPacket() int { return int(min(s.MaxMessageSize+packetOverhead, packet.MaxSize)) }
+
+func (s *Server) capExpiry(seconds uint32) time.Duration {
+	return min(time.Duration(seconds)*time.Second, s.MaxSessionExpiry)
+}
+
+func (c *connection) noteTLS(state *tls.ConnectionState) {
+	c.info.TLS, c.certifiedUser = state != nil, socket.CertifiedName(state)
+}
+
+// handshake takes a connection from its first byte to CONNACK.
+func (c *connection) handshake() error {
+	if secure, ok := c.socket.(*tls.Conn); ok {
+		if err := secure.HandshakeContext(c.server.connections.Stopping); err != nil {
+			return fmt.Errorf("the TLS handshake failed: %w", err)
+		}
+		c.noteTLS(new(secure.ConnectionState()))
+	}
+	header, body, err := c.nextPacket(maxConnect)
+	if err != nil {
+		return err
+	}
+	if header.Type != packet.TypeConnect {
+		return packet.ProtocolError.Errorf("the first packet is not CONNECT")
+	}
+	connect, err := packet.DecodeConnect(body)
+	c.version = connect.Version
+	c.maxPacket = int(min(cmp.Or(connect.Properties.Number(packet.MaximumPacketSize, 0), packet.MaxSize), packet.MaxSize))
+	var offered packet.Properties
+	if err = cmp.Or(err, header.Check(c.version)); err == nil {
+		offered, err = c.negotiate(&connect)
+	}
+	if err == nil {
+		err = c.admit(&connect)
+	}
+	if refusal, ok := errors.AsType[*packet.Error](err); ok {
+		c.out.add(c.fitted(nil, refusal, func(dst []byte, why packet.Properties) []byte {
+			return packet.AppendConnAck(dst, c.version, false, refusal.Code, why)
+		}))
+	}
+	if err != nil {
+		return err
+	}
+	return c.welcome(&connect, offered)
+}
+
+func (c *connection) admit(connect *packet.Connect) (err error) {
+	if err := c.logIn(connect); err != nil {
+		return err
+	}
+	arrival := broker.Arrival{ClientID: c.clientID, Fresh: connect.CleanStart, Expiry: c.expiry}
+	if will := connect.Will; will != nil {
+		arrival.Will = &broker.Will{Delay: time.Duration(will.Properties.Number(packet.WillDelay, 0)) * time.Second}
+		if arrival.Will.Message, err = c.newMessage(will); err != nil {
+			return err
+		}
+	}
+	c.describe(connect)
+	if c.session, err = c.server.Broker.Connect(c.info.User, c.info.VHost); err != nil {
+		return packet.NotAuthorized.Errorf("%v", err)
+	}
+	if err := c.slot.Admit(); err != nil {
+		return packet.QuotaExceeded.Errorf("%v", err)
+	}
+	if err := c.session.Attach(c); errors.Is(err, fault.Precondition) {
+		return packet.QuotaExceeded.Errorf("%v", err)
+	} else if err != nil {
+		return asRefusal(err)
+	}
+	c.batch = c.session.NewBatch()
+	c.visit, err = c.session.Visit(c, arrival)
+	return asRefusal(err)
+}
+
+func (c *connection) logIn(connect *packet.Connect) error {
+	b, name, vhost := c.server.Broker, connect.Username, broker.DefaultVHost
+	if _, whole := b.User(name); !whole {
+		if colon := strings.LastIndexByte(name, ':'); colon >= 0 {
+			vhost, name = cmp.Or(name[:colon], vhost), name[colon+1:]
+		}
+	}
+	var admitted bool
+	user, exists := b.User(cmp.Or(name, c.certifiedUser, c.server.AnonymousUser))
+	switch {
+	case connect.Password == "" && c.certifiedUser != "" && (name == "" || name == c.certifiedUser):
+		c.info.Mechanism, admitted = "EXTERNAL", exists && user.MayLogInFrom(c.origin)
+	case connect.Password == "" && name == "" && c.server.AnonymousUser != "":
+		c.info.Mechanism, admitted = "ANONYMOUS", exists && user.MayLogInFrom(c.origin)
+	case name == "":
+		return packet.NotAuthorized.Errorf("a user name and a password are required")
+	default:
+		c.info.Mechanism = "PLAIN"
+		user, admitted = b.Login(c.server.connections.Stopping, name, connect.Password, c.origin)
+	}
+	// The name of an unknown user stays out of the log: it may be a password in the wrong field.
+	if c.info.User, c.info.VHost = user.Name, vhost; !admitted {
+		return packet.BadLogin.Errorf("the user or password is wrong, or this is guest, who may connect from loopback only")
+	}
+	return nil
+}
+
+// protocolNames are spelled as in RabbitMQ's API.
+var protocolNames = map[packet.Version]string{packet.V31: "MQTT 3-1", packet.V311: "MQTT 3-1-1", packet.V5: "MQTT 5-0"}
+
+func (c *connection) describe(connect *packet.Connect) {
+	c.info.Protocol = protocolNames[c.version]
+	if c.webSocket != nil {
+		c.info.Protocol = "Web " + c.info.Protocol
+	}
+	c.info.ClientID, c.info.Heartbeat = c.clientID, time.Duration(connect.KeepAlive)*time.Second
+	c.info.Properties = message.NewTable(message.Field{Name: "client_id", Value: message.String(c.clientID)})
+}
+
+func (c *connection) welcome(connect *packet.Connect, offered packet.Properties) error {
+	c.out.add(packet.AppendConnAck(nil, c.version, c.visit.Resumed, packet.Success, offered))
+	c.welcomed.Store(true)
+	c.keepWatch(c.info.Heartbeat * 3 / 2)
+	c.log(c.server.Log.Info()).Str("vhost", c.info.VHost).Msg("MQTT connection opened")
+	window := min(connect.Properties.Number(packet.ReceiveMaximum, receiveMaximum), receiveMaximum)
+	_, err := c.use(func(box *mailbox.Mailbox) { box.Attach(c, int(window)) })
+	return err
+}
+
+// asRefusal gives the broker's errors their reason codes.
+func asRefusal(err error) error {
+	switch {
+	case errors.Is(err, fault.AccessRefused):
+		return packet.NotAuthorized.Errorf("%v", err)
+	case errors.Is(err, broker.ErrNoRoom):
+		return packet.QuotaExceeded.Errorf("%v", err)
+	case errors.Is(err, fault.Precondition):
+		return packet.ImplementationError.Errorf("%v", err)
+	default:
+		return err
+	}
+}

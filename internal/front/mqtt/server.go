@@ -1,0 +1,90 @@
+// Package mqtt serves MQTT 3.1, 3.1.1 and 5.0, over TCP and WebSocket. It turns
+// packets into broker calls, and refusals into reason codes; what a session
+// holds is in package mailbox.
+//
+// A connection has one goroutine, which reads. It handles every packet in its
+// buffer as one broker.Batch. Its outbox runs a second while it has bytes.
+package mqtt
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front/httplogin"
+	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
+)
+
+// Options configures a Server.
+type Options struct {
+	Broker         *broker.Broker
+	MaxMessageSize int64
+	// MaxSessionExpiry caps what a client of 5.0 asks for, and is that of a persistent session of 3.1.1.
+	MaxSessionExpiry time.Duration
+	// AnonymousUser, unless empty, is who a client without a user name acts as.
+	AnonymousUser string
+	// Origins are the patterns of other sites whose pages may open a WebSocket.
+	Origins []string
+	// LiveBudget bounds what waits for slow subscribers of QoS 0, beyond the little that each may always have.
+	LiveBudget int64
+	Partials   *socket.Partials
+	Lobby      *socket.Lobby
+	// Alarm blocks publishers while it is raised.
+	Alarm *alarm.Alarm
+	Log   zerolog.Logger
+}
+
+// Server accepts and tracks connections.
+type Server struct {
+	Options
+	liveBacklog atomic.Int64
+	connections *socket.Roster[*connection]
+}
+
+// NewServer returns a Server with no listener.
+func NewServer(options Options) *Server {
+	return &Server{Options: options, connections: socket.NewRoster[*connection]()}
+}
+
+// Serve accepts connections until the listener is closed.
+func (s *Server) Serve(listener net.Listener) {
+	socket.Accept(listener, s.Log, func(conn net.Conn) {
+		c := newConnection(s, conn)
+		c.slot = socket.SlotOf(conn)
+		c.origin = access.Origin{Address: c.info.Peer.Addr(), Local: c.info.Peer.Addr().IsLoopback()}
+		s.start(c)
+	})
+}
+
+// ServeHTTP turns a request into a WebSocket that carries MQTT, and returns at once.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mqtt", "mqttv3.1"}, OriginPatterns: s.Origins})
+	if err != nil { // it has answered
+		s.Log.Warn().Str("peer", r.RemoteAddr).Str("reason", err.Error()).Msg("WebSocket refused")
+		return
+	}
+	c := newConnection(s, websocket.NetConn(context.Background(), ws, websocket.MessageBinary))
+	c.webSocket, c.slot, c.origin = ws, socket.SlotIn(r.Context()), httplogin.Origin(r)
+	c.noteTLS(r.TLS)
+	s.start(c)
+}
+
+func (s *Server) start(c *connection) {
+	if !s.connections.Start(c, (*connection).run) {
+		c.hangUp()
+	}
+}
+
+// Stop closes every connection, and waits until they have ended.
+func (s *Server) Stop() {
+	s.connections.Stop(func(c *connection) { c.interrupt(packet.ShuttingDown.Errorf("the broker is stopping")) })
+}

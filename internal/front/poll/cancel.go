@@ -1,0 +1,42 @@
+package poll
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front/tablejson"
+	"github.com/cairnmq/cairnmq/internal/schedule"
+	pb "github.com/cairnmq/cairnmq/proto/cairnmq/v1"
+)
+
+func (s service) Cancel(ctx context.Context, request *pb.CancelRequest) (*pb.CancelResponse, error) {
+	cancelled, filter := 0, broker.ScheduledFilter{Exchange: &request.Exchange, MessageID: request.MessageId}
+	id, err := checkCancel(request)
+	err = s.act(ctx, request.Vhost, err, func(session *broker.Session) (err error) {
+		if request.Id == "" {
+			cancelled, err = session.CancelByMessageID(filter)
+		} else if err = session.CancelByID(filter, id); err == nil {
+			cancelled = 1
+		} else if errors.Is(err, fault.NotFound) {
+			return nil
+		}
+		return err
+	})
+	return &pb.CancelResponse{Cancelled: int32(cancelled)}, err
+}
+
+// checkCancel returns the request's id, if it has one.
+func checkCancel(request *pb.CancelRequest) (id schedule.ID, err error) {
+	if (request.Id == "") == (request.MessageId == "") {
+		return id, invalid("give either id or messageId")
+	}
+	if request.Id != "" {
+		if id, err = schedule.ParseID(request.Id); err != nil {
+			return id, invalid("id is %.40q, which no Send has returned", request.Id)
+		}
+	}
+	return id, cmp.Or(tablejson.CheckShort("exchange", request.Exchange), tablejson.CheckShort("messageId", request.MessageId))
+}

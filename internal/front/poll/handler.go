@@ -1,0 +1,112 @@
+// Package poll serves cairnmq.v1.QueueService, the long poll, as gRPC and as JSON.
+// It logs callers in, checks arguments and converts messages. Waiting, leases and
+// rights to queues and exchanges are the broker's.
+package poll
+
+import (
+	"context"
+	"errors"
+	"math"
+	"net/http"
+	"strings"
+
+	"connectrpc.com/connect"
+	"connectrpc.com/grpcreflect"
+	"github.com/rs/zerolog"
+
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front/httplogin"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
+	pb "github.com/cairnmq/cairnmq/proto/cairnmq/v1"
+)
+
+// smallRequest bounds every request but a Send. It has room for the most receipts.
+const smallRequest = 128 << 10
+
+// Options configures the service.
+type Options struct {
+	Broker         *broker.Broker
+	MaxMessageSize int64
+	// SendBudget bounds what a Send of several messages adds to the broker, all copies counted.
+	SendBudget int64
+	Alarm      *alarm.Alarm
+	Log        zerolog.Logger
+}
+
+// largeRequest bounds a Send. It has room for the largest message in base64.
+func (o Options) largeRequest() int64 { return 2*o.MaxMessageSize + 1<<20 }
+
+type handler struct {
+	Options
+	calls    *http.ServeMux
+	others   http.Handler
+	origins  http.CrossOriginProtection
+	refusals *connect.ErrorWriter
+}
+
+// NewHandler serves the service and its reflection, and passes every other path on.
+func NewHandler(options Options, others http.Handler) http.Handler {
+	calls, small := http.NewServeMux(), handlerOptions(smallRequest)
+	_, large := pb.NewQueueServiceHandler(service{options}, handlerOptions(options.largeRequest()))
+	calls.Handle(pb.QueueServiceSendProcedure, large)
+	calls.Handle(pb.NewQueueServiceHandler(service{options}, small))
+	reflector := grpcreflect.NewStaticReflector(pb.QueueServiceName)
+	calls.Handle(grpcreflect.NewHandlerV1(reflector, small))
+	calls.Handle(grpcreflect.NewHandlerV1Alpha(reflector, small))
+	return &handler{Options: options, calls: calls, others: others, refusals: connect.NewErrorWriter()}
+}
+
+func handlerOptions(requestLimit int64) connect.HandlerOption {
+	return connect.WithHandlerOptions(
+		connect.WithReadMaxBytes(int(requestLimit)),
+		// Many clients ask for gzip unbidden, and it would cost more than the rest of a call.
+		connect.WithCompressMinBytes(math.MaxInt),
+		connect.WithCodec(binaryCodec{}), connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")),
+	)
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if path := r.URL.Path; !strings.HasPrefix(path, "/"+pb.QueueServiceName+"/") && !strings.HasPrefix(path, "/grpc.reflection.") {
+		h.others.ServeHTTP(w, r)
+		return
+	}
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	user, err := h.admit(r)
+	if err != nil {
+		if connect.CodeOf(err) == connect.CodeUnauthenticated {
+			w.Header().Set("WWW-Authenticate", httplogin.Challenge)
+		}
+		_ = h.refusals.Write(w, r, err) // this fails only if the caller has gone
+		return
+	}
+	r = r.WithContext(context.WithValue(r.Context(), userKey{}, user))
+	// Connect reads a request that is too large to its end, to tell its size.
+	r.Body = http.MaxBytesReader(w, r.Body, 2*h.largeRequest())
+	h.calls.ServeHTTP(w, r)
+}
+
+// userKey is that of the caller's name in a call's context.
+type userKey struct{}
+
+// admit runs before any of the body is read.
+func (h *handler) admit(r *http.Request) (user string, err error) {
+	if err := h.origins.Check(r); err != nil {
+		return "", connect.NewError(connect.CodePermissionDenied, err)
+	}
+	name, password, given := r.BasicAuth()
+	if !given {
+		return "", connect.NewError(connect.CodeUnauthenticated, errors.New("the call needs Basic authentication"))
+	}
+	if _, ok := httplogin.Check(h.Broker, h.Log, r, name, password); !ok {
+		return "", connect.NewError(connect.CodeUnauthenticated, errors.New("login failed"))
+	}
+	// The connection keeps its place between calls, so that a client which has received can also ack.
+	if err := socket.SlotIn(r.Context()).Admit(); err != nil {
+		return "", connect.NewError(connect.CodeUnavailable, err)
+	}
+	if r.URL.Path == pb.QueueServiceSendProcedure && h.Alarm.Raised() != nil {
+		return "", connect.NewError(connect.CodeUnavailable, errors.New("the broker is "+h.Alarm.Reason()+" and takes no messages: try again later"))
+	}
+	return name, nil
+}

@@ -1,0 +1,145 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/cluster"
+	"github.com/cairnmq/cairnmq/internal/server/memory"
+	"github.com/cairnmq/cairnmq/queue"
+)
+
+type collector struct{ Options }
+
+// Describe sends nothing, which lets each metric be named where its value is read.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	s := scrape{out, map[string]*prometheus.Desc{}}
+	vhosts, totals := c.readVHosts()
+	c.collectNode(s)
+	c.collectDescriptors(s)
+	c.collectCluster(s)
+	c.collectClients(s)
+	s.totals(totals)
+	s.vhosts(vhosts)
+	for _, v := range vhosts {
+		queues, _ := c.Broker.Queues(v.Name) // a vhost that has just gone has none
+		for i := range queues {
+			if s.queue(&queues[i]); queues[i].Type() == queue.TypeStream {
+				groups, _ := c.Broker.Groups(v.Name, queues[i].Name) // nor has a stream
+				s.groups(&queues[i], groups)
+			}
+		}
+	}
+}
+
+// readVHosts starts again if a vhost is deleted meanwhile. It would be counted
+// twice or not at all, and Prometheus takes a counter's fall for a restart.
+func (c collector) readVHosts() (vhosts []broker.VHostInfo, totals broker.Totals) {
+	for {
+		deleted := c.Broker.DeletedVHosts()
+		vhosts, totals = nil, deleted
+		for _, name := range c.Broker.VHostNames("") {
+			if v, err := c.Broker.VHost(name); err == nil {
+				vhosts = append(vhosts, v)
+				totals.Add(v.Totals)
+			}
+		}
+		if c.Broker.DeletedVHosts() == deleted {
+			return vhosts, totals
+		}
+	}
+}
+
+func (c collector) collectNode(s scrape) {
+	s.gauge("cairnmq_build_info", "Always 1; the label has the version.", 1, label{"version", c.Version})
+	s.gauge("rabbitmq_identity_info", "Always 1; the labels name the node and its cluster.", 1,
+		label{"rabbitmq_node", c.Node}, label{"rabbitmq_cluster", c.Broker.ClusterName(c.ClusterName)})
+	s.gauge("rabbitmq_process_resident_memory_bytes", "Resident memory of the process.", memory.Used())
+	s.gauge("rabbitmq_resident_memory_limit_bytes", "The memory limit.", c.MemoryLimit)
+	s.gauge("rabbitmq_alarms_memory_used_watermark", "1 while publishers are blocked for want of memory.", oneIf(c.Alarm.ShortOf(alarm.Memory)))
+	s.gauge("rabbitmq_alarms_free_disk_space_watermark", "1 while publishers are blocked for want of disk space.", oneIf(c.Alarm.ShortOf(alarm.Disk)))
+	s.gauge("rabbitmq_disk_space_available_limit_bytes", "The free space below which publishers are blocked.", c.DiskFreeLimit)
+	footprint := c.Broker.Footprint()
+	s.gauge("cairnmq_disk_used_bytes", "Size of the data folder.", footprint.Disk)
+	if footprint.DiskFree >= 0 {
+		s.gauge("rabbitmq_disk_space_available_bytes", "Free space on the data folder's disk.", footprint.DiskFree)
+	}
+}
+
+func (c collector) collectDescriptors(s scrape) {
+	d := c.Descriptors()
+	if d.Limit == 0 {
+		return
+	}
+	s.gauge("rabbitmq_process_max_fds", "The limit of file descriptors.", int64(d.Limit))
+	if d.Open > 0 {
+		s.gauge("rabbitmq_process_open_fds", "Open file descriptors.", int64(d.Open))
+	}
+	s.gauge("cairnmq_client_sockets", "File descriptors of clients that have logged in.", int64(d.Clients))
+	s.gauge("cairnmq_client_sockets_limit", "The most that clients may take.", int64(d.MaxClients))
+	s.counter("cairnmq_client_sockets_refused_total", "Logins and requests refused for want of file descriptors.", d.Refused)
+}
+
+func (c collector) collectCluster(s scrape) {
+	if c.Nodes == nil {
+		return
+	}
+	for _, n := range c.Nodes() {
+		node := label{"node", n.Name}
+		s.gauge("cairnmq_cluster_node_running", "1 if the leader has just heard from the node.", oneIf(n.Running), node)
+		s.gauge("cairnmq_cluster_node_leader", "1 for the leader.", oneIf(n.Leader), node)
+		s.gauge("cairnmq_cluster_node_voter", "1 if the node counts towards a majority.", oneIf(n.Role == cluster.Voter), node)
+		s.gauge("cairnmq_cluster_node_lag", "Commits that the node lacks.", int64(n.Lag), node)
+		s.gauge("cairnmq_cluster_node_disk_alarm", "1 while publishers are blocked for the node's disk space.", oneIf(n.LowOnDisk), node)
+	}
+}
+
+func (c collector) collectClients(s scrape) {
+	clients, channels := c.Broker.Clients(), 0
+	for _, client := range clients {
+		channels += client.Describe().Channels
+	}
+	s.gauge("rabbitmq_connections", "Open connections.", int64(len(clients)))
+	s.gauge("rabbitmq_channels", "Open channels.", int64(channels))
+}
+
+// scrape is the metrics of one request on their way out.
+type scrape struct {
+	out   chan<- prometheus.Metric
+	descs map[string]*prometheus.Desc
+}
+
+type label struct{ name, value string }
+
+func (s scrape) gauge(name, help string, value int64, labels ...label) {
+	s.send(prometheus.GaugeValue, name, help, value, labels)
+}
+
+func (s scrape) counter(name, help string, value int64, labels ...label) {
+	s.send(prometheus.CounterValue, name, help, value, labels)
+}
+
+func (s scrape) send(kind prometheus.ValueType, name, help string, value int64, labels []label) {
+	names, values := make([]string, len(labels)), make([]string, len(labels))
+	for i, l := range labels {
+		names[i], values[i] = l.name, l.value
+	}
+	if s.descs[name] == nil {
+		s.descs[name] = prometheus.NewDesc(name, help, names, nil)
+	}
+	metric, err := prometheus.NewConstMetric(s.descs[name], kind, float64(value), values...)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(s.descs[name], err)
+	}
+	s.out <- metric
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,67 @@
+// Package metrics shows the broker to Prometheus. A metric has RabbitMQ's name
+// where it means the same, and else starts with cairnmq_. Apart from two
+// timings, everything is read from the broker when a scrape asks for it.
+package metrics
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/cluster"
+	"github.com/cairnmq/cairnmq/internal/front/socket"
+)
+
+// maxScrapes bounds the memory of scrapes, each of which holds every queue's series.
+const maxScrapes = 4
+
+// Timings are measured as they happen, so they must exist before the broker does.
+type Timings struct{ sync, lateness prometheus.Histogram }
+
+// NewTimings returns empty histograms.
+func NewTimings() Timings {
+	return Timings{
+		sync: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "cairnmq_sync_duration_seconds", Help: "Time taken to write a commit and sync it to disk.",
+			Buckets: []float64{.00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5},
+		}),
+		lateness: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "cairnmq_scheduled_lateness_seconds", Help: "Time from when a scheduled message was due until it was routed.",
+			Buckets: []float64{.001, .0025, .005, .01, .025, .05, .1, .25, 1, 5, 30, 300},
+		}),
+	}
+}
+
+// ObserveSync records a synced commit.
+func (t Timings) ObserveSync(took time.Duration) { t.sync.Observe(took.Seconds()) }
+
+// ObserveRelease records the routing of a scheduled message.
+func (t Timings) ObserveRelease(lateness time.Duration) { t.lateness.Observe(lateness.Seconds()) }
+
+// Options says what to report on.
+type Options struct {
+	Broker        *broker.Broker
+	Timings       Timings
+	Version, Node string
+	// ClusterName holds until one is set.
+	ClusterName   string
+	MemoryLimit   int64
+	DiskFreeLimit int64
+	Alarm         *alarm.Alarm
+	Descriptors   func() socket.Descriptors
+	// Nodes is nil on a single node.
+	Nodes func() []cluster.Status
+}
+
+// Handler answers scrapes. It asks for no login.
+func Handler(options Options) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{options}, options.Timings.sync, options.Timings.lateness,
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+}
