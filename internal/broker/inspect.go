@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -144,6 +145,38 @@ func (b *Broker) Queues(vhostName string) ([]QueueInfo, error) {
 		}
 	})
 	return infos, err
+}
+
+// EachQueue yields the queues that a vhost has now, in order of name, less those that are deleted
+// before they are reached. It holds one pointer for each queue and reads them a slice at a time.
+// It yields outside the gate, so the caller may be as slow as it likes.
+func (b *Broker) EachQueue(vhostName string) (iter.Seq[QueueInfo], error) {
+	var queues []*Queue
+	err := b.inspect(vhostName, func(v *vhost) error {
+		queues = v.allQueues()
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A queue's name never changes, so it is read without a lock.
+	slices.SortFunc(queues, func(a, b *Queue) int { return cmp.Compare(a.spec.Name, b.spec.Name) })
+	return func(yield func(QueueInfo) bool) {
+		infos := make([]QueueInfo, 0, min(len(queues), inspectionSlice))
+		for slice := range slices.Chunk(queues, inspectionSlice) {
+			infos = infos[:0]
+			b.visitQueues(slice, func(q *Queue) {
+				if !q.engine.Deleted() {
+					infos = append(infos, q.info())
+				}
+			})
+			for _, info := range infos {
+				if !yield(info) {
+					return
+				}
+			}
+		}
+	}, nil
 }
 
 func (v *vhost) queue(name string) (*Queue, error) {
