@@ -12,6 +12,42 @@ type leases struct {
 	byDeadline heap.Heap[*lease]
 	lastID     uint64
 	holders    int // those that still have a lease
+	// peak is the most that byID has held. A map never shrinks, so it is made anew when far below that.
+	peak int
+}
+
+func (s *leases) count() int {
+	if s == nil {
+		return 0
+	}
+	return len(s.byID)
+}
+
+func (s *leases) add(l *lease) {
+	s.byID[l.id] = l
+	s.byDeadline.Put(l)
+	s.peak = max(s.peak, len(s.byID))
+	l.holder.leases++
+	if l.holder.leases == 1 {
+		s.holders++
+	}
+}
+
+func (s *leases) remove(l *lease) {
+	const smallMap = 8
+	delete(s.byID, l.id)
+	s.byDeadline.Remove(l)
+	l.holder.leases--
+	if l.holder.leases == 0 {
+		s.holders--
+	}
+	if s.peak > smallMap && len(s.byID) <= s.peak/8 {
+		s.peak = len(s.byID)
+		s.byID = make(map[uint64]*lease, s.peak)
+		for _, kept := range s.byDeadline.Unordered() {
+			s.byID[kept.id] = kept
+		}
+	}
 }
 
 // Holder stands for one call that has taken leases. The zero value is ready.
@@ -30,7 +66,8 @@ type lease struct {
 func (q *Queue) Lease(d Delivery, holder *Holder, until int64) (id uint64, count int64) {
 	count = int64(d.Ref.Attempts()) + 1
 	if d.Redelivered && count == 1 { // not every return is counted
-		if count++; !q.settings.countsAttempts() {
+		count++
+		if !q.settings.countsAttempts() {
 			countAttempt(d.Ref)
 		}
 	}
@@ -41,11 +78,7 @@ func (q *Queue) Lease(d Delivery, holder *Holder, until int64) (id uint64, count
 	}
 	q.leases.lastID++
 	l := &lease{id: q.leases.lastID, ref: d.Ref, holder: holder, until: until}
-	if holder.leases++; holder.leases == 1 {
-		q.leases.holders++
-	}
-	q.leases.byID[l.id] = l
-	q.leases.byDeadline.Put(l)
+	q.leases.add(l)
 	return l.id, count
 }
 
@@ -94,11 +127,7 @@ func (q *Queue) SettleLease(id uint64, outcome Outcome, now int64) bool {
 }
 
 func (q *Queue) endLease(l *lease, outcome Outcome, now int64) {
-	delete(q.leases.byID, l.id)
-	q.leases.byDeadline.Remove(l)
-	if l.holder.leases--; l.holder.leases == 0 {
-		q.leases.holders--
-	}
+	q.leases.remove(l)
 	q.Renew(now)
 	// Those who lease are told the count, whether or not the queue has a use for it.
 	if (outcome == Returned || outcome == Failed) && !q.settings.countsAttempts() {

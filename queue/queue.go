@@ -36,6 +36,8 @@ type Queue struct {
 	retries
 	stranded
 	leases *leases // nil until there has been one
+	// charged is what the queue has charged to the share for deliveries.
+	charged int
 
 	backpressure backpressure
 	stall        stall
@@ -152,6 +154,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	q.startStrandedPass(now)
 	q.noteBackpressure(now)
 	q.noteStall(now)
+	q.chargeDeliveries()
 
 	effects.DeadLetters = q.hasDeadLetters()
 	effects.Unfinished = q.departed >= departureSlice || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||
@@ -221,6 +224,7 @@ func (q *Queue) Delete() []*Consumer {
 	}
 	q.lanes, q.held, q.stored, q.deleted = nil, nil, nil, true
 	q.departures, q.retries, q.stranded, q.leases = departures{}, retries{}, stranded{}, nil
+	q.chargeDeliveries()
 	return q.removeAllConsumers()
 }
 

@@ -74,13 +74,13 @@ type pool struct {
 
 func (l *Log) admit(p *pool, pg *page) {
 	p.pages, p.size = append(p.pages, pg), p.size+int64(pg.size)
-	l.store.resident.Add(int64(pg.size))
+	l.store.shares.Messages.Charge(int64(pg.size))
 }
 
 func (l *Log) evictOldest(p *pool) *page {
 	pg := p.pages[0]
 	p.pages[0], p.pages, p.size = nil, p.pages[1:], p.size-int64(pg.size)
-	l.store.resident.Add(-int64(pg.size))
+	l.store.shares.Messages.Refund(int64(pg.size))
 	return pg
 }
 

@@ -162,7 +162,7 @@ func (l *Lane) Tidy() (resident int) {
 		l.Purge() // all that is left is stubs, or an earlier run's transient messages
 	}
 	if l.resident != l.reported {
-		l.store.resident.Add(int64(l.resident - l.reported))
+		l.store.shares.Messages.Charge(int64(l.resident - l.reported))
 		l.reported = l.resident
 	}
 	return l.resident

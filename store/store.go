@@ -40,7 +40,7 @@ type Options struct {
 	FS FS
 	// Shares are those of the broker that the store belongs to. Nil means no limits.
 	Shares *budget.Shares
-	// PagingBudget bounds the bytes of messages in memory, over all lanes.
+	// PagingBudget bounds the bytes of messages in memory, over all lanes. Zero means the limit of Shares.Messages.
 	PagingBudget int64
 	// MemTableSize is the size of each of Pebble's write buffers.
 	MemTableSize int64
@@ -77,14 +77,14 @@ type Store struct {
 	replicate func(changes []byte) error
 
 	lastID       atomic.Uint64
-	resident     atomic.Int64
 	pagingBudget int64
 }
 
 // Open opens the store in a folder, which it creates if need be, and returns
 // what an earlier run left there. It reads no messages.
 func Open(options Options) (*Store, *Recovered, error) {
-	s := &Store{onSync: options.OnSync, onSeal: options.OnSeal, shares: cmp.Or(options.Shares, &budget.Shares{}), replicate: options.Replicate, pagingBudget: options.PagingBudget}
+	s := &Store{onSync: options.OnSync, onSeal: options.OnSeal, shares: cmp.Or(options.Shares, &budget.Shares{}), replicate: options.Replicate}
+	s.pagingBudget = cmp.Or(options.PagingBudget, s.shares.Messages.Limit)
 	if s.Replicated() {
 		s.disk, s.halter = options.Replica.disk, newHalter(options.Replica.dir)
 	} else {
@@ -152,7 +152,7 @@ func (s *Store) NewID() uint64 { return s.lastID.Add(1) }
 func (s *Store) Shares() *budget.Shares { return s.shares }
 
 // Resident returns the bytes of messages that lanes hold in memory.
-func (s *Store) Resident() int64 { return s.resident.Load() }
+func (s *Store) Resident() int64 { return s.shares.Messages.Used() }
 
 // PagingBudget returns the bytes that Resident should stay below.
 func (s *Store) PagingBudget() int64 { return s.pagingBudget }
