@@ -16,10 +16,15 @@ linters:
     # Imports point one way: protocols, broker, then the engine packages.
     depguard:
       rules:
-        only-the-store-knows-pebble:
-          files: ["!**/store/*.go", "!$test"]
+        only-kv-knows-pebble:
+          files: ["!**/store/kv/*.go", "!$test"]
           deny:
             - pkg: github.com/cockroachdb/pebble
+        kv-knows-no-messages:
+          files: ["**/store/kv/*.go"]
+          deny:
+            - pkg: github.com/cairnmq/cairnmq/store
+            - pkg: github.com/cairnmq/cairnmq/internal/base/message
         only-protocols-know-protocols:
           files: ["**/internal/broker/*.go"]
           deny:

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const (
@@ -66,7 +67,7 @@ func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
 	// A chunk can be both deleted and within a swept range.
 	slices.SortFunc(e.releases, bytes.Compare)
 	for _, key := range slices.CompactFunc(e.releases, bytes.Equal) {
-		references, err := s.get(key)
+		references, err := s.db.Get(key)
 		if err == nil {
 			err = bodies.release(references)
 		}
@@ -75,11 +76,11 @@ func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
 		}
 		e.delete(key, len(references))
 	}
-	counts := finder{disk: s.disk}
-	defer counts.close()
+	counts := s.db.Finder()
+	defer counts.Close()
 	for _, id := range slices.Sorted(maps.Keys(bodies)) {
 		body := bodies[id]
-		stored, err := counts.get(idKey(kindBodyCount, id))
+		stored, err := counts.Get(idKey(kindBodyCount, id))
 		if err != nil {
 			return err
 		}
@@ -92,11 +93,7 @@ func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
 		}
 		if before == 0 {
 			size = uint64(body.message.Size())
-			put, _ := s.reserve(idKey(kindBody, id), body.message.Size())
-			copy(put.Value, body.message.Record())
-			if err := put.Finish(); err != nil {
-				return err
-			}
+			copy(s.batch.Reserve(idKey(kindBody, id), body.message.Size()), body.message.Record())
 		}
 		e.put(idKey(kindBodyCount, id), appendNumbers(nil, uint64(before+body.references), size))
 	}
@@ -105,11 +102,11 @@ func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
 
 // fetchBody fills in a shared entry's message. It reports false if the body has
 // gone, which it may have if the entry was settled or purged meanwhile.
-func (f *finder) fetchBody(entry *Entry) (found bool, err error) {
+func fetchBody(bodies *kv.Finder, entry *Entry) (found bool, err error) {
 	if entry.SharedID == 0 {
 		return true, nil
 	}
-	record, err := f.get(idKey(kindBody, entry.SharedID))
+	record, err := bodies.Get(idKey(kindBody, entry.SharedID))
 	if record == "" {
 		return false, err
 	}

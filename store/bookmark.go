@@ -1,6 +1,10 @@
 package store
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/cairnmq/cairnmq/store/kv"
+)
 
 // Bookmark is some numbers that an owner keeps under a name. One without numbers is deleted.
 type Bookmark struct {
@@ -21,7 +25,7 @@ func (s *Store) Mark(b Bookmark) (size int) {
 func (b Bookmark) seal(e *sealedEpoch) {
 	e.durable = true
 	if key := append(idKey(kindBookmark, b.Owner), b.Name...); len(b.Numbers) == 0 {
-		e.delete(key, unknownSize)
+		e.delete(key, kv.UnknownSize)
 	} else {
 		e.put(key, appendNumbers(nil, b.Numbers...))
 	}

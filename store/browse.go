@@ -25,14 +25,14 @@ func (k *Look) Run() error {
 	}
 	// The chunk that holds the sequence may start before it.
 	earliest := max(page.from, k.from-min(k.from, maxChunkEntries-1))
-	key, err := l.store.lastKey(l.series.key(kindChunk, earliest), l.series.key(kindChunk, max(earliest, k.from)+1))
+	key, err := l.store.db.LastKey(l.series.key(kindChunk, earliest), l.series.key(kindChunk, max(earliest, k.from)+1))
 	if err != nil {
 		return err
 	}
 	if page.from = max(page.from, k.from); key != nil {
 		page.from = sequenceOf(key)
 	}
-	defer k.read.bodies.close()
+	defer k.read.bodies.Close()
 	return k.read.readPage()
 }
 
@@ -59,7 +59,7 @@ func (l *Lane) Browse(from uint64, look *Look) (seen []Seen, next uint64, wanted
 		return l.appendSeen(nil, c, from), c.end(), nil
 	}
 	if !l.stillHolds(look, from) {
-		read := Read{lane: l, bodies: finder{disk: l.store.disk}, page: l.gap, pageLimit: maxChunkBytes, gapVersion: l.gapVersion}
+		read := Read{lane: l, bodies: l.store.db.Finder(), page: l.gap, pageLimit: maxChunkBytes, gapVersion: l.gapVersion}
 		return nil, from, &Look{read, from, l.pageFence}
 	}
 	for _, c := range look.read.paged {

@@ -82,7 +82,6 @@ func TestWhatWasDoneInTheHoldThatFailedIsNotCommitted(t *testing.T) {
 	fs := vfs.NewCrashableMem()
 	s, _, err := Open(testOptions(fs))
 	must(t, err)
-	defer func() { must(t, s.release()) }()
 	s.gated(func() {
 		s.Define(s.NewID(), message.NewTable(message.Field{Name: "half", Value: message.Void()}))
 		s.request(s.Epoch())

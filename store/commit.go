@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // Epoch numbers a group commit. Epochs commit in order, and one at a time.
@@ -49,6 +49,7 @@ type committer struct {
 	pending   atomic.Int64  // roughly the bytes that the open epoch will write
 
 	wake          chan struct{}
+	closing       atomic.Bool
 	committerDone chan struct{}
 
 	mu        sync.Mutex
@@ -58,7 +59,7 @@ type committer struct {
 	lazyEpoch Epoch // the epoch that lazyTimer runs for, or 0
 
 	// The rest belongs to the committer's goroutine.
-	batch    *pebble.Batch
+	batch    *kv.Batch
 	sealed   sealedEpoch
 	sealing  []sealer
 	released []Waiter
@@ -110,8 +111,8 @@ func (s *Store) Wait(epoch Epoch) error {
 	select {
 	case <-done:
 		return nil
-	case <-s.halted:
-		return s.haltErr
+	case <-s.Halted():
+		return s.Err()
 	}
 }
 
@@ -137,11 +138,15 @@ func (s *Store) WaitForRoom() error {
 func (s *Store) request(epoch Epoch) {
 	for wanted := s.wanted.Load(); wanted < uint64(epoch); wanted = s.wanted.Load() {
 		if s.wanted.CompareAndSwap(wanted, uint64(epoch)) {
-			select {
-			case s.wake <- struct{}{}:
-			default:
-			}
+			s.wakeCommitter()
 		}
+	}
+}
+
+func (s *Store) wakeCommitter() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
 	}
 }
 
@@ -180,11 +185,11 @@ func (s *Store) commitLazily() {
 func (s *Store) runCommitter() {
 	defer close(s.committerDone)
 	defer s.lazyTimer.Stop()
-	for s.Err() == nil {
+	for s.Err() == nil && !s.closing.Load() {
 		if s.IsCommitted(Epoch(s.wanted.Load())) {
 			select {
 			case <-s.wake:
-			case <-s.halted:
+			case <-s.Halted():
 			}
 		} else if err := s.commit(); err != nil {
 			s.Fail(err)
@@ -192,8 +197,7 @@ func (s *Store) runCommitter() {
 	}
 }
 
-func (s *Store) commit() (err error) {
-	defer catchFatal(&err)
+func (s *Store) commit() error {
 	epoch := s.seal()
 	// Whoever held the gate while seal waited for it may have failed half-way.
 	if err := s.Err(); err != nil {

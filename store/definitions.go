@@ -1,6 +1,9 @@
 package store
 
-import "github.com/cairnmq/cairnmq/internal/base/message"
+import (
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store/kv"
+)
 
 // Definition is a stored user, vhost, exchange, queue or binding. The store
 // does not look inside.
@@ -21,7 +24,7 @@ func (s *Store) Undefine(id uint64) { s.touch(Definition{ID: id}) }
 func (d Definition) seal(e *sealedEpoch) {
 	e.durable = true
 	if d.Fields.Empty() {
-		e.delete(idKey(kindDefinition, d.ID), unknownSize)
+		e.delete(idKey(kindDefinition, d.ID), kv.UnknownSize)
 	} else {
 		e.put(idKey(kindDefinition, d.ID), []byte(d.Fields.Encoded()))
 	}

@@ -16,6 +16,9 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
+// leftOnDisk is what is not worth a compaction, and some slack.
+const leftOnDisk = 1<<20 + 256<<10
+
 // tableBytes sums the files that are not write-ahead logs, which are reused and so never shrink.
 func tableBytes(t *testing.T, fs vfs.FS) (total int64) {
 	names, err := fs.List("data")
@@ -83,7 +86,7 @@ func TestSpaceComesBackAfterADrainOrAPurge(t *testing.T) {
 				}
 			}
 			must(t, s.Sync())
-			must(t, s.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
+			must(t, s.db.Compact(t.Context()))
 			if size := tableBytes(t, fs); size < 3<<20 {
 				t.Fatalf("only %d bytes were written", size)
 			}
@@ -95,7 +98,7 @@ func TestSpaceComesBackAfterADrainOrAPurge(t *testing.T) {
 				}
 			}
 			must(t, s.Sync())
-			awaitTableBytes(t, fs, reclaimBytes+256<<10)
+			awaitTableBytes(t, fs, leftOnDisk)
 		})
 	}
 }
@@ -113,55 +116,11 @@ func TestAFailedFlushStopsTheStoreUnlessItsCauseCanPass(t *testing.T) {
 			must(t, err)
 			fill(t, s, 10, 100, false, s.NewLane(Series{Owner: s.NewID()}, true, nobody))
 			must(t, s.Sync())
-			flushed, closed := s.flush(), s.Close()
+			flushed, closed := s.db.Flush(), s.Close()
 			if passes && (flushed != nil || closed != nil || failures.Load() <= 2) || !passes && !errors.Is(closed, cause) {
 				t.Fatalf("the flush gave %v, and closing %v", flushed, closed)
 			}
 		})
-	}
-}
-
-func TestSpaceComesBackAfterARestart(t *testing.T) {
-	for name, c := range map[string]struct {
-		count, size int
-		purge       bool
-	}{"a drain": {300, 16_000, false}, "a drain of small chunks": {40_000, 100, false}, "a purge": {300, 16_000, true}} {
-		for _, crash := range []bool{false, true} {
-			if testing.Short() && (crash || c.size < 1000) {
-				continue // these are slow under the race detector, and start no other goroutine
-			}
-			t.Run(fmt.Sprint(name, ", crash ", crash), func(t *testing.T) {
-				fs := vfs.NewCrashableMem()
-				options := testOptions(fs)
-				options.reclaimPause = time.Hour
-				s, _, err := Open(options)
-				must(t, err)
-				// Its neighbours stay, and share its tables.
-				fill(t, s, 1, 1, false, s.NewLane(Series{Owner: s.NewID()}, true, nobody))
-				l := s.NewLane(Series{Owner: s.NewID()}, true, nobody)
-				fill(t, s, c.count, c.size, false, l)
-				fill(t, s, 1, 1, false, s.NewLane(Series{Owner: s.NewID()}, true, nobody))
-				must(t, s.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
-				// Pebble acts on some deletions by itself, unless a snapshot still needs what they delete.
-				snapshot := s.db.NewSnapshot()
-				if c.purge {
-					s.gated(l.Purge)
-				} else if bodies, err := takeAll(s, l); err != nil || len(bodies) != c.count {
-					t.Fatal(len(bodies), err)
-				}
-				must(t, s.Sync())
-				if !crash {
-					must(t, s.flush())
-				}
-				left := fs.CrashClone(vfs.CrashCloneCfg{})
-				must(t, errors.Join(snapshot.Close(), s.Close()))
-				if size := tableBytes(t, left); size < 3<<20 {
-					t.Fatalf("only %d bytes were left to give back", size)
-				}
-				open(t, left)
-				awaitTableBytes(t, left, reclaimBytes+256<<10)
-			})
-		}
 	}
 }
 
@@ -191,30 +150,13 @@ func TestSpaceComesBackFromRecordsOfUnknownSize(t *testing.T) {
 				must(t, s.Sync())
 			}
 			each(c.put)
-			must(t, s.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
+			must(t, s.db.Compact(t.Context()))
 			if size := tableBytes(t, fs); size < 3<<20 {
 				t.Fatalf("only %d bytes were written", size)
 			}
 			each(c.remove)
-			awaitTableBytes(t, fs, reclaimBytes+256<<10)
+			awaitTableBytes(t, fs, leftOnDisk)
 		})
-	}
-}
-
-func TestASmallDeletionIsNotChargedLikeItsLargeNeighbours(t *testing.T) {
-	s, _ := open(t, vfs.NewMem())
-	s.gated(func() {
-		s.Retain(1, message.New("", "image", message.Properties{}, strings.Repeat("x", 100_000)), Never)
-	})
-	s.gated(func() { s.Retain(1, message.New("", "flag", message.Properties{}, "x"), Never) })
-	must(t, s.Sync())
-	var e sealedEpoch
-	for _, name := range []string{"image", "flag", "absent"} {
-		retention{key: append(idKey(kindRetained, 1), name...)}.seal(&e)
-	}
-	must(t, s.measureDeletions(&e))
-	if image, flag, absent := e.changes[0].deletedSize, e.changes[1].deletedSize, e.changes[2].deletedSize; image < 100_000 || flag == 0 || flag > 100 || absent != 0 {
-		t.Errorf("they are charged %d, %d and %d bytes", image, flag, absent)
 	}
 }
 

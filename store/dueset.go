@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const (
@@ -162,19 +164,19 @@ func (t *dueSet) StartRead(now int64) *DueRead {
 // Run reads from the disk.
 func (r *DueRead) Run() error {
 	store, series := r.set.store, r.set.series
-	size, bodies := 0, finder{disk: store.disk}
-	defer bodies.close()
-	return store.scan(series.timedKey(r.from), series.timedKey(r.next), func(key, value []byte) error {
+	size, bodies := 0, store.db.Finder()
+	defer bodies.Close()
+	return store.db.Scan(series.timedKey(r.from), series.timedKey(r.next), func(key, value []byte) error {
 		at := momentOf(key)
 		if at.Due > r.now || len(r.due) == dueReadRecords || size > dueReadBytes {
 			r.next = at
-			return errStopScan
+			return kv.ErrStop
 		}
 		timed, err := decodeTimed(at, string(value))
 		if err != nil {
 			return err
 		}
-		found, err := bodies.fetchBody(&timed.Entry)
+		found, err := fetchBody(&bodies, &timed.Entry)
 		if found {
 			r.due, size = append(r.due, timed), size+timed.Message.Size()
 		}
@@ -213,7 +215,7 @@ func decodeTimed(at Moment, value string) (Timed, error) {
 
 // getTimed returns one stored record, if it is there. A shared body is left unread.
 func (s *Store) getTimed(series Series, at Moment) (timed Timed, found bool, err error) {
-	value, err := s.get(series.timedKey(at))
+	value, err := s.db.Get(series.timedKey(at))
 	if value == "" {
 		return Timed{}, false, err
 	}

@@ -2,13 +2,13 @@ package store
 
 import (
 	"encoding/binary"
-	"errors"
 	"math/bits"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
-var errMalformed = errors.New("a stored record is malformed")
+var errMalformed = kv.ErrMalformed
 
 // The first byte of a stored entry says where its message is.
 const (

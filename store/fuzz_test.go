@@ -1,7 +1,6 @@
 package store
 
 import (
-	"reflect"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -18,7 +17,6 @@ func FuzzRecords(f *testing.F) {
 	f.Add(appendText(appendNumbers(nil, 30, 1), numbered(1, 10).Record()))
 	f.Add(appendNumbers(nil, 1, 2, 3, 4, 5, 6, 1))
 	f.Add([]byte{entryShared, 0})
-	f.Add(change{changeDelete, []byte("c"), nil, 9}.appendTo(change{key: []byte("d"), value: entry}.appendTo([]byte{changeListVersion})))
 	s, _ := open(f, vfs.NewMem())
 	f.Fuzz(func(t *testing.T, value []byte) {
 		use := func(m message.Message, _ int64) {
@@ -30,18 +28,9 @@ func FuzzRecords(f *testing.F) {
 		_, _ = s.recoverLane(Series{}, string(value))
 		_ = bodyChanges{}.release(string(value))
 		_ = new(chunk).readState(string(value))
-		if changes, err := decodeChanges(nil, value); err == nil {
-			list := []byte{changeListVersion}
-			for _, c := range changes {
-				list = c.appendTo(list)
-			}
-			if again, err := decodeChanges(nil, list); err != nil || !reflect.DeepEqual(again, changes) {
-				t.Fatalf("%v came back as %v: %v", changes, again, err)
-			}
-		}
 
-		c, read := &chunk{}, Read{lane: s.NewLane(Series{}, true, nobody), bodies: finder{disk: s.disk}}
-		defer read.bodies.close()
+		c, read := &chunk{}, Read{lane: s.NewLane(Series{}, true, nobody), bodies: s.db.Finder()}
+		defer read.bodies.Close()
 		if _, err := read.decodeChunk(c, string(value), Moment{}); err == nil {
 			for i, entry := range c.entries {
 				if !c.settled.has(i) {

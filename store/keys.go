@@ -1,11 +1,14 @@
 package store
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/cairnmq/cairnmq/store/kv"
+)
 
 // A key is a kind byte and big-endian numbers, so that order on disk is order
-// in the lane. docs/architecture.md describes the values.
+// in the lane. docs/disk-format.md describes the values. The kind 'a' is package kv's.
 const (
-	kindPosition   = 'a' // nothing; with stateSuffix, the cluster's members
 	kindBody       = 'b' // body id
 	kindChunk      = 'c' // series, first sequence; with stateSuffix, the chunk's state
 	kindDefinition = 'd' // definition id
@@ -23,9 +26,25 @@ const (
 	kindRetained   = 'v' // vhost id, routing key
 
 	stateSuffix   = 1
+	ownerKeySize  = 9
 	seriesKeySize = 11
 	chunkKeySize  = seriesKeySize + 8
 )
+
+// layout is what package kv needs to know of the keys.
+var layout = kv.Layout{
+	FirstSmall: kindDefinition, LastSmall: kindLane,
+	Owned:    []byte{kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindRetained},
+	Sentinel: []byte{kindLastID},
+	Contents: []kv.Content{
+		{Kinds: []byte{kindDefinition}, Words: "definitions"},
+		{Kinds: []byte{kindBody, kindChunk}, Words: "queued messages"},
+		{Kinds: []byte{kindTimed}, Words: "messages that wait for a time"},
+		{Kinds: []byte{kindSegment, kindLogPage}, Words: "streams"},
+		{Kinds: []byte{kindBookmark}, Words: "the positions of consumers"},
+		{Kinds: []byte{kindRetained}, Words: "retained messages"},
+	},
+}
 
 // Series names a lane or a timeline: the id of its owner, and which of the owner's it is.
 type Series struct {

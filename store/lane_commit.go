@@ -88,7 +88,7 @@ func (l *Lane) seal(e *sealedEpoch) {
 	if l.tail != nil && l.tail.dirty {
 		l.closeTail()
 	}
-	changesBefore := len(e.chunks) + len(e.changes)
+	changesBefore := len(e.chunks) + e.changes.Len()
 	for _, c := range l.dirty {
 		c.seal(e)
 	}
@@ -99,7 +99,7 @@ func (l *Lane) seal(e *sealedEpoch) {
 		e.put(w.key(), appendNumbers(nil, g.to))
 		e.sweeps = append(e.sweeps, w)
 	}
-	changed := len(e.chunks)+len(e.changes) > changesBefore
+	changed := len(e.chunks)+e.changes.Len() > changesBefore
 	mustSync := l.sealMark() || l.countsChanged || len(l.discarded) > 0
 	l.discarded, l.countsChanged = nil, false
 	e.durable = e.durable || mustSync && l.durable

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // letterModel is a lane, and a plain list of the dead letters that wait in it.
@@ -58,13 +58,15 @@ func (m *letterModel) addSome(count int) {
 func (m *letterModel) restart(withCount bool) {
 	key := m.series.key(kindLane)
 	if must(m.t, m.store.Sync()); !withCount {
-		record, err := m.store.get(key)
+		record, err := m.store.db.Get(key)
 		must(m.t, err)
 		d := decoder{rest: record}
 		for range 7 {
 			d.number()
 		}
-		must(m.t, m.store.db.Set(key, []byte(strings.TrimSuffix(record, d.rest)), pebble.Sync))
+		var older kv.Changes
+		older.Put(key, []byte(strings.TrimSuffix(record, d.rest)))
+		must(m.t, m.store.db.NewBatch().Commit(&older, true))
 	}
 	must(m.t, m.store.Close())
 	_, recovered := open(m.t, m.fs)

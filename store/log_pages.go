@@ -31,19 +31,18 @@ type pageImage struct {
 	*page
 }
 
-func (s *Store) writePage(image pageImage) error {
+func (s *Store) writePage(image pageImage) {
 	size, previous := numberSize(uint64(image.filled)), int64(0)
 	for i, m := range image.messages {
 		size += numberSize(uint64(image.times[i]-previous)) + numberSize(uint64(m.Size())) + m.Size()
 		previous = image.times[i]
 	}
-	put, value := s.reserve(image.log.pageKey(image.segment, image.partition, image.first), size)
+	value := s.reserve(image.log.pageKey(image.segment, image.partition, image.first), size)
 	value, previous = binary.AppendUvarint(value, uint64(image.filled)), 0
 	for i, m := range image.messages {
 		value = appendText(binary.AppendUvarint(value, uint64(image.times[i]-previous)), m.Record())
 		previous = image.times[i]
 	}
-	return put.Finish()
 }
 
 // decodePage visits the messages that writePage stored.

@@ -2,14 +2,12 @@ package store
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"sort"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const (
@@ -21,18 +19,14 @@ const (
 
 // scanPages visits a partition's records in one segment, from that which has an offset, or else the last before it.
 func (l *Log) scanPages(segment uint64, partition int, offset uint64, visit func(first uint64, value []byte) (more bool, err error)) error {
-	iterator, err := l.store.db.NewIter(&pebble.IterOptions{LowerBound: l.pageKey(segment, partition, 0), UpperBound: l.pageKey(segment, partition+1, 0)})
-	if err != nil {
-		return err
-	}
-	for more := iterator.SeekLT(l.pageKey(segment, partition, offset+1)); more; more = more && err == nil && iterator.Next() {
-		var value []byte
-		if value, err = iterator.ValueAndErr(); err == nil {
-			key := iterator.Key()
-			more, err = visit(binary.BigEndian.Uint64(key[len(key)-8:]), value)
+	from, to := l.pageKey(segment, partition, 0), l.pageKey(segment, partition+1, 0)
+	return l.store.db.ScanFromLastBefore(l.pageKey(segment, partition, offset+1), from, to, func(key, value []byte) error {
+		more, err := visit(binary.BigEndian.Uint64(key[len(key)-8:]), value)
+		if err == nil && !more {
+			return kv.ErrStop
 		}
-	}
-	return errors.Join(err, iterator.Close())
+		return err
+	})
 }
 
 // LogRead brings pages in from the disk.

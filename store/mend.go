@@ -8,9 +8,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
-
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // What is saved from a damaged folder need not agree with itself. A lane's record may count a chunk
@@ -70,7 +70,7 @@ type Tally struct {
 }
 
 type mender struct {
-	*builder
+	*kv.Builder
 	ctx     context.Context
 	damaged bool
 	// store reads the folder that is being built, and commits nothing.
@@ -80,8 +80,8 @@ type mender struct {
 	bodies map[uint64]messageFacts
 }
 
-func mend(ctx context.Context, b *builder, damaged bool, planFor func(Remains) Plan) (tallies []Tally, _ error) {
-	m := &mender{builder: b, ctx: ctx, damaged: damaged, store: &Store{disk: b.disk}, bodies: map[uint64]messageFacts{}}
+func mend(ctx context.Context, b *kv.Builder, damaged bool, planFor func(Remains) Plan) (tallies []Tally, _ error) {
+	m := &mender{Builder: b, ctx: ctx, damaged: damaged, store: &Store{db: b.DB, shares: &budget.Shares{}}, bodies: map[uint64]messageFacts{}}
 	remains, err := m.findRemains()
 	if err != nil {
 		return nil, err
@@ -89,9 +89,9 @@ func mend(ctx context.Context, b *builder, damaged bool, planFor func(Remains) P
 	plan := planFor(remains)
 	for _, d := range plan.Changes {
 		if key := idKey(kindDefinition, d.ID); d.Fields.Empty() {
-			err = errors.Join(err, m.delete(key))
+			err = errors.Join(err, m.Delete(key))
 		} else {
-			err = errors.Join(err, m.put(key, []byte(d.Fields.Encoded())))
+			err = errors.Join(err, m.Put(key, []byte(d.Fields.Encoded())))
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(remains.Holdings)) {
@@ -106,19 +106,19 @@ func mend(ctx context.Context, b *builder, damaged bool, planFor func(Remains) P
 			err = m.dropOwner(id)
 		}
 	}
-	return tallies, errors.Join(err, m.mendBodies(), m.put([]byte{kindLastID}, binary.AppendUvarint(nil, m.lastID)))
+	return tallies, errors.Join(err, m.mendBodies(), m.Put([]byte{kindLastID}, binary.AppendUvarint(nil, m.lastID)))
 }
 
 func (m *mender) findRemains() (Remains, error) {
 	r := Remains{Holdings: map[uint64]Holding{}, Damaged: m.damaged, NewID: func() uint64 { m.lastID++; return m.lastID }}
-	stored, err := m.get([]byte{kindLastID})
+	stored, err := m.Get([]byte{kindLastID})
 	m.lastID, _ = binary.Uvarint([]byte(stored))
 	err = errors.Join(err, m.store.scanKind(kindDefinition, func(key, value []byte) error {
 		fields, err := message.ParseTable(bytes.Clone(value))
 		r.Definitions = append(r.Definitions, Definition{m.sawID(key), fields})
 		return err
 	}))
-	if lastBody, bodyErr := m.lastKey([]byte{kindBody}, []byte{kindBody + 1}); lastBody != nil {
+	if lastBody, bodyErr := m.LastKey([]byte{kindBody}, []byte{kindBody + 1}); lastBody != nil {
 		m.sawID(lastBody)
 	} else {
 		err = errors.Join(err, bodyErr)
@@ -155,24 +155,7 @@ func (m *mender) eachSeries(kind byte, visit func(key, value []byte) error) erro
 	case kindSegment, kindBookmark, kindRetained:
 		prefixSize = ownerKeySize
 	}
-	iterator, err := m.db.NewIter(&pebble.IterOptions{LowerBound: []byte{kind}, UpperBound: []byte{kind + 1}})
-	if err != nil {
-		return err
-	}
-	for valid := iterator.First(); valid && err == nil; valid = iterator.SeekGE(afterPrefix(iterator.Key()[:prefixSize])) {
-		err = visit(iterator.Key(), iterator.Value())
-	}
-	return errors.Join(err, iterator.Close())
-}
-
-// afterPrefix returns the first key after all that have a prefix.
-func afterPrefix(prefix []byte) []byte {
-	end := bytes.Clone(prefix)
-	for end[len(end)-1] == 0xff {
-		end = end[:len(end)-1]
-	}
-	end[len(end)-1]++
-	return end
+	return m.ScanDistinct(prefixSize, []byte{kind}, []byte{kind + 1}, visit)
 }
 
 func (m *mender) noteHolding(h *Holding, key, value []byte) error {
@@ -211,7 +194,7 @@ func (m *mender) mendOwner(id uint64, owner Owner, holding Holding, tally *Tally
 	}
 	if owner.RetainedTo != 0 {
 		err = errors.Join(err, m.scanPrefix(idKey(kindRetained, id), func(key, value []byte) error {
-			return errors.Join(m.delete(key), m.put(append(idKey(kindRetained, owner.RetainedTo), key[ownerKeySize:]...), value))
+			return errors.Join(m.Delete(key), m.Put(append(idKey(kindRetained, owner.RetainedTo), key[ownerKeySize:]...), value))
 		}))
 	}
 	if owner.Partitions > 0 {
@@ -222,14 +205,14 @@ func (m *mender) mendOwner(id uint64, owner Owner, holding Holding, tally *Tally
 
 func (m *mender) dropOwner(id uint64) (err error) {
 	for _, kind := range []byte(ownedKinds) {
-		err = errors.Join(err, m.scanPrefix(idKey(kind, id), func(key, _ []byte) error { return m.delete(key) }))
+		err = errors.Join(err, m.scanPrefix(idKey(kind, id), func(key, _ []byte) error { return m.Delete(key) }))
 	}
 	return err
 }
 
 // scanPrefix sees the folder as it was when it began, whatever visit changes.
 func (m *mender) scanPrefix(prefix []byte, visit func(key, value []byte) error) error {
-	return m.scan(prefix, afterPrefix(prefix), func(key, value []byte) error {
+	return m.Scan(prefix, kv.AfterPrefix(prefix), func(key, value []byte) error {
 		if err := m.ctx.Err(); err != nil {
 			return err
 		}

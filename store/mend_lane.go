@@ -6,11 +6,13 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // recordedLane returns a lane as its record has it, or an empty one if there is no record.
 func (m *mender) recordedLane(series Series) (*Lane, error) {
-	record, err := m.get(series.key(kindLane))
+	record, err := m.Get(series.key(kindLane))
 	if record == "" {
 		return m.store.NewLane(series, true, nil), err
 	}
@@ -21,7 +23,7 @@ func (m *mender) recordedLane(series Series) (*Lane, error) {
 type laneMender struct {
 	*mender
 	*Lane
-	shared finder
+	shared kv.Finder
 	// hasChunk is set once a chunk is kept.
 	hasChunk bool
 	// stubs has, in order, the sequences of the early messages that are kept.
@@ -35,8 +37,8 @@ func (m *mender) mendLane(series Series, keepsAll bool, count *Tally) error {
 	}
 	count.Counted += l.Count()
 	l.keepsAll, l.cursor, l.waiting, l.ceiling, l.deadLetters = keepsAll, l.next, tally{}, ceiling{}, deadLetters{}
-	lm := &laneMender{mender: m, Lane: l, shared: finder{disk: m.disk}}
-	defer lm.shared.close()
+	lm := &laneMender{mender: m, Lane: l, shared: m.Finder()}
+	defer lm.shared.Close()
 	if err := lm.mendChunks(); err != nil {
 		return err
 	}
@@ -48,9 +50,9 @@ func (m *mender) mendLane(series Series, keepsAll bool, count *Tally) error {
 		if _, kept := slices.BinarySearch(lm.stubs, momentOf(key).ID); kept {
 			return nil
 		}
-		return m.delete(key)
+		return m.Delete(key)
 	})
-	return errors.Join(err, m.put(series.key(kindLane), l.appendRecord(nil)))
+	return errors.Join(err, m.Put(series.key(kindLane), l.appendRecord(nil)))
 }
 
 func (lm *laneMender) mendChunks() error {
@@ -62,7 +64,7 @@ func (lm *laneMender) mendChunks() error {
 		case isState && last != nil && last.first == sequenceOf(key):
 			return last.readState(string(value))
 		case isState:
-			return lm.delete(key)
+			return lm.Delete(key)
 		}
 		err := lm.mendChunk(last, lastValue)
 		last, lastValue = &chunk{first: sequenceOf(key)}, string(value)
@@ -99,17 +101,17 @@ func (lm *laneMender) mendChunk(c *chunk, value string) error {
 		}
 	}
 	if lm.next = max(lm.next, c.end()); c.live == 0 {
-		return errors.Join(lm.delete(lm.series.key(kindChunk, c.first)), lm.delete(lm.series.stateKey(c.first)))
+		return errors.Join(lm.Delete(lm.series.key(kindChunk, c.first)), lm.Delete(lm.series.stateKey(c.first)))
 	}
 	if !lm.hasChunk {
 		lm.hasChunk, lm.cursor = true, c.first
 	}
 	var err error
 	if references != nil {
-		err = lm.put(lm.series.key(kindBodyRefs, c.first), references)
+		err = lm.Put(lm.series.key(kindBodyRefs, c.first), references)
 	}
 	if c.settled != settledBefore {
-		err = errors.Join(err, lm.put(lm.series.stateKey(c.first), c.appendState(nil)))
+		err = errors.Join(err, lm.Put(lm.series.stateKey(c.first), c.appendState(nil)))
 	}
 	return err
 }
@@ -125,7 +127,7 @@ func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64) (foun
 	}
 	facts, known := lm.bodies[entry.SharedID]
 	if !known {
-		if found, err := lm.shared.fetchBody(entry); !found {
+		if found, err := fetchBody(&lm.shared, entry); !found {
 			return false, err
 		}
 		facts = messageFacts{bodySize: int64(len(entry.Message.Body())), persistent: entry.Message.Persistent(), deadLettered: entry.Message.DeadLettered()}
@@ -161,9 +163,9 @@ func (m *mender) mendBodies() error {
 	return m.scanPrefix([]byte{kindBody}, func(key, value []byte) error {
 		id := binary.BigEndian.Uint64(key[1:])
 		if references := m.bodies[id].references; references > 0 {
-			return m.put(idKey(kindBodyCount, id), appendNumbers(nil, uint64(references), uint64(len(value))))
+			return m.Put(idKey(kindBodyCount, id), appendNumbers(nil, uint64(references), uint64(len(value))))
 		}
-		return m.delete(key)
+		return m.Delete(key)
 	})
 }
 
@@ -171,7 +173,7 @@ func (m *mender) mendTimeline(series Series, indexed bool, tally *Tally) error {
 	err := m.scanPrefix(series.key(kindTimedCount), func(key, value []byte) error {
 		count, _ := binary.Uvarint(value)
 		tally.Counted += int64(count)
-		return m.delete(key)
+		return m.Delete(key)
 	})
 	timeline, counts := m.store.NewTimeline(series.Owner, true, nil), map[string]uint64{}
 	timeline.indexed = indexed
@@ -183,12 +185,12 @@ func (m *mender) mendTimeline(series Series, indexed bool, tally *Tally) error {
 		counts[strings.Clone(timed.Note)]++
 		tally.Saved, m.lastID = tally.Saved+1, max(m.lastID, timed.ID)
 		if key := timeline.indexKey(&timed); key != nil {
-			return m.put(key, nil)
+			return m.Put(key, nil)
 		}
 		return nil
 	}))
 	for note, count := range counts {
-		err = errors.Join(err, m.put(series.countKey(note), appendNumbers(nil, count)))
+		err = errors.Join(err, m.Put(series.countKey(note), appendNumbers(nil, count)))
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // A partition has no holes, so where pages are lost, the messages before them move up to close the
@@ -111,7 +112,7 @@ func (lm *logMender) rewrite(s *segment) error {
 	for p := range l.partitions {
 		s.offsets, l.partitions[p].filled = append(s.offsets, l.partitions[p].next), 0
 	}
-	if err := lm.put(l.segmentKey(kindSegment, s.number), s.appendRecord(nil)); err != nil {
+	if err := lm.Put(l.segmentKey(kindSegment, s.number), s.appendRecord(nil)); err != nil {
 		return err
 	}
 	prefix, cleared := l.segmentKey(kindLogPage, s.number), false
@@ -119,7 +120,7 @@ func (lm *logMender) rewrite(s *segment) error {
 		// A page may move onto the key of a later one, so all the old keys go first.
 		if !cleared {
 			cleared = true
-			if err := lm.apply(change{kind: changeDeleteRange, key: prefix, value: afterPrefix(prefix)}); err != nil {
+			if err := lm.DeleteRange(prefix, kv.AfterPrefix(prefix)); err != nil {
 				return err
 			}
 		}
@@ -131,7 +132,7 @@ func (lm *logMender) rewrite(s *segment) error {
 			l.written, l.newest = l.written+int64(m.Size()), max(l.newest, time)
 		})
 		_, skipped := binary.Uvarint(value)
-		return errors.Join(err, lm.put(moved, append(appendNumbers(nil, uint64(p.filled)), value[skipped:]...)))
+		return errors.Join(err, lm.Put(moved, append(appendNumbers(nil, uint64(p.filled)), value[skipped:]...)))
 	})
 }
 
@@ -141,12 +142,12 @@ func (lm *logMender) moveBookmarks() error {
 		d := decoder{rest: string(value)}
 		numbers := d.numbers()
 		if len(numbers) != 1+len(lm.partitions) {
-			return lm.delete(key) // so much is lost that not all partitions are known
+			return lm.Delete(key) // so much is lost that not all partitions are known
 		}
 		offsets := numbers[1:]
 		for p := range offsets {
 			offsets[p] = lm.partitions[p].moved(offsets[p])
 		}
-		return errors.Join(d.err, lm.put(key, appendNumbers(nil, numbers...)))
+		return errors.Join(d.err, lm.Put(key, appendNumbers(nil, numbers...)))
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 var errMissingMessage = errors.New("a message that should be stored is missing")
@@ -15,7 +17,7 @@ type Read struct {
 	ExpiredMaybeDelivered []uint64
 
 	lane   *Lane
-	bodies finder
+	bodies kv.Finder
 
 	page       gap // what to read; Run cuts it down to what it has read
 	pageLimit  int
@@ -54,7 +56,7 @@ func (l *Lane) StartRead(now int64) *Read {
 	if !l.NeedsRead(now) {
 		return nil
 	}
-	r := &Read{lane: l, bodies: finder{disk: l.store.disk}, gapVersion: l.gapVersion}
+	r := &Read{lane: l, bodies: l.store.db.Finder(), gapVersion: l.gapVersion}
 	if l.pageDue() {
 		r.page, r.pageLimit = l.gap, pageBytes
 		if l.store.Resident() > l.store.pagingBudget/2 {
@@ -78,7 +80,7 @@ func (l *Lane) StartRead(now int64) *Read {
 
 // Run reads from the disk.
 func (r *Read) Run() error {
-	defer r.bodies.close()
+	defer r.bodies.Close()
 	if !r.page.empty() {
 		if err := r.readPage(); err != nil {
 			return err
@@ -86,7 +88,7 @@ func (r *Read) Run() error {
 	}
 	for i := range r.reloads {
 		loaded := &r.reloads[i].loaded
-		value, err := r.lane.store.get(r.lane.series.key(kindChunk, loaded.first))
+		value, err := r.lane.store.db.Get(r.lane.series.key(kindChunk, loaded.first))
 		if err == nil {
 			_, err = r.decodeChunk(loaded, value, Moment{})
 		}
@@ -116,7 +118,7 @@ func (r *Read) readPage() error {
 		last = nil
 		return err
 	}
-	err := r.lane.store.scan(series.key(kindChunk, r.page.from), series.key(kindChunk, r.page.to), func(key, value []byte) error {
+	err := r.lane.store.db.Scan(series.key(kindChunk, r.page.from), series.key(kindChunk, r.page.to), func(key, value []byte) error {
 		if len(key) > chunkKeySize {
 			if last == nil {
 				return errMalformed
@@ -128,7 +130,7 @@ func (r *Read) readPage() error {
 		}
 		if size >= r.pageLimit {
 			r.page.to = sequenceOf(key)
-			return errStopScan
+			return kv.ErrStop
 		}
 		last, lastValue = &chunk{lane: r.lane, first: sequenceOf(key), written: recoveredEpoch}, string(value)
 		return nil
@@ -161,7 +163,7 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 			}
 		}
 		if found && err == nil {
-			found, err = r.bodies.fetchBody(&entry)
+			found, err = fetchBody(&r.bodies, &entry)
 			complete = complete && found
 		}
 		if err != nil {

@@ -58,8 +58,8 @@ func (r *Recovered) DropUnclaimed() {
 }
 
 func (s *Store) recover() (*Recovered, error) {
-	s.batch = s.newBatch()
-	lastID, err := s.get([]byte{kindLastID})
+	s.batch = s.db.NewBatch()
+	lastID, err := s.db.Get([]byte{kindLastID})
 	if err != nil {
 		return nil, err
 	}
@@ -115,5 +115,5 @@ func (s *Store) finishSweeps() error {
 }
 
 func (s *Store) scanKind(kind byte, visit func(key, value []byte) error) error {
-	return s.scan([]byte{kind}, []byte{kind + 1}, visit)
+	return s.db.Scan([]byte{kind}, []byte{kind + 1}, visit)
 }

@@ -1,19 +1,110 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
+
+// killed is a folder as the end of its process left it. Its one lane has count messages in a
+// table and as many in the log, each from a commit of its own.
+type killed struct {
+	original *vfs.MemFS
+	owner    uint64
+	size     int
+}
+
+func copyOf(fs *vfs.MemFS) *vfs.MemFS {
+	return fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(0, 0))})
+}
+
+func newKilled(t *testing.T, count, size int) killed {
+	fs := vfs.NewCrashableMem()
+	s, _ := open(t, fs)
+	// Pebble's first write buffers are small.
+	for range 3 {
+		must(t, s.db.Flush())
+	}
+	l := s.NewLane(Series{Owner: s.NewID()}, true, nobody)
+	for n := range 2 * count {
+		if n == count {
+			// This leaves Pebble nothing to do, so that a copy of the folder has no table that is half written or spent.
+			must(t, s.db.Compact(t.Context()))
+		}
+		s.gated(func() { l.Append(Entry{Message: numbered(n, size), Deadline: Never}, 0) })
+		must(t, s.Sync())
+	}
+	return killed{copyOf(fs), l.series.Owner, size}
+}
+
+func mustRead(t *testing.T, fs vfs.FS, path string) []byte {
+	file, err := fs.Open(path)
+	must(t, err)
+	content, err := io.ReadAll(file)
+	must(t, errors.Join(err, file.Close()))
+	return content
+}
+
+func rewrite(t *testing.T, fs vfs.FS, path string, edit func([]byte) []byte) {
+	content := edit(mustRead(t, fs, path))
+	file, err := fs.Create(path, vfs.WriteCategoryUnspecified)
+	must(t, err)
+	_, err = file.Write(content)
+	must(t, errors.Join(err, file.Close()))
+}
+
+// eachTwentieth gives visit a copy of the folder with one byte changed, at each twentieth of what each file holds.
+func (k killed) eachTwentieth(t *testing.T, visit func(fs vfs.FS, path, place string)) {
+	files := filesOf(t, k.original)
+	// The newest log is tried, one more for all spent logs, and one table of each size in KiB.
+	tried := map[string]bool{}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(files))) {
+		path, kind, length := "data/"+name, name, len(strings.TrimRight(files[name], "\x00"))
+		switch {
+		case strings.HasSuffix(name, ".log") && !tried["newest log"]:
+			kind = "newest log"
+		case strings.HasSuffix(name, ".log"):
+			kind = "spent log"
+		case strings.HasSuffix(name, ".sst"):
+			kind = fmt.Sprint(length >> 10)
+		}
+		for twentieths := 0; twentieths <= 20 && length > 0 && !tried[kind]; twentieths++ {
+			fs, at := copyOf(k.original), (length-1)*twentieths/20
+			rewrite(t, fs, path, func(content []byte) []byte { content[at] ^= 0x55; return content })
+			visit(fs, path, fmt.Sprintf("%s at byte %d of %d", name, at, length))
+		}
+		tried[kind] = true
+	}
+}
+
+// readBack returns the numbers of the lane's messages, none of which may have a wrong body.
+func (k killed) readBack(t *testing.T, options Options) (numbers []int, err error) {
+	s, recovered, err := Open(options)
+	if err != nil {
+		return nil, err
+	}
+	var bodies []string
+	for _, l := range recovered.ClaimLanes(k.owner, nobody) {
+		bodies, err = takeAll(s, l)
+	}
+	for _, body := range bodies {
+		var n int
+		_, _ = fmt.Sscan(body[max(0, len(body)-8):], &n)
+		if body != numbered(n, k.size).Body() || len(numbers) > 0 && n <= numbers[len(numbers)-1] {
+			t.Fatalf("the message after %v is wrong", numbers)
+		}
+		numbers = append(numbers, n)
+	}
+	return numbers, errors.Join(err, s.Close())
+}
 
 func keepAll(found Remains) Plan {
 	plan := Plan{Owners: map[uint64]Owner{}}
@@ -33,57 +124,16 @@ func filesOf(t *testing.T, fs vfs.FS) map[string]string {
 	return files
 }
 
-func TestASalvageOfASoundFolderSeesWhatPebbleSees(t *testing.T) {
-	for seed := range seeds(10) {
-		fs, random := vfs.NewCrashableMem(), rand.New(rand.NewPCG(seed, 0))
-		j, err := OpenJournal(testOptions(fs))
-		must(t, err)
-		key := func() []byte { return idKey(journalEntry, random.Uint64N(200)) }
-		for step := range 400 {
-			from := random.Uint64N(200)
-			span := pebble.KeyRange{Start: idKey(journalEntry, from), End: idKey(journalEntry, from+1+random.Uint64N(20))}
-			switch n := random.IntN(100); {
-			case n < 70:
-				err = j.db.Set(key(), bytes.Repeat([]byte{byte(step)}, random.IntN(5000)), pebble.Sync)
-			case n < 80:
-				err = j.db.Delete(key(), pebble.Sync)
-			case n < 85:
-				err = j.db.DeleteSized(key(), 100, pebble.Sync)
-			case n < 90:
-				err = j.db.DeleteRange(span.Start, span.End, pebble.Sync)
-			case n < 93:
-				err = j.db.Excise(t.Context(), span)
-			case n < 98:
-				err = j.flush()
-			default:
-				err = j.db.Compact(t.Context(), span.Start, span.End, false)
-			}
-			must(t, err)
-		}
-		collect := func(into *[]string) func(key, value []byte) error {
-			return func(key, value []byte) error { *into = append(*into, string(key)+string(value)); return nil }
-		}
-		var want, got []string
-		must(t, j.scan(nil, nil, collect(&want)))
-		must(t, j.release()) // without a flush, so that the log has some
-		e, err := examine(t.Context(), testOptions(fs))
-		must(t, err)
-		must(t, e.data.each(collect(&got)))
-		if e.unlock(); len(e.data.damage) > 0 || len(want) == 0 || !slices.Equal(got, want) {
-			t.Fatalf("seed %d: it has %d records, and Pebble %d; the damage is %v", seed, len(got), len(want), e.data.damage)
-		}
-	}
-}
-
 func TestACheckNamesAnyDamageAndARepairLosesOnlyWhatItHit(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it opens many stores, which is slow under the race detector")
 	}
-	for size, count := range commitSizes {
+	// Commits that share a block, and commits that span several.
+	for size, count := range map[int]int{100: 100, 64 << 10: 12} {
 		k := newKilled(t, count, size)
 		// A block of a table, or the rest of a block of a log.
-		mostLost := min(count, 1+blockSize/size)
-		k.eachTwentieth(t, `.`, func(fs vfs.FS, path, place string) {
+		mostLost := min(count, 1+(32<<10)/size)
+		k.eachTwentieth(t, func(fs vfs.FS, path, place string) {
 			before, repaired := filesOf(t, fs), testOptions(vfs.NewMem())
 			checked, err := Check(t.Context(), testOptions(fs))
 			must(t, err)
@@ -122,7 +172,7 @@ func TestARepairSavesATableWithoutItsEndAndDoesWithoutOneThatIsMissing(t *testin
 	must(t, s.Close())
 	var table string
 	for name, content := range filesOf(t, original) {
-		if isTable(name) && len(content) > 4*40_000 {
+		if strings.HasSuffix(name, ".sst") && len(content) > 4*40_000 {
 			table = "data/" + name
 		}
 	}
@@ -156,39 +206,5 @@ func TestARepairThatIsInterruptedLeavesNoFolderToServe(t *testing.T) {
 	}
 	if _, _, err := Open(testOptions(crashed)); err == nil || !strings.Contains(err.Error(), "did not finish") {
 		t.Fatalf("a start after a crash gave %v", err)
-	}
-}
-
-func TestARepairOfANodeTakesFromItsJournalWhatItsTablesLost(t *testing.T) {
-	fs := vfs.NewCrashableMem()
-	replica, err := OpenReplica(testOptions(fs))
-	must(t, err)
-	options := testOptions(fs)
-	options.Dir = "data/" + JournalFolder
-	journal, err := OpenJournal(options)
-	must(t, err)
-	// The last entry is in the journal alone.
-	for index := uint64(1); index <= 3; index++ {
-		list := change{key: append(idKey(kindRetained, 1), byte(index)), value: []byte("retained")}.appendTo([]byte{changeListVersion})
-		if journal.Add(JournalEntry{Index: index, Term: 1, Data: list}); index < 3 {
-			must(t, replica.Apply(Position{Index: index, Term: 1}, list))
-		}
-	}
-	must(t, errors.Join(journal.Commit(true), journal.Close(), replica.Close()))
-	found, err := surveyFolder(fs, "data")
-	must(t, err)
-	must(t, fs.Remove(found.tables[slices.Max(slices.Collect(maps.Keys(found.tables)))]))
-
-	repaired := vfs.NewMem()
-	report, err := Repair(t.Context(), testOptions(fs), testOptions(repaired), keepAll)
-	must(t, err)
-	s, _ := open(t, repaired)
-	if kinds := census(t, s); len(report.Damage) != 1 || !maps.Equal(kinds, map[string]int{"v": 3}) {
-		t.Errorf("it has %v, after the damage %v", kinds, report.Damage)
-	}
-
-	must(t, fs.RemoveAll(options.Dir))
-	if report, err = Check(t.Context(), testOptions(fs)); err != nil || len(report.Damage) != 2 || report.Damage[1].Path != options.Dir {
-		t.Errorf("without the journal a check finds %v, and the error %v", report.Damage, err)
 	}
 }

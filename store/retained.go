@@ -2,6 +2,7 @@ package store
 
 import (
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const retainedPageKeys, retainedPageBytes = 1024, 1 << 20
@@ -26,7 +27,7 @@ func (s *Store) Unretain(owner uint64, key string) {
 
 func (r retention) seal(e *sealedEpoch) {
 	if e.durable = true; r.entry == nil {
-		e.delete(r.key, unknownSize)
+		e.delete(r.key, kv.UnknownSize)
 	} else {
 		e.put(r.key, appendEntry(nil, r.entry, false))
 	}
@@ -48,11 +49,11 @@ func (o retainedOwner) seal(e *sealedEpoch) {
 func (s *Store) ReadRetained(owner uint64, prefix, from string, wanted func(key string) bool) (page []Entry, next string, err error) {
 	keys, size := 0, 0
 	start, end := append(idKey(kindRetained, owner), max(prefix, from)...), append(append(idKey(kindRetained, owner), prefix...), 0xff)
-	err = s.scan(start, end, func(key, value []byte) error {
+	err = s.db.Scan(start, end, func(key, value []byte) error {
 		name := string(key[ownerKeySize:])
 		if keys++; keys > retainedPageKeys || size > retainedPageBytes {
 			next = name
-			return errStopScan
+			return kv.ErrStop
 		}
 		if !wanted(name) {
 			return nil

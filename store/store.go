@@ -1,6 +1,6 @@
-// Package store keeps messages and definitions in Pebble. It owns the key
-// layout, group commit, paging and recovery; it does not know what a queue or
-// an exchange is. It is part of the broker, and not for import by other modules.
+// Package store says what the broker keeps on disk. It owns the key layout, group
+// commit, paging and recovery. It does not know what a queue or an exchange is,
+// and leaves the files to package kv. It is part of the broker, and not for import by other modules.
 //
 // Callers change Lanes, Timelines and Logs in memory while they hold the gate shared.
 // The committer takes the gate exclusively to seal an epoch, so all that was
@@ -14,24 +14,20 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/base/budget"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
-var (
-	// ErrInUse means that another process has the data folder open.
-	ErrInUse = errors.New("in use by another broker")
-	// ErrClosed is what waiting on a closed store returns.
-	ErrClosed = errors.New("the store is closed")
-)
+// The bounds of Options.OpenFiles.
+const MinOpenFiles, DefaultOpenFiles = kv.MinOpenFiles, kv.DefaultOpenFiles
 
 // FS is a file system that a store can live on.
-type FS = vfs.FS
+type FS = kv.FS
 
 // NewMemoryFS returns an FS that touches no disk.
-func NewMemoryFS() FS { return vfs.NewMem() }
+func NewMemoryFS() FS { return kv.NewMemoryFS() }
 
 // Options says where a store lives and how much memory it may use.
 type Options struct {
@@ -54,12 +50,21 @@ type Options struct {
 
 	// Replica, unless nil, takes the place of the folder. Replicate is then given the changes
 	// of each commit, and returns once a majority has them and they are applied to Replica.
-	Replica   *Replica
+	Replica   *kv.Replica
 	Replicate func(changes []byte) error
 
-	unlogged     bool          // Pebble keeps no write-ahead log
 	reclaimPause time.Duration // for tests
 }
+
+// Folder returns the options of the store's data folder, for a cluster to open that as a replica.
+func (o Options) Folder() kv.Options {
+	return kv.Options{
+		Dir: o.Dir, FS: o.FS, Layout: layout, MemTableSize: o.MemTableSize, OpenFiles: o.OpenFiles, ReclaimPause: o.reclaimPause, Log: o.Log,
+	}
+}
+
+// OffHeap returns the memory that the store takes outside Go's heap.
+func (o Options) OffHeap() int64 { return o.Folder().OffHeap() }
 
 // Store is one open data folder.
 type Store struct {
@@ -67,9 +72,9 @@ type Store struct {
 	// change definitions. It is not re-entrant, and nothing waits inside it.
 	Gate sync.RWMutex
 
-	*disk
-	// halter is the disk's own, unless the store is replicated: a replica outlasts its stores.
-	*halter
+	db *kv.DB
+	// halter is that of db, unless the store is replicated: a replica outlasts its stores.
+	halter *kv.Halter
 	committer
 	onSync    func(time.Duration)
 	onSeal    func(time.Duration)
@@ -85,46 +90,27 @@ type Store struct {
 func Open(options Options) (*Store, *Recovered, error) {
 	s := &Store{onSync: options.OnSync, onSeal: options.OnSeal, shares: cmp.Or(options.Shares, &budget.Shares{}), replicate: options.Replicate}
 	s.pagingBudget = cmp.Or(options.PagingBudget, s.shares.Messages.Limit)
-	if s.Replicated() {
-		s.disk, s.halter = options.Replica.disk, newHalter(options.Replica.dir)
-	} else {
-		s.disk = newDisk(options, SingleRemedy)
-		s.halter = s.disk.halter
-	}
 	s.initCommitter()
-	recovered, err := s.open(options)
-	if err != nil && s.Replicated() {
-		return nil, nil, err
-	} else if err != nil {
-		return nil, nil, s.abandon(err)
-	}
-	go s.runCommitter()
-	if !s.Replicated() {
-		s.startReclaimer()
-	}
-	return s, recovered, nil
-}
-
-func (s *Store) open(options Options) (_ *Recovered, err error) {
-	defer catchFatal(&err)
-	if s.Replicated() {
-		return s.recover()
-	}
-	if err := s.disk.open(options, s.makeRoom); err != nil {
-		return nil, err
-	}
-	if at, err := s.position(); err != nil || at.Index > 0 {
-		return nil, cmp.Or(err, errors.New(`it belongs to a cluster: start it with --cluster, or if the other nodes are lost for good, run "cairnmq cluster recover"`))
-	}
 	var recovered *Recovered
-	err = s.unlessHalted(func() (err error) {
+	load := func(db *kv.DB) (err error) {
+		s.db, s.halter = db, db.Halter
+		if s.Replicated() {
+			s.halter = kv.NewHalter(db.Dir())
+		}
 		recovered, err = s.recover()
 		return err
-	})
-	if err != nil {
-		return nil, err
 	}
-	return recovered, nil
+	var err error
+	if s.Replicated() {
+		err = load(options.Replica.DB)
+	} else {
+		_, err = kv.Open(options.Folder(), load)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	go s.runCommitter()
+	return s, recovered, nil
 }
 
 // Replicated reports whether a commit means that a majority of a cluster has it.
@@ -132,18 +118,34 @@ func (s *Store) Replicated() bool { return s.replicate != nil }
 
 // Close commits what is pending and closes the folder, unless that is a replica. No Read may be running.
 func (s *Store) Close() error {
-	if err := s.Sync(); errors.Is(err, ErrClosed) {
+	if err := s.Sync(); errors.Is(err, kv.ErrClosed) {
 		return nil
-	} else if err == nil && !s.Replicated() {
-		s.flushToClose()
 	}
-	s.halt(ErrClosed)
+	s.closing.Store(true)
+	s.wakeCommitter()
 	<-s.committerDone
 	if s.Replicated() {
-		return s.failure()
+		s.halter.MarkClosed()
+		return s.halter.Failure()
 	}
-	return s.close()
+	return s.db.Close()
 }
+
+// Fail stops the store for good: nothing is committed or confirmed afterwards.
+func (s *Store) Fail(cause error) { s.halter.Fail(cause) }
+
+// Halted is closed when the store has failed or was closed.
+func (s *Store) Halted() <-chan struct{} { return s.halter.Halted() }
+
+// Err returns why the store has halted, or nil.
+func (s *Store) Err() error { return s.halter.Err() }
+
+// DiskUsage returns the bytes that the store takes, and those left on its file
+// system, which are negative if that cannot be told.
+func (s *Store) DiskUsage() (used, free int64) { return s.db.DiskUsage() }
+
+// Spare returns the free bytes on the disk, and false if they cannot be told. See kv.DB.Spare.
+func (s *Store) Spare(reserve int64) (spare int64, known bool) { return s.db.Spare(reserve) }
 
 // NewID returns a number that nothing in the store has, or had.
 func (s *Store) NewID() uint64 { return s.lastID.Add(1) }

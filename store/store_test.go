@@ -1,15 +1,12 @@
 package store
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -56,7 +53,7 @@ func census(t *testing.T, s *Store) map[string]int {
 	for {
 		must(t, s.Sync())
 		kinds := map[string]int{}
-		must(t, s.scan(nil, nil, func(key, _ []byte) error {
+		must(t, s.db.Scan(nil, nil, func(key, _ []byte) error {
 			kinds[string(key[:1])]++
 			return nil
 		}))
@@ -195,37 +192,5 @@ func TestTransientMessagesThatFitInMemoryAreNeverWritten(t *testing.T) {
 	s.gated(func() { l.Append(Entry{Message: message.New("", "", message.Properties{}, "a"), Deadline: Never}, 0) })
 	if stored := census(t, s); len(stored) > 0 {
 		t.Fatalf("stored %v", stored)
-	}
-}
-
-func TestANewerFormatIsRefusedByNameAndLeftUntouched(t *testing.T) {
-	fs := vfs.NewMem()
-	s, _ := open(t, fs)
-	must(t, s.Close())
-	marker, _, err := atomicfs.LocateMarker(fs, "data", formatMarker)
-	must(t, err)
-	must(t, errors.Join(marker.Move("99"), marker.Close()))
-	listing := func() []string {
-		names, err := fs.List("data")
-		must(t, err)
-		slices.Sort(names)
-		return names
-	}
-	before := listing()
-
-	_, _, err = Open(testOptions(fs))
-	if err == nil || !strings.Contains(err.Error(), `format "99"`) {
-		t.Fatalf("opening gave %v", err)
-	}
-	if after := listing(); !slices.Equal(before, after) {
-		t.Fatalf("the folder went from %v to %v", before, after)
-	}
-}
-
-func TestAFolderThatIsOpenIsRefused(t *testing.T) {
-	fs := vfs.NewMem()
-	open(t, fs)
-	if _, _, err := Open(testOptions(fs)); !errors.Is(err, ErrInUse) {
-		t.Fatalf("opening it again gave %v", err)
 	}
 }

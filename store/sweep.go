@@ -1,6 +1,10 @@
 package store
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/cairnmq/cairnmq/store/kv"
+)
 
 const (
 	sweepRecords = 1024
@@ -34,10 +38,10 @@ func (s *Store) sweepSome(e *sealedEpoch) error {
 		from := w.resume
 		w.resume = nil
 		records++
-		err := s.scan(from, end, func(key, value []byte) error {
+		err := s.db.Scan(from, end, func(key, value []byte) error {
 			if records, size = records+1, size+len(value); records > sweepRecords || size-len(value) > sweepBytes {
 				w.resume = bytes.Clone(key)
-				return errStopScan
+				return kv.ErrStop
 			}
 			if inReferences {
 				e.releases = append(e.releases, bytes.Clone(key))

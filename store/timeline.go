@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // timelineNumber is the series of an owner's one Timeline. No lane may have it.
@@ -179,10 +180,10 @@ func (t *Timeline) Get(at Moment) (timed Timed, found bool, err error) {
 
 // Scan visits the messages from a moment on, in order, until visit reports false.
 func (t *Timeline) Scan(from Moment, visit func(Timed) bool) error {
-	return t.store.scan(t.series.timedKey(from), t.series.timedKey(endOfTime), func(key, value []byte) error {
+	return t.store.db.Scan(t.series.timedKey(from), t.series.timedKey(endOfTime), func(key, value []byte) error {
 		timed, err := decodeTimed(momentOf(key), string(value))
 		if err == nil && !visit(timed) {
-			return errStopScan
+			return kv.ErrStop
 		}
 		return err
 	})
@@ -190,10 +191,10 @@ func (t *Timeline) Scan(from Moment, visit func(Timed) bool) error {
 
 // Find is Scan for the messages with one message id.
 func (t *Timeline) Find(messageID string, from Moment, visit func(Timed) bool) error {
-	return t.store.scan(t.series.indexKey(messageID, from), t.series.indexKey(messageID, endOfTime), func(key, _ []byte) error {
+	return t.store.db.Scan(t.series.indexKey(messageID, from), t.series.indexKey(messageID, endOfTime), func(key, _ []byte) error {
 		timed, found, err := t.Get(momentOf(key))
 		if found && !visit(timed) {
-			return errStopScan
+			return kv.ErrStop
 		}
 		return err
 	})

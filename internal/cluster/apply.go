@@ -6,7 +6,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // applierBacklog is how many committed entries may wait for the store before Raft does too.
@@ -23,13 +23,13 @@ type applier struct {
 
 type application struct {
 	// at is zero if there is nothing to apply, and only done is wanted.
-	at      store.Position
+	at      kv.Position
 	changes []byte
 	// done, unless nil, gets a signal afterwards, and has room for it.
 	done chan<- error
 }
 
-func newApplier(n *Node, at store.Position) *applier {
+func newApplier(n *Node, at kv.Position) *applier {
 	a := &applier{node: n, work: make(chan application, applierBacklog), newTerm: make(chan struct{}, 1)}
 	a.term.Store(at.Term)
 	return a
@@ -81,7 +81,7 @@ func (a *applier) drained() <-chan error {
 
 // hand passes on a committed entry. A change of members holds for Raft from now.
 func (c *core) hand(entry *raftpb.Entry) (err error) {
-	next := application{at: store.Position{Index: entry.GetIndex(), Term: entry.GetTerm()}}
+	next := application{at: kv.Position{Index: entry.GetIndex(), Term: entry.GetTerm()}}
 	if entry.GetType() == raftpb.EntryConfChange {
 		change := &raftpb.ConfChange{}
 		if err = proto.Unmarshal(entry.Data, change); err == nil {

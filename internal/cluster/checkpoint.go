@@ -9,7 +9,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const (
@@ -93,7 +93,7 @@ func (n *Node) receiveCheckpoint(l link, r request) error {
 }
 
 // offerCheckpoint lets Raft decide whether it is news, and from the leader.
-func (c *core) offerCheckpoint(checkpoint *store.Checkpoint, r request) error {
+func (c *core) offerCheckpoint(checkpoint *kv.Checkpoint, r request) error {
 	members, err := decodeRoster(checkpoint.Members)
 	if err != nil {
 		return err

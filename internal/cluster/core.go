@@ -11,7 +11,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const (
@@ -35,7 +35,7 @@ type core struct {
 
 	// roster and handed are as of the last entry that was given to the applier.
 	roster  roster
-	handed  store.Position
+	handed  kv.Position
 	applier *applier
 
 	// contacts are the nodes that have called. A node that has just joined has no roster yet.
@@ -44,7 +44,7 @@ type core struct {
 	heard   map[uint64]int
 	vitals  map[uint64]vitals
 	senders map[route]*sender
-	staged  *store.Checkpoint
+	staged  *kv.Checkpoint
 	// candidacies are the other voters' latest, while this node is in doubt.
 	candidacies map[uint64]candidacy
 	// tidying is set while the work of a truncation goes on in the background.
@@ -72,7 +72,7 @@ func newCore(n *Node) (*core, error) {
 		err = c.moveTo(at)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("data folder %s: %w", n.config.Store.Dir, err)
+		return nil, fmt.Errorf("data folder %s: %w", n.config.Folder.Dir, err)
 	}
 	c.applier = newApplier(n, at)
 	c.raw, err = raft.NewRawNode(&raft.Config{
@@ -88,7 +88,7 @@ func newCore(n *Node) (*core, error) {
 }
 
 // moveTo takes the replica's position as the one to go on from.
-func (c *core) moveTo(at store.Position) (err error) {
+func (c *core) moveTo(at kv.Position) (err error) {
 	if c.roster, err = decodeRoster(at.Members); err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (c *core) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
 // Snapshot only names a position. The checkpoint that is sent for it says where it really is.
 func (c *core) Snapshot() (*raftpb.Snapshot, error) { return snapshotAt(c.handed, c.roster), nil }
 
-func snapshotAt(at store.Position, r roster) *raftpb.Snapshot {
+func snapshotAt(at kv.Position, r roster) *raftpb.Snapshot {
 	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: &at.Index, Term: &at.Term, ConfState: r.confState()}}
 }
 

@@ -84,7 +84,7 @@ func (c *core) heedHeartbeat(m *raftpb.Message) error {
 	}
 	if max(m.GetIndex(), m.GetCommit()) > c.last() {
 		c.SetNote(lostNote, encode(true))
-		return errors.Join(fmt.Errorf("data folder %s: %w", c.config.Store.Dir, errLostEntries), c.Commit(true))
+		return errors.Join(fmt.Errorf("data folder %s: %w", c.config.Folder.Dir, errLostEntries), c.Commit(true))
 	}
 	// A log that has an entry of the leader's own term has all that earlier leaders committed.
 	if term, _ := c.Term(m.GetCommit()); term == m.GetTerm() {

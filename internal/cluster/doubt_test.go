@@ -69,7 +69,7 @@ func TestANodeWhoseLogIsDamagedDoesNotStart(t *testing.T) {
 	_, _, follower, _ := commitWithoutOne(t)
 	follower.kill(t)
 	path := follower.damageLog(t)
-	follower.config.Store.FS = follower.disk
+	follower.config.Folder.FS = follower.disk
 	_, err := Start(follower.config)
 	wantError(t, err, path+" is damaged")
 	wantError(t, err, "it will join again")

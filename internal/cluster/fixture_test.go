@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // A fixture is a leader's folder as a crash would leave it, with commits that are in its log alone.
@@ -35,12 +36,12 @@ func unpackFixture(t *testing.T, name string) store.Options {
 }
 
 func startAlone(options store.Options) (*Node, error) {
-	return Start(Config{Name: "a", Addresses: map[string]string{"a": "127.0.0.1:0"}, Secret: []byte("secret"), LogSize: 1 << 20, Store: options, Log: zerolog.Nop()})
+	return Start(Config{Name: "a", Addresses: map[string]string{"a": "127.0.0.1:0"}, Secret: []byte("secret"), LogSize: 1 << 20, Folder: options.Folder(), Log: zerolog.Nop()})
 }
 
 func wantRecovery(t *testing.T, options store.Options) {
 	t.Helper()
-	must(t, Recover(options))
+	must(t, Recover(options.Folder()))
 	s, recovered, err := store.Open(options)
 	must(t, err)
 	must(t, s.Close())
@@ -78,11 +79,11 @@ func wantFixtureWhole(t *testing.T, options store.Options) {
 
 func TestAnInterruptedRecoveryCannotRejoinAndCanBeFinished(t *testing.T) {
 	options := unpackFixture(t, anyFixture)
-	replica, err := store.OpenReplica(options)
+	replica, err := kv.OpenReplica(options.Folder())
 	must(t, err)
 	at, err := replica.Position()
 	must(t, err)
-	must(t, applyLog(replica, at, logOptions(options)))
+	must(t, applyLog(replica, at, logOptions(options.Folder())))
 	must(t, replica.Close())
 	_, err = startAlone(options)
 	wantError(t, err, "did not finish")
@@ -91,8 +92,8 @@ func TestAnInterruptedRecoveryCannotRejoinAndCanBeFinished(t *testing.T) {
 
 func TestAFolderThatBeganToJoinAndThenServedAloneKeepsItsData(t *testing.T) {
 	options := unpackFixture(t, anyFixture)
-	must(t, Recover(options))
-	l, err := openRaftLog(logOptions(options))
+	must(t, Recover(options.Folder()))
+	l, err := openRaftLog(logOptions(options.Folder()))
 	must(t, err)
 	must(t, (&Node{raftLog: l}).become(identity{Cluster: "x", Name: "a", ID: 1}))
 	must(t, l.Close())
@@ -108,7 +109,7 @@ func makeFixture(t *testing.T, path string) {
 	}
 	var machines []*machine
 	for name := range addresses {
-		n, err := Start(Config{Name: name, Addresses: addresses, Secret: []byte("secret"), LogSize: 1 << 20, Store: fixtureOptions(t.TempDir()), Log: zerolog.Nop()})
+		n, err := Start(Config{Name: name, Addresses: addresses, Secret: []byte("secret"), LogSize: 1 << 20, Folder: fixtureOptions(t.TempDir()).Folder(), Log: zerolog.Nop()})
 		must(t, err)
 		t.Cleanup(func() { _ = n.Stop() })
 		machines = append(machines, &machine{Node: n})
@@ -119,7 +120,7 @@ func makeFixture(t *testing.T, path string) {
 	}
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
-	must(t, archive.AddFS(os.DirFS(r.node.config.Store.Dir)))
+	must(t, archive.AddFS(os.DirFS(r.node.config.Folder.Dir)))
 	must(t, archive.Close())
 	must(t, os.WriteFile(path, packed.Bytes(), 0o644))
 }

@@ -78,7 +78,7 @@ func (m *machine) start(t *testing.T) {
 	}))
 	n, err := Start(Config{
 		Name: m.name, Addresses: m.addresses, Secret: []byte("secret"), LogSize: 32 << 10, Log: zerolog.Nop(),
-		Store: store.Options{Dir: "data", FS: disk, MemTableSize: 2 << 20},
+		Folder: store.Options{Dir: "data", FS: disk, MemTableSize: 2 << 20}.Folder(),
 	})
 	must(t, err)
 	stop := sync.OnceValue(func() error {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // identity is stored with the log, so a node that has lost its votes has lost its ID too.
@@ -45,7 +45,7 @@ func (n *Node) remember() error {
 	case lost:
 		return errLostEntries
 	case !found && at.Index > 0:
-		return fmt.Errorf("its folder %s is lost, and with it the node's votes: empty all of it, and the node will join again", store.JournalFolder)
+		return fmt.Errorf("its folder %s is lost, and with it the node's votes: empty all of it, and the node will join again", kv.JournalFolder)
 	case !found:
 		return nil
 	case self.Name != n.config.Name:
@@ -66,7 +66,7 @@ func (n *Node) become(self identity) error {
 	}
 	if self.First != nil {
 		// The log starts after this position, so every other node begins with a checkpoint.
-		if err := n.Replica.Apply(store.Position{Index: 1, Term: 1, Members: encode(self.First)}, nil); err != nil {
+		if err := n.Replica.Apply(kv.Position{Index: 1, Term: 1, Members: encode(self.First)}, nil); err != nil {
 			return err
 		}
 		if err := n.Replica.Flush(); err != nil {

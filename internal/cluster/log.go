@@ -9,7 +9,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const (
@@ -31,7 +31,7 @@ type logState struct {
 
 // raftLog is the log on disk. With core's methods for the members and the snapshot it is a raft.Storage.
 type raftLog struct {
-	*store.Journal
+	*kv.Journal
 	logState
 	// outline has an element for each entry after the base.
 	outline []outline
@@ -46,14 +46,14 @@ type outline struct {
 	before, after int64
 }
 
-func openRaftLog(options store.Options) (*raftLog, error) {
-	journal, err := store.OpenJournal(options)
+func openRaftLog(options kv.Options) (*raftLog, error) {
+	journal, err := kv.OpenJournal(options)
 	if err != nil {
 		return nil, err
 	}
 	l, gapless := &raftLog{Journal: journal}, true
 	if _, err = l.readNote(stateNote, &l.logState); err == nil {
-		err = journal.Scan(l.BaseIndex+1, math.MaxUint64, func(e store.JournalEntry) bool {
+		err = journal.Scan(l.BaseIndex+1, math.MaxUint64, func(e kv.JournalEntry) bool {
 			gapless = e.Index == l.last()+1
 			l.extend(e.Term, len(e.Data))
 			return gapless
@@ -110,7 +110,7 @@ func (l *raftLog) Entries(from, to, maxSize uint64) (entries []*raftpb.Entry, er
 	if start := l.last() + 1 - uint64(len(l.recent)); from >= start {
 		return slices.Clone(l.recent[from-start : to-start]), nil
 	}
-	err = l.Scan(from, to, func(e store.JournalEntry) bool {
+	err = l.Scan(from, to, func(e kv.JournalEntry) bool {
 		entries = append(entries, &raftpb.Entry{Index: &e.Index, Term: &e.Term, Type: new(raftpb.EntryType(e.Kind)), Data: slices.Clone(e.Data)})
 		return true
 	})
@@ -124,7 +124,7 @@ func (l *raftLog) save(state *raftpb.HardState, entries []*raftpb.Entry, sync bo
 		l.outline, l.recent, l.recentSize = l.outline[:entries[0].GetIndex()-l.BaseIndex-1], nil, 0
 	}
 	for _, e := range entries {
-		l.Add(store.JournalEntry{Index: e.GetIndex(), Term: e.GetTerm(), Kind: byte(e.GetType()), Data: e.Data})
+		l.Add(kv.JournalEntry{Index: e.GetIndex(), Term: e.GetTerm(), Kind: byte(e.GetType()), Data: e.Data})
 		l.extend(e.GetTerm(), len(e.Data))
 		l.recent, l.recentSize = append(l.recent, e), l.recentSize+len(e.Data)+entryWeight
 	}
@@ -141,7 +141,7 @@ func (l *raftLog) save(state *raftpb.HardState, entries []*raftpb.Entry, sync bo
 
 // follow makes the log agree with a replica's position. If it lacks that entry, the replica has
 // taken in a checkpoint, and the log starts again from there.
-func (l *raftLog) follow(at store.Position) error {
+func (l *raftLog) follow(at kv.Position) error {
 	if at.Index < l.BaseIndex {
 		return errors.New("its messages are older than its log allows, so part of it was lost or replaced: empty it, and the node will join again")
 	}

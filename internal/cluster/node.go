@@ -20,7 +20,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/front/socket"
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const (
@@ -43,7 +43,7 @@ type Config struct {
 	Secret    []byte
 	// LogSize is how much of the log is kept for nodes that are away.
 	LogSize int64
-	Store   store.Options
+	Folder  kv.Options
 	// Callers bounds the sockets on this node's port that are not yet known for a link or a client. Zero means 1,024.
 	Callers int
 	// Door returns what takes a relayed client of a protocol, or why there is nothing.
@@ -52,17 +52,17 @@ type Config struct {
 }
 
 // OffHeap returns the memory that the log's database takes outside Go's heap.
-func OffHeap(options store.Options) int64 { return logOptions(options).OffHeap() }
+func OffHeap(options kv.Options) int64 { return logOptions(options).OffHeap() }
 
-func logOptions(options store.Options) store.Options {
-	options.Dir, options.MemTableSize = filepath.Join(options.Dir, store.JournalFolder), options.MemTableSize/2
+func logOptions(options kv.Options) kv.Options {
+	options.Dir, options.MemTableSize = filepath.Join(options.Dir, kv.JournalFolder), options.MemTableSize/2
 	return options
 }
 
 // Node is this process's part in a cluster.
 type Node struct {
 	// Replica is the data folder, for the holder of an Office.
-	Replica *store.Replica
+	Replica *kv.Replica
 
 	config   Config
 	raftLog  *raftLog
@@ -91,21 +91,21 @@ type Node struct {
 // Start opens the data folder, listens for the other nodes, and goes on to form or join a cluster in the background.
 func Start(config Config) (_ *Node, err error) {
 	n := &Node{config: config, inbox: make(chan func(*core), 256), offices: make(chan *Office, 1)}
-	n.config.Store.Log = config.Log
+	n.config.Folder.Log = config.Log
 	n.strangers = config.Log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.view.Store(&view{since: time.Now()})
 	if n.links, err = newLinks(config.Secret); err != nil {
 		return nil, err
 	}
-	if n.Replica, err = store.OpenReplica(n.config.Store); err != nil {
+	if n.Replica, err = kv.OpenReplica(n.config.Folder); err != nil {
 		return nil, err
 	}
-	if n.raftLog, err = openRaftLog(logOptions(n.config.Store)); err != nil {
+	if n.raftLog, err = openRaftLog(logOptions(n.config.Folder)); err != nil {
 		return nil, errors.Join(err, n.Replica.Close())
 	}
 	if err = n.remember(); err != nil {
-		err = fmt.Errorf("data folder %s: %w", config.Store.Dir, err)
+		err = fmt.Errorf("data folder %s: %w", config.Folder.Dir, err)
 	} else if n.listener, err = net.Listen("tcp", config.Addresses[config.Name]); err != nil {
 		err = fmt.Errorf("cannot listen for other nodes (choose another address in --cluster): %w", err)
 	}

@@ -8,17 +8,17 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // Recover makes a stopped node's folder that of a single node. It applies all of the log, also what
 // this node did not know to be committed, since the others may have confirmed that. It can be run again.
-func Recover(options store.Options) error {
+func Recover(options kv.Options) error {
 	logDir := logOptions(options).Dir
 	if names, err := os.ReadDir(options.Dir); err != nil || len(names) == 0 {
 		return cmp.Or(err, fmt.Errorf("data folder %s is empty", options.Dir))
 	}
-	replica, err := store.OpenReplica(options)
+	replica, err := kv.OpenReplica(options)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func Recover(options store.Options) error {
 	return errors.Join(err, replica.Close())
 }
 
-func applyLog(replica *store.Replica, at store.Position, options store.Options) (err error) {
+func applyLog(replica *kv.Replica, at kv.Position, options kv.Options) (err error) {
 	l, err := openRaftLog(options)
 	if err != nil {
 		return err
@@ -53,9 +53,9 @@ func applyLog(replica *store.Replica, at store.Position, options store.Options) 
 		return err
 	}
 	var failure error
-	err = l.Scan(at.Index+1, l.last()+1, func(e store.JournalEntry) bool {
+	err = l.Scan(at.Index+1, l.last()+1, func(e kv.JournalEntry) bool {
 		if raftpb.EntryType(e.Kind) == raftpb.EntryNormal {
-			failure = replica.Apply(store.Position{Index: e.Index, Term: e.Term}, e.Data)
+			failure = replica.Apply(kv.Position{Index: e.Index, Term: e.Term}, e.Data)
 		}
 		return failure == nil
 	})

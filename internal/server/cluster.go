@@ -56,7 +56,7 @@ func Join(config Config) (_ *Member, err error) {
 	}
 	m.node, err = cluster.Start(cluster.Config{
 		Name: config.Node, Addresses: config.Cluster, Secret: config.ClusterSecret, LogSize: config.ClusterLogSize,
-		Store: config.storeOptions(), Callers: config.descriptors().callers, Door: m.relayDoor, Log: config.Log,
+		Folder: config.storeOptions().Folder(), Callers: config.descriptors().callers, Door: m.relayDoor, Log: config.Log,
 	})
 	if err != nil {
 		closeAll(m.listeners)
@@ -160,5 +160,5 @@ func (m *Member) Stop() error {
 
 // Recover makes the folder of a cluster's last node that of a single node.
 func Recover(dataDir string) error {
-	return cluster.Recover(store.Options{Dir: dataDir, MemTableSize: maxMemTable, OpenFiles: store.MinOpenFiles, Log: zerolog.Nop()})
+	return cluster.Recover(store.Options{Dir: dataDir, MemTableSize: maxMemTable, OpenFiles: store.MinOpenFiles, Log: zerolog.Nop()}.Folder())
 }

@@ -87,7 +87,7 @@ func (c Config) storeOptions() store.Options {
 func (c Config) HeapLimit() int64 {
 	limit := c.MemoryLimit - c.storeOptions().OffHeap()
 	if c.Node != "" {
-		limit -= cluster.OffHeap(c.storeOptions())
+		limit -= cluster.OffHeap(c.storeOptions().Folder())
 	}
 	return limit
 }

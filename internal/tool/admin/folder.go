@@ -30,10 +30,8 @@ func (c *Console) ShowCheck(dir string, found store.Report) error {
 		return c.say("A start will drop that end of the log. Found no other damage in %s.", dir)
 	case len(found.Damage) == 0:
 		return c.say("Found no damage in %s.", dir)
-	case found.OfCluster:
-		return fmt.Errorf("data folder %s is damaged: %s", dir, store.NodeRemedy)
 	default:
-		return fmt.Errorf("data folder %s is damaged: %s", dir, store.SingleRemedy)
+		return fmt.Errorf("data folder %s is damaged: %s", dir, found.Remedy())
 	}
 }
 

@@ -1,0 +1,74 @@
+package kv
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// A list of changes is the unit of replication. It is this byte, then for each
+// change its kind, its key after its length, and its value after its length.
+// A deletion has the size of what it deletes in place of a value.
+const changeListVersion = 1
+
+// Pebble is not told the size of a smaller deletion. Ours are estimates, and it formats a report of each that is inexact.
+const minSizedDelete = 16 << 10
+
+type changeKind byte
+
+const (
+	changePut changeKind = iota
+	changeDelete
+	changeDeleteRange // its value is the key that the range ends before
+)
+
+type change struct {
+	kind        changeKind
+	key, value  []byte
+	deletedSize int
+}
+
+func (c change) addTo(batch *pebble.Batch) error {
+	switch {
+	case c.kind == changePut:
+		return batch.Set(c.key, c.value, nil)
+	case c.kind == changeDeleteRange:
+		return batch.DeleteRange(c.key, c.value, nil)
+	case c.deletedSize < minSizedDelete:
+		return batch.Delete(c.key, nil)
+	default:
+		return batch.DeleteSized(c.key, uint32(c.deletedSize), nil)
+	}
+}
+
+func (c change) appendTo(list []byte) []byte {
+	list = append(binary.AppendUvarint(append(list, byte(c.kind)), uint64(len(c.key))), c.key...)
+	if c.kind == changeDelete {
+		return binary.AppendUvarint(list, uint64(c.deletedSize))
+	}
+	return append(binary.AppendUvarint(list, uint64(len(c.value))), c.value...)
+}
+
+// decodeChanges appends those of a list, which they point into. An empty list has none.
+func decodeChanges(changes []change, list []byte) ([]change, error) {
+	if len(list) == 0 {
+		return changes, nil
+	} else if list[0] != changeListVersion {
+		return nil, fmt.Errorf("the leader's changes have version %d, and this CairnMQ reads version %d: use a newer release", list[0], changeListVersion)
+	}
+	for d := (decoder{rest: list[1:]}); d.more(); {
+		kind := d.number()
+		c := change{kind: changeKind(kind), key: d.field()}
+		if c.kind == changeDelete {
+			c.deletedSize = int(min(d.number(), 1<<31-1))
+		} else {
+			c.value = d.field()
+		}
+		if d.err != nil || kind > uint64(changeDeleteRange) || len(c.key) == 0 || c.key[0] <= kindPosition {
+			return nil, ErrMalformed
+		}
+		changes = append(changes, c)
+	}
+	return changes, nil
+}

@@ -1,0 +1,184 @@
+package kv
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"syscall"
+
+	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
+)
+
+// Findings are what is wrong with a data folder.
+type Findings struct {
+	Damage []Damage
+	// Doubts are the ends of logs that a power cut can explain, and that a start would drop.
+	Doubts []Damage
+	// OfCluster is set for the folder of a cluster's node.
+	OfCluster bool
+}
+
+// Remedy says what an operator can do about the damage.
+func (f Findings) Remedy() string {
+	if f.OfCluster {
+		return nodeRemedy
+	}
+	return singleRemedy
+}
+
+// Examined is a data folder that is locked, and has been read through.
+type Examined struct {
+	data    *salvage
+	journal *salvage // nil unless it is a node's
+	at      Position // of the data
+	locked  []*DB
+}
+
+// Examine reads all of a data folder that no broker is using, and changes nothing in it.
+func Examine(ctx context.Context, options Options) (*Examined, error) {
+	e := &Examined{}
+	if err := e.readFolders(ctx, options); err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *Examined) readFolders(ctx context.Context, options Options) (err error) {
+	d := newDB(options, "")
+	if e.data, err = e.read(ctx, d); err != nil {
+		return fmt.Errorf("data folder %s: %w", d.dir, err)
+	}
+	options.Dir, options.Layout = d.fs.PathJoin(d.dir, JournalFolder), Layout{}
+	if names, _ := d.fs.List(d.dir); slices.Contains(names, JournalFolder) {
+		if e.journal, err = e.read(ctx, newDB(options, "")); err != nil && !errors.Is(err, errNoStore) {
+			return fmt.Errorf("data folder %s: %w", options.Dir, err)
+		}
+	}
+	err = e.data.each(func(key, value []byte) error {
+		if key[0] != kindPosition {
+			return ErrStop
+		}
+		return e.at.read(key, value)
+	})
+	if e.journal == nil && e.at.Index > 0 {
+		e.data.found(options.Dir, "is missing or empty, and had this node's votes and its latest commits")
+	}
+	return err
+}
+
+var errNoStore = errors.New("no broker has kept data in it")
+
+func (e *Examined) read(ctx context.Context, d *DB) (*salvage, error) {
+	names, err := d.fs.List(d.dir)
+	if err != nil {
+		return nil, err
+	} else if !slices.ContainsFunc(names, func(name string) bool { return isManifest(name) || isTable(name) }) {
+		return nil, errNoStore
+	}
+	// A system makes a failing disk read-only, and then no broker can be using it.
+	if err := d.lockFolder(); errors.Is(err, ErrInUse) {
+		return nil, fmt.Errorf("%w: stop that one first", ErrInUse)
+	} else if err != nil && !errors.Is(err, syscall.EROFS) {
+		return nil, err
+	}
+	e.locked = append(e.locked, d)
+	version, err := atomicfs.ReadMarker(d.fs, d.dir, formatMarker)
+	if err = cmp.Or(err, checkFormat(cmp.Or(version, formatVersion))); err != nil {
+		return nil, err
+	}
+	found, err := surveyFolder(d.fs, d.dir)
+	if err != nil {
+		return nil, err
+	}
+	return newSalvage(ctx, found, d.layout.Contents)
+}
+
+// Close unlocks the folder.
+func (e *Examined) Close() {
+	for _, d := range e.locked {
+		_ = d.unlockFolder() // nothing was written
+	}
+}
+
+// Findings returns those so far. CopyTo may add some, since a failing disk need not give a block twice.
+func (e *Examined) Findings() Findings {
+	r := Findings{OfCluster: e.journal != nil || e.at.Index > 0}
+	for _, s := range []*salvage{e.data, e.journal} {
+		if s == nil {
+			continue
+		}
+		if r.Damage = append(r.Damage, s.damage...); s.doubt != nil {
+			r.Doubts = append(r.Doubts, *s.doubt)
+		}
+	}
+	return r
+}
+
+// CopyTo writes the records that could be read, but for some kinds. For a node of a cluster, it goes on to apply the journal.
+func (e *Examined) CopyTo(ctx context.Context, b *Builder, except []byte) error {
+	apply := func(c change) error {
+		if err := ctx.Err(); err != nil || c.key[0] == kindPosition || slices.Contains(except, c.key[0]) {
+			return err
+		}
+		return b.apply(c)
+	}
+	err := e.data.each(func(key, value []byte) error { return apply(change{key: key, value: value}) })
+	if err == nil && e.journal != nil {
+		err = e.replayJournal(apply)
+	}
+	if err != nil {
+		return err
+	}
+	return b.Commit()
+}
+
+func (e *Examined) eachEntry(visit func(JournalEntry) error) error {
+	return e.journal.each(func(key, value []byte) error {
+		if key[0] != journalEntry {
+			return nil
+		}
+		entry, err := decodeJournalEntry(key, value)
+		if err != nil {
+			return err
+		}
+		return visit(entry)
+	})
+}
+
+// replayJournal applies the entries after the data's position, also those that the node did not
+// know to be committed: the others may have confirmed them.
+func (e *Examined) replayJournal(apply func(change) error) error {
+	after := e.at.Index
+	err := e.eachEntry(func(entry JournalEntry) error {
+		switch {
+		case entry.Index < e.at.Index:
+			return nil
+		case entry.Index > e.at.Index:
+		case entry.Term != e.at.Term:
+			after = math.MaxUint64 // the journal is from before a checkpoint, which has replaced it
+		case len(e.journal.damage) == 0:
+			// Changes are plain puts and deletes, so a whole run of them can be applied again, and brings back what a bad table held.
+			after = 0
+		}
+		return ErrStop
+	})
+	if err != nil {
+		return err
+	}
+	return e.eachEntry(func(entry JournalEntry) error {
+		if entry.Index <= after || entry.Index > e.at.Index && entry.Term < e.at.Term || entry.Kind != 0 {
+			return nil
+		}
+		changes, err := decodeChanges(nil, entry.Data)
+		for _, c := range changes {
+			if err == nil {
+				err = apply(c)
+			}
+		}
+		return err
+	})
+}

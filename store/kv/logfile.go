@@ -1,0 +1,91 @@
+package kv
+
+import (
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/rs/zerolog"
+)
+
+const (
+	zeroAhead = 512 << 10
+	// Past this many bytes between two syncs, zeroing ahead costs more than it saves.
+	smallSync = 64 << 10
+)
+
+var zeros [zeroAhead]byte
+
+// zeroingFS writes zeros ahead of the end of Pebble's write-ahead logs. A sync
+// that grows a file must also commit the file system's journal, which takes
+// twice as long as one that overwrites. Pebble reads zeros as the end of a log.
+// It also marks how much of each log is synced.
+type zeroingFS struct {
+	vfs.FS
+	log   zerolog.Logger
+	marks *syncMarks
+}
+
+func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
+
+// report logs an error of the write-ahead log. One that comes as a log ends or
+// begins makes Pebble end the process, with a panic that does not name the cause.
+func (fs zeroingFS) report(err error) error {
+	if err != nil {
+		fs.log.Error().Err(err).Msg("cannot write the write-ahead log")
+	}
+	return err
+}
+
+func (fs zeroingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.Create(name, category)
+	if !isLog(name) {
+		return file, err
+	}
+	if err != nil {
+		return nil, fs.report(err)
+	}
+	return &logFile{File: file, fs: fs, number: fileNumber(fs.PathBase(name))}, nil
+}
+
+func (fs zeroingFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	info, err := fs.Stat(oldName)
+	if err != nil {
+		return nil, fs.report(err)
+	}
+	file, err := fs.FS.ReuseForWrite(oldName, newName, category)
+	if err != nil {
+		return nil, fs.report(err)
+	}
+	return &logFile{File: file, fs: fs, number: fileNumber(fs.PathBase(newName)), size: info.Size()}, nil
+}
+
+func (fs zeroingFS) Unwrap() vfs.FS { return fs.FS }
+
+type logFile struct {
+	vfs.File
+	fs              zeroingFS
+	number          uint64
+	written, synced int64 // offsets in the log
+	size            int64 // of the file, with its zeros or its earlier content
+}
+
+func (f *logFile) Write(p []byte) (int, error) {
+	n, err := f.File.Write(p)
+	f.written += int64(n)
+	return n, f.fs.report(err)
+}
+
+func (f *logFile) SyncData() error {
+	if f.written > f.size && f.written-f.synced < smallSync {
+		if _, err := f.WriteAt(zeros[:], f.written); err != nil {
+			return f.fs.report(err)
+		}
+		f.size = f.written + zeroAhead
+	}
+	if err := f.File.SyncData(); err != nil {
+		return f.fs.report(err)
+	}
+	f.synced = f.written
+	f.fs.marks.note(f.number, f.synced)
+	return nil
+}

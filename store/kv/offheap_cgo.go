@@ -1,0 +1,6 @@
+//go:build cgo
+
+package kv
+
+// OffHeap returns the memory that Pebble takes from C, which Go's memory limit does not see.
+func (o Options) OffHeap() int64 { return o.cacheSize() + o.MemTableSize } // it keeps a spare memtable

@@ -1,6 +1,0 @@
-//go:build !cgo
-
-package store
-
-// OffHeap returns the memory that Pebble takes from C, which Go's memory limit does not see.
-func (o Options) OffHeap() int64 { return 0 }
