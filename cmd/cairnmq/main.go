@@ -51,5 +51,15 @@ func main() {
 		kong.PostBuild(addVariables),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
-	command.FatalIfErrorf(command.Run())
+	defer stderr.flush()
+	if err := command.Run(); err != nil {
+		stderr.flush()
+		// The error goes the log's way, so that a reader that hangs cannot keep the process from ending.
+		command.Stderr = stderr
+		command.Exit = func(code int) {
+			stderr.flush()
+			os.Exit(code)
+		}
+		command.FatalIfErrorf(err)
+	}
 }

@@ -146,7 +146,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	config := server.Config{
-		DataDir: c.DataDir, Version: version(), Log: log,
+		DataDir: c.DataDir, Version: version(), Log: log, LogLinesDropped: stderr.dropped.Load,
 		AMQP: c.AMQP, AMQPS: c.AMQPS, HTTP: c.HTTP, HTTPS: c.HTTPS, MQTT: c.MQTT, MQTTS: c.MQTTS, PublicMetrics: c.PublicMetrics,
 		MQTTAnonymousUser: c.MQTTAnonymousUser, MQTTSessionExpiry: c.MQTTSessionExpiry, MQTTOfflineMessages: c.MQTTOfflineMessages, WebSocketOrigins: c.WSOrigins,
 		TLS:             server.TLS{CertFile: c.TLSCert, KeyFile: c.TLSKey, ClientCAFile: c.TLSClientCA, RequireClientCert: c.TLSRequireClientCert},

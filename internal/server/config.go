@@ -57,6 +57,8 @@ type Config struct {
 	DescriptorLimit int
 	Version         string
 	Log             zerolog.Logger
+	// LogLinesDropped counts the lines that the log had no room for. Nil means that it drops none.
+	LogLinesDropped func() int64
 
 	// Node is this one's name in Cluster, which has addresses by name, and is empty on a single node.
 	Node           string

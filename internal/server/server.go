@@ -134,6 +134,7 @@ func (s *Server) newAPI(config Config) *api.API {
 		Metrics: metrics.Handler(metrics.Options{
 			Broker: s.broker, Timings: s.timings, Nodes: nodes, Version: config.Version, Node: node, ClusterName: clusterName,
 			MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &s.alarm, Descriptors: descriptors,
+			LogLinesDropped: config.LogLinesDropped,
 		}),
 	}
 	if s.certificates != nil {

@@ -62,6 +62,9 @@ func (c collector) collectNode(s scrape) {
 	s.gauge("rabbitmq_alarms_memory_used_watermark", "1 while publishers are blocked for want of memory.", oneIf(c.Alarm.ShortOf(alarm.Memory)))
 	s.gauge("rabbitmq_alarms_free_disk_space_watermark", "1 while publishers are blocked for want of disk space.", oneIf(c.Alarm.ShortOf(alarm.Disk)))
 	s.gauge("rabbitmq_disk_space_available_limit_bytes", "The free space below which publishers are blocked.", c.DiskFreeLimit)
+	if c.LogLinesDropped != nil {
+		s.counter("cairnmq_log_lines_dropped_total", "Log lines dropped because standard error was not read fast enough.", c.LogLinesDropped())
+	}
 	footprint := c.Broker.Footprint()
 	s.gauge("cairnmq_disk_used_bytes", "Size of the data folder.", footprint.Disk)
 	if footprint.DiskFree >= 0 {

@@ -54,6 +54,8 @@ type Options struct {
 	DiskFreeLimit int64
 	Alarm         *alarm.Alarm
 	Descriptors   func() socket.Descriptors
+	// LogLinesDropped is nil if the log drops none.
+	LogLinesDropped func() int64
 	// Nodes is nil on a single node.
 	Nodes func() []cluster.Status
 }
