@@ -1,5 +1,20 @@
 package access
 
+// This file checks a login's password, for every protocol.
+//
+// Two things make that harder than comparing hashes. A guesser must be slowed down
+// without locking out the user whose password it guesses. And a hash takes tens of
+// milliseconds of a core, so when a fleet reconnects, its logins wait for each other.
+// A login passes these stages:
+//
+//	its line      one login at a time for each user and address; failures slow the line
+//	the proofs    a password that has been right before is accepted here, without a hash
+//	hashQueue     addresses take turns at the few hashes that may run at once
+//
+// Only failures lead to a refusal. However long a right password waits for the
+// broker's own hashing, it is accepted in the end, and the protocols do not count that
+// wait against the client. A client could not tell such a timeout from a wrong password.
+
 import (
 	"context"
 	"crypto/hmac"
@@ -8,6 +23,7 @@ import (
 	"maps"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,7 +36,10 @@ const (
 	// fail once each failureCost, however many are made side by side.
 	freeFailures = 10
 	failureCost  = 500 * time.Millisecond
-	longestWait  = 5 * time.Second
+	// A login is refused unchecked when it has waited longestWait, behind as many failures as that time allows.
+	longestWait = 5 * time.Second
+	// suspectFor is how long a wrong guess at a slow hash puts its line behind the others.
+	suspectFor = time.Minute
 
 	maxRemembered = 10_000
 )
@@ -38,8 +57,8 @@ func (u User) MayLogInFrom(origin Origin) bool { return u.Name != Guest || origi
 // Verifier checks logins. It remembers the good ones, so that a slow hash does
 // not slow every request, and it slows down guessing.
 type Verifier struct {
-	key        []byte
-	slowLogins chan struct{}
+	key    []byte
+	hashes *hashQueue
 
 	mu sync.Mutex
 	// proofs has, for a stored password, a keyed digest of the text that matched it.
@@ -55,48 +74,62 @@ type caller struct {
 // line has a caller's logins checked one by one. So guesses side by side gain
 // nothing, and good logins, which cost nothing, pass together.
 type line struct {
-	turn    chan struct{}
-	members int // guarded by the Verifier's lock
-	// paidAt is when the failures will have been paid for. It is guarded by the turn.
-	paidAt time.Time
+	turn     semaphore
+	members  int // guarded by the Verifier's lock
+	failures atomic.Int64
+	// paidAt is when the failures will have been paid for. The turn guards it, and suspectUntil.
+	paidAt, suspectUntil time.Time
 }
 
-func (l *line) idle() bool { return l.members == 0 && !l.paidAt.After(time.Now()) }
+func (l *line) idle() bool {
+	now := time.Now()
+	return l.members == 0 && !l.paidAt.After(now) && !l.suspectUntil.After(now)
+}
 
 // NewVerifier returns a Verifier that remembers nothing yet.
 func NewVerifier() *Verifier {
 	return &Verifier{
-		key: []byte(rand.Text()), slowLogins: make(chan struct{}, cap(slowDigests)),
+		key: []byte(rand.Text()), hashes: newHashQueue(cap(slowDigests)),
 		proofs: map[Password][]byte{}, lines: map[caller]*line{},
 	}
 }
 
 // Verify reports whether a login is good. An unknown user has a name and no password, and is slowed as a known one is.
+// If the context ends first it reports false, which then says nothing about the password.
 func (v *Verifier) Verify(ctx context.Context, user User, password string, origin Origin) bool {
 	start, who := time.Now(), caller{sha256.Sum256([]byte(user.Name)), origin.Address}
 	l := v.join(who)
-	good := l.try(ctx, func() bool { return user.MayLogInFrom(origin) && v.matches(ctx, user.Password, password) })
-	if v.leave(who, l); !good {
+	good := l.try(ctx, func() bool {
+		return user.MayLogInFrom(origin) && v.matches(ctx, l, origin, user.Password, password)
+	})
+	v.leave(who, l)
+	if !good {
 		sleep(ctx, refusalTime-time.Since(start))
 	}
 	return good
 }
 
-func (l *line) try(ctx context.Context, check func() bool) (good bool) {
-	patience, cancel := context.WithTimeout(ctx, longestWait)
-	defer cancel()
-	if !acquire(patience, l.turn) {
+// try runs a check when it is the caller's turn, and the line's earlier failures allow another.
+func (l *line) try(ctx context.Context, check func() bool) bool {
+	arrived, earlierFailures := time.Now(), l.failures.Load()
+	if !l.turn.acquire(ctx) {
 		return false
 	}
-	defer func() { <-l.turn }()
+	defer l.turn.free()
+	failuresAhead := l.failures.Load() - earlierFailures
+	if time.Since(arrived) >= longestWait && failuresAhead >= int64(longestWait/failureCost) {
+		return false
+	}
 	if !sleep(ctx, time.Until(l.paidAt.Add(-freeFailures*failureCost))) {
 		return false
 	}
-	if good = check(); !good {
-		now := time.Now()
-		l.paidAt = now.Add(max(l.paidAt.Sub(now), 0) + failureCost)
+	if check() {
+		return true
 	}
-	return good
+	now := time.Now()
+	l.paidAt = now.Add(max(l.paidAt.Sub(now), 0) + failureCost)
+	l.failures.Add(1)
+	return false
 }
 
 func (v *Verifier) join(who caller) *line {
@@ -107,7 +140,7 @@ func (v *Verifier) join(who caller) *line {
 		if len(v.lines) >= maxRemembered {
 			maps.DeleteFunc(v.lines, func(_ caller, l *line) bool { return l.idle() })
 		}
-		l = &line{turn: make(chan struct{}, 1)}
+		l = &line{turn: make(semaphore, 1)}
 		v.lines[who] = l
 	}
 	l.members++
@@ -117,53 +150,52 @@ func (v *Verifier) join(who caller) *line {
 func (v *Verifier) leave(who caller, l *line) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if l.members--; l.idle() {
+	l.members--
+	if l.idle() {
 		delete(v.lines, who)
 	}
 }
 
-func (v *Verifier) matches(ctx context.Context, stored Password, text string) bool {
+// matches checks a password. The caller has the line's turn.
+func (v *Verifier) matches(ctx context.Context, l *line, origin Origin, stored Password, text string) (good bool) {
 	if stored.Algorithm != Argon2id {
 		return stored.matches(text)
 	}
 	mac := hmac.New(sha256.New, v.key)
 	mac.Write([]byte(text))
 	proof := mac.Sum(nil)
-	proven := func() bool {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		return hmac.Equal(v.proofs[stored], proof)
-	}
-	if proven() {
+	if v.proven(stored, proof) {
 		return true
 	}
-	// A fleet that reconnects after a restart queues here, and only its first members pay for a hash.
-	if !acquire(ctx, v.slowLogins) {
-		return false
-	}
-	defer func() { <-v.slowLogins }()
-	if proven() {
-		return true
-	}
-	if !stored.matches(text) {
-		return false
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if len(v.proofs) >= maxRemembered {
-		clear(v.proofs)
-	}
-	v.proofs[stored] = proof
-	return true
+	v.hashes.run(ctx, origin.Address, l.suspectUntil.After(time.Now()), func() {
+		// Of a fleet that shares a user, only the first members pay for a hash.
+		good = v.proven(stored, proof) || stored.matches(text)
+		if good {
+			v.remember(stored, proof)
+		} else {
+			l.suspectUntil = time.Now().Add(suspectFor)
+		}
+	})
+	return good
 }
 
-func acquire(ctx context.Context, slots chan<- struct{}) bool {
-	select {
-	case slots <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
+func (v *Verifier) proven(stored Password, proof []byte) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return hmac.Equal(v.proofs[stored], proof)
+}
+
+func (v *Verifier) remember(stored Password, proof []byte) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	// Any one makes room. Forgetting them all would have every user wait for a hash at once.
+	for other := range v.proofs {
+		if len(v.proofs) < maxRemembered {
+			break
+		}
+		delete(v.proofs, other)
 	}
+	v.proofs[stored] = proof
 }
 
 func sleep(ctx context.Context, d time.Duration) (slept bool) {

@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"net/netip"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -134,4 +135,70 @@ func TestPaidFailuresAreForgotten(t *testing.T) {
 			t.Errorf("%d callers are remembered", len(v.lines))
 		}
 	})
+}
+
+// fleet returns users who each have a slow hash of their own, of the password "right".
+func fleet(t *testing.T, size int, cost time.Duration) ([]User, *atomic.Int64) {
+	_, checks := counted(t, Argon2id, cost)
+	users := make([]User, size)
+	for i := range users {
+		users[i] = User{Name: strconv.Itoa(i), Password: Password{Argon2id, newPassword(SHA256, "right").Hash}}
+	}
+	return users, checks
+}
+
+func TestRightPasswordsAreAcceptedHoweverLongTheyWaitForHashes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size, connectionsEach = 500, 3
+		v := NewVerifier()
+		users, checks := fleet(t, size, 100*time.Millisecond)
+		admitted := together(size*connectionsEach, func(i int) bool { return v.Verify(t.Context(), users[i%size], "right", here) })
+		if admitted != size*connectionsEach || checks.Load() != size || len(v.hashes.networks) > 0 {
+			t.Errorf("%d were admitted for %d hashes, and %d networks are left", admitted, checks.Load(), len(v.hashes.networks))
+		}
+	})
+}
+
+func TestAGuesserAtManyUsersPutsFewHashesAheadOfALogin(t *testing.T) {
+	subnet := func(i int) Origin {
+		return Origin{Address: netip.AddrFrom16([16]byte{0x20, 0x01, 0x0d, 0xb8, 15: byte(i)})}
+	}
+	for name, c := range map[string]struct {
+		guesser func(int) Origin
+		after   time.Duration
+	}{
+		"its first guesses, from another address": {func(int) Origin { return elsewhere }, time.Second},
+		"its first guesses, from a whole subnet":  {subnet, time.Second},
+		"its later guesses, from the same one":    {func(int) Origin { return here }, 30 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			v := NewVerifier()
+			users, checks := fleet(t, 200, 100*time.Millisecond)
+			ctx, stop := context.WithCancel(t.Context())
+			var guessers sync.WaitGroup
+			for i := 1; i < len(users); i++ {
+				guessers.Go(func() {
+					for ctx.Err() == nil {
+						v.Verify(ctx, users[i], "guess", c.guesser(i))
+					}
+				})
+			}
+			time.Sleep(c.after)
+			before := checks.Load()
+			good := v.Verify(ctx, users[0], "right", here)
+			if hashes := checks.Load() - before; !good || hashes > 6 {
+				t.Errorf("%s: admitted is %t after %d hashes", name, good, hashes)
+			}
+			stop()
+			guessers.Wait()
+		})
+	}
+}
+
+func TestHashingLeavesACore(t *testing.T) {
+	for cores, want := range map[int]int{1: 1, 2: 1, 3: 2, 64: 2} {
+		if got := hashesAtOnce(cores); got != want {
+			t.Errorf("%d cores run %d hashes at once, want %d", cores, got, want)
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha512"
 	"crypto/subtle"
 	"hash"
+	"runtime"
 	"slices"
 
 	"golang.org/x/crypto/argon2"
@@ -56,8 +57,14 @@ const (
 	argon2Size   = 32
 )
 
-// slowDigests bounds the memory and the cores that logins can take from messages.
-var slowDigests = make(chan struct{}, 2)
+// slowDigests bounds the memory and the cores that hashing can take from messages.
+var slowDigests = make(chan struct{}, hashesAtOnce(runtime.GOMAXPROCS(0)))
+
+// hashesAtOnce leaves a core for traffic, unless there is only one.
+func hashesAtOnce(cores int) int {
+	const most = 2
+	return min(max(cores-1, 1), most)
+}
 
 func slowDigest(salt, password []byte) []byte {
 	slowDigests <- struct{}{}
