@@ -61,9 +61,14 @@ linters:
             - pkg: github.com/cairnmq/cairnmq/queue
             - pkg: github.com/cairnmq/cairnmq/store
         tests-are-black-box:
-          files: ["**/tests/*.go"]
+          files: ["**/tests/**/*.go"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal
+  exclusions:
+    rules:
+      # The harness is test code, whose names are exported only to reach the other folders.
+      - path: ^tests/harness/
+        text: "^exported: exported .* should have comment"
 
 formatters:
   enable: [gofmt]

@@ -2,6 +2,19 @@
 // and talks to it through amqp091-go and through bare sockets. It imports none
 // of the broker's code, so a mistake in the codec cannot cancel itself out.
 //
+// Each folder is a package of tests, but for harness, which has what they share:
+//
+//	amqp     AMQP 0-9-1: routing, queues, streams, delays, dead letters and bad frames
+//	mqtt     MQTT 3.1.1 and 5
+//	poll     the long poll, over gRPC and curl
+//	api      the HTTP API, through the admin commands; definitions and metrics
+//	ui       the web UI, in Chromium
+//	clients  the Go client, pika, amqplib and Celery
+//	server   the process: flags, TLS, signals, closing, and the limit of descriptors
+//	storage  restarts, kill -9, full disks, backups and repairs
+//	cluster  clusters of real processes, through faults
+//	docs     the examples of the manual, run from their pages
+//
 // With CAIRNMQ_TEST_URL set to an amqp:// URL, the conformance tests run
 // against that broker instead, which is how they are held to RabbitMQ's
 // behaviour. Tests that need a process of their own, or that pin a choice only

@@ -1,0 +1,10 @@
+// Package clients tests client libraries against the broker: the Go client, pika, amqplib and Celery.
+package clients
+
+import (
+	"testing"
+
+	"github.com/cairnmq/cairnmq/tests/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }

@@ -1,0 +1,34 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cairnmq/cairnmq/tests/harness"
+)
+
+func TestTheCheckerOfHistoriesFindsEachKindOfFault(t *testing.T) {
+	sent := []harness.Publishing{{Channel: 1, Sent: 10, Confirmed: 20, Delay: 0}, {Channel: 1, Sent: 11, Confirmed: 20, Delay: 0}, {Channel: 2, Sent: 12, Confirmed: 25, Delay: 0}, {Channel: 2, Sent: 30, Confirmed: 0, Delay: 0}, {Channel: 3, Sent: 5, Confirmed: 6, Delay: 100}}
+	inOrder := func(ids ...int) (deliveries []harness.Arrival) {
+		for i, id := range ids {
+			deliveries = append(deliveries, harness.Arrival{ID: id, At: 200, Redelivered: slices.Contains(ids[:i], id)})
+		}
+		return deliveries
+	}
+	for _, sound := range [][]int{{0, 1, 2, 3, 4}, {2, 4, 0, 1}, {0, 1, 0, 1, 2, 4}} {
+		harness.Must(t, (&harness.History{Publishes: sent, Deliveries: inOrder(sound...)}).Check())
+	}
+	for want, deliveries := range map[string][]harness.Arrival{
+		"is lost":           inOrder(0, 2, 4),
+		"never sent":        inOrder(0, 1, 2, 4, 9),
+		"its channel":       inOrder(1, 0, 2, 4),
+		"after its confirm": inOrder(0, 2, 3, 1, 4),
+		"came again as new": append(inOrder(0, 1, 2, 4), harness.Arrival{ID: 1, At: 300, Redelivered: false}),
+		"came 1ns early":    append(inOrder(0, 1, 2), harness.Arrival{ID: 4, At: 104, Redelivered: false}),
+	} {
+		if err := (&harness.History{Publishes: sent, Deliveries: deliveries}).Check(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

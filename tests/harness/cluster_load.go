@@ -1,0 +1,171 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// Shop keeps a cluster busy through every node, and records what its clients see.
+type Shop struct {
+	*Cluster
+	opened time.Time
+
+	mu sync.Mutex
+	History
+	channels, confirms int
+	// confirms counts those of messages that were sent after since.
+	since time.Duration
+}
+
+const orders = "orders"
+
+func (s *Shop) now() time.Duration { return time.Since(s.opened) }
+
+func (s *Shop) locked(do func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	do()
+}
+
+// keepConnected runs work on one connection after another, each to the next node, until ctx ends.
+func (s *Shop) keepConnected(ctx context.Context, first int, step int, work func(*amqp.Channel)) {
+	for i := first; ctx.Err() == nil; i += step {
+		var socket net.Conn
+		conn, err := amqp.DialConfig("amqp://guest:guest@"+s.Nodes[i%len(s.Nodes)].AMQPAddress(), amqp.Config{
+			Heartbeat: time.Second,
+			Dial: func(network, address string) (_ net.Conn, err error) {
+				socket, err = amqp.DefaultDial(time.Second)(network, address)
+				return socket, err
+			},
+		})
+		if err != nil {
+			time.Sleep(20 * time.Millisecond)
+			continue
+		}
+		if channel, err := conn.Channel(); err == nil {
+			work(channel)
+		}
+		_ = socket.Close()
+	}
+}
+
+func (s *Shop) publish(ctx context.Context, channel *amqp.Channel) {
+	var number int
+	s.locked(func() { s.channels++; number = s.channels })
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	window := make(chan struct{}, 100)
+	for err := channel.Confirm(false); err == nil && ctx.Err() == nil; time.Sleep(4 * time.Millisecond) {
+		window <- struct{}{}
+		var id int
+		p := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: make([]byte, 1024)}
+		s.locked(func() {
+			id = len(s.Publishes)
+			delay := time.Duration(id%5/4) * 700 * time.Millisecond
+			if s.Publishes = append(s.Publishes, Publishing{Channel: number, Sent: s.now(), Delay: delay}); delay > 0 {
+				p.Headers = amqp.Table{"x-deliver-in": delay.Milliseconds()}
+			}
+		})
+		p.MessageId = strconv.Itoa(id)
+		var confirm *amqp.DeferredConfirmation
+		if confirm, err = channel.PublishWithDeferredConfirm("", orders, false, false, p); err == nil {
+			waiting.Go(func() {
+				if confirm.Wait() {
+					s.locked(func() { s.noteConfirm(id) })
+				}
+				<-window
+			})
+		}
+	}
+}
+
+func (s *Shop) noteConfirm(id int) {
+	if s.Publishes[id].Confirmed = s.now(); s.Publishes[id].Sent > s.since {
+		s.confirms++
+	}
+}
+
+func (s *Shop) consume(ctx context.Context, channel *amqp.Channel) {
+	if channel.Qos(200, 0, false) != nil {
+		return
+	}
+	deliveries, err := channel.ConsumeWithContext(ctx, orders, "", false, false, false, false, nil)
+	if err != nil {
+		return
+	}
+	for d := range deliveries {
+		id, _ := strconv.Atoi(d.MessageId)
+		s.locked(func() { s.Deliveries = append(s.Deliveries, Arrival{id, s.now(), d.Redelivered}) })
+		_ = d.Ack(false) // a failure ends the deliveries too
+	}
+}
+
+// AwaitTrade returns once messages that are sent from now on are being confirmed.
+func (s *Shop) AwaitTrade() {
+	s.T.Helper()
+	s.locked(func() { s.since, s.confirms = s.now(), 0 })
+	Eventually(s.T, func() (err error) {
+		s.locked(func() {
+			if s.confirms < 50 {
+				err = fmt.Errorf("only %d messages were confirmed", s.confirms)
+			}
+		})
+		return err
+	})
+}
+
+// AwaitSuccessor returns once another node leads, and confirms.
+func (s *Shop) AwaitSuccessor(deposed *Node) {
+	s.T.Helper()
+	s.AwaitNodes(s.Others(deposed)[0], func(all []NodeStatus) bool {
+		for _, n := range all {
+			if n.Leader {
+				return n.Name != deposed.Name
+			}
+		}
+		return false
+	})
+	s.AwaitTrade()
+}
+
+type Fault struct {
+	Name    string
+	Inflict func(s *Shop, leader *Node, followers []*Node)
+}
+
+// TradeThrough returns what clients saw during some faults, and afterwards until the queue was empty.
+func (c *Cluster) TradeThrough(faults ...Fault) *History {
+	t, s := c.T, &Shop{Cluster: c, opened: time.Now()}
+	Must(t, s.Nodes[0].Connect(t).DeclareQueue(orders, Traits{Args: amqp.Table{"x-single-active-consumer": true}}))
+	publishing, stopPublishing := context.WithCancel(t.Context())
+	consuming, stopConsuming := context.WithCancel(t.Context())
+	defer stopPublishing()
+	defer stopConsuming()
+	var publishers, consumer sync.WaitGroup
+	for i := range s.Nodes {
+		// Each stays with its node, so one is always at a leader that has been cut off.
+		publishers.Go(func() { s.keepConnected(publishing, i, 0, func(ch *amqp.Channel) { s.publish(publishing, ch) }) })
+	}
+	consumer.Go(func() { s.keepConnected(consuming, 0, 1, func(ch *amqp.Channel) { s.consume(consuming, ch) }) })
+
+	for _, fault := range faults {
+		s.AwaitTrade()
+		leader := s.AwaitWhole()
+		t.Logf("%v: %s, which is %s", s.now().Round(time.Millisecond), fault.Name, leader.Name)
+		fault.Inflict(s, leader, s.Others(leader))
+	}
+	s.AwaitTrade()
+	stopPublishing()
+	publishers.Wait()
+	s.AwaitWhole().WantSeries(t, `rabbitmq_queue_messages{queue="orders",vhost="/"} 0`, `cairnmq_messages_scheduled{vhost="/"} 0`)
+	stopConsuming()
+	consumer.Wait()
+	t.Logf("%d publishes, %d deliveries", len(s.Publishes), len(s.Deliveries))
+	return &s.History
+}

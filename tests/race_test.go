@@ -1,6 +1,0 @@
-//go:build race
-
-package tests
-
-// The races worth finding are in the broker, which is another process.
-func init() { buildFlags = append(buildFlags, "-race") }
