@@ -8,7 +8,7 @@ import (
 	"github.com/cairnmq/cairnmq/tests/harness"
 )
 
-// Every test here also proves that another connection is unharmed: see dial.
+// Every test here also proves that another connection is unharmed: see harness.Client.Dial.
 
 func TestProtocolViolationsCloseTheConnection(t *testing.T) {
 	type row struct {

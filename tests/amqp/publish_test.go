@@ -59,7 +59,7 @@ func TestPipelinedMessagesAreAllConfirmedAndKeepTheirOrder(t *testing.T) {
 	confirms := c.NotifyPublish(make(chan amqp.Confirmation, count))
 	var routed []string
 	for i := range count {
-		// The three kinds become safe to confirm at different moments.
+		// The three kinds of message become safe to confirm at different moments, and confirms must still keep their order.
 		key, msg := queue, harness.Persistent(strconv.Itoa(i))
 		switch i % 3 {
 		case 1:

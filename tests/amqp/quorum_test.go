@@ -112,7 +112,7 @@ func TestQuorumQueueKeepsTransientMessagesAndTheirCounts(t *testing.T) {
 	queue := c.QueueWith(harness.Traits{Args: quorum(nil)})
 	c.MustPublish("", queue, harness.Transient("a"))
 	c.Must(c.MustGet(queue).Reject(true))
-	c.MustPublish("", queue, harness.Transient("b")) // its confirm follows the count to the disk
+	c.MustPublish("", queue, harness.Transient("b")) // once this is confirmed, the count is on disk too
 	c.Restart(syscall.SIGKILL)
 	wantDeliveryCount(t, c.MustGet(queue), 1)
 	harness.Equal(t, "the rest", harness.Bodies(c.Drain(queue)), []string{"b"})

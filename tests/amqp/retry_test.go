@@ -88,7 +88,7 @@ func TestWaitingRetrySurvivesAKillWithItsCount(t *testing.T) {
 	c.Send(queue, "a")
 	start := time.Now()
 	c.Must(c.MustGet(queue).Reject(true))
-	c.QueueOf("marker") // its confirm follows the retry to the disk
+	c.QueueOf("marker") // once this is confirmed, the retry is on disk too
 	c.Restart(syscall.SIGKILL)
 	wantDeliveryCount(t, c.MustConsume(queue).Want("a*"), 1)
 	harness.WantNoSooner(t, start, wait)

@@ -242,7 +242,7 @@ func TestGroupsKeepTheirPlaceThroughAKill(t *testing.T) {
 	reader := member.Join(name, "busy")
 	member.Must(reader.Want(bodies[:acked]...).Ack(true))
 	member.Must(reader.Want(bodies[acked : acked+2]...).Ack(false)) // which leaves a gap
-	// A group's position is saved when a member leaves, and a confirm follows all that was saved before it.
+	// A group's position is saved when a member leaves. Once a later publish is confirmed, that position is on disk.
 	member.Must(member.Close())
 	c.Send(name, "last")
 

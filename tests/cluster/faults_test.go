@@ -95,7 +95,8 @@ func TestTheCheckerCatchesALeaderThatConfirmsBeforeTheCommit(t *testing.T) {
 	c.Start(c.Nodes...)
 	c.AwaitWhole()
 	err := c.TradeThrough(isolation).Check()
-	if t.Log("the checker finds: ", err); err == nil || !strings.Contains(err.Error(), "was confirmed, and is lost") {
+	t.Log("the checker finds: ", err)
+	if err == nil || !strings.Contains(err.Error(), "was confirmed, and is lost") {
 		t.Fail()
 	}
 }

@@ -129,7 +129,8 @@ func TestShellExamplesRunFromTheirPages(t *testing.T) {
 				}
 			}
 		}
-		if printed += r.run(p.after); !strings.Contains(printed, p.shows) {
+		printed += r.run(p.after)
+		if !strings.Contains(printed, p.shows) {
 			t.Errorf("the output has no %q:\n%s", p.shows, printed)
 		}
 	})

@@ -79,8 +79,8 @@ func (c *Client) Must(err error) {
 	Must(c.T, err)
 }
 
-// janitor outlives the connections that tests break.
-var janitor = sync.OnceValues(func() (*amqp.Connection, error) { return amqp.Dial(common.URL) })
+// cleanupConnection deletes what a test has declared, since many tests break their own connections.
+var cleanupConnection = sync.OnceValues(func() (*amqp.Connection, error) { return amqp.Dial(common.URL) })
 
 // Name returns an unused name. Any queue or exchange that bears it is deleted
 // after the test.
@@ -95,7 +95,7 @@ func (c *Client) DeleteLater(name string) {
 		return
 	}
 	c.T.Cleanup(func() {
-		conn, err := janitor()
+		conn, err := cleanupConnection()
 		c.Must(err)
 		ch, err := conn.Channel()
 		c.Must(err)

@@ -78,6 +78,7 @@ func (c *Client) WantReady(queue string, want int) {
 	})
 }
 
+// Consumer is a subscription that a test reads deliveries from.
 type Consumer struct {
 	t          *testing.T
 	Tag        string
@@ -168,7 +169,7 @@ func (c *Client) Join(stream, group string) Consumer {
 	return c.Subscribe(stream, false, amqp.Table{"x-consumer-group": group, "x-stream-offset": "first"})
 }
 
-// Times in milliseconds, as AMQP gives them.
+// Moment and Never are times in milliseconds, as AMQP gives them.
 const (
 	Moment = 100
 	Never  = 3_600_000

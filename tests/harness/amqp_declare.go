@@ -134,7 +134,8 @@ func (c *Client) WantExpired(queue string) {
 		c.Must(err)
 		confirm.Wait()
 		returned := len(returns) > 0
-		if c.Must(probe.Close()); returned {
+		c.Must(probe.Close())
+		if returned {
 			return
 		}
 	}

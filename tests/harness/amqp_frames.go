@@ -19,6 +19,7 @@ const (
 	FlagHeaders = 1 << 13
 )
 
+// Method is an AMQP method's class and its number in that class.
 type Method struct{ Class, ID int }
 
 var (
@@ -78,7 +79,8 @@ func Pack(values ...any) (out []byte) {
 			out = append(append(out, byte(len(v))), v...)
 		default:
 			var err error
-			if out, err = binary.Append(out, binary.BigEndian, v); err != nil {
+			out, err = binary.Append(out, binary.BigEndian, v)
+			if err != nil {
 				panic(err)
 			}
 		}

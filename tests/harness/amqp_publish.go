@@ -97,7 +97,7 @@ func AsPublished(d amqp.Delivery) amqp.Publishing {
 	}
 }
 
-// Offer publishes each message in turn, and returns those that were nacked.
+// Offer publishes the messages one by one, and returns those that were nacked.
 func (c *Client) Offer(exchange, key string, bodies ...string) (nacked []string) {
 	c.T.Helper()
 	for _, body := range bodies {
@@ -152,7 +152,7 @@ func (c *Client) Ask() (address string) {
 	return address
 }
 
-// Bodies drops the redelivered marks, which after a kill any message may carry.
+// Bodies strips the redelivered mark from summaries. After a kill any message may carry it.
 func Bodies(summaries []string) []string {
 	for i, s := range summaries {
 		summaries[i] = strings.TrimSuffix(s, "*")
@@ -183,7 +183,8 @@ func Identified(id string, headers amqp.Table) amqp.Publishing {
 	return msg
 }
 
-// Bury has a consumer of one new queue reject messages with these ids into another.
+// Bury makes dead letters: it publishes messages with these ids to a new queue and rejects them,
+// which moves them to a second new queue.
 func (c *Client) Bury(queue, graveyard string, ids ...string) {
 	c.T.Helper()
 	c.Must(c.DeclareQueue(graveyard, Traits{}))

@@ -72,7 +72,7 @@ func (c *Client) WantLocked(err error, queue string) {
 
 func (c *Client) WantSizeLimit(limit int) {
 	c.T.Helper()
-	// Whether this fails depends on whether the close overtakes the body.
+	// The publish's error is ignored: it fails only if the broker's close arrives before the body is sent.
 	_ = c.Publish("", c.Queue(), false, false, amqp.Publishing{Body: make([]byte, limit+1)})
 	c.WantRefused(nil, 406, fmt.Sprintf("message size %d is larger than configured max size %d", limit+1, limit))
 }

@@ -26,6 +26,7 @@ type Wire struct {
 	In     *bufio.Reader
 }
 
+// Tuning has the arguments of connection.tune and tune-ok.
 type Tuning struct{ ChannelMax, FrameMax, Heartbeat int }
 
 var UsualTuning = Tuning{ChannelMax: 2047, FrameMax: 131072}
@@ -175,6 +176,7 @@ func (w *Wire) Want(channel int, m Method) *Cursor {
 	return args
 }
 
+// Content is a message as its frames brought it.
 type Content struct {
 	Properties []byte // with their flags
 	Parts      [][]byte

@@ -36,7 +36,8 @@ type Broker struct {
 var common = &Broker{}
 
 var startShared = sync.OnceValue(func() error {
-	if common.URL = externalURL(); common.URL != "" {
+	common.URL = externalURL()
+	if common.URL != "" {
 		return nil
 	}
 	common.DataDir = filepath.Join(scratchDir, "data")
@@ -84,7 +85,7 @@ func Unstarted(t *testing.T, flags ...string) *Broker {
 	return b
 }
 
-// Private is unstarted, then start.
+// Private makes the test parallel and starts a broker for it alone.
 func Private(t *testing.T, flags ...string) *Broker {
 	t.Helper()
 	b := Unstarted(t, flags...)

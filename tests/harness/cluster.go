@@ -22,7 +22,9 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// Cluster is real processes, each on a loopback address of its own, so that their ports are the same in every run.
+// Cluster is a set of real cairnmq processes. Each node has a loopback address of its own, so it can
+// use fixed ports and keep them over a restart. Nodes reach each other only through a Cable,
+// which a test can cut or slow down.
 type Cluster struct {
 	T      *testing.T
 	Nodes  []*Node
@@ -31,6 +33,7 @@ type Cluster struct {
 	Flags  []string
 }
 
+// Node is one member of a Cluster.
 type Node struct {
 	*Broker
 	Name, host string
@@ -126,6 +129,7 @@ func (c *Cluster) Others(not *Node) []*Node {
 
 var noLag = regexp.MustCompile(`cairnmq_cluster_node_lag\S+ 0\n`)
 
+// NodeStatus is one entry of /api/nodes.
 type NodeStatus struct {
 	Name, Role      string
 	Running, Leader bool
@@ -178,7 +182,7 @@ func (c *Cluster) AwaitWhole() (leader *Node) {
 func (c *Cluster) WantSameStores() {
 	c.T.Helper()
 	leader := c.AwaitWhole()
-	// A change that is answered has all earlier ones, acks too, committed with it.
+	// Once this change is answered, every earlier one has been committed too, including the acks.
 	leader.Console(c.T).Run("queues declare last")
 	last := ""
 	Eventually(c.T, func() error {
@@ -215,7 +219,7 @@ func (n *Node) WantUnready(t *testing.T, reason string) {
 	})
 }
 
-// WantEnd waits for a node to exit by itself.
+// WantEnd starts a node, and expects it to exit by itself for this reason.
 func (c *Cluster) WantEnd(n *Node, reason string) {
 	c.T.Helper()
 	Console{T: c.T}.WantFailure(reason, "", c.Args(n)...)

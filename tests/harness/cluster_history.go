@@ -13,6 +13,7 @@ type History struct {
 	Deliveries []Arrival
 }
 
+// Publishing is one publish in a History.
 type Publishing struct {
 	// Channel is a number for each channel that has published.
 	Channel int
@@ -20,6 +21,7 @@ type Publishing struct {
 	Sent, Confirmed, Delay time.Duration
 }
 
+// Arrival is one delivery in a History.
 type Arrival struct {
 	ID          int
 	At          time.Duration
@@ -52,7 +54,8 @@ func (h *History) Check() error {
 		case latest >= 0 && p.Confirmed > 0 && p.Confirmed < h.Publishes[latest].Sent:
 			fault("message %d came after %d, which was sent after its confirm", d.ID, latest)
 		default:
-			if lastOf[p.Channel] = d.ID; latest < 0 || p.Sent > h.Publishes[latest].Sent {
+			lastOf[p.Channel] = d.ID
+			if latest < 0 || p.Sent > h.Publishes[latest].Sent {
 				latest = d.ID
 			}
 		}
@@ -66,6 +69,6 @@ func (h *History) Check() error {
 	if len(faults) == 0 {
 		return nil
 	}
-	// The last are shown, since those are the losses.
+	// Only the last faults are shown, because the lost messages are at the end of the list.
 	return fmt.Errorf("%d faults, among them:\n%w", len(faults), errors.Join(faults[max(len(faults)-10, 0):]...))
 }

@@ -68,13 +68,15 @@ func (s *Shop) publish(ctx context.Context, channel *amqp.Channel) {
 		s.locked(func() {
 			id = len(s.Publishes)
 			delay := time.Duration(id%5/4) * 700 * time.Millisecond
-			if s.Publishes = append(s.Publishes, Publishing{Channel: number, Sent: s.now(), Delay: delay}); delay > 0 {
+			s.Publishes = append(s.Publishes, Publishing{Channel: number, Sent: s.now(), Delay: delay})
+			if delay > 0 {
 				p.Headers = amqp.Table{"x-deliver-in": delay.Milliseconds()}
 			}
 		})
 		p.MessageId = strconv.Itoa(id)
 		var confirm *amqp.DeferredConfirmation
-		if confirm, err = channel.PublishWithDeferredConfirm("", orders, false, false, p); err == nil {
+		confirm, err = channel.PublishWithDeferredConfirm("", orders, false, false, p)
+		if err == nil {
 			waiting.Go(func() {
 				if confirm.Wait() {
 					s.locked(func() { s.noteConfirm(id) })
@@ -86,7 +88,8 @@ func (s *Shop) publish(ctx context.Context, channel *amqp.Channel) {
 }
 
 func (s *Shop) noteConfirm(id int) {
-	if s.Publishes[id].Confirmed = s.now(); s.Publishes[id].Sent > s.since {
+	s.Publishes[id].Confirmed = s.now()
+	if s.Publishes[id].Sent > s.since {
 		s.confirms++
 	}
 }
@@ -134,6 +137,7 @@ func (s *Shop) AwaitSuccessor(deposed *Node) {
 	s.AwaitTrade()
 }
 
+// Fault is something that TradeThrough does to a cluster under load.
 type Fault struct {
 	Name    string
 	Inflict func(s *Shop, leader *Node, followers []*Node)
@@ -149,7 +153,7 @@ func (c *Cluster) TradeThrough(faults ...Fault) *History {
 	defer stopConsuming()
 	var publishers, consumer sync.WaitGroup
 	for i := range s.Nodes {
-		// Each stays with its node, so one is always at a leader that has been cut off.
+		// Each publisher stays with one node. So when the leader is cut off, a publisher is still talking to it.
 		publishers.Go(func() { s.keepConnected(publishing, i, 0, func(ch *amqp.Channel) { s.publish(publishing, ch) }) })
 	}
 	consumer.Go(func() { s.keepConnected(consuming, 0, 1, func(ch *amqp.Channel) { s.consume(consuming, ch) }) })

@@ -8,7 +8,8 @@ import (
 	"testing"
 )
 
-// Console runs admin commands. Its methods take a command line whose words have no spaces, and then any that may.
+// Console runs admin commands. Its methods take a command line, which is split at spaces,
+// and then further arguments, which are passed whole.
 type Console struct {
 	T     *testing.T
 	Env   []string
@@ -23,7 +24,7 @@ func (b *Broker) Console(t *testing.T) Console {
 	return ConsoleAt(t, "http://"+b.Process.Addresses["http"])
 }
 
-// Operated starts a broker for the test alone, and connects to it in both ways.
+// Operated starts a broker for the test alone, and returns a console and an AMQP client for it.
 func Operated(t *testing.T, flags ...string) (Console, *Client) {
 	t.Helper()
 	b := Private(t, flags...)
@@ -53,7 +54,8 @@ func (c Console) Try(line string, more ...string) (stdout, stderr string, err er
 	Must(c.T, err)
 	var out, complaints strings.Builder
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.input), &out, &complaints
-	if err = cmd.Run(); ctx.Err() != nil || crashReport.MatchString(complaints.String()) {
+	err = cmd.Run()
+	if ctx.Err() != nil || crashReport.MatchString(complaints.String()) {
 		c.T.Fatalf("cairnmq %s did not end in good order: %v\n%s", line, err, &complaints)
 	}
 	return out.String(), complaints.String(), err
@@ -106,7 +108,8 @@ func RunCommand(t *testing.T, args ...string) (output string, exitCode int) {
 	cmd, err := Command(ctx, args)
 	Must(t, err)
 	out, err := cmd.CombinedOutput()
-	if exitCode = cmd.ProcessState.ExitCode(); exitCode < 0 || crashReport.Match(out) {
+	exitCode = cmd.ProcessState.ExitCode()
+	if exitCode < 0 || crashReport.Match(out) {
 		t.Fatalf("cairnmq %q did not end in good order: %v\n%s", args, err, out)
 	}
 	return string(out), exitCode

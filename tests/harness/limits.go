@@ -35,7 +35,8 @@ func (b *Broker) Fill(t *testing.T, count int) (admitted []MQTTWire) {
 	return admitted
 }
 
-// WantOnlyManagement is for a broker whose clients have all that they may take.
+// WantOnlyManagement checks a broker whose clients have used up their descriptors: it must refuse
+// more clients, and still answer its operator.
 func (b *Broker) WantOnlyManagement(t *testing.T) {
 	t.Helper()
 	if _, err := amqp.Dial(b.URL); err == nil || !strings.Contains(err.Error(), noDescriptors) {
@@ -76,7 +77,7 @@ func SmallDisk(t *testing.T, size string) (dataDir, other string) {
 	return filepath.Join(disk, "data"), filepath.Join(disk, "other")
 }
 
-// OnSmallDisk is unstarted, with the data folder on a SmallDisk.
+// OnSmallDisk is Unstarted, with the data folder on a SmallDisk.
 func OnSmallDisk(t *testing.T, size string, flags ...string) (b *Broker, other string) {
 	t.Helper()
 	dataDir, other := SmallDisk(t, size)

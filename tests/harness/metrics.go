@@ -19,7 +19,8 @@ func (b *Broker) Request(t *testing.T, method, path, user, password string) (sta
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, "http://"+b.Process.Addresses["http"]+path, nil)
 	Must(t, err)
-	if request.Close = true; user != "" {
+	request.Close = true
+	if user != "" {
 		request.SetBasicAuth(user, password)
 	}
 	response, err := http.DefaultClient.Do(request)

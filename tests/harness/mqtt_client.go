@@ -16,7 +16,7 @@ import (
 // MQTTLogin is what a client of either version connects with.
 type MQTTLogin struct {
 	ID string
-	// As is a user and a password with a space between. Empty is guest, and nobody is none.
+	// As is a user and a password with a space between. Empty means guest, and Nobody sends no login.
 	As         string
 	Persistent bool
 	Will       *paho.WillMessage
@@ -41,14 +41,15 @@ func (b *Broker) OverTLS(config *tls.Config) func() (net.Conn, error) {
 	return func() (net.Conn, error) { return tls.Dial("tcp", b.Process.Addresses["mqtts"], config) }
 }
 
-// Device is one of the two Paho clients. What both receive is kept in the form of the newer.
+// Device is a Paho client of MQTT 3.1.1 or of 5.0. It keeps what it receives as 5.0 messages,
+// so that one test serves both versions.
 type Device struct {
 	T    *testing.T
 	conn net.Conn
 	v3   paho311.Client
 	V5   *paho.Client
 
-	// Code is that of CONNACK.
+	// Code is the return code of the broker's CONNACK.
 	Code    byte
 	Resumed bool
 	Offered *paho.ConnackProperties
@@ -70,7 +71,7 @@ func EachPaho(t *testing.T, test func(*testing.T, Fleet), flags ...string) {
 
 func FleetOf5(t *testing.T, flags ...string) Fleet { return Fleet{Private(t, flags...), t, 5} }
 
-// Code picks the one of the fleet's version.
+// Code picks, from a 3.1.1 code and a 5.0 code, the one for the fleet's version.
 func (f Fleet) Code(v3, v5 byte) byte {
 	if f.Version == 3 {
 		return v3
@@ -108,7 +109,8 @@ func (d *Device) connect311(l MQTTLogin) {
 	options := paho311.NewClientOptions().AddBroker("tcp://" + d.conn.RemoteAddr().String()).SetProtocolVersion(4).SetAutoReconnect(false)
 	options.SetCustomOpenConnectionFn(func(*url.URL, paho311.ClientOptions) (net.Conn, error) { return d.conn, nil })
 	options.ClientID, options.CleanSession, options.KeepAlive = l.ID, !l.Persistent, int64(l.KeepAlive)
-	if options.Username, options.Password = l.credentials(); l.Will != nil {
+	options.Username, options.Password = l.credentials()
+	if l.Will != nil {
 		options.SetBinaryWill(l.Will.Topic, l.Will.Payload, l.Will.QoS, l.Will.Retain)
 	}
 	options.SetDefaultPublishHandler(func(_ paho311.Client, m paho311.Message) {
@@ -229,7 +231,7 @@ func (d *Device) Retain(qos byte, topic, body string) {
 	d.Accepted(&paho.Publish{Topic: topic, QoS: qos, Payload: []byte(body), Retain: true})
 }
 
-// WantForbidden publishes, and expects what the version has for a refusal.
+// WantForbidden publishes, and expects a refusal in the form that the device's version has for it.
 func (d *Device) WantForbidden(topic string) {
 	d.T.Helper()
 	if d.V5 != nil {

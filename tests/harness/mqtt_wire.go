@@ -63,7 +63,7 @@ func (w MQTTWire) Next() string {
 	return string(append([]byte{first}, body...))
 }
 
-// Want compares how the next packets begin. An empty one is the end.
+// Want checks how the next packets begin. An empty string stands for the broker hanging up.
 func (w MQTTWire) Want(beginnings ...string) {
 	w.t.Helper()
 	for _, want := range beginnings {

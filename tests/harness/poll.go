@@ -154,7 +154,7 @@ func (p Poller) Settle(method, queue, receipt, more string) (failure string) {
 	return failure
 }
 
-// Park returns once a Receive waits. Its reply or its error comes later.
+// Park starts a Receive, and returns once it is waiting at the broker. Its reply or error comes on the channel.
 func (p Poller) Park(ctx context.Context, c *Client, queue string) <-chan string {
 	done := make(chan string, 1)
 	go func() {

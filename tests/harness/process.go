@@ -15,13 +15,14 @@ import (
 	"time"
 )
 
+// Process is a running cairnmq, with all that it has logged.
 type Process struct {
 	Cmd *exec.Cmd
 	// Addresses has the listeners by protocol. It is complete when started is closed.
 	Addresses       map[string]string
 	started, Exited chan struct{}
 	Stderr          LogBuffer
-	// Exit belongs to follow until exited is closed.
+	// Exit is written by Follow, and may be read once Exited is closed.
 	Exit error
 }
 
@@ -43,6 +44,7 @@ func (l *LogBuffer) String() string {
 	return l.text.String()
 }
 
+// LogLine has the fields of the broker's JSON log that tests read.
 type LogLine struct{ Level, Message, Protocol, Address string }
 
 func (p *Process) Follow(stderr io.Reader) {

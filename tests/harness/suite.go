@@ -49,7 +49,8 @@ func runSuite(m *testing.M) (err error) {
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		return err
 	}
-	if scratchDir, err = os.MkdirTemp("", "cairnmq-tests-"); err != nil {
+	scratchDir, err = os.MkdirTemp("", "cairnmq-tests-")
+	if err != nil {
 		return err
 	}
 	if m.Run() != 0 {

@@ -21,7 +21,7 @@ type Identity struct {
 	CertFile, KeyFile string
 }
 
-// NewIdentity is signed by an authority, or with nil is one.
+// NewIdentity makes a certificate that the authority signs. With a nil authority it makes a new authority.
 func NewIdentity(t *testing.T, name string, authority *Identity) *Identity {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -66,7 +66,7 @@ func (b SecureBroker) ClientConfig(as *Identity) *tls.Config {
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
 	config.RootCAs.AddCert(b.Authority.Leaf)
 	if as != nil {
-		// Certificates would be withheld if the broker does not name their authority.
+		// A callback is used because Go would withhold a listed certificate whose authority the broker does not name.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &as.Certificate, nil }
 	}
 	return config

@@ -64,7 +64,8 @@ func TestMQTT5SendsNoAnswerAboveTheClientsMaximumPacketSize(t *testing.T) {
 	holder.Want(harness.ConnAccepted)
 	f.MQTTWire(t, connectTaking(4, "holder")).Want("")
 	f.MQTTWire(t, connectTaking(20, "")).Want("\x20\x00\x95\x00", "") // no room for the assigned id
-	// The refused client has not taken the session over. One that was told no receive maximum has none.
+	// The refused client has not taken the session over. And since the first client was told no receive
+	// maximum, none is enforced on it.
 	for id := 1; id <= 1025; id++ {
 		holder.Send(harness.MQTTPacket(0x34, harness.MQTTText("t"), string(harness.Pack(id)), "\x00"))
 		harness.Equal(t, "PUBREC", holder.Next(), "\x50"+string(harness.Pack(id))+"\x10")

@@ -104,7 +104,8 @@ func TestMQTTSessionsOutlastConnectionAndBroker(t *testing.T) {
 			publisher.Leave()
 			c := f.Connect(t)
 			c.MustPublish("amq.topic", "kept", harness.Persistent("c"))
-			if harness.Must(t, c.Conn.Close()); outage != 0 {
+			harness.Must(t, c.Conn.Close())
+			if outage != 0 {
 				f.Restart(t, outage)
 			}
 			d = f.Join(login)

@@ -156,7 +156,7 @@ func TestMQTTLiveBroadcastWritesNothingToDisk(t *testing.T) {
 			d.Leave()
 		}
 		f.WantConnections(1)
-		f.Guest().Retain(1, "t", "lasting") // its commit takes along whatever was waiting for one
+		f.Guest().Retain(1, "t", "lasting") // its commit also stores every earlier change
 		f.WantSeries(t, fmt.Sprint("cairnmq_sync_duration_seconds_count ", syncs+1))
 		harness.Equal(t, "on disk", []bool{f.HasOnDisk(t, "lasting"), f.HasOnDisk(t, "fleeting")}, []bool{true, false})
 	})

@@ -31,7 +31,7 @@ func wireAt(t *testing.T, address string, secure *tls.Config) *harness.Wire {
 
 var clientsClose = harness.ConnectionClose.On(0, 200, "", 0, 0)
 
-// endings take a new socket up to the broker's last word.
+// endings are the ways in which a connection can end. Each drives a new socket until the broker has sent its last frame.
 var endings = map[string]func(*harness.Wire){
 	"the client closes": func(w *harness.Wire) {
 		w.Handshake()

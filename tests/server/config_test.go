@@ -37,7 +37,7 @@ func TestWindowsFileNamedByAVariableConfiguresEverything(t *testing.T) {
 		"data-dir = '" + b.DataDir + "'", `amqp = "127.0.0.1:0"`, `http = "" # off`, "max-message-size = 1024", "public-metrics = true",
 		`default-user = "Zoë"`, `default-password = "pâté"`, `memory-limit = "1.5 gib"`, `ws-origins = ["shop.example"]`, "mqtt-offline-messages = 5",
 	}, "\r\n"))
-	// The flag keeps a file that is not read from leading to the default port.
+	// If the file were not read, the broker would take the default port. The flag prevents that.
 	harness.Must(t, b.Launch([]string{"serve", "--amqp", harness.AnyPort, "--mqtt="}, "CAIRNMQ_CONFIG="+file))
 	harness.Equal(t, "listeners", len(b.Process.Addresses), 1)
 	b.WantLogged(t, "1.5 GiB")

@@ -29,7 +29,8 @@ func startDemo(t *testing.T, dir string, flags ...string) *harness.Broker {
 	t.Cleanup(func() { <-p.Exited }) // the end of the test's context kills it
 	var found []string
 	harness.Eventually(t, func() error {
-		if found = demoAddresses.FindStringSubmatch(p.Stderr.String()); found == nil {
+		found = demoAddresses.FindStringSubmatch(p.Stderr.String())
+		if found == nil {
 			return fmt.Errorf("the demo printed no addresses:\n%s", p.Stderr.String())
 		}
 		return nil

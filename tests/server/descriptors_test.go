@@ -82,7 +82,8 @@ func TestAClusterWorksWhileClientsHaveAllTheirDescriptors(t *testing.T) {
 	// A relayed client takes two descriptors. The requests above may still hold a place each.
 	relayed := 0
 	harness.Eventually(t, func() error {
-		if relayed += len(follower.Fill(t, harness.Crowd/6)); relayed != 30 {
+		relayed += len(follower.Fill(t, harness.Crowd/6))
+		if relayed != 30 {
 			return fmt.Errorf("the follower relays %d clients, want 30", relayed)
 		}
 		return nil

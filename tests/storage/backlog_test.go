@@ -62,7 +62,8 @@ func fillBacklog(c *harness.Client, exchange string) {
 		}
 		confirm, err := c.PublishWithDeferredConfirm(exchange, key, false, false, msg)
 		c.Must(err)
-		if confirms = append(confirms, confirm); len(confirms) > window {
+		confirms = append(confirms, confirm)
+		if len(confirms) > window {
 			c.WantConfirmed(confirms[0])
 			confirms = confirms[1:]
 		}

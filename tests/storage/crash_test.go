@@ -137,7 +137,8 @@ func (f *flow) publish(ch *amqp.Channel) {
 		if err != nil {
 			break
 		}
-		if pending = append(pending, confirm); len(pending) == window {
+		pending = append(pending, confirm)
+		if len(pending) == window {
 			recordOldest()
 		}
 	}

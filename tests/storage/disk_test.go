@@ -70,7 +70,7 @@ func TestAFollowersLowDiskBlocksPublishersAndItsFullDiskEndsOnlyIt(t *testing.T)
 	harness.Must(t, os.Remove(other))
 	leader.WantAlarms(t, http.StatusOK)
 
-	// What it missed is more than it has room for.
+	// The entries that the follower missed need more room than its disk has.
 	c.Kill(small)
 	client := leader.Connect(t)
 	for i := range 40 {
@@ -154,7 +154,7 @@ func alarmStatus(b *harness.Broker) int {
 func TestACopiedFolderGetsANewBallastAndAStartWithoutOneEnds(t *testing.T) {
 	const size, count = 64 << 10, 30
 	b, other := harness.OnSmallDisk(t, "128m", "--disk-free-limit", "1")
-	// This is all that a copy has of it.
+	// A copy of the folder has the ballast's name and size, but not its reserved blocks.
 	emptyBallast := func() { harness.Must(t, os.WriteFile(filepath.Join(b.DataDir, "ballast"), nil, 0o600)) }
 	harness.Must(t, os.Mkdir(b.DataDir, 0o700))
 	emptyBallast()

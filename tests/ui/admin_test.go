@@ -133,7 +133,7 @@ func TestUIImportsOnlyDefinitionsAndCountsThem(t *testing.T) {
 
 	p.click("Import a file")
 	const nothing, lockout = "This file has no definitions", "would leave no administrator"
-	// A refusal differs from the one before, which would otherwise pass for it.
+	// Each refusal has another text than the one before, so that the old text cannot be mistaken for the new.
 	for _, file := range [][2]string{
 		{`{}`, nothing},
 		{`{"users": [{"name": "guest", "tags": "management"}]}`, lockout},

@@ -187,7 +187,7 @@ func TestUILiveViewCatchesUpAndGivesWayToOtherTabs(t *testing.T) {
 	pass("D", "E")
 	p.wantNames(messageRows, "E", "D")
 
-	// A second copy of the module is to the first what another tab is.
+	// A second copy of the module shares no state with the first, so it acts as another tab would.
 	await[bool](p, `import("./components/tail.js?in-another-tab").then(({Tail}) => {
 		const form = document.createElement("form");
 		window.others = [1, 2, 3].map(() => new Tail("/", "amq.fanout"));

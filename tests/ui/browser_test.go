@@ -43,10 +43,10 @@ var browser = sync.OnceValues(func() (context.Context, error) {
 	} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
-	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, _ := chromedp.NewContext(allocator) // release ends it too
+	allocator, cancelAllocator := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, _ := chromedp.NewContext(allocator) // cancelAllocator ends it too
 	harness.StopBrowser = func() error {
-		defer release()
+		defer cancelAllocator()
 		ctx, cancel := context.WithTimeout(ctx, harness.Patience)
 		defer cancel()
 		return chromedp.Cancel(ctx)
@@ -76,13 +76,14 @@ func (w *window) open() error {
 	}
 	ctx, _ := chromedp.NewContext(parent, chromedp.WithNewBrowserContext(), chromedp.WithListener(w.errors.note)) // it ends with the browser
 	script := page.AddScriptToEvaluateOnNewDocumentParams{Source: "{" + eyes + "}"}
-	if _, err = chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, script); err == nil {
+	_, err = chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, script)
+	if err == nil {
 		w.ctx = ctx
 	}
 	return err
 }
 
-// tab is a test's turn at a window, with a broker of its own. Its methods wait
+// tab is a window that one test has to itself for a while, with a broker of its own. Its methods wait
 // for what they need, and any error that the page logs fails the test.
 type tab struct {
 	*window
@@ -234,7 +235,8 @@ func await[T any](p tab, expression string, check func(T) error) (value T) {
 		if p.errors.unexpected() != nil {
 			p.t.FailNow() // the tab's cleanup reports it
 		}
-		if value, err = evaluate[T](p, expression); err != nil || check == nil {
+		value, err = evaluate[T](p, expression)
+		if err != nil || check == nil {
 			return err
 		}
 		return check(value)

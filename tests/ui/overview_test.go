@@ -138,7 +138,7 @@ func TestUIReplaysAndReleasesAcrossAChangeOfLeader(t *testing.T) {
 	successor := cl.AwaitNodes(via, func(all []harness.NodeStatus) bool {
 		return slices.ContainsFunc(all, func(s harness.NodeStatus) bool { return s.Leader && s.Name != leader.Name })
 	})
-	p.logIn("guest", "guest") // a login is the leader's
+	p.logIn("guest", "guest") // logins are kept by the leader, and end with it
 	p.wantText("2 messages will go back")
 	p.submit("Replay")
 	p.wantText("Replayed 2 messages.", "0 dead letters")
