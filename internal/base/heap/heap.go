@@ -65,12 +65,14 @@ func (s *items[T]) Push(item any) {
 }
 
 func (s *items[T]) Pop() any {
-	const maxIdleCapacity = 1024
+	const maxIdleCapacity = 64
 	last := len(s.all) - 1
 	item := s.all[last]
 	clear(s.all[last:])
-	if s.all = s.all[:last]; last == 0 && cap(s.all) > maxIdleCapacity {
-		s.all = nil
+	s.all = s.all[:last]
+	// A heap that was once large gives its memory back as it empties.
+	if cap(s.all) > maxIdleCapacity && last < cap(s.all)/8 {
+		s.all = append(make([]T, 0, 2*last), s.all...)
 	}
 	*s.position(item) = Position{}
 	return item
