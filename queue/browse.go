@@ -64,7 +64,7 @@ type Iterator struct {
 	lookIsNew bool
 }
 
-// NewIterator starts a tour at a position.
+// NewIterator returns an Iterator that starts at a position.
 func (q *Queue) NewIterator(from Position) *Iterator {
 	t := &Iterator{At: from, ends: map[uint16]uint64{}}
 	for _, l := range q.lanes {
@@ -78,9 +78,9 @@ type Progress byte
 
 // The kinds of progress.
 const (
-	// GoOn says that the call got somewhere. In a tour, Read and another step follow.
+	// GoOn says that the call got somewhere. For an Iterator, Read and another step follow.
 	GoOn Progress = iota
-	// AwaitDisk asks for the same call again after the queue's next turn in the background.
+	// AwaitDisk asks for the same call again after the queue's next run in the background.
 	AwaitDisk
 	// Finished says that there is nothing more.
 	Finished
@@ -95,7 +95,7 @@ func (t *Iterator) Read() error {
 	return t.look.Run()
 }
 
-// Step returns the next few messages of a tour, which may be none.
+// Step returns the next few messages of an Iterator, which may be none.
 func (q *Queue) Step(t *Iterator, now int64) ([]Seen, Progress) {
 	l := q.laneOf(t)
 	if l == nil {
@@ -115,7 +115,9 @@ func (q *Queue) Step(t *Iterator, now int64) ([]Seen, Progress) {
 			seen = append(seen, Seen{Message: s.Message, ref: s.Ref})
 		}
 	}
-	if t.At.sequence = next; next == from && !t.lookIsNew {
+	t.At.sequence = next
+	if next == from && !t.lookIsNew {
+		q.clientWaits = true
 		return nil, AwaitDisk
 	}
 	seen = slices.DeleteFunc(seen, func(s Seen) bool {
@@ -129,7 +131,7 @@ func (q *Queue) Step(t *Iterator, now int64) ([]Seen, Progress) {
 	return seen, GoOn
 }
 
-// laneOf returns the lane that a tour is in, moving it on from any that it has finished.
+// laneOf returns the lane that an Iterator is in, moving it on from any that it has finished.
 func (q *Queue) laneOf(t *Iterator) *lane {
 	for _, l := range q.lanes {
 		if l.Number() < t.At.lane {
@@ -165,7 +167,8 @@ func (l *lane) browseReturned(from uint64) (seen []Seen, next uint64, found bool
 	slices.SortFunc(seen, func(a, b Seen) int { return cmp.Compare(a.ref.Sequence(), b.ref.Sequence()) })
 	for i := range seen {
 		var resident bool
-		if seen[i].Message, resident = l.Message(seen[i].ref); !resident {
+		seen[i].Message, resident = l.Message(seen[i].ref)
+		if !resident {
 			return seen[:i], seen[i].ref.Sequence(), true
 		}
 	}

@@ -143,7 +143,7 @@ func (q *Queue) deliver(now int64, effects *Effects) {
 }
 
 // Get takes the next message for a client that asked for one. With AwaitDisk the
-// caller tries again after the queue's next turn in the background; with Finished there is none.
+// caller tries again after the queue's next run in the background; with Finished there is none.
 func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progress) {
 	q.Renew(now)
 	var l *lane
@@ -156,6 +156,7 @@ func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progre
 		q.totals.GotEmpty++
 		return Delivery{}, Finished
 	case !ok:
+		q.clientWaits = true
 		return Delivery{}, AwaitDisk
 	}
 	l.takeFirst(delivery.Ref)
@@ -179,7 +180,8 @@ func (q *Queue) Settle(c *Consumer, ref Ref, outcome Outcome, now int64) {
 	}
 	q.stall.active = false
 	if c != nil {
-		if c.unsettled--; c.unsettled == c.Prefetch-1 {
+		c.unsettled--
+		if c.unsettled == c.Prefetch-1 {
 			q.reconsider(c)
 		}
 	}

@@ -24,7 +24,8 @@ func (q *Queue) Persists(m message.Message) bool {
 func (q *Queue) Enqueue(a Arrival, now int64, effects *Effects) bool {
 	if !q.hasRoomFor(a.Message) {
 		// Consumers may have room for what this batch has enqueued so far.
-		if q.flow(now, effects); !q.hasRoomFor(a.Message) {
+		q.flow(now, effects)
+		if !q.hasRoomFor(a.Message) {
 			return q.overflow(a)
 		}
 	}
@@ -66,7 +67,7 @@ func (q *Queue) admit(m message.Message, sharedID uint64, now int64, effects *Ef
 func (q *Queue) append(m message.Message, sharedID uint64, now int64) (deadline int64) {
 	q.totals.Published++
 	deadline = q.deadlineFor(m, now)
-	q.lane(q.settings.laneNumber(m)).Append(store.Entry{Message: m, Deadline: deadline, SharedID: sharedID}, 0)
+	q.laneFor(q.settings.laneNumber(m)).Append(store.Entry{Message: m, Deadline: deadline, SharedID: sharedID}, 0)
 	return deadline
 }
 
@@ -90,7 +91,8 @@ func (q *Queue) admitHeld(now int64, effects *Effects) bool {
 	if !ok {
 		return false
 	}
-	if q.heldSize = ref.BodySize(); !q.hasRoomForHeld() {
+	q.heldSize = ref.BodySize()
+	if !q.hasRoomForHeld() {
 		return false
 	}
 	q.heldSize = 0

@@ -21,6 +21,8 @@ const (
 type lane struct {
 	*store.Lane
 	returned *returnedSet // nil while there are none
+	// endAtCheck is the lane's End when the wait for the next idle check began.
+	endAtCheck uint64
 }
 
 type returnedSet struct {
@@ -82,7 +84,8 @@ func (l *lane) removeReturned(r *returned) store.Ref {
 	if r.DeadLettered() {
 		l.returned.deadLetters--
 	}
-	if l.returned.bytes -= r.BodySize(); l.returned.bySequence.Len() == 0 {
+	l.returned.bytes -= r.BodySize()
+	if l.returned.bySequence.Len() == 0 {
 		l.returned = nil
 	}
 	return r.Ref

@@ -8,7 +8,6 @@
 package queue
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/cairnmq/cairnmq/dlx"
@@ -31,6 +30,8 @@ type Queue struct {
 	heldSize int64
 	// stored is all of the queue's lanes: those above, and that of stranded letters.
 	stored []*store.Lane
+	idleLanes
+	reading
 	consumers
 	departures
 	retries
@@ -68,7 +69,8 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 	q := &Queue{id: id, durable: durable, settings: settings, store: s, owner: owner, lastUsed: now}
 	q.initConsumers()
 	for _, stored := range slices.Backward(recovered.ClaimLanes(id, owner)) {
-		switch q.keep(stored); stored.Number() {
+		q.keep(stored)
+		switch stored.Number() {
 		case heldLane:
 			q.held = stored
 		case strandedLane:
@@ -77,32 +79,11 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 			q.lanes = append(q.lanes, &lane{Lane: stored})
 		}
 	}
-	q.waiting = recovered.ClaimTimeline(id, owner)
+	q.setTimeline(recovered.ClaimTimeline(id, owner))
+	if recovered != nil {
+		q.firstSequence = s.LastID() // See store.Lane.Free.
+	}
 	return q
-}
-
-func (q *Queue) keep(stored *store.Lane) {
-	if q.settings.KeepsAll(stored.Number()) {
-		stored.KeepAll()
-	}
-	q.stored = append(q.stored, stored)
-}
-
-func (q *Queue) newStoredLane(number uint16) *store.Lane {
-	stored := q.store.NewLane(store.Series{Owner: q.id, Number: number}, q.durable, q.owner)
-	q.keep(stored)
-	return stored
-}
-
-func (q *Queue) lane(number uint16) *lane {
-	if len(q.lanes) > 0 && q.lanes[0].Number() == number {
-		return q.lanes[0]
-	}
-	i, found := slices.BinarySearchFunc(q.lanes, number, func(l *lane, n uint16) int { return cmp.Compare(n, l.Number()) })
-	if !found {
-		q.lanes = slices.Insert(q.lanes, i, &lane{Lane: q.newStoredLane(number)})
-	}
-	return q.lanes[i]
 }
 
 // Ready returns how many messages await delivery, and their body bytes.
@@ -166,6 +147,8 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 			effects.WakeAt = min(effects.WakeAt, due)
 		}
 	}
+	q.shedUnusedRead(effects.DeadLetters || q.cutShort || q.departed >= departureSlice)
+	wakeAt(q.freeIdleLanes(now))
 	for _, l := range q.lanes {
 		wakeAt(l.NextDeadline())
 		wakeAt(l.NextEarly())
@@ -219,6 +202,7 @@ func (q *Queue) Purge() Counts {
 // Later calls on the queue do nothing.
 func (q *Queue) Delete() []*Consumer {
 	q.purgeRetries()
+	q.setTimeline(nil)
 	for _, l := range q.stored {
 		l.Drop()
 	}

@@ -5,7 +5,12 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// Read brings in from the disk what a queue or stream is waiting for. Each has one at a time.
+// readBytes is where one Read stops, though more lanes are waiting. After a
+// restart every lane with a time to live wants its head, and there may be hundreds.
+const readBytes = 1 << 20
+
+// Read brings in from the disk what a queue or stream is waiting for. Each has
+// one at a time, and each that was started must be finished.
 type Read interface {
 	// Run reads from the disk, and needs neither the gate nor the queue's lock.
 	Run() error
@@ -13,18 +18,32 @@ type Read interface {
 	Finish(now int64) error
 }
 
+type reading struct {
+	// nextToRead is the index in stored whose turn it is, so that a busy lane starves no other.
+	nextToRead int
+	// clientWaits is set when a Get or an Iterator will come back for what the next Read brings.
+	clientWaits bool
+	// justRead is set from the end of any other Read until the Advance that makes use of it.
+	justRead bool
+}
+
 type queueRead struct {
 	queue   *Queue
 	lanes   []*store.Read
+	indexes []int // of each of those in stored
+	ran     int   // how many of them Run has come to
 	retries *store.DueRead
 }
 
 // StartRead returns the Read that the queue needs, or nil.
 func (q *Queue) StartRead(now int64) Read {
-	r := queueRead{queue: q}
-	for _, l := range q.stored {
-		if read := l.StartRead(now); read != nil {
-			r.lanes = append(r.lanes, read)
+	var r queueRead
+	expected := 0
+	for i := 0; i < len(q.stored) && expected < readBytes; i++ {
+		index := (q.nextToRead + i) % len(q.stored)
+		if read := q.stored[index].StartRead(now); read != nil {
+			r.lanes, r.indexes = append(r.lanes, read), append(r.indexes, index)
+			expected += read.Expected()
 		}
 	}
 	if q.retriesNeedRead(now) {
@@ -33,14 +52,17 @@ func (q *Queue) StartRead(now int64) Read {
 	if len(r.lanes) == 0 && r.retries == nil {
 		return nil
 	}
-	return r
+	r.queue = q
+	return new(r)
 }
 
-func (r queueRead) Run() error {
-	for _, read := range r.lanes {
-		if err := read.Run(); err != nil {
+// Run leaves out the lanes that come after readBytes, since sizes were only guessed. They ask again.
+func (r *queueRead) Run() error {
+	for size := 0; r.ran < len(r.lanes) && size < readBytes; r.ran++ {
+		if err := r.lanes[r.ran].Run(); err != nil {
 			return err
 		}
+		size += r.lanes[r.ran].Size()
 	}
 	if r.retries != nil {
 		return r.retries.Run()
@@ -48,7 +70,7 @@ func (r queueRead) Run() error {
 	return nil
 }
 
-func (r queueRead) Finish(now int64) error {
+func (r *queueRead) Finish(now int64) error {
 	q := r.queue
 	for _, read := range r.lanes {
 		expired, err := read.Install()
@@ -59,8 +81,31 @@ func (r queueRead) Finish(now int64) error {
 			q.dieUnstored(entry.Message, dlx.Expired)
 		}
 	}
+	if r.ran > 0 {
+		q.nextToRead = r.indexes[r.ran-1] + 1
+	}
 	if r.retries != nil && !q.deleted {
 		q.readmit(r.retries.Install(), now)
 	}
+	q.justRead, q.clientWaits = !q.clientWaits, false
 	return nil
+}
+
+// shedUnusedRead gives up what a Read has just brought in and nobody could take,
+// if the broker's shedder is falling behind. Many queues can read much faster than
+// it frees: each slow consumer has its next message loaded, only to refuse it.
+func (q *Queue) shedUnusedRead(stillNeeded bool) {
+	if !q.justRead {
+		return
+	}
+	q.justRead = false
+	if stillNeeded {
+		return
+	}
+	for _, l := range q.stored {
+		l.Tidy()
+	}
+	if budget := q.store.PagingBudget(); q.store.Resident() > budget+budget/4 {
+		q.Shed()
+	}
 }

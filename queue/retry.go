@@ -9,7 +9,7 @@ import (
 type retries struct {
 	// leaving are still in their lanes, since a move needs the body, which may be on disk.
 	leaving []leaving
-	waiting *store.Timeline // nil until there has been a retry
+	waiting *store.Timeline // nil unless there has lately been a retry
 }
 
 type leaving struct {
@@ -52,10 +52,7 @@ func (q *Queue) storeRetries() {
 		if !resident {
 			return
 		}
-		if q.waiting == nil {
-			q.waiting = q.store.NewTimeline(q.id, q.durable, q.owner)
-		}
-		q.waiting.Add(store.Timed{Moment: at, Entry: store.Entry{Message: m, Deadline: ref.Deadline}, Attempts: ref.Attempts()})
+		q.timeline().Add(store.Timed{Moment: at, Entry: store.Entry{Message: m, Deadline: ref.Deadline}, Attempts: ref.Attempts()})
 		ref.Lane().Settle(ref)
 		q.departed++
 		q.leaving[0], q.leaving = leaving{}, q.leaving[1:]
@@ -70,7 +67,7 @@ func (q *Queue) readmit(due []store.Timed, now int64) {
 		if retry.Deadline <= now {
 			q.dieUnstored(retry.Message, dlx.Expired)
 		} else {
-			q.lane(q.settings.laneNumber(retry.Message)|dueRetryBit).Append(retry.Entry, retry.Attempts)
+			q.laneFor(q.settings.laneNumber(retry.Message)|dueRetryBit).Append(retry.Entry, retry.Attempts)
 		}
 	}
 }
@@ -79,7 +76,8 @@ func (r *retries) purgeRetries() {
 	for _, next := range r.leaving {
 		next.ref.Lane().Settle(next.ref)
 	}
-	if r.leaving = nil; r.waiting != nil {
+	r.leaving = nil
+	if r.waiting != nil {
 		r.waiting.Purge()
 	}
 }

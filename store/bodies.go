@@ -100,6 +100,14 @@ func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
 	return nil
 }
 
+// loadBody is fetchBody, but takes the copy in memory if there is one.
+func (s *Store) loadBody(bodies *kv.Finder, entry *Entry) (found bool, err error) {
+	if s.bodies.find(entry) {
+		return true, nil
+	}
+	return fetchBody(bodies, entry)
+}
+
 // fetchBody fills in a shared entry's message. It reports false if the body has
 // gone, which it may have if the entry was settled or purged meanwhile.
 func fetchBody(bodies *kv.Finder, entry *Entry) (found bool, err error) {

@@ -39,7 +39,11 @@ type chunk struct {
 	lane  *Lane
 	first uint64
 	count int
-	size  int // the memory that entries take while they are resident
+	// size is that of the chunk and its messages, as if it shared none and had no spare capacity.
+	size int
+	// cached is the part of size that the body cache is charged for.
+	cached  int
+	charged usage
 
 	// entries is nil while evicted. Invariant: an element never changes once
 	// appended, since the committer reads the slice outside the gate.
@@ -73,7 +77,8 @@ const (
 	inWindow place = iota
 	inSpill
 	inTaken
-	inGap // read by a Look, and no part of the lane's memory
+	inGap   // read by a Look, and no part of the lane's memory
+	nowhere // freed by the lane
 )
 
 func (c *chunk) end() uint64 { return c.first + uint64(c.count) }

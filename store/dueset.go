@@ -112,7 +112,7 @@ func (t *dueSet) seal(e *sealedEpoch) {
 	for _, r := range t.removed {
 		e.delete(t.series.timedKey(r.at), r.size)
 	}
-	t.removed = emptied(t.removed)
+	t.removed = emptiedIfSmall(t.removed)
 }
 
 func (t *dueSet) fenceUpTo(last Moment) {
@@ -144,6 +144,7 @@ type DueRead struct {
 	now        int64
 	from, next Moment
 	due        []Timed
+	size       int
 }
 
 // StartRead begins a read that NeedsRead has just allowed.
@@ -164,11 +165,11 @@ func (t *dueSet) StartRead(now int64) *DueRead {
 // Run reads from the disk.
 func (r *DueRead) Run() error {
 	store, series := r.set.store, r.set.series
-	size, bodies := 0, store.db.Finder()
+	bodies := store.db.Finder()
 	defer bodies.Close()
 	return store.db.Scan(series.timedKey(r.from), series.timedKey(r.next), func(key, value []byte) error {
 		at := momentOf(key)
-		if at.Due > r.now || len(r.due) == dueReadRecords || size > dueReadBytes {
+		if at.Due > r.now || len(r.due) == dueReadRecords || r.size > dueReadBytes {
 			r.next = at
 			return kv.ErrStop
 		}
@@ -176,13 +177,16 @@ func (r *DueRead) Run() error {
 		if err != nil {
 			return err
 		}
-		found, err := fetchBody(&bodies, &timed.Entry)
+		found, err := store.loadBody(&bodies, &timed.Entry)
 		if found {
-			r.due, size = append(r.due, timed), size+timed.Message.Size()
+			r.due, r.size = append(r.due, timed), r.size+timed.Message.Size()
 		}
 		return err
 	})
 }
+
+// Size returns the bytes of the messages that Run has read.
+func (r *DueRead) Size() int { return r.size }
 
 // Install returns the records that are due, in order. They stay stored until
 // the owner removes them, which it must do in this hold of the gate.

@@ -44,8 +44,12 @@ type Lane struct {
 // NewLane returns an empty lane. The owner is woken whenever a commit lets the
 // lane go on with something that it had to refuse.
 func (s *Store) NewLane(series Series, durable bool, owner Waiter) *Lane {
+	s.shares.Lanes.Charge(laneBytes)
 	return &Lane{commitWatch: commitWatch{store: s, owner: owner}, series: series, durable: durable}
 }
+
+// StartAt gives a new lane its first sequence. See Free.
+func (l *Lane) StartAt(sequence uint64) { l.cursor, l.next = sequence, sequence }
 
 func (l *Lane) adopt(owner Waiter) {
 	l.owner = owner
@@ -77,13 +81,15 @@ func (l *Lane) Append(entry Entry, attempts uint32) {
 	if c == nil || c.count == maxChunkEntries || c.size+size > maxChunkBytes {
 		c = l.startChunk()
 	}
+	if entry.SharedID != 0 {
+		c.shared = true
+		c.cached += l.store.bodies.hold(&entry)
+	}
 	index := c.count
 	c.entries = append(c.entries, entry)
 	c.count++
 	c.live++
 	c.size += size
-	c.shared = c.shared || entry.SharedID != 0
-	l.resident += size
 	if c.place == inWindow {
 		l.windowBytes += size
 	}
@@ -98,6 +104,7 @@ func (l *Lane) Append(entry Entry, attempts uint32) {
 			l.gapVersion++
 		}
 	}
+	l.account(c)
 	traits := l.traitsOf(entry.Message)
 	persistent := traits&isPersistent != 0
 	c.persistent = c.persistent || persistent
@@ -185,6 +192,7 @@ func (l *Lane) Message(ref Ref) (message.Message, bool) {
 func (l *Lane) SetAttempts(ref Ref, attempts uint32) {
 	c := ref.chunk
 	c.attempts = withAt(c.attempts, int(ref.index), attempts)
+	l.account(c)
 	if ref.traits&isPersistent != 0 {
 		l.touchChunk(c)
 	}
@@ -229,6 +237,7 @@ func (l *Lane) Purge() {
 	for _, chunks := range [][]*chunk{l.window, l.spill} {
 		for _, c := range chunks {
 			l.settleFrom(c, 0)
+			l.forget(c)
 		}
 	}
 	l.window, l.spill, l.windowBytes = nil, nil, 0
@@ -239,6 +248,13 @@ func (l *Lane) Purge() {
 
 // Drop removes the lane and all that it holds. Its Refs must not be used again.
 func (l *Lane) Drop() {
+	if l.dropped {
+		return
+	}
+	l.store.shares.Lanes.Refund(laneBytes)
+	if l.early != nil {
+		l.store.shares.Lanes.Refund(dueSetBytes)
+	}
 	l.Purge()
 	for l.oldest != nil {
 		l.settleFrom(l.oldest, 0)
@@ -248,4 +264,33 @@ func (l *Lane) Drop() {
 		l.touch()
 	}
 	l.Tidy()
+}
+
+// IsEmpty reports whether every message is settled.
+func (l *Lane) IsEmpty() bool { return l.waiting.count+l.taken.count == 0 }
+
+// Free drops an empty lane whose owner may need one of the same number again.
+//
+// That lane must start at or after this one's End. Otherwise an old position
+// would name a new message, a sweep of the old lane could delete the new one's
+// records, and its reads would walk the old one's tombstones. The record that
+// has End is deleted now, so the store's ids are moved past it, in the same
+// commit. After a restart, a new lane starts at LastID.
+func (l *Lane) Free() {
+	if l.recorded {
+		l.store.skipIDs(l.next)
+	}
+	l.Drop()
+}
+
+// LastID returns the highest number that NewID has given out or passed over.
+func (s *Store) LastID() uint64 { return s.lastID.Load() }
+
+func (s *Store) skipIDs(upTo uint64) {
+	for {
+		last := s.lastID.Load()
+		if last >= upTo || s.lastID.CompareAndSwap(last, upTo) {
+			return
+		}
+	}
 }

@@ -92,7 +92,7 @@ func (l *Lane) seal(e *sealedEpoch) {
 	for _, c := range l.dirty {
 		c.seal(e)
 	}
-	l.dirty = emptied(l.dirty)
+	l.dirty = emptiedIfSmall(l.dirty)
 	for _, g := range l.discarded {
 		w := newSweep(l.series, g.from, g.to)
 		e.deleteRange(l.series.key(kindChunk, g.from), l.series.key(kindChunk, g.to))

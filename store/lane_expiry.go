@@ -22,7 +22,7 @@ type ceiling struct {
 // admitDeadline reports whether the next message would expire before one ahead of it.
 func (l *Lane) admitDeadline(deadline int64) (early bool) {
 	c := &l.ceiling
-	if l.waiting.count+l.taken.count == 0 {
+	if l.IsEmpty() {
 		*c = ceiling{}
 	} else if deadline < c.deadline && l.lowWater() > c.holder {
 		c.deadline, c.holder, c.behind = c.behind, l.next-1, 0
@@ -39,6 +39,7 @@ func (l *Lane) admitDeadline(deadline int64) (early bool) {
 func (l *Lane) earlySet() *dueSet {
 	if l.early == nil {
 		l.early = new(l.store.newDueSet(l.series, l.owner))
+		l.store.shares.Lanes.Charge(dueSetBytes)
 	}
 	return l.early
 }

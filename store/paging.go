@@ -1,6 +1,9 @@
 package store
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 const (
 	// pageBytes is how much of the gap one read brings in while memory is plentiful.
@@ -19,14 +22,16 @@ type gap struct {
 func (g *gap) empty() bool { return g.from == g.to }
 
 type paging struct {
-	resident    int // the memory of all chunks that have their entries
-	reported    int // what the store's total knows of that
+	used        usage // by all chunks
+	reported    usage // to the shares
 	windowBytes int
 	chunkHint   int // the length of the last chunk, as a guess at the next one's
 
 	evictedHeadDeadline int64
 
-	wantsPage    bool
+	wantsPage bool
+	// readRefused is guarded by the store's readLimit, which lists the lane while it is set.
+	readRefused  bool
 	wantedChunks []*chunk
 	// A page must not be read before pageFence is committed: it would bring
 	// back what memory has since settled.
@@ -37,11 +42,16 @@ type paging struct {
 	expiredUpTo int64
 }
 
+func (s *Store) initPaging(pagingBudget int64) {
+	s.pagingBudget = cmp.Or(pagingBudget, s.shares.Messages.Limit)
+	s.bodies.share, s.bodies.bodies = &s.shares.Messages, map[uint64]cachedBody{}
+	s.largeReads.limit = s.pagingBudget / 2
+}
+
 func (l *Lane) startChunk() *chunk {
 	c := &chunk{lane: l, first: l.next, size: chunkOverhead, entries: make([]Entry, 0, max(l.chunkHint, 1))}
 	l.closeTail()
 	l.tail = c
-	l.resident += c.size
 	budget := l.store.pagingBudget
 	crowded := int64(l.windowBytes) > budget/windowShare || l.windowBytes > 0 && l.store.Resident() > budget
 	if crowded || !l.gap.empty() || len(l.spill) > 0 {
@@ -84,6 +94,7 @@ func (l *Lane) enterNextChunk() bool {
 			l.newest, l.current, l.cursor = c, c, c.first
 			return true
 		}
+		l.forget(c)
 	}
 }
 
@@ -91,7 +102,7 @@ func popFront(chunks []*chunk) (*chunk, []*chunk) {
 	front := chunks[0]
 	chunks[0] = nil
 	if len(chunks) == 1 {
-		return front, chunks[:0]
+		return front, nil // An empty slice would keep the whole array alive.
 	}
 	return front, chunks[1:]
 }
@@ -102,7 +113,6 @@ func (l *Lane) retire(c *chunk) {
 	if c.place == inGap {
 		return
 	}
-	l.evict(c)
 	if c == l.tail {
 		l.closeTail()
 	}
@@ -110,8 +120,10 @@ func (l *Lane) retire(c *chunk) {
 		l.current, l.cursor = nil, c.end()
 	}
 	if c.place != inTaken {
+		l.evict(c)
 		return
 	}
+	l.forget(c)
 	if c.prev != nil {
 		c.prev.next = c.next
 	} else {
@@ -123,13 +135,6 @@ func (l *Lane) retire(c *chunk) {
 		l.newest = c.prev
 	}
 	c.prev, c.next = nil, nil
-}
-
-func (l *Lane) evict(c *chunk) {
-	if c.entries != nil {
-		c.entries = nil
-		l.resident -= c.size
-	}
 }
 
 func (l *Lane) want(c *chunk) {
@@ -156,16 +161,15 @@ func (l *Lane) Tidy() (resident int) {
 			l.gap = gap{from: c.first, deadline: Never}
 		}
 		l.gap.to, l.gap.deadline = c.end(), min(l.gap.deadline, c.firstDeadline())
-		l.evict(c)
+		l.forget(c)
 	}
 	if l.waiting.count == 0 && (!l.gap.empty() || len(l.window) > 0) {
 		l.Purge() // all that is left is stubs, or an earlier run's transient messages
 	}
-	if l.resident != l.reported {
-		l.store.shares.Messages.Charge(int64(l.resident - l.reported))
-		l.reported = l.resident
+	if l.used != l.reported {
+		l.report()
 	}
-	return l.resident
+	return l.used.resident
 }
 
 // Shed frees all the messages that are on disk, and has the rest written, so
@@ -185,7 +189,10 @@ func (l *Lane) Shed() {
 		l.fencePages()
 		l.window = slices.Delete(l.window, last, last+1)
 		l.windowBytes -= c.size
-		l.evict(c)
+		l.forget(c)
+	}
+	if len(l.window) == 0 {
+		l.window = nil
 	}
 	for _, c := range l.window {
 		l.writeSoon(c)

@@ -28,6 +28,10 @@ type Read struct {
 	paged         []*chunk
 	incomplete    bool
 
+	// reserved is what the read is expected to load, and is charged until Install.
+	reserved int
+	ran      bool
+
 	reloads []reload
 	early   *DueRead
 }
@@ -37,8 +41,13 @@ type reload struct {
 	loaded  chunk
 }
 
-// NeedsRead reports whether StartRead would return a Read.
+// NeedsRead reports whether StartRead would return a Read. If only a commit or
+// other lanes' reads are in the way, the owner is woken after them.
 func (l *Lane) NeedsRead(now int64) bool {
+	return l.wantsRead(now) && l.store.largeReads.allows(l, l.expectedBytes())
+}
+
+func (l *Lane) wantsRead(now int64) bool {
 	return len(l.wantedChunks) > 0 || l.pageDue() || l.earlyDue(now) || l.countingDue()
 }
 
@@ -51,35 +60,86 @@ func (l *Lane) earlyDue(now int64) bool {
 	return l.NextEarly() <= now && l.early.NeedsRead(l.earlyBound(now))
 }
 
-// StartRead returns the Read that the lane needs, or nil.
+// pageLimit returns the size at which the next page is cut off.
+func (l *Lane) pageLimit() int {
+	if l.store.Resident() > l.store.pagingBudget/2 {
+		return maxChunkBytes / 2
+	}
+	return pageBytes
+}
+
+// nextReloads returns how many of the wanted chunks one Read takes on, and their size.
+func (l *Lane) nextReloads() (count, bytes int) {
+	for count < len(l.wantedChunks) && bytes < pageBytes {
+		bytes += l.wantedChunks[count].size
+		count++
+	}
+	return count, bytes
+}
+
+// expectedBytes guesses what the next Read will load. Of the messages in the gap
+// only the mean size is known, and a page has at least one.
+func (l *Lane) expectedBytes() int {
+	_, bytes := l.nextReloads()
+	if w := &l.waiting; l.wantsPage && w.count > 0 {
+		bytes += int(max(min(int64(l.pageLimit()), w.bytes), w.bytes/w.count))
+	}
+	return bytes
+}
+
+// StartRead returns the Read that the lane needs, or nil. The caller must call its Install.
 func (l *Lane) StartRead(now int64) *Read {
-	if !l.NeedsRead(now) {
+	if !l.wantsRead(now) {
 		return nil
 	}
-	r := &Read{lane: l, bodies: l.store.db.Finder(), gapVersion: l.gapVersion}
+	expected := l.expectedBytes()
+	if !l.store.largeReads.begin(l, expected) {
+		return nil
+	}
+	l.store.shares.Messages.Charge(int64(expected))
+	r := &Read{lane: l, bodies: l.store.db.Finder(), gapVersion: l.gapVersion, reserved: expected}
 	if l.pageDue() {
-		r.page, r.pageLimit = l.gap, pageBytes
-		if l.store.Resident() > l.store.pagingBudget/2 {
-			r.pageLimit = maxChunkBytes / 2
-		}
+		r.page, r.pageLimit = l.gap, l.pageLimit()
 	} else if l.countingDue() {
 		r.page, r.pageLimit, r.countsOnly = gap{from: l.uncounted.from, to: l.uncounted.to}, countingBytes, true
 	}
 	if l.early != nil {
 		r.expiredBefore = l.early.from
 	}
-	for _, c := range l.wantedChunks {
+	reloads, _ := l.nextReloads()
+	for _, c := range l.wantedChunks[:reloads] {
 		r.reloads = append(r.reloads, reload{c, chunk{first: c.first, settled: c.settled}})
 	}
-	l.wantedChunks = nil
+	l.wantedChunks = l.wantedChunks[reloads:]
+	if len(l.wantedChunks) == 0 {
+		l.wantedChunks = nil
+	}
 	if l.earlyDue(now) {
 		r.early = l.early.StartRead(l.earlyBound(now))
 	}
 	return r
 }
 
-// Run reads from the disk.
+// Expected returns a guess at the bytes that Run will read.
+func (r *Read) Expected() int { return r.reserved }
+
+// Size returns the bytes that Run has read.
+func (r *Read) Size() (bytes int) {
+	for _, c := range r.paged {
+		bytes += c.size
+	}
+	for i := range r.reloads {
+		bytes += r.reloads[i].loaded.size
+	}
+	if r.early != nil {
+		bytes += r.early.Size()
+	}
+	return bytes
+}
+
+// Run reads from the disk. If the caller leaves it out, the lane asks again.
 func (r *Read) Run() error {
+	r.ran = true
 	defer r.bodies.Close()
 	if !r.page.empty() {
 		if err := r.readPage(); err != nil {
@@ -155,7 +215,8 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 		found := form != entrySettled && !c.settled.has(c.count)
 		if found && form == entryStub {
 			at := Moment{entry.Deadline, c.first + uint64(c.count)}
-			if found = !at.before(expiredBefore); found {
+			found = !at.before(expiredBefore)
+			if found {
 				var timed Timed
 				timed, found, err = r.lane.store.getTimed(r.lane.series, at)
 				entry = timed.Entry
@@ -163,7 +224,7 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 			}
 		}
 		if found && err == nil {
-			found, err = fetchBody(&r.bodies, &entry)
+			found, err = r.lane.store.loadBody(&r.bodies, &entry)
 			complete = complete && found
 		}
 		if err != nil {
@@ -187,7 +248,15 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 // have expired. They have left the lane.
 func (r *Read) Install() (expired []Entry, err error) {
 	l := r.lane
+	l.store.shares.Messages.Refund(int64(r.reserved))
+	l.store.largeReads.end(r.reserved)
 	if l.dropped {
+		return nil, nil
+	}
+	if !r.ran {
+		for _, reload := range r.reloads {
+			l.wantedChunks = append(l.wantedChunks, reload.evicted)
+		}
 		return nil, nil
 	}
 	if !r.page.empty() && r.gapVersion == l.gapVersion {
@@ -207,7 +276,8 @@ func (r *Read) Install() (expired []Entry, err error) {
 	if r.early != nil {
 		for _, timed := range r.early.Install() {
 			if l.expireEarly(&timed) {
-				if expired = append(expired, timed.Entry); timed.ID < l.mark.recovered {
+				expired = append(expired, timed.Entry)
+				if timed.ID < l.mark.recovered {
 					r.ExpiredMaybeDelivered = append(r.ExpiredMaybeDelivered, timed.ID)
 				}
 			}
@@ -222,10 +292,9 @@ func (r *Read) Install() (expired []Entry, err error) {
 func (l *Lane) installPage(chunks []*chunk, end uint64) {
 	l.gap.from, l.wantsPage = end, false
 	for _, c := range chunks {
-		l.resident += c.size
 		if c.live == 0 {
 			l.touchChunk(c)
-			l.evict(c)
+			l.forget(c)
 			continue
 		}
 		for i := range c.count {
@@ -240,10 +309,13 @@ func (l *Lane) installPage(chunks []*chunk, end uint64) {
 				l.settleEntry(c, i, 0)
 			}
 		}
-		if c.live > 0 {
-			l.window = append(l.window, c)
-			l.windowBytes += c.size
+		if c.live == 0 {
+			l.forget(c)
+			continue
 		}
+		l.window = append(l.window, c)
+		l.windowBytes += c.size
+		l.adoptEntries(c)
 	}
 }
 
@@ -258,7 +330,7 @@ func (l *Lane) installEntries(c, loaded *chunk) error {
 		}
 	}
 	c.entries, c.size = loaded.entries, loaded.size
-	l.resident += c.size
+	l.adoptEntries(c)
 	return nil
 }
 

@@ -83,13 +83,15 @@ type Store struct {
 
 	lastID       atomic.Uint64
 	pagingBudget int64
+	bodies       bodyCache
+	largeReads   readLimit
 }
 
 // Open opens the store in a folder, which it creates if need be, and returns
 // what an earlier run left there. It reads no messages.
 func Open(options Options) (*Store, *Recovered, error) {
 	s := &Store{onSync: options.OnSync, onSeal: options.OnSeal, shares: cmp.Or(options.Shares, &budget.Shares{}), replicate: options.Replicate}
-	s.pagingBudget = cmp.Or(options.PagingBudget, s.shares.Messages.Limit)
+	s.initPaging(options.PagingBudget)
 	s.initCommitter()
 	var recovered *Recovered
 	load := func(db *kv.DB) (err error) {

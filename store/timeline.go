@@ -60,6 +60,10 @@ func (t *Timeline) IndexByMessageID() { t.indexed = true }
 // Count returns how many messages are waiting.
 func (t *Timeline) Count() int64 { return t.total }
 
+// IsIdle reports whether the timeline is empty, on disk too. Its owner may then
+// forget it: a new one would find none of this one's records.
+func (t *Timeline) IsIdle() bool { return t.total == 0 && !t.changed && t.store.IsCommitted(t.fence) }
+
 // Counts yields how many messages are waiting with each note.
 func (t *Timeline) Counts() iter.Seq2[string, int64] {
 	return func(yield func(string, int64) bool) {

@@ -34,6 +34,8 @@ func (s *Share) Full() bool { return s.Limit > 0 && s.used.Load() >= s.Limit }
 type Shares struct {
 	// Messages are those that queues hold in memory.
 	Messages Share
+	// Lanes are what queues and MQTT sessions keep for each priority that they have in use.
+	Lanes Share
 	// Topology is queues, exchanges, bindings, and MQTT's sessions and subscriptions.
 	Topology Share
 	// Clients are connections, channels and consumers. They are apart from
@@ -55,6 +57,7 @@ func Divide(limit int64) *Shares {
 	const mostForMessages = 32 << 20
 	return &Shares{
 		Messages:   Share{Name: "queued messages", Limit: min(limit/8, mostForMessages)},
+		Lanes:      Share{Name: "the priorities that queues have in use", Limit: limit / 8},
 		Topology:   Share{Name: "queues, exchanges, bindings and MQTT sessions", Limit: limit / 3},
 		Clients:    Share{Name: "connections, channels and consumers", Limit: limit / 4},
 		Deliveries: Share{Name: "unacked deliveries and leases", Limit: limit / 4},
@@ -66,5 +69,5 @@ func Divide(limit int64) *Shares {
 
 // All returns the shares, in a fixed order.
 func (s *Shares) All() []*Share {
-	return []*Share{&s.Messages, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls}
+	return []*Share{&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls}
 }
