@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/internal/server"
 	"github.com/cairnmq/cairnmq/internal/server/memory"
@@ -96,8 +97,9 @@ func (c *serveCommand) checkSizes() error {
 	if c.MemoryLimit < memory.MinLimit {
 		return fmt.Errorf("--memory-limit: %v is below the minimum, %v", c.MemoryLimit, byteSize(memory.MinLimit))
 	}
-	// Half of the budget, so that a largest message does not fill it alone.
-	if most := min(c.MemoryLimit/server.PartialShare/2, largestMessage); c.MaxMessageSize > most {
+	// Half of the share for half-received messages, so that a largest message does not fill it alone.
+	partials := byteSize(budget.Divide(int64(c.MemoryLimit)).Partials.Limit)
+	if most := min(partials/2, largestMessage); c.MaxMessageSize > most {
 		return fmt.Errorf("--max-message-size: %v is more than %v; it may be an eighth of --memory-limit, and %v at most",
 			c.MaxMessageSize, most, byteSize(largestMessage))
 	}
@@ -107,6 +109,7 @@ func (c *serveCommand) checkSizes() error {
 // service is a single node, or a member of a cluster.
 type service interface {
 	Alarm() *alarm.Alarm
+	Shares() *budget.Shares
 	ReloadTLS()
 	Failed() <-chan struct{}
 	Stop() error
@@ -170,7 +173,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	go memory.Watch(ctx, config.HeapLimit(), running.Alarm(), log)
+	go memory.Watch(ctx, config.HeapLimit(), running.Alarm(), running.Shares, log)
 	log.Info().Msg("started")
 	for serving := true; serving; {
 		select {

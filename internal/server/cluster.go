@@ -17,46 +17,63 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
+// A single node runs one Server for the life of the process. A node of a cluster runs one only
+// while it leads, because the broker's memory is right only as long as no other node writes to
+// the store. So each term as leader, which package cluster calls an office, gets a new Server
+// that recovers from the replica as after a restart, and the end of the term drops it whole:
+//
+//	follower ──elected──▶ recover and serve ──deposed, resigning or stopping──▶ stop the Server
+//	    ▲                                                                              │
+//	    └──────────────────────────────────────────────────────────────────────────────┘
+//
+// The ports stay open throughout, or clients would be turned away with no reason given. They
+// belong to the Member, which hands each connection to the Server of the moment or relays it
+// to the leader (see relay.go). The alarm, the certificates and the other parts of process
+// outlast a term too. Nothing that points into a broker may, its shares of memory included.
+
 // Member is a node of a cluster. While it leads it runs a Server, and otherwise it relays its clients to the leader's.
 type Member struct {
-	*fittings
+	*process
 	config    Config
 	node      *cluster.Node
 	listeners []listener
 	refuser   *refuser
-	// imported is set once this run has imported the definitions, which a later office must not undo changes with.
+	// imported is set once this process has imported the definitions. Importing them again in a
+	// later term would undo whatever has been changed since.
 	imported bool
-	// doors are the running Server's listeners by protocol, and nil while there is none.
-	doors atomic.Pointer[map[string]*door]
+	// handoffs are the running Server's listeners by protocol, and nil while there is none.
+	handoffs atomic.Pointer[map[string]*handoffListener]
 
-	stopping  context.Context
-	beginStop context.CancelFunc
-	failed    chan struct{}
-	failure   error // set before failed is closed
-	governing sync.WaitGroup
-	accepting sync.WaitGroup
-	routing   sync.WaitGroup
+	stopping   context.Context
+	beginStop  context.CancelFunc
+	failed     chan struct{}
+	failure    error // set before failed is closed
+	background sync.WaitGroup
+	accepting  sync.WaitGroup
+	routing    sync.WaitGroup
 }
 
 // Join opens the data folder and listens. The cluster forms, or takes the node in, meanwhile.
 func Join(config Config) (_ *Member, err error) {
 	m := &Member{config: config, failed: make(chan struct{})}
 	m.stopping, m.beginStop = context.WithCancel(context.Background())
-	if m.fittings, err = newFittings(config); err != nil {
+	m.process, err = newProcess(config)
+	if err != nil {
 		return nil, err
 	}
-	// A node that failed only as it came to lead would fail after the others, and for the same reason.
+	// The file is imported only by a leader. Check it now, so that a bad one stops the start and not each new leader.
 	if config.DefinitionsFile != "" {
 		if err := tryDefinitions(config); err != nil {
 			return nil, fmt.Errorf("--definitions %s: %w", config.DefinitionsFile, err)
 		}
 	}
-	if m.listeners, err = bind(config, m.sockets); err != nil {
+	m.listeners, err = bind(config, m.sockets)
+	if err != nil {
 		return nil, err
 	}
 	m.node, err = cluster.Start(cluster.Config{
 		Name: config.Node, Addresses: config.Cluster, Secret: config.ClusterSecret, LogSize: config.ClusterLogSize,
-		Folder: config.storeOptions().Folder(), Callers: config.descriptors().callers, Door: m.relayDoor, Log: config.Log,
+		Folder: config.storeOptions().Folder(), Callers: config.descriptors().callers, Door: m.relayedHandoff, Log: config.Log,
 	})
 	if err != nil {
 		closeAll(m.listeners)
@@ -64,9 +81,9 @@ func Join(config Config) (_ *Member, err error) {
 	}
 	disk := &diskWatch{spare: m.node.Replica.Spare, limit: config.DiskFreeLimit, log: config.Log, tell: m.noteDisk}
 	disk.check()
-	m.governing.Go(func() { disk.run(m.stopping.Done()) })
+	m.background.Go(func() { disk.run(m.stopping.Done()) })
 	m.refuser = newRefuser(m.certificates, config.Log)
-	m.governing.Go(m.govern)
+	m.background.Go(m.serveOffices)
 	for _, l := range m.listeners {
 		m.accepting.Go(func() {
 			socket.Accept(l, config.Log, func(conn net.Conn) { m.routing.Go(func() { m.route(l, socket.SlotOf(conn)) }) })
@@ -86,12 +103,13 @@ func (m *Member) noteDisk(low bool) {
 	}
 }
 
-// govern runs a Server for each office that the node gets.
-func (m *Member) govern() {
+// serveOffices runs a Server for each office that the node gets.
+func (m *Member) serveOffices() {
 	for {
 		select {
 		case office := <-m.node.Offices():
-			if m.failure = m.serve(office); m.failure != nil {
+			m.failure = m.serve(office)
+			if m.failure != nil {
 				close(m.failed)
 				return
 			}
@@ -104,21 +122,23 @@ func (m *Member) govern() {
 	}
 }
 
+// serve runs a Server until the office ends. An error means that the node cannot go on.
 func (m *Member) serve(office *cluster.Office) error {
-	config, doors := m.config, map[string]*door{}
-	if config.node, config.office = m.node, office; m.imported {
+	config, handoffs := m.config, map[string]*handoffListener{}
+	config.node, config.office = m.node, office
+	if m.imported {
 		config.DefinitionsFile = ""
 	}
 	s, err := m.start(config, func() (listeners []listener, _ error) {
 		for _, l := range m.listeners {
-			doors[l.protocol] = newDoor(l.Addr())
-			listeners = append(listeners, listener{doors[l.protocol], l.protocol})
+			handoffs[l.protocol] = newHandoffListener(l.Addr())
+			listeners = append(listeners, listener{handoffs[l.protocol], l.protocol})
 		}
 		return listeners, nil
 	})
 	if err == nil {
 		m.imported = true
-		m.doors.Store(&doors)
+		m.handoffs.Store(&handoffs)
 		m.log.Info().Msg("serving clients as the leader")
 		select {
 		case <-office.Ended():
@@ -127,13 +147,13 @@ func (m *Member) serve(office *cluster.Office) error {
 		case <-s.Failed():
 		case <-m.stopping.Done():
 		}
-		m.doors.Store(nil)
+		m.handoffs.Store(nil)
 		err = s.Stop()
 		m.log.Info().Msg("no longer serving clients")
 	}
 	select {
 	case <-office.Ended():
-		return nil // whatever failed since was to be expected
+		return nil // a Server that is deposed fails its writes, which is no fault of this node
 	default:
 	}
 	// A node that is stopping hands over the lead by itself.
@@ -151,7 +171,7 @@ func (m *Member) Stop() error {
 	closeAll(m.listeners)
 	m.accepting.Wait()
 	m.beginStop()
-	m.governing.Wait()
+	m.background.Wait()
 	m.refuser.stop()
 	err := m.node.Stop()
 	m.routing.Wait() // the end of the process would reset the clients that are still being closed

@@ -6,23 +6,19 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// Each part of the broker gets a share of the memory limit, up to the size past
-// which more would not make it faster.
+// Package budget divides the memory limit among what clients make the broker hold. These are the rest.
 const (
-	pagingShare, maxPagingBudget = 8, 32 << 20
-	memTableShare, maxMemTable   = 20, 16 << 20
+	// Each of the store's write buffers gets a part of the limit, up to the size past which more would not make it faster.
+	memTableShare, maxMemTable = 20, 16 << 20
 	// PartialShare is that of half-received messages, and so bounds the largest message.
 	PartialShare = 4
 	// liveShare is that of messages on their way to slow MQTT subscribers.
 	liveShare = 8
-	// topologyShare is that of queues, exchanges, bindings and MQTT sessions.
-	topologyShare = 3
-	// clientShare is that of connections, channels and consumers.
-	clientShare = 4
 	// An unacked message takes 60 bytes, or with a chunk of its own about 400.
 	memoryPerUnacked = 2 << 10
 	// A connection in its handshake takes about 20 KiB, and more with TLS.
@@ -75,11 +71,14 @@ type Config struct {
 	Listen func(network, address string) (net.Listener, error)
 }
 
+// storeOptions has new, empty shares of memory.
 func (c Config) storeOptions() store.Options {
+	shares := budget.Divide(c.MemoryLimit)
 	return store.Options{
 		Dir:          c.DataDir,
 		FS:           c.FS,
-		PagingBudget: min(c.MemoryLimit/pagingShare, maxPagingBudget),
+		Shares:       shares,
+		PagingBudget: shares.Messages.Limit,
 		MemTableSize: min(c.MemoryLimit/memTableShare, maxMemTable),
 		OpenFiles:    c.descriptors().store,
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/cairnmq/cairnmq/internal/access"
-	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/server/metrics"
 )
@@ -14,8 +13,8 @@ import (
 func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) {
 	options := broker.Options{Store: config.storeOptions(), Now: config.Now, OnRelease: timings.ObserveRelease, Log: config.Log}
 	options.OfflineMessages = cmp.Or(config.MQTTOfflineMessages, defaultOfflineMessages)
-	options.TopologyBudget, options.ClientBudget = config.MemoryLimit/topologyShare, config.MemoryLimit/clientShare
-	options.Store.OnSync, options.Store.Shares = timings.ObserveSync, budget.Divide(config.MemoryLimit)
+	options.TopologyBudget, options.ClientBudget = options.Store.Shares.Topology.Limit, options.Store.Shares.Clients.Limit
+	options.Store.OnSync = timings.ObserveSync
 	if config.office != nil {
 		options.Store.Replica, options.Store.Replicate = config.node.Replica, config.office.Replicate
 	}

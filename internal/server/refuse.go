@@ -29,25 +29,25 @@ type refuser struct {
 	certificates *certificates
 	lobby        socket.Lobby
 	http         *httpServer
-	door         *door
+	httpClients  *handoffListener
 	// log is sparing, since refused clients call again at once.
 	log    zerolog.Logger
 	reason atomic.Pointer[string] // the latest
 }
 
 func newRefuser(certificates *certificates, log zerolog.Logger) *refuser {
-	r := &refuser{certificates: certificates, lobby: socket.Lobby{Capacity: maxRefusals}, door: newDoor(&net.TCPAddr{})}
+	r := &refuser{certificates: certificates, lobby: socket.Lobby{Capacity: maxRefusals}, httpClients: newHandoffListener(&net.TCPAddr{})}
 	r.log = log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	r.http = newHTTPServer(r, log)
 	r.http.admitThrough(&r.lobby)
-	// A connection that was kept would never be relayed.
+	// A connection that was kept alive would stay with the refuser, even once there is a leader to relay it to.
 	r.http.server.SetKeepAlivesEnabled(false)
-	go r.http.serve(r.door)
+	go r.http.serve(r.httpClients)
 	return r
 }
 
 func (r *refuser) stop() {
-	_ = r.door.Close()
+	_ = r.httpClients.Close()
 	r.http.stop()
 }
 
@@ -57,8 +57,9 @@ func (r *refuser) refuse(stopping context.Context, l listener, conn net.Conn, wh
 	if l.isSecure() {
 		conn = tls.Server(conn, r.certificates.serverConfig(l.alpn()))
 	}
-	if r.reason.Store(new(why.Error())); l.isHTTP() {
-		r.door.admit(conn)
+	r.reason.Store(new(why.Error()))
+	if l.isHTTP() {
+		r.httpClients.handOff(conn)
 		return
 	}
 	r.lobby.Enter(conn)

@@ -24,7 +24,7 @@ import (
 
 // Server is a running broker.
 type Server struct {
-	*fittings
+	*process
 	broker    *broker.Broker
 	amqp      *amqp.Server
 	mqtt      *mqtt.Server
@@ -37,11 +37,11 @@ type Server struct {
 
 // Start opens the data folder and listens.
 func Start(config Config) (*Server, error) {
-	f, err := newFittings(config)
+	p, err := newProcess(config)
 	if err != nil {
 		return nil, err
 	}
-	s, err := f.start(config, func() ([]listener, error) { return bind(config, f.sockets) })
+	s, err := p.start(config, func() ([]listener, error) { return bind(config, p.sockets) })
 	if err != nil {
 		return nil, err
 	}
@@ -51,21 +51,24 @@ func Start(config Config) (*Server, error) {
 	return s, nil
 }
 
-func (f *fittings) start(config Config, listen func() ([]listener, error)) (_ *Server, err error) {
-	s := &Server{fittings: f}
-	if s.broker, err = openBroker(config, s.timings); err != nil {
+func (p *process) start(config Config, listen func() ([]listener, error)) (_ *Server, err error) {
+	s := &Server{process: p}
+	s.broker, err = openBroker(config, s.timings)
+	if err != nil {
 		return nil, err
 	}
-	if s.listeners, err = listen(); err != nil {
+	s.listeners, err = listen()
+	if err != nil {
 		return nil, errors.Join(err, s.broker.Close())
 	}
+	p.shares.Store(s.broker.Shares())
 	if config.node == nil { // a Member watches its disk whether or not it leads
 		disk := &diskWatch{spare: s.broker.SpareDisk, limit: config.DiskFreeLimit, log: s.log, tell: func(low bool) { s.alarm.Set(alarm.Disk, low) }}
 		disk.check()
 		s.watching.Go(func() { disk.run(s.broker.Stopping()) })
 	}
 	partials := &socket.Partials{Budget: config.MemoryLimit / PartialShare}
-	lobby := &f.lobby
+	lobby := &p.lobby
 	s.amqp = amqp.NewServer(amqp.Options{
 		Broker: s.broker, Version: config.Version, Log: config.Log, Alarm: &s.alarm,
 		MaxMessageSize: config.MaxMessageSize, Partials: partials, HTTPPorts: httpPorts(s.listeners),
@@ -167,5 +170,6 @@ func (s *Server) Stop() error {
 	}
 	protocols.Wait()
 	s.watching.Wait()
+	s.shares.Store(nil)
 	return s.broker.Close()
 }

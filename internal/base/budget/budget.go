@@ -9,6 +9,8 @@ import "sync/atomic"
 
 // Share is one part of the memory limit. The zero Share has no limit.
 type Share struct {
+	// Key names it in metrics and in the API, so it never changes.
+	Key string
 	// Name says what it holds, in words for an operator.
 	Name string
 	// Limit is in bytes.
@@ -49,6 +51,8 @@ type Shares struct {
 	Partials Share
 	// Calls are the requests of the API and the long poll that are being served, and tails.
 	Calls Share
+	// Samples are the past readings behind the API's rates and charts.
+	Samples Share
 }
 
 // Divide returns the shares of a memory limit.
@@ -56,18 +60,19 @@ func Divide(limit int64) *Shares {
 	// More than this for messages would not make the broker faster.
 	const mostForMessages = 32 << 20
 	return &Shares{
-		Messages:   Share{Name: "queued messages", Limit: min(limit/8, mostForMessages)},
-		Lanes:      Share{Name: "the priorities that queues have in use", Limit: limit / 8},
-		Topology:   Share{Name: "queues, exchanges, bindings and MQTT sessions", Limit: limit / 3},
-		Clients:    Share{Name: "connections, channels and consumers", Limit: limit / 4},
-		Deliveries: Share{Name: "unacked deliveries and leases", Limit: limit / 4},
-		Outboxes:   Share{Name: "messages on their way to slow clients", Limit: limit / 8},
-		Partials:   Share{Name: "half-received messages and open transactions", Limit: limit / 4},
-		Calls:      Share{Name: "calls of the API and the long poll", Limit: limit / 8},
+		Messages:   Share{Key: "messages", Name: "queued messages", Limit: min(limit/8, mostForMessages)},
+		Lanes:      Share{Key: "lanes", Name: "the priorities that queues have in use", Limit: limit / 8},
+		Topology:   Share{Key: "topology", Name: "queues, exchanges, bindings and MQTT sessions", Limit: limit / 3},
+		Clients:    Share{Key: "clients", Name: "connections, channels and consumers", Limit: limit / 4},
+		Deliveries: Share{Key: "deliveries", Name: "unacked deliveries and leases", Limit: limit / 4},
+		Outboxes:   Share{Key: "outboxes", Name: "messages on their way to slow clients", Limit: limit / 8},
+		Partials:   Share{Key: "partials", Name: "half-received messages and open transactions", Limit: limit / 4},
+		Calls:      Share{Key: "calls", Name: "calls of the API and the long poll", Limit: limit / 8},
+		Samples:    Share{Key: "samples", Name: "samples for rates and charts", Limit: limit / 16},
 	}
 }
 
 // All returns the shares, in a fixed order.
 func (s *Shares) All() []*Share {
-	return []*Share{&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls}
+	return []*Share{&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls, &s.Samples}
 }

@@ -3,17 +3,21 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"slices"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/dustin/go-humanize"
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 )
 
 const (
@@ -29,8 +33,14 @@ const (
 	runtimeShare = 0.9
 
 	checkInterval = 100 * time.Millisecond
-	// While the alarm is raised little is allocated, so collections must be asked for.
-	checksPerCollection = 10
+	// reportInterval is how often the log says again what holds the memory, while the alarm lasts.
+	reportInterval = time.Minute
+
+	// After a forced collection the watcher rests for at least leastRest, and for restFactor
+	// times its cost, which keeps them to a twentieth of a core.
+	leastRest, restFactor = time.Second, 20
+	// freedShare is the part of the limit that the shares must give up to cut that rest short.
+	freedShare = 0.05
 )
 
 // DefaultLimit returns 40% of the machine's memory, or of the cgroup's limit if that is lower.
@@ -46,27 +56,88 @@ func DefaultLimit() (int64, error) {
 }
 
 // Watch holds the Go runtime to a limit, and drives the alarm, until ctx ends.
-func Watch(ctx context.Context, limit int64, a *alarm.Alarm, log zerolog.Logger) {
+// It asks for the shares anew at each check, and they may be nil.
+func Watch(ctx context.Context, limit int64, a *alarm.Alarm, shares func() *budget.Shares, log zerolog.Logger) {
 	debug.SetMemoryLimit(int64(runtimeShare * float64(limit)))
 	new(pacer).adjust(ctx)
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	w := &watcher{limit: limit, alarm: a, shares: shares, log: log, collect: collect}
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
-	for check := 0; ; check++ {
-		metrics.Read(samples)
-		used := samples[0].Value.Uint64() + samples[1].Value.Uint64()
-		switch share := float64(used) / float64(limit); {
-		case share > raiseShare && a.Set(alarm.Memory, true):
-			log.Warn().Uint64("used", used).Int64("limit", limit).Msg("memory is low: publishers are blocked")
-		case share < clearShare && a.Set(alarm.Memory, false):
-			log.Info().Uint64("used", used).Msg("memory has recovered: publishers go on")
-		case a.ShortOf(alarm.Memory) && check%checksPerCollection == 0:
-			runtime.GC()
-		}
+	for {
+		w.check(time.Now(), Live())
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
 	}
+}
+
+// watcher raises and clears the alarm by the live heap.
+//
+// The runtime measures that only when it collects garbage, and with publishers blocked so little
+// is allocated that it may not collect for minutes. The alarm would then outlast its cause, so
+// the watcher forces collections. But one over a large heap costs much, and an alarm may last for
+// hours. So after each it rests for many times its cost, unless the shares show that memory
+// has been freed and another is worth it.
+type watcher struct {
+	limit  int64
+	alarm  *alarm.Alarm
+	shares func() *budget.Shares
+	log    zerolog.Logger
+	// collect runs the garbage collector, and returns the processor time that it took.
+	collect func() time.Duration
+
+	reportedAt, collectedAt time.Time
+	// cost is that of the last forced collection, and charged is what the shares held then.
+	cost    time.Duration
+	charged int64
+}
+
+func (w *watcher) check(now time.Time, live int64) {
+	raised, part := w.alarm.ShortOf(alarm.Memory), float64(live)/float64(w.limit)
+	switch {
+	case !raised && part > raiseShare:
+		w.alarm.Set(alarm.Memory, true)
+		w.collectedAt, w.charged = now, w.shares().Used()
+		w.report(now, live, "memory is low: publishers are blocked")
+	case raised && part < clearShare:
+		w.alarm.Set(alarm.Memory, false)
+		w.log.Info().Int64("used", live).Msg("memory has recovered: publishers go on")
+	case raised && now.Sub(w.reportedAt) >= reportInterval:
+		w.report(now, live, "memory is still low: publishers are blocked")
+	case raised && w.isCollectionDue(now):
+		w.collectedAt, w.charged = now, w.shares().Used()
+		w.cost = w.collect()
+	}
+}
+
+func (w *watcher) isCollectionDue(now time.Time) bool {
+	rested, freed := now.Sub(w.collectedAt), w.charged-w.shares().Used()
+	return rested >= leastRest && (rested >= restFactor*w.cost || float64(freed) >= freedShare*float64(w.limit))
+}
+
+// report logs what holds the memory, and what to do about the part that holds most.
+func (w *watcher) report(now time.Time, live int64, message string) {
+	w.reportedAt = now
+	parts, shares := w.shares().Usage(live), zerolog.Dict()
+	for _, part := range parts {
+		text := humanize.IBytes(uint64(part.Used))
+		if part.Limit > 0 {
+			text += " of " + humanize.IBytes(uint64(part.Limit))
+		}
+		shares.Str(part.Key, text)
+	}
+	most := slices.MaxFunc(parts, func(a, b budget.Usage) int { return cmp.Compare(a.Used, b.Used) })
+	w.log.Warn().Int64("used", live).Int64("limit", w.limit).Dict("shares", shares).
+		Str("largest", most.Name).Str("advice", most.Advice).Msg(message)
+}
+
+func collect() time.Duration {
+	spent := []metrics.Sample{{Name: "/cpu/classes/gc/total:cpu-seconds"}}
+	metrics.Read(spent)
+	before := spent[0].Value.Float64()
+	runtime.GC()
+	metrics.Read(spent)
+	return time.Duration((spent[0].Value.Float64() - before) * float64(time.Second))
 }

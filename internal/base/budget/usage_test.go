@@ -1,0 +1,35 @@
+package budget
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestEveryShareHasAStableKeyAndAdvice(t *testing.T) {
+	var keys []string
+	for _, part := range Divide(1 << 30).Usage(0) {
+		keys = append(keys, part.Key)
+		if part.Name == "" || part.Advice == "" {
+			t.Errorf("%+v lacks a name or advice", part)
+		}
+	}
+	want := []string{"messages", "lanes", "topology", "clients", "deliveries", "outboxes", "partials", "calls", "samples", "other"}
+	if !slices.Equal(keys, want) {
+		t.Errorf("the keys are %q, want %q", keys, want)
+	}
+}
+
+func TestUsageEndsWithWhatIsInNoShare(t *testing.T) {
+	shares := Divide(1 << 30)
+	shares.Topology.Charge(300)
+	shares.Calls.Charge(50)
+	for _, row := range []struct {
+		shares     *Shares
+		live, want int64
+	}{{shares, 1000, 650}, {shares, 200, 0}, {nil, 1000, 1000}} {
+		parts := row.shares.Usage(row.live)
+		if got := parts[len(parts)-1].Used; got != row.want {
+			t.Errorf("of %d live bytes, %d are in no share, want %d", row.live, got, row.want)
+		}
+	}
+}
