@@ -17,6 +17,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front/mqtt"
 	"github.com/cairnmq/cairnmq/internal/front/poll"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/server/memory"
 	"github.com/cairnmq/cairnmq/internal/server/metrics"
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
 	"github.com/cairnmq/cairnmq/mgmt-ui/web"
@@ -133,6 +134,7 @@ func (s *Server) newAPI(config Config) *api.API {
 		Broker: s.broker, Version: config.Version, Node: node, ClusterName: clusterName, Cluster: members, MaxMessageSize: config.MaxMessageSize, Log: config.Log,
 		Alarm: &s.alarm, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Descriptors: descriptors,
 		UI:            http.HandlerFunc(web.Serve),
+		Memory:        func() (resident, live int64) { return memory.Used(), memory.Live() },
 		PublicMetrics: config.PublicMetrics,
 		Metrics: metrics.Handler(metrics.Options{
 			Broker: s.broker, Timings: s.timings, Nodes: nodes, Version: config.Version, Node: node, ClusterName: clusterName,

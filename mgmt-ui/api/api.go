@@ -37,6 +37,8 @@ type Options struct {
 	MemoryLimit    int64
 	DiskFreeLimit  int64
 	MaxMessageSize int64
+	// Memory returns the resident memory of the process, and the live data in it, which the alarm goes by.
+	Memory func() (resident, live int64)
 	// Descriptors, unless nil, returns how many file descriptors are in use.
 	Descriptors func() socket.Descriptors
 	// CertificateExpiry, unless nil, returns when the TLS certificate in use runs out.
@@ -58,6 +60,7 @@ type API struct {
 	origins http.CrossOriginProtection
 	logins  *logins
 	sampler *sampler
+	memory  *callMemory
 	closed  atomic.Bool
 	// editing is held by a change that depends on the record which it replaces.
 	editing sync.Mutex
@@ -73,7 +76,7 @@ func New(options Options) *API {
 func newAPI(options Options) *API {
 	a := &API{
 		options: options, broker: options.Broker, routes: routes(), router: mux.NewRouter().UseEncodedPath().SkipClean(true),
-		logins: newLogins(options.Broker), sampler: newSampler(options.Broker),
+		logins: newLogins(options.Broker), sampler: newSampler(options.Broker), memory: newCallMemory(&options.Broker.Shares().Calls),
 	}
 	for _, r := range a.routes {
 		a.router.Handle(r.path, a.handler(r)).Methods(r.methods()...)

@@ -72,34 +72,59 @@ func implicitBinding(vhost, queue string) broker.BindingDefinition {
 	return broker.BindingDefinition{VHost: vhost, Binding: broker.Binding{Destination: queue, Key: queue}}
 }
 
-func (c *call) implicitBindings(vhost string) ([]broker.BindingDefinition, error) {
-	queues, err := c.broker.Queues(vhost)
-	bindings := convert(queues, func(q broker.QueueInfo) broker.BindingDefinition { return implicitBinding(vhost, q.Name) })
-	slices.SortFunc(bindings, func(a, b broker.BindingDefinition) int { return cmp.Compare(a.Key, b.Key) })
-	return bindings, err
-}
+func bindingLabel(b *broker.BindingDefinition) label { return label{b.VHost, b.Source} }
 
-// listBindings makes a handler of one of the four functions that follow.
+// listBindings makes a handler of a function that finds bindings.
 func listBindings(find func(*call) ([]broker.BindingDefinition, error)) func(*call) (listing[bindingView], error) {
 	return func(c *call) (listing[bindingView], error) {
-		bindings, err := find(c)
-		if err != nil {
-			return listing[bindingView]{}, err
-		}
-		return list(c, bindings, func(b *broker.BindingDefinition) label { return label{b.VHost, b.Source} }, viewBinding)
+		return list(c, func() ([]broker.BindingDefinition, error) { return find(c) }, bindingLabel, viewBinding)
 	}
 }
 
-func allBindings(c *call) ([]broker.BindingDefinition, error) {
+func listAllBindings(c *call) (listing[bindingView], error) {
 	vhosts := c.vhosts(member)
-	return append(gather(vhosts, c.implicitBindings), gather(vhosts, c.broker.Bindings)...), nil
+	explicit, err := snapshot(c, func() ([]broker.BindingDefinition, error) { return gather(vhosts, c.broker.Bindings), nil }, sizeOf)
+	if err != nil {
+		return listing[bindingView]{}, err
+	}
+	return c.listWithImplicitBindings(vhosts, explicit)
 }
 
-func bindingsFromExchange(c *call) ([]broker.BindingDefinition, error) {
+func listBindingsFromExchange(c *call) (listing[bindingView], error) {
 	if c.exchange() == "" {
-		return c.implicitBindings(c.vhost)
+		return c.listWithImplicitBindings(c.vhosts(member), nil)
 	}
-	return c.broker.BindingsFrom(c.vhost, c.exchange())
+	return list(c, func() ([]broker.BindingDefinition, error) { return c.broker.BindingsFrom(c.vhost, c.exchange()) }, bindingLabel, viewBinding)
+}
+
+// listWithImplicitBindings puts each queue's binding to the default exchange ahead of its vhost's
+// other bindings, which must be in order.
+func (c *call) listWithImplicitBindings(vhosts []string, explicit []broker.BindingDefinition) (listing[bindingView], error) {
+	queues, err := c.queuesOf(vhosts)
+	if err != nil {
+		return listing[bindingView]{}, err
+	}
+	merged := func(yield func(*broker.BindingDefinition) bool) {
+		next, implicit := 0, new(broker.BindingDefinition)
+		for q := range queues.items {
+			for ; next < len(explicit) && explicit[next].VHost < q.VHost; next++ {
+				if !yield(&explicit[next]) {
+					return
+				}
+			}
+			*implicit = implicitBinding(q.VHost, q.Name)
+			if !yield(implicit) {
+				return
+			}
+		}
+		for ; next < len(explicit); next++ {
+			if !yield(&explicit[next]) {
+				return
+			}
+		}
+	}
+	return listFrom(c, source[broker.BindingDefinition]{merged, bindingLabel}, charts{},
+		func(b *broker.BindingDefinition, _ charts) bindingView { return viewBinding(b) })
 }
 
 func bindingsToDestination(c *call) ([]broker.BindingDefinition, error) {

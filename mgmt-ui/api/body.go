@@ -2,17 +2,25 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
-const defaultBodyLimit = 1 << 20
+const (
+	defaultBodyLimit = 1 << 20
+	// decodingFactor is how many copies of a body's text a call may make. A publish has its payload, and the message.
+	decodingFactor = 2
+	// firstRead is the room for a body of unknown length, which is doubled as needed.
+	firstRead = 4 << 10
+)
 
 // sized is a request body with a limit of its own.
 type sized interface{ sizeLimit(Options) int64 }
@@ -22,11 +30,17 @@ func (c *call) readBody(into any) error {
 	if body, ok := into.(sized); ok {
 		limit = body.sizeLimit(c.options)
 	}
-	text, err := io.ReadAll(http.MaxBytesReader(c.writer, c.request.Body, limit))
+	if err := c.limitBody(limit); err != nil {
+		return err
+	}
+	text, err := c.readAll(c.request.Body, c.request.ContentLength)
 	if err != nil {
 		return describeUnread(err)
 	}
-	// RabbitMQ takes what a script makes of a body that it was not given.
+	if err := c.reserve(decodingFactor * int64(len(text))); err != nil {
+		return err
+	}
+	// RabbitMQ takes no body for an empty object, and also the word that a script sends for a missing one.
 	if len(text) == 0 || string(text) == "undefined" {
 		text = []byte("{}")
 	}
@@ -36,14 +50,55 @@ func (c *call) readBody(into any) error {
 	return checkRequired(text, requiredKeys(reflect.TypeOf(into).Elem()))
 }
 
+// limitBody makes reading the body fail past a limit. It fails itself, with no memory taken, if the request announces more.
+func (c *call) limitBody(limit int64) error {
+	c.request.Body = http.MaxBytesReader(c.writer, c.request.Body, limit)
+	if c.request.ContentLength > limit {
+		return describeUnread(cmp.Or[error](c.discardBody(), &http.MaxBytesError{Limit: limit}))
+	}
+	return nil
+}
+
+// readAll reads the request's body, or a part of it, into memory that it reserves first. The length may be -1 for unknown.
+func (c *call) readAll(from io.Reader, length int64) (text []byte, _ error) {
+	// One byte more lets the last read find the end.
+	for size := cmp.Or(length+1, firstRead); ; size *= 2 {
+		if err := c.reserve(size - int64(cap(text))); err != nil {
+			return nil, cmp.Or(c.discardBody(), err)
+		}
+		text = append(make([]byte, 0, size), text...)
+		for len(text) < cap(text) {
+			n, err := from.Read(text[len(text):cap(text)])
+			text = text[:len(text)+n]
+			if err == io.EOF {
+				return text, nil
+			} else if err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// discardBody reads a body that is being refused, since many clients look for an answer only once they have
+// sent it all, and would otherwise see a broken connection. One that waits for leave to send is not given it.
+func (c *call) discardBody() error {
+	c.reserved.set(0)
+	if c.request.Header.Get("Expect") != "" {
+		return nil
+	}
+	_, err := io.Copy(io.Discard, c.request.Body)
+	return err
+}
+
 // describeUnread turns an error in reading a body into a refusal.
 func describeUnread(err error) error {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return refusal{http.StatusRequestEntityTooLarge, "payload_too_large", fmt.Sprintf("The body may have at most %d bytes", tooLarge.Limit)}
-	} else if err != nil {
-		return invalid("cannot read the body: %v", err)
 	}
-	return nil
+	if _, refused := errors.AsType[refusal](err); refused || err == nil {
+		return err
+	}
+	return invalid("cannot read the body: %v", err)
 }
 
 var byteOrderMark = []byte("\uFEFF")
@@ -100,28 +155,19 @@ func requiredKeys(body reflect.Type) (keys []string) {
 	return keys
 }
 
-// glimpse is what can be told of a JSON value without keeping it.
-type glimpse struct{ present, filledArray bool }
-
-func (g *glimpse) UnmarshalJSON(text []byte) error {
-	*g = glimpse{string(text) != "null", text[0] == '[' && !isEmptyArray(text)}
-	return nil
-}
-
-func glimpses(object []byte) (byKey map[string]glimpse) {
-	_ = json.Unmarshal(bytes.TrimPrefix(object, byteOrderMark), &byKey) // whoever decodes it reports a fault
-	return byKey
-}
-
+// checkRequired takes a key that is null for missing. Of two keys with one name, the later counts.
 func checkRequired(object []byte, keys []string) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	given := glimpses(object)
-	for _, key := range keys {
-		if !given[key].present {
-			return invalid("'%s' is missing", key)
+	given := make([]bool, len(keys))
+	for key, value := range members(object) {
+		if i := slices.Index(keys, key); i >= 0 {
+			given[i] = string(value) != "null"
 		}
+	}
+	if i := slices.Index(given, false); i >= 0 {
+		return invalid("'%s' is missing", keys[i])
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -24,10 +23,12 @@ type call struct {
 	user    access.User
 	// vhost is the one in the path, or empty.
 	vhost string
+	// reserved is the memory that it holds.
+	reserved reservation
 }
 
 func (a *API) newCall(w http.ResponseWriter, r *http.Request) *call {
-	c := &call{API: a, writer: w, request: r, query: r.URL.Query()}
+	c := &call{API: a, writer: w, request: r, query: r.URL.Query(), reserved: reservation{of: a.memory}}
 	c.vhost = c.path("vhost")
 	return c
 }
@@ -60,6 +61,7 @@ func (c *call) number(parameter string, absent, lowest, highest int) (int, error
 func (a *API) handler(r route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		c := a.newCall(w, request)
+		defer c.reserved.set(0)
 		var reply any
 		err := c.admit(r.audience)
 		if err == nil {
@@ -106,20 +108,19 @@ func (c *call) answer(reply any) {
 	case events:
 		c.sendEvents(reply)
 	case health:
-		c.send(reply.httpStatus(), reply)
-	case anyListing:
-		c.send(http.StatusOK, reply.body(c.columns()))
+		c.send(reply.httpStatus(), reply, nil)
 	default:
-		c.send(http.StatusOK, c.columns().of(reflect.ValueOf(reply)))
+		c.send(http.StatusOK, reply, c.columns())
 	}
 }
 
-func (c *call) send(status int, body any) {
+func (c *call) send(status int, body any, wanted columns) {
 	c.writer.Header().Set("Content-Type", "application/json")
 	c.writer.WriteHeader(status)
-	encoder := json.NewEncoder(c.writer)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(body); err != nil {
+	w := newJSONWriter(c.writer)
+	w.write(reflect.ValueOf(body), wanted)
+	w.raw("\n")
+	if err := w.flush(); err != nil {
 		c.options.Log.Debug().Err(err).Msg("a management reply was cut short")
 	}
 }
@@ -160,9 +161,12 @@ func (c *call) refusalFor(err error) (r refusal) {
 
 func (c *call) fail(err error) {
 	r := c.refusalFor(err)
-	// A page wants no login dialog from the browser.
+	// The challenge would make a browser show its own login dialog over the web UI's.
 	if r.status == http.StatusUnauthorized && !c.isFromPage() {
 		c.writer.Header().Set("WWW-Authenticate", httplogin.Challenge)
 	}
-	c.send(r.status, r)
+	if r.Name == outOfMemory {
+		c.writer.Header().Set("Retry-After", "1")
+	}
+	c.send(r.status, r, nil)
 }

@@ -61,11 +61,10 @@ func channelsOf(connections []connection) (all []channel) {
 }
 
 func listChannels(c *call) (listing[channelView], error) {
-	found, err := c.connections()
-	if err != nil {
-		return listing[channelView]{}, err
-	}
-	return list(c, channelsOf(found), (*channel).label, c.viewChannel)
+	return list(c, func() ([]channel, error) {
+		found, err := c.connections()
+		return channelsOf(found), err
+	}, (*channel).label, c.viewChannel)
 }
 
 type channelDetail struct {
@@ -73,7 +72,13 @@ type channelDetail struct {
 	ConsumerDetails []consumerView `json:"consumer_details"`
 }
 
+func (channelDetail) isLarge() {}
+
 func getChannel(c *call) (channelDetail, error) {
+	return snapshot(c, c.findChannel, func(detail channelDetail) int64 { return sizeOf(detail.ConsumerDetails) })
+}
+
+func (c *call) findChannel() (channelDetail, error) {
 	name := c.path("channel")
 	found, connectionErr := c.namedConnection(name[:max(strings.LastIndex(name, " ("), 0)])
 	ch, err := only(keep(channelsOf(found), func(ch channel) bool { return ch.label().name == name }))

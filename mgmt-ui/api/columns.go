@@ -2,14 +2,20 @@ package api
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 )
 
-// columns is the members that a client asked for, by name. Nil asks for a value whole.
-type columns map[string]columns
+// columns is the members that a client asked for, in order of name. Nil asks for a value whole.
+type columns []column
+
+type column struct {
+	name  string
+	inner columns
+}
 
 func (c *call) columns() (wanted columns) {
 	for path := range strings.SplitSeq(c.query.Get("columns"), ",") {
@@ -20,38 +26,19 @@ func (c *call) columns() (wanted columns) {
 	return wanted
 }
 
+// with adds a path. A member that is wanted whole stays so, whatever parts of it are named too.
 func (c columns) with(path []string) columns {
 	if len(path) == 0 {
 		return nil
 	}
-	if c == nil {
-		c = columns{}
+	i, named := slices.BinarySearchFunc(c, path[0], func(one column, name string) int { return strings.Compare(one.name, name) })
+	if !named {
+		c = slices.Insert(c, i, column{name: path[0]})
 	}
-	if inner, named := c[path[0]]; !named || inner != nil {
-		c[path[0]] = inner.with(path[1:])
+	if !named || c[i].inner != nil {
+		c[i].inner = c[i].inner.with(path[1:])
 	}
 	return c
-}
-
-// of cuts a reply down before it is encoded, so that what is left out costs nothing.
-func (c columns) of(value reflect.Value) any {
-	if c == nil {
-		return value.Interface()
-	}
-	if value = indirect(value); value.Kind() == reflect.Slice {
-		items := make([]any, value.Len())
-		for i := range items {
-			items[i] = c.of(value.Index(i))
-		}
-		return items
-	}
-	members := map[string]any{}
-	for name, inner := range c {
-		if found := memberOf(value, name); found.IsValid() {
-			members[name] = inner.of(found)
-		}
-	}
-	return members
 }
 
 func indirect(value reflect.Value) reflect.Value {
@@ -63,37 +50,55 @@ func indirect(value reflect.Value) reflect.Value {
 
 // memberOf returns what a value's JSON has under a name, or the zero Value.
 func memberOf(value reflect.Value, name string) reflect.Value {
-	switch value = indirect(value); {
+	value = indirect(value)
+	switch {
 	case value.Kind() == reflect.Map:
 		return value.MapIndex(reflect.ValueOf(name))
 	case value.Kind() != reflect.Struct:
 	case value.Type() == reflect.TypeFor[table]():
 		return memberOf(reflect.ValueOf(tablejson.Members(value.Interface().(table).Table)), name)
 	default:
-		if field, found := jsonFields(value.Type())[name]; found {
-			if member := value.FieldByIndex(field.index); !field.optional || !member.IsZero() {
-				return member
-			}
+		if field, found := jsonFields(value.Type()).byName[name]; found {
+			return field.in(value)
 		}
 	}
 	return reflect.Value{}
 }
 
+// jsonField is a field of a struct, or of a struct that it embeds, as its JSON has it.
 type jsonField struct {
-	index    []int
-	optional bool
+	name  string
+	index []int
+	// option is omitempty, omitzero or nothing.
+	option string
+}
+
+// in returns the field of a struct, or the zero Value if the JSON leaves it out.
+func (f jsonField) in(value reflect.Value) reflect.Value {
+	member := value.FieldByIndex(f.index)
+	isEmpty := f.option == "omitempty" && member.Kind() == reflect.Slice && member.Len() == 0
+	if isEmpty || f.option != "" && member.IsZero() {
+		return reflect.Value{}
+	}
+	return member
+}
+
+type jsonFieldSet struct {
+	inOrder []jsonField
+	byName  map[string]jsonField
 }
 
 var jsonFieldsByType sync.Map
 
-func jsonFields(of reflect.Type) map[string]jsonField {
+func jsonFields(of reflect.Type) *jsonFieldSet {
 	if known, ok := jsonFieldsByType.Load(of); ok {
-		return known.(map[string]jsonField)
+		return known.(*jsonFieldSet)
 	}
-	fields := map[string]jsonField{}
+	fields := &jsonFieldSet{byName: map[string]jsonField{}}
 	for _, field := range reflect.VisibleFields(of) {
-		if name, _, optional := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-			fields[name] = jsonField{field.Index, optional}
+		if name, option, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			fields.byName[name] = jsonField{name, field.Index, option}
+			fields.inOrder = append(fields.inOrder, fields.byName[name])
 		}
 	}
 	jsonFieldsByType.Store(of, fields)

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
@@ -48,8 +49,10 @@ func getConnection(c *call, one *connection) (connectionDetail, error) {
 }
 
 func listConnectionConsumers(c *call, one *connection) (listing[consumerView], error) {
-	all, _ := c.broker.Consumers(one.VHost) // a vhost that has just gone has none
-	return c.listOfConsumers(keep(all, func(consumer broker.ConsumerInfo) bool { return consumer.Connection == one.Name }))
+	return c.listOfConsumers(func() ([]broker.ConsumerInfo, error) {
+		all, _ := c.broker.Consumers(one.VHost) // a vhost that has just gone has none
+		return slices.Clone(keep(all, func(consumer broker.ConsumerInfo) bool { return consumer.Connection == one.Name })), nil
+	})
 }
 
 type subscriptionView struct {
@@ -63,19 +66,29 @@ func (s subscriptionView) label() label { return label{name: s.Filter} }
 var asTopic = strings.NewReplacer(".", "/", "/", ".")
 
 func listSubscriptions(c *call, one *connection) (listing[subscriptionView], error) {
-	all, _ := c.broker.MQTTSubscriptions(one.client) // a connection without a session has none
-	return listViews(c, convert(all, func(s *mailbox.Subscription) subscriptionView {
-		view := subscriptionView{asTopic.Replace(s.Filter), int(s.QoS)}
-		if s.Share != "" {
-			view.Filter = "$share/" + s.Share + "/" + view.Filter
-		}
-		return view
-	}))
+	return listViews(c, func(c *call) []subscriptionView {
+		all, _ := c.broker.MQTTSubscriptions(one.client) // a connection without a session has none
+		return convert(all, viewSubscription)
+	})
 }
 
-// listTemporaryQueues returns the queues that would go if the connection closed now: its exclusive
-// ones, and the auto-delete ones that only it consumes.
+func viewSubscription(s *mailbox.Subscription) subscriptionView {
+	view := subscriptionView{asTopic.Replace(s.Filter), int(s.QoS)}
+	if s.Share != "" {
+		view.Filter = "$share/" + s.Share + "/" + view.Filter
+	}
+	return view
+}
+
 func listTemporaryQueues(c *call, one *connection) (listing[queueView], error) {
+	return list(c, func() ([]broker.QueueInfo, error) { return c.temporaryQueues(one), nil },
+		func(q *broker.QueueInfo) label { return label{q.VHost, q.Name} },
+		func(q *broker.QueueInfo) queueView { return c.viewQueue(q, charts{}) })
+}
+
+// temporaryQueues returns the queues that would go if the connection closed now: its exclusive
+// ones, and the auto-delete ones that only it consumes.
+func (c *call) temporaryQueues(one *connection) (temporary []broker.QueueInfo) {
 	vhosts := keep([]string{one.VHost}, c.sees(member))
 	consumedHere, consumedElsewhere := map[string]bool{}, map[string]bool{}
 	for _, consumer := range gather(vhosts, c.broker.Consumers) {
@@ -85,9 +98,10 @@ func listTemporaryQueues(c *call, one *connection) (listing[queueView], error) {
 			consumedElsewhere[consumer.Queue] = true
 		}
 	}
-	temporary := keep(gather(vhosts, c.broker.Queues), func(q broker.QueueInfo) bool {
-		return q.Owner == one.Name || q.AutoDelete && consumedHere[q.Name] && !consumedElsewhere[q.Name]
-	})
-	return list(c, temporary, func(q *broker.QueueInfo) label { return label{q.VHost, q.Name} },
-		func(q *broker.QueueInfo) queueView { return c.viewQueue(q, charts{}) })
+	for q := range eachQueue(c.broker, vhosts) {
+		if q.Owner == one.Name || q.AutoDelete && consumedHere[q.Name] && !consumedElsewhere[q.Name] {
+			temporary = append(temporary, *q)
+		}
+	}
+	return temporary
 }

@@ -106,13 +106,12 @@ func (c *call) connections() (found []connection, err error) {
 }
 
 func listConnections(c *call) (listing[connectionView], error) {
-	found, err := c.connections()
-	if err != nil {
-		return listing[connectionView]{}, err
-	}
-	total, wanted := len(found), strings.ToLower(c.query.Get("contains"))
-	found = keep(found, func(one connection) bool { return wanted == "" || one.mentions(wanted) })
-	listed, err := list(c, found, func(one *connection) label { return label{one.VHost, one.Name} }, c.viewConnection)
+	total, wanted := 0, strings.ToLower(c.query.Get("contains"))
+	listed, err := list(c, func() ([]connection, error) {
+		found, err := c.connections()
+		total = len(found)
+		return keep(found, func(one connection) bool { return wanted == "" || one.mentions(wanted) }), err
+	}, func(one *connection) label { return label{one.VHost, one.Name} }, c.viewConnection)
 	if listed.paging != nil {
 		listed.paging.TotalCount = total
 	}

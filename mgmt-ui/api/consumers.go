@@ -34,7 +34,8 @@ func (c *call) viewConsumer(one broker.ConsumerInfo) consumerView {
 		Active: one.Active, Activity: "up", Arguments: table{one.Arguments},
 		Channel: consumerChannel{channelName(one.Connection, one.Channel), one.Channel, one.Connection, one.Connection, one.User, c.options.Node, peer{}},
 	}
-	if view.Queue.Name, view.Queue.VHost = one.Queue, one.VHost; !one.Active {
+	view.Queue.Name, view.Queue.VHost = one.Queue, one.VHost
+	if !one.Active {
 		view.Activity = "waiting"
 	}
 	if client := c.broker.Client(one.Connection); client != nil {
@@ -45,11 +46,11 @@ func (c *call) viewConsumer(one broker.ConsumerInfo) consumerView {
 }
 
 func listConsumers(c *call) (listing[consumerView], error) {
-	return c.listOfConsumers(gather(c.vhosts(member), c.broker.Consumers))
+	return c.listOfConsumers(func() ([]broker.ConsumerInfo, error) { return gather(c.vhosts(member), c.broker.Consumers), nil })
 }
 
-func (c *call) listOfConsumers(consumers []broker.ConsumerInfo) (listing[consumerView], error) {
-	return list(c, consumers,
+func (c *call) listOfConsumers(find func() ([]broker.ConsumerInfo, error)) (listing[consumerView], error) {
+	return list(c, find,
 		func(one *broker.ConsumerInfo) label { return label{one.VHost, one.Queue} },
 		func(one *broker.ConsumerInfo) consumerView { return c.viewConsumer(*one) })
 }

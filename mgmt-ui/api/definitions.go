@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"mime"
 	"reflect"
 	"slices"
@@ -39,14 +38,22 @@ func (d *definitions) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, (*plain)(d)); err != nil {
 		return err
 	}
-	given := glimpses(text)
-	for key, value := range given {
-		if _, known := jsonFields(reflect.TypeFor[definitions]())[key]; !known && value.filledArray {
+	for key, value := range members(text) {
+		if _, known := jsonFields(reflect.TypeFor[definitions]()).byName[key]; !known && arrayLength(value) > 0 {
 			d.unknownLists = append(d.unknownLists, key)
 		}
 	}
 	slices.Sort(d.unknownLists)
-	return checkSpelling(given, reflect.TypeFor[definitions]())
+	d.unknownLists = slices.Compact(d.unknownLists)
+	return checkSpelling(text, reflect.TypeFor[definitions]())
+}
+
+func (definitions) isLarge() {}
+
+// size returns the bytes of the lists' arrays.
+func (d definitions) size() int64 {
+	return sizeOf(d.Users) + sizeOf(d.VHosts) + sizeOf(d.Permissions) + sizeOf(d.TopicPermissions) + sizeOf(d.GlobalParameters) +
+		sizeOf(d.Parameters) + sizeOf(d.Policies) + sizeOf(d.Queues) + sizeOf(d.Exchanges) + sizeOf(d.Bindings)
 }
 
 // add appends another document's lists.
@@ -85,12 +92,16 @@ func (o *objects[T]) UnmarshalJSON(text []byte) error {
 	if *o != nil { // the first list would be lost
 		return wrongType([]byte("array twice"), "one")
 	}
-	var items []json.RawMessage
-	if err := json.Unmarshal(text, &items); err != nil {
+	if text[0] != '[' {
+		var none []json.RawMessage
+		err := json.Unmarshal(text, &none) // which accepts null, and describes anything else
+		*o = objects[T]{}
 		return err
 	}
-	*o = make([]T, len(items))
-	for i, item := range items {
+	*o = make([]T, 0, arrayLength(text))
+	for item := range parts(text) {
+		i := len(*o)
+		*o = (*o)[:i+1]
 		into := any(&(*o)[i])
 		if settings, ok := into.(interface{ setDefaults() }); ok {
 			settings.setDefaults()
@@ -106,7 +117,7 @@ func (o *objects[T]) UnmarshalJSON(text []byte) error {
 
 // decodeObject lets an object lack members, but for a policy: with no pattern it would apply to everything.
 func decodeObject(text []byte, into any) error {
-	err := cmp.Or(json.Unmarshal(text, into), checkSpelling(glimpses(text), reflect.TypeOf(into).Elem()))
+	err := cmp.Or(json.Unmarshal(text, into), checkSpelling(text, reflect.TypeOf(into).Elem()))
 	if _, isPolicy := into.(interface{ isPolicy() }); isPolicy && err == nil {
 		return checkRequired(text, []string{"pattern"})
 	}
@@ -117,25 +128,35 @@ var withoutSeparators = strings.NewReplacer("-", "", "_", "")
 
 // checkSpelling refuses a key that is nearly a known one. Other unknown keys are
 // some version of RabbitMQ's, but ignoring routing-key would bind with no key.
-func checkSpelling(given map[string]glimpse, of reflect.Type) error {
+func checkSpelling(object []byte, of reflect.Type) error {
 	fields := jsonFields(of)
-	for _, key := range slices.Sorted(maps.Keys(given)) {
-		if _, known := fields[key]; known {
+	var misspelt, meant string // the first in alphabetical order
+	for key := range members(object) {
+		if _, known := fields.byName[key]; known || misspelt != "" && key > misspelt {
 			continue
 		}
-		for name := range fields {
-			if strings.EqualFold(withoutSeparators.Replace(key), withoutSeparators.Replace(name)) {
-				return invalid("'%.40s' must be spelt '%s'", key, name)
+		bare := withoutSeparators.Replace(key)
+		for name := range fields.byName {
+			if strings.EqualFold(bare, withoutSeparators.Replace(name)) {
+				misspelt, meant = key, name
 			}
 		}
+	}
+	if misspelt != "" {
+		return invalid("'%.40s' must be spelt '%s'", misspelt, meant)
 	}
 	return nil
 }
 
 func exportDefinitions(c *call) (definitions, error) {
-	if name := c.query.Get("download"); name != "" {
+	d, err := snapshot(c, c.export, func(d definitions) int64 { return d.size() + writerCost })
+	if name := c.query.Get("download"); name != "" && err == nil {
 		c.writer.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 	}
+	return d, err
+}
+
+func (c *call) export() (definitions, error) {
 	all := c.broker.Export()
 	d := definitions{
 		RabbitVersion: rabbitMQVersion, product: c.product(),

@@ -48,7 +48,7 @@ func (c *call) viewExchange(x *broker.ExchangeInfo) exchangeView {
 }
 
 func listExchanges(c *call) (listing[exchangeView], error) {
-	return list(c, gather(c.vhosts(member), c.broker.Exchanges),
+	return list(c, func() ([]broker.ExchangeInfo, error) { return gather(c.vhosts(member), c.broker.Exchanges), nil },
 		func(x *broker.ExchangeInfo) label { return label{x.VHost, x.Name} }, c.viewExchange)
 }
 

@@ -25,6 +25,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/amqp"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
@@ -37,8 +38,9 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	patience       = 30 * time.Second
-	maxTestMessage = 1 << 20
+	patience        = 30 * time.Second
+	maxTestMessage  = 1 << 20
+	testMemoryLimit = 256 << 20
 )
 
 var startOfTests = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -55,7 +57,7 @@ type rig struct {
 func newRig(t testing.TB) *rig {
 	r := &rig{t: t}
 	b, err := broker.Open(broker.Options{
-		Store: store.Options{Dir: "data", FS: vfs.NewMem(), PagingBudget: 8 << 20, MemTableSize: 4 << 20},
+		Store: store.Options{Dir: "data", FS: vfs.NewMem(), PagingBudget: 8 << 20, MemTableSize: 4 << 20, Shares: budget.Divide(testMemoryLimit)},
 		Now:   func() time.Time { return startOfTests.Add(time.Duration(r.clock.Load())) },
 		Log:   zerolog.Nop(),
 	})
@@ -63,7 +65,7 @@ func newRig(t testing.TB) *rig {
 	r.API = newAPI(Options{
 		Broker: b, Version: "test", Node: "cairnmq@test", MaxMessageSize: maxTestMessage, Log: zerolog.New(zerolog.SyncWriter(&r.log)),
 		Listeners: []Listener{{"amqp", "127.0.0.1:5672"}},
-		Alarm:     &r.alarm, MemoryLimit: 1 << 30,
+		Alarm:     &r.alarm, MemoryLimit: testMemoryLimit, Memory: func() (resident, live int64) { return 64 << 20, 32 << 20 },
 		Metrics: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}),
 	})
 	t.Cleanup(func() { must(t, b.Close()) })

@@ -32,14 +32,18 @@ func CheckDefinitions(files ...importfile.File) error {
 // decodeFiles makes one document of several. As when RabbitMQ imports them one by one, the last user
 // or policy of a name counts, and the first queue or exchange.
 func decodeFiles(files []importfile.File) (all definitions, _ error) {
-	for _, file := range files {
+	for i, file := range files {
 		var d definitions
 		if err := decode(file.Text, &d); err != nil && file.Name != "" {
 			return all, fmt.Errorf("%s: %w", file.Name, err)
 		} else if err != nil {
 			return all, err
 		}
-		all.add(d)
+		if i == 0 {
+			all = d // which saves copying the lists
+		} else {
+			all.add(d)
+		}
 	}
 	return all, nil
 }
@@ -66,6 +70,9 @@ func onDefinitions[Reply any](pattern, summary string, serve func(*call, definit
 		if err != nil {
 			return none, err
 		}
+		if err := c.reserveForImport(files); err != nil {
+			return none, err
+		}
 		d, err := decodeFiles(files)
 		if err != nil {
 			return none, err
@@ -76,13 +83,37 @@ func onDefinitions[Reply any](pattern, summary string, serve func(*call, definit
 	return r
 }
 
-const maxDefinitionsSize = 32 << 20
+const (
+	maxDefinitionsSize = 32 << 20
+	// importedObjectCost is what an object takes beside its strings, once decoded and once more in the broker's terms.
+	importedObjectCost = 200
+)
+
+// reserveForImport reserves what decoding and translating take. That depends on the number of objects
+// as much as on the size of the text, which may have one in every three bytes.
+func (c *call) reserveForImport(files []importfile.File) error {
+	var bytes, objects int64
+	for _, file := range files {
+		bytes += int64(len(file.Text))
+		for _, value := range members(file.Text) {
+			objects += int64(arrayLength(value))
+		}
+	}
+	bytes += objects * importedObjectCost
+	if limit := c.options.MemoryLimit; limit > 0 && c.reserved.bytes+bytes > limit {
+		return refusal{http.StatusRequestEntityTooLarge, "payload_too_large",
+			fmt.Sprintf("Reading %d objects would take more than the memory limit: import them in parts, or raise --memory-limit", objects)}
+	}
+	return c.reserve(bytes)
+}
 
 func (c *call) readFiles() ([]importfile.File, error) {
-	c.request.Body = http.MaxBytesReader(c.writer, c.request.Body, maxDefinitionsSize)
+	if err := c.limitBody(maxDefinitionsSize); err != nil {
+		return nil, err
+	}
 	form, err := c.request.MultipartReader()
 	if errors.Is(err, http.ErrNotMultipart) {
-		text, err := io.ReadAll(c.request.Body)
+		text, err := c.readAll(c.request.Body, c.request.ContentLength)
 		return []importfile.File{{Text: text}}, describeUnread(err)
 	} else if err != nil {
 		return nil, describeUnread(err)
@@ -103,7 +134,7 @@ func (c *call) readForm(form *multipart.Reader) (files []importfile.File, _ erro
 			return nil, err
 		}
 		if part.FormName() == "file" || part.FileName() != "" {
-			text, err := io.ReadAll(part)
+			text, err := c.readAll(part, -1)
 			if err != nil {
 				return nil, err
 			}

@@ -2,24 +2,17 @@ package api
 
 import (
 	"cmp"
-	"fmt"
-	"math"
-	"net/http"
+	"iter"
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/cairnmq/cairnmq/internal/access/pattern"
 )
 
-const (
-	defaultPageSize = 100
-	maxPageSize     = 500
-)
-
-// listing is an array, or one page of it if the client asked for that.
+// listing is an array, or one page of it if the client asked for that. Its views are made
+// one at a time, while the answer is written. choose.go says how its items are picked.
 type listing[View any] struct {
-	items  []View
+	// views yields each view at the same address.
+	views  iter.Seq[*View]
 	paging *paging
 }
 
@@ -32,167 +25,120 @@ type paging struct {
 	TotalCount    int `json:"total_count"`
 }
 
+// page is the form of a listing that has paging, for the OpenAPI document.
 type page struct {
 	Items any `json:"items"`
 	paging
 }
 
-type anyListing interface {
-	body(columns) any
-	itemType() reflect.Type
-}
+type anyListing interface{ itemType() reflect.Type }
 
 func (listing[View]) itemType() reflect.Type { return reflect.TypeFor[View]() }
 
-func (l listing[View]) body(wanted columns) any {
-	items := wanted.of(reflect.ValueOf(l.items))
-	if l.paging == nil {
-		return items
+// writeJSON applies the columns to the items, and not to the page around them.
+func (l listing[View]) writeJSON(w *jsonWriter, wanted columns) {
+	if l.paging != nil {
+		w.raw(`{"items":`)
 	}
-	return page{items, *l.paging}
+	w.writeArray(func(yield func(reflect.Value) bool) {
+		l.views(func(view *View) bool { return yield(reflect.ValueOf(view)) })
+	}, wanted)
+	if l.paging != nil {
+		w.raw(",")
+		w.writeFields(reflect.ValueOf(*l.paging))
+		w.raw("}")
+	}
 }
 
 // label is what a list is searched by, and its order unless the client asks for another.
 type label struct{ vhost, name string }
 
-// entry stands for an item while a list is sorted: items are too large to move.
-type entry struct {
-	label
-	index  int
-	number float64
-	text   string
+// copyOf makes a source of what a function copies from the broker, in any order, and reserves memory for it.
+func copyOf[Item any](c *call, find func() ([]Item, error), labelOf func(*Item) label) (source[Item], error) {
+	type labelled struct {
+		label
+		index int
+	}
+	items, err := snapshot(c, find, func(items []Item) int64 { return sizeOf(items) + int64(len(items))*sizeOfOne[labelled]() })
+	order := make([]labelled, len(items))
+	for i := range items {
+		order[i] = labelled{labelOf(&items[i]), i}
+	}
+	slices.SortFunc(order, func(a, b labelled) int {
+		return cmp.Or(strings.Compare(a.vhost, b.vhost), strings.Compare(a.name, b.name), a.index-b.index)
+	})
+	return source[Item]{func(yield func(*Item) bool) {
+		for _, one := range order {
+			if !yield(&items[one.index]) {
+				return
+			}
+		}
+	}, labelOf}, err
 }
 
-// list keeps the views of one page only.
-func list[Item, View any](c *call, items []Item, labelOf func(*Item) label, view func(*Item) View) (listing[View], error) {
-	chosen, err := choose(c, items, labelOf, view)
-	return listing[View]{convert(chosen.items, view), chosen.paging}, err
+// list lists what a function copies from the broker.
+func list[Item, View any](c *call, find func() ([]Item, error), labelOf func(*Item) label, view func(*Item) View) (listing[View], error) {
+	s, err := copyOf(c, find, labelOf)
+	if err != nil {
+		return listing[View]{}, err
+	}
+	return listFrom(c, s, charts{}, func(item *Item, _ charts) View { return view(item) })
 }
 
-// maxSamples bounds the memory that one reply takes.
+// listViews is list for items that are their own views.
+func listViews[View interface{ label() label }](c *call, find func(*call) []View) (listing[View], error) {
+	return list(c, func() ([]View, error) { return find(c), nil }, func(v *View) label { return (*v).label() }, func(v *View) View { return *v })
+}
+
+// listCharted lists items that have samples if the client asks for them.
+func listCharted[Item, View any](c *call, s source[Item], view func(*Item, charts) View) (listing[View], error) {
+	samples, err := c.charts()
+	if err != nil {
+		return listing[View]{}, err
+	}
+	return listFrom(c, s, samples, view)
+}
+
+// maxSamples bounds the size of one reply.
 const maxSamples = 1_000_000
 
-// listCharted is list for items that have samples if the client asks for them.
-func listCharted[Item, View any](c *call, items []Item, labelOf func(*Item) label, view func(*Item, charts) View) (l listing[View], _ error) {
-	wanted, chartsErr := c.charts()
-	chosen, err := choose(c, items, labelOf, func(item *Item) View { return view(item, charts{}) })
-	if err = cmp.Or(err, chartsErr); err != nil {
-		return l, err
-	}
-	if len(chosen.items)*wanted.samples() > maxSamples {
-		return l, invalid("%d items would have more than %d samples: ask for a page, a shorter age or a longer increment", len(chosen.items), maxSamples)
-	}
-	return listing[View]{convert(chosen.items, func(item *Item) View { return view(item, wanted) }), chosen.paging}, nil
-}
-
-// choose filters, sorts and pages items. It needs their views only to sort by a field.
-func choose[Item, View any](c *call, items []Item, labelOf func(*Item) label, view func(*Item) View) (l listing[*Item], err error) {
-	matches, err := c.nameFilter()
+func listFrom[Item, View any](c *call, s source[Item], samples charts, view func(*Item, charts) View) (l listing[View], _ error) {
+	wanted, err := c.choice()
 	if err != nil {
 		return l, err
 	}
-	entries := make([]entry, 0, len(items))
-	for i := range items {
-		label := labelOf(&items[i])
-		if matched, err := matches(label.name); err != nil {
+	if err := c.reserve(writerCost); err != nil {
+		return l, err
+	}
+	wanted.mayFail = wanted.mayFail || samples != charts{}
+	chosen := s.filtered(wanted)
+	if !wanted.passesThrough() {
+		entries, paging, err := collect(c, s, wanted, func(item *Item) View { return view(item, charts{}) })
+		if err != nil {
 			return l, err
-		} else if matched {
-			entries = append(entries, entry{label: label, index: i})
+		}
+		if len(entries)*samples.samples() > maxSamples {
+			return l, invalid("%d items would have more than %d samples: ask for a page, a shorter age or a longer increment", len(entries), maxSamples)
+		}
+		l.paging = paging
+		chosen = func(yield func(*Item) bool) {
+			for _, e := range entries {
+				if !yield(e.item) {
+					return
+				}
+			}
 		}
 	}
-	switch by := c.query.Get("sort"); by {
-	case "":
-	case "name":
-		for i := range entries {
-			entries[i].text = entries[i].name
-		}
-	default:
-		path, current := strings.Split(by, "."), new(View)
-		for i := range entries {
-			*current = view(&items[entries[i].index])
-			entries[i].number, entries[i].text = sortKey(reflect.ValueOf(current), path)
+	l.views = func(yield func(*View) bool) {
+		current := new(View)
+		for item := range chosen {
+			*current = view(item, samples)
+			if !yield(current) {
+				return
+			}
 		}
 	}
-	if slices.SortFunc(entries, compareEntries); c.isSet("sort_reverse") {
-		slices.Reverse(entries)
-	}
-	if c.query.Has("page") {
-		entries, l.paging, err = c.cutPage(entries, len(items))
-	}
-	l.items = convert(entries, func(e entry) *Item { return &items[e.index] })
-	return l, err
-}
-
-// listViews is list for items that are cheap to show.
-func listViews[View interface{ label() label }](c *call, views []View) (listing[View], error) {
-	return list(c, views, func(v *View) label { return (*v).label() }, func(v *View) View { return *v })
-}
-
-func compareEntries(a, b entry) int {
-	switch {
-	case a.number != b.number:
-		return cmp.Compare(a.number, b.number)
-	case a.text != b.text:
-		return strings.Compare(a.text, b.text)
-	case a.vhost != b.vhost:
-		return strings.Compare(a.vhost, b.vhost)
-	default:
-		return cmp.Or(strings.Compare(a.name, b.name), a.index-b.index)
-	}
-}
-
-func sortKey(value reflect.Value, path []string) (number float64, text string) {
-	for _, name := range path {
-		value = memberOf(value, name)
-	}
-	switch value = indirect(value); {
-	case value.CanInt():
-		return float64(value.Int()), ""
-	case value.CanUint():
-		return float64(value.Uint()), ""
-	case value.CanFloat():
-		return value.Float(), ""
-	case value.Kind() == reflect.String:
-		return 0, value.String()
-	case value.Kind() == reflect.Bool && value.Bool():
-		return 1, ""
-	default:
-		return 0, ""
-	}
-}
-
-// nameFilter ignores case, as RabbitMQ's does.
-func (c *call) nameFilter() (func(name string) (bool, error), error) {
-	wanted := c.query.Get("name")
-	if !c.isSet("use_regex") {
-		wanted = strings.ToLower(wanted)
-		return func(name string) (bool, error) {
-			return wanted == "" || strings.Contains(strings.ToLower(name), wanted), nil
-		}, nil
-	}
-	compiled, err := pattern.Compile("(?i)" + wanted)
-	return func(name string) (bool, error) {
-		// A pattern just inside its time limit, on every name, must not outlive its client.
-		if err := c.request.Context().Err(); err != nil {
-			return false, err
-		}
-		return compiled.Match(name)
-	}, err
-}
-
-func (c *call) cutPage(entries []entry, total int) ([]entry, *paging, error) {
-	number, numberErr := c.number("page", 1, 1, math.MaxInt32)
-	size, sizeErr := c.number("page_size", defaultPageSize, 1, maxPageSize)
-	if err := cmp.Or(numberErr, sizeErr); err != nil {
-		return nil, nil, refusal{http.StatusBadRequest, "invalid_pagination_parameters", err.Error()}
-	}
-	filtered := len(entries)
-	pages := (filtered + size - 1) / size
-	if number > max(pages, 1) {
-		return nil, nil, refusal{http.StatusBadRequest, "page_out_of_range", fmt.Sprintf("There is no page %d: %d items make %d pages of %d", number, filtered, pages, size)}
-	}
-	entries = entries[(number-1)*size : min(number*size, filtered)]
-	return entries, &paging{number, pages, size, len(entries), filtered, total}, nil
+	return l, nil
 }
 
 // convert never returns nil, which JSON would show as null.
@@ -233,7 +179,7 @@ func only[T any](items []T) (item T, err error) {
 
 // listOf and oneOf make handlers of a function that finds what a path names.
 func listOf[View interface{ label() label }](find func(*call) []View) func(*call) (listing[View], error) {
-	return func(c *call) (listing[View], error) { return listViews(c, find(c)) }
+	return func(c *call) (listing[View], error) { return listViews(c, find) }
 }
 
 func oneOf[View any](find func(*call) []View) func(*call) (View, error) {

@@ -28,11 +28,13 @@ type messageView struct {
 	Exchange        string         `json:"exchange"`
 	RoutingKey      string         `json:"routing_key"`
 	Redelivered     bool           `json:"redelivered"`
-	Properties      map[string]any `json:"properties"`
-	Payload         string         `json:"payload"`
+	Properties      propertiesView `json:"properties"`
+	Payload         payloadView    `json:"payload"`
 	PayloadEncoding string         `json:"payload_encoding" jsonschema:"string or base64"`
 	PayloadBytes    int            `json:"payload_bytes"`
 }
+
+func (messageView) isLarge() {}
 
 // payloadFormat says how a client wants payloads shown.
 type payloadFormat struct {
@@ -62,14 +64,15 @@ func (f payloadFormat) view(m message.Message, redelivered bool) messageView {
 	if f.Truncate != nil {
 		size = int(min(int64(*f.Truncate), int64(size)))
 	}
-	view := messageView{m.Exchange(), m.Key(), redelivered, propertiesToJSON(m.Properties()), "", encodingString, len(body)}
+	view := messageView{m.Exchange(), m.Key(), redelivered, propertiesView{m}, payloadView{}, encodingString, len(body)}
 	// Text stays text if the cut falls inside a character.
 	textSize := size
 	for textSize < len(body) && textSize > max(size-utf8.UTFMax+1, 0) && !utf8.RuneStart(body[textSize]) {
 		textSize--
 	}
-	if view.Payload = body[:textSize]; f.Encoding == encodingBase64 || !utf8.ValidString(view.Payload) || textSize < size && !utf8.RuneStart(body[textSize]) {
-		view.Payload, view.PayloadEncoding = base64.StdEncoding.EncodeToString([]byte(body[:size])), encodingBase64
+	view.Payload.bytes = body[:textSize]
+	if f.Encoding == encodingBase64 || !utf8.ValidString(body[:textSize]) || textSize < size && !utf8.RuneStart(body[textSize]) {
+		view.Payload, view.PayloadEncoding = payloadView{body[:size], true}, encodingBase64
 	}
 	return view
 }
@@ -100,9 +103,14 @@ func getMessages(c *call, request getRequest) ([]gotMessage, error) {
 	if err = cmp.Or(err, request.check()); err != nil {
 		return nil, err
 	}
-	// All are taken before any is settled: one that is put back would be the next again.
-	taken, err := take(session, c.path("queue"), int(min(request.Count, maxGetCount)))
-	if err = cmp.Or(err, c.request.Context().Err()); err != nil {
+	count := int(min(request.Count, maxGetCount))
+	if err := c.reserveForMessages(count, c.meanBodySize(), maxGetBytes); err != nil {
+		return nil, err
+	}
+	// All are taken before any is settled, since one that was put back would be taken again.
+	taken, err := take(session, c.path("queue"), count)
+	err = cmp.Or(err, c.request.Context().Err(), holdMessages(c, taken, func(one broker.Got) message.Message { return one.Message }))
+	if err != nil {
 		outcome = queue.Interrupted
 	}
 	if len(taken) > 0 {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/cluster"
-	"github.com/cairnmq/cairnmq/internal/server/memory"
 )
 
 // Cluster is the leader's node.
@@ -46,7 +46,16 @@ type node struct {
 	Sockets         int `json:"sockets_used" jsonschema:"the file descriptors of clients that have logged in"`
 	SocketLimit     int `json:"sockets_total,omitempty" jsonschema:"how many they may take"`
 
-	Memory *memoryUse `json:"memory,omitempty" jsonschema:"with memory=true"`
+	Shares []memoryShare `json:"memory_shares,omitempty" jsonschema:"what holds the live data, which the memory alarm goes by"`
+	Memory *memoryUse    `json:"memory,omitempty" jsonschema:"with memory=true"`
+}
+
+type memoryShare struct {
+	Key    string `json:"share" jsonschema:"as in the metrics; other is what is in no share"`
+	Name   string `json:"holds"`
+	Used   int64  `json:"used"`
+	Limit  int64  `json:"limit,omitempty"`
+	Advice string `json:"advice" jsonschema:"what to do if it holds too much"`
 }
 
 func (n node) label() label { return label{name: n.Name} }
@@ -79,7 +88,9 @@ func nodes(c *call) (all []node) {
 func (c *call) addResources(n *node) {
 	footprint := c.broker.Footprint()
 	n.Uptime, n.Processors = time.Since(c.broker.StartedAt()).Milliseconds(), runtime.GOMAXPROCS(0)
-	n.MemoryUsed, n.MemoryLimit, n.MemoryAlarm = memory.Used(), c.options.MemoryLimit, c.options.Alarm.ShortOf(alarm.Memory)
+	resident, live := c.options.Memory()
+	n.Shares = convert(c.broker.Shares().Usage(live), func(part budget.Usage) memoryShare { return memoryShare(part) })
+	n.MemoryUsed, n.MemoryLimit, n.MemoryAlarm = resident, c.options.MemoryLimit, c.options.Alarm.ShortOf(alarm.Memory)
 	n.DiskUsed, n.DiskLimit = footprint.Disk, c.options.DiskFreeLimit
 	if footprint.DiskFree >= 0 {
 		n.DiskFree = &footprint.DiskFree

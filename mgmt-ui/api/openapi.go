@@ -133,6 +133,8 @@ func describeParameters(path string, query []string) []object {
 func (s *schemas) infer(t reflect.Type) *jsonschema.Schema {
 	schema, err := jsonschema.ForType(t, &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[table]():           {Type: "object"},
+		reflect.TypeFor[propertiesView]():  {Type: "object", AdditionalProperties: &jsonschema.Schema{}},
+		reflect.TypeFor[payloadView]():     {Type: "string"},
 		reflect.TypeFor[tags]():            {Type: "array", Items: &jsonschema.Schema{Type: "string"}},
 		reflect.TypeFor[json.RawMessage](): {},
 	}})

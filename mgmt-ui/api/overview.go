@@ -77,10 +77,11 @@ func getOverview(c *call) (overview, error) {
 		o.Objects.Exchanges += v.Exchanges
 		o.Objects.Consumers += v.Consumers
 	}
-	connections, _ := c.connections() // the path names nobody
-	o.Objects.Connections = len(connections)
-	for _, one := range connections {
-		o.Objects.Channels += one.Channels
+	for _, client := range c.broker.Clients() {
+		if info := client.Describe(); c.mayWatch(info.User) {
+			o.Objects.Connections++
+			o.Objects.Channels += info.Channels
+		}
 	}
 	return o, err
 }

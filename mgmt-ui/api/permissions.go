@@ -71,7 +71,7 @@ func topicPermissions(c *call) []topicPermission {
 // listGrants is listOf for a path that may name a user, who must then exist.
 func listGrants[View interface{ label() label }](find func(*call) []View) func(*call) (listing[View], error) {
 	return func(c *call) (listing[View], error) {
-		found, err := listViews(c, find(c))
+		found, err := listViews(c, find)
 		return found, cmp.Or(c.findUser(), err)
 	}
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"strconv"
 	"strings"
@@ -85,8 +86,45 @@ func (c *call) viewQueue(q *broker.QueueInfo, wanted charts) queueView {
 	return view
 }
 
+// queuesPerSlice is how many queues the broker reads at a time for EachQueue.
+const queuesPerSlice = 128
+
+// queuesOf makes a source of some vhosts' queues, which copies only a few at a time.
+func (c *call) queuesOf(vhosts []string) (source[broker.QueueInfo], error) {
+	// EachQueue holds a pointer for each queue of the vhost that it is at.
+	most := 0
+	for _, name := range vhosts {
+		v, _ := c.broker.VHost(name) // a vhost that has just gone has none
+		most = max(most, v.Queues)
+	}
+	err := c.reserve(int64(most)*sizeOfOne[uintptr]() + int64(min(most, queuesPerSlice))*sizeOfOne[broker.QueueInfo]())
+	return source[broker.QueueInfo]{eachQueue(c.broker, vhosts), func(q *broker.QueueInfo) label { return label{q.VHost, q.Name} }}, err
+}
+
+// eachQueue yields each queue at the same address, and passes over a vhost that has just been deleted.
+func eachQueue(b *broker.Broker, vhosts []string) iter.Seq[*broker.QueueInfo] {
+	return func(yield func(*broker.QueueInfo) bool) {
+		current := new(broker.QueueInfo)
+		for _, vhost := range vhosts {
+			queues, err := b.EachQueue(vhost)
+			if err != nil {
+				continue
+			}
+			for *current = range queues {
+				if !yield(current) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func listQueues(c *call) (listing[queueView], error) {
-	return listCharted(c, gather(c.vhosts(member), c.broker.Queues), func(q *broker.QueueInfo) label { return label{q.VHost, q.Name} }, c.viewQueue)
+	queues, err := c.queuesOf(c.vhosts(member))
+	if err != nil {
+		return listing[queueView]{}, err
+	}
+	return listCharted(c, queues, c.viewQueue)
 }
 
 // listDetailedQueues is listQueues, which always has the details. A vhost named "detailed" keeps its route.
@@ -106,13 +144,17 @@ type queueDetail struct {
 	settingsView
 }
 
+func (queueDetail) isLarge() {}
+
 func getQueue(c *call) (queueDetail, error) {
 	wanted, chartsErr := c.charts()
-	q, consumers, err := c.broker.Queue(c.vhost, c.path("queue"))
-	if err = cmp.Or(err, chartsErr); err != nil {
-		return queueDetail{}, err
-	}
-	return queueDetail{c.viewQueue(&q, wanted), convert(consumers, c.viewConsumer), c.viewSettings(q)}, nil
+	return snapshot(c, func() (queueDetail, error) {
+		q, consumers, err := c.broker.Queue(c.vhost, c.path("queue"))
+		if err := cmp.Or(err, chartsErr); err != nil {
+			return queueDetail{}, err
+		}
+		return queueDetail{c.viewQueue(&q, wanted), convert(consumers, c.viewConsumer), c.viewSettings(q)}, nil
+	}, func(detail queueDetail) int64 { return sizeOf(detail.ConsumerDetails) })
 }
 
 type queueSettings struct {

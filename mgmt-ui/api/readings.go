@@ -133,11 +133,10 @@ func observeAll(b *broker.Broker, note func(observation)) {
 	note(observeNode(b, vhosts))
 	for _, v := range vhosts {
 		note(observeVHost(v))
-		queues, _ := b.Queues(v.Name) // a vhost that has just gone has none
-		for i := range queues {
-			note(observeQueue(&queues[i]))
+		for q := range eachQueue(b, []string{v.Name}) {
+			note(observeQueue(q))
 		}
-		exchanges, _ := b.Exchanges(v.Name)
+		exchanges, _ := b.Exchanges(v.Name) // a vhost that has just gone has none
 		for i := range exchanges {
 			note(observeExchange(&exchanges[i]))
 		}

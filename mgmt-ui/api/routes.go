@@ -130,13 +130,13 @@ func exchangeRoutes() []route {
 		on("GET "+one, member, "An exchange", getExchange),
 		onBody("PUT "+one, member, "Declare an exchange", putExchange),
 		on("DELETE "+one, member, "Delete an exchange", deleteExchange, "if-unused"),
-		on("GET "+one+"/bindings/source", member, "List the bindings from an exchange", listBindings(bindingsFromExchange)),
+		on("GET "+one+"/bindings/source", member, "List the bindings from an exchange", listBindingsFromExchange),
 		on("GET "+one+"/bindings/destination", member, "List the bindings to an exchange", listBindings(bindingsToDestination)),
 		onBody("POST "+one+"/publish", member, "Publish a message", publish),
 		onBody("POST "+one+"/explain", member, "Tell where a message would go, and why", explain),
 		on("GET "+one+"/tail", member, "Watch the messages that pass an exchange", tail, "routing_key", "truncate", "encoding"),
-		on("GET bindings", member, "List bindings", listBindings(allBindings)),
-		on("GET bindings/{vhost}", member, "List a vhost's bindings", listBindings(allBindings)),
+		on("GET bindings", member, "List bindings", listAllBindings),
+		on("GET bindings/{vhost}", member, "List a vhost's bindings", listAllBindings),
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -16,9 +15,16 @@ const (
 	samplePeriod = 5 * time.Second
 	roundsKept   = int(10 * time.Minute / samplePeriod)
 	maxCohorts   = 1024
+	// These are estimates of the memory of a history with its place in the map, and of each of its changes.
+	historyCost, changeCost = 300, 64
 )
 
 // sampler reads every object's numbers in rounds, for rates and charts.
+//
+// Ten minutes of readings would be 16 KiB for each queue. But most queues are idle most of the time,
+// so it keeps only the latest reading, and the differences that led to it. The past is worked out
+// backwards from those when a chart is asked for. If so many queues are busy that even this would
+// not fit the share for samples, their charts get shorter. Rates need only the latest round.
 type sampler struct {
 	broker *broker.Broker
 	stop   func()
@@ -30,11 +36,16 @@ type sampler struct {
 	times []time.Time
 	// histories leaves out a subject whose numbers have always been zero.
 	histories map[subject]*history
+	// queueChanges counts the changes of queues in each of the rounds that they are kept for, newest first.
+	queueChanges []int
+	// charged is what the sampler has charged to its share.
+	charged int64
 	// cohorts dates the queues that have no history, oldest first.
 	cohorts []cohort
 }
 
-// cohort says that the queues up to an id existed at a time.
+// cohort says that the queues up to an id existed at a time. Ids only rise, so this dates
+// any number of queues that have never been used, with no entry for each.
 type cohort struct {
 	lastID uint64
 	at     time.Time
@@ -98,45 +109,78 @@ func (s *sampler) start() {
 
 func (s *sampler) sample() {
 	now, round := s.broker.Now(), s.round+1
-	var changed []observation
+	type update struct {
+		subject
+		change
+	}
+	var updates []update
+	changedQueues := 0
 	var lastID uint64
 	observeAll(s.broker, func(o observation) {
 		var before reading
 		if h := s.histories[o.subject]; h != nil {
 			before, h.seenIn = h.latest, round
 		}
-		if o.reading != before {
-			changed = append(changed, o)
-		}
 		if o.kind == ofQueue {
 			lastID = max(lastID, o.number)
+		}
+		if o.reading == before {
+			return
+		}
+		updates = append(updates, update{o.subject, newChange(round, before, o.reading)})
+		if o.kind == ofQueue {
+			changedQueues++
 		}
 	})
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.round, s.times = round, slices.Insert(s.times[:min(len(s.times), roundsKept)], 0, now)
-	for _, o := range changed {
-		h := s.histories[o.subject]
+	for _, u := range updates {
+		h := s.histories[u.subject]
 		if h == nil {
 			h = &history{seenIn: round}
-			s.histories[o.subject] = h
+			s.histories[u.subject] = h
 		}
-		h.changes = append(h.changes, newChange(round, h.latest, o.reading))
-		h.latest, h.changedAt = o.reading, now
+		h.changes, h.changedAt = append(h.changes, u.change), now
+		h.latest.add(u.difference(), 1)
 	}
-	maps.DeleteFunc(s.histories, func(of subject, h *history) bool {
-		if of.isCharted() {
-			h.forgetUpTo(round - roundsKept)
-		} else {
-			h.forgetUpTo(round - 1)
-		}
-		return h.seenIn != round
-	})
+	s.queueChanges = slices.Insert(s.queueChanges[:min(len(s.queueChanges), roundsKept-1)], 0, changedQueues)
+	s.forget()
 	if n := len(s.cohorts); n == 0 || lastID > s.cohorts[n-1].lastID {
 		// Losing the oldest cohort only makes its queues seem idle for less long.
 		s.cohorts = append(s.cohorts[max(0, n+1-maxCohorts):], cohort{lastID, now})
 	}
+}
+
+// forget drops the subjects that have gone, and the changes that are too old or do not fit. It charges what is left.
+func (s *sampler) forget() {
+	share := &s.broker.Shares().Samples
+	room := share.Limit - int64(len(s.histories))*historyCost
+	for age, count := range s.queueChanges {
+		room -= int64(count) * changeCost
+		if room < 0 && count > 0 && age > 0 && share.Limit > 0 {
+			s.queueChanges = s.queueChanges[:age]
+			break
+		}
+	}
+	var held int64
+	for of, h := range s.histories {
+		switch {
+		case h.seenIn != s.round:
+			delete(s.histories, of)
+			continue
+		case of.kind == ofQueue:
+			h.forgetUpTo(s.round - len(s.queueChanges))
+		case of.isCharted():
+			h.forgetUpTo(s.round - roundsKept)
+		default:
+			h.forgetUpTo(s.round - 1)
+		}
+		held += historyCost + int64(len(h.changes))*changeCost
+	}
+	share.Charge(held - s.charged)
+	s.charged = held
 }
 
 func (h *history) forgetUpTo(round int) {
@@ -180,8 +224,13 @@ func (s *sampler) trend(wanted charts, observed ...observation) (t trend) {
 	if len(s.times) > 1 {
 		t.period = s.times[0].Sub(s.times[1])
 	}
-	if t.charts = wanted; wanted != (charts{}) {
-		t.times, t.past = slices.Clone(s.times), make([]reading, len(s.times))
+	t.charts = wanted
+	if wanted != (charts{}) {
+		known := len(s.times)
+		if len(observed) > 0 && observed[0].kind == ofQueue {
+			known = min(known, len(s.queueChanges)+1)
+		}
+		t.times, t.past = slices.Clone(s.times[:known]), make([]reading, known)
 	}
 	for _, o := range observed {
 		h := s.histories[o.subject]

@@ -28,6 +28,8 @@ type scheduledPage struct {
 	HiddenCount int64              `json:"hidden_count" jsonschema:"How many wait in the vhost at exchanges that the user may not write to"`
 }
 
+func (scheduledPage) isLarge() {}
+
 func (c *call) scheduledFilter() broker.ScheduledFilter {
 	filter := broker.ScheduledFilter{MessageID: c.query.Get("message_id")}
 	if name := c.query.Get("exchange"); name != "" {
@@ -73,8 +75,13 @@ func listScheduled(c *call) (page scheduledPage, err error) {
 	if err = cmp.Or(sessionErr, limitErr, formatErr, err); err != nil {
 		return page, err
 	}
+	// The size of scheduled messages is not counted anywhere, so take them for such as would fill the largest page.
+	if err := c.reserveForMessages(limit, maxPageBytes/maxMessagesPerPage, maxPageBytes); err != nil {
+		return page, err
+	}
 	filter := c.scheduledFilter()
 	found, err := searchScheduled(session, filter, c.query.Get("search"), after, limit)
+	err = cmp.Or(err, holdMessages(c, found.Items, func(w schedule.Waiting) message.Message { return w.Message }))
 	page.TotalCount, page.HiddenCount = countScheduled(session, filter.Exchange), session.CountHiddenScheduled()
 	page.Items = convert(found.Items, func(w schedule.Waiting) scheduledMessage {
 		view := format.view(w.Message, false)

@@ -64,11 +64,8 @@ func (c *call) groupTotals(q *broker.QueueInfo) *groupTotals {
 }
 
 func listGroups(c *call) (listing[groupView], error) {
-	groups, err := c.broker.Groups(c.vhost, c.path("stream"))
-	if err != nil {
-		return listing[groupView]{}, err
-	}
-	return list(c, groups, func(g *broker.GroupInfo) label { return label{name: g.Name} }, viewGroup)
+	return list(c, func() ([]broker.GroupInfo, error) { return c.broker.Groups(c.vhost, c.path("stream")) },
+		func(g *broker.GroupInfo) label { return label{name: g.Name} }, viewGroup)
 }
 
 type groupMove struct {
@@ -105,7 +102,8 @@ func moveGroup(c *call, move groupMove) (stored, error) {
 	}
 	partition := stream.AllPartitions
 	if move.Partition != nil {
-		if partition = int(min(*move.Partition, math.MaxInt32)); *move.Partition < 0 {
+		partition = int(min(*move.Partition, math.MaxInt32))
+		if partition < 0 {
 			return false, invalid("partition is below 0; leave it out to move them all")
 		}
 	}

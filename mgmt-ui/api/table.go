@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/front/tablejson"
@@ -22,12 +23,16 @@ func (t *table) UnmarshalJSON(text []byte) (err error) {
 	if isEmptyArray(text) {
 		return nil
 	}
-	var members map[string]any
+	// Decoding takes many times the size of the text. No table that fits a frame needs this much of it.
+	if len(text) > defaultBodyLimit {
+		return fmt.Errorf("a table has %d bytes of JSON, and may have %d", len(text), defaultBodyLimit)
+	}
+	var object map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
-	if err := decoder.Decode(&members); err != nil {
+	if err := decoder.Decode(&object); err != nil {
 		return err
 	}
-	t.Table, err = tablejson.Table(members)
+	t.Table, err = tablejson.Table(object)
 	return err
 }

@@ -1,12 +1,11 @@
 package api
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
+	"reflect"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
@@ -16,6 +15,8 @@ const (
 	eventStream = "text/event-stream"
 	// tailHeartbeat keeps proxies from closing a quiet stream.
 	tailHeartbeat = 15 * time.Second
+	// tailCost is the memory of a tail's connection, goroutines and writer. The broker charges its messages.
+	tailCost = 32<<10 + writerCost
 )
 
 // events is a reply that goes on until the client leaves or the tap ends.
@@ -24,45 +25,51 @@ type events struct {
 	format payloadFormat
 }
 
-func tail(c *call) (reply events, err error) {
+func tail(c *call) (reply events, _ error) {
 	session, sessionErr := c.session()
-	reply.format, err = c.payloadFormat()
-	if err = cmp.Or(sessionErr, err); err == nil {
-		reply.tap, err = session.Tap(c.exchange(), c.query.Get("routing_key"))
+	format, formatErr := c.payloadFormat()
+	if err := cmp.Or(sessionErr, formatErr); err != nil {
+		return reply, err
 	}
-	return reply, err
+	if err := c.reserved.resizeForLong(tailCost); err != nil {
+		return reply, err
+	}
+	tap, err := session.Tap(c.exchange(), c.query.Get("routing_key"))
+	return events{tap, format}, err
 }
 
 func (c *call) sendEvents(e events) {
 	defer e.tap.Close()
-	// The listener's wrapper would give each write a deadline.
+	// A tail may be read as slowly as its client likes, but the listener's wrapper would give each write a deadline.
 	writer := c.writer
 	if wrapper, ok := writer.(interface{ Unwrap() http.ResponseWriter }); ok {
 		writer = wrapper.Unwrap()
 	}
-	control, buffer := http.NewResponseController(writer), bufio.NewWriter(writer)
+	control, w := http.NewResponseController(writer), newJSONWriter(writer)
 	_ = control.SetWriteDeadline(time.Time{}) // on a closed connection, the flush fails too
 	writer.Header().Set("Content-Type", eventStream)
 	writer.Header().Set("X-Accel-Buffering", "no")
-	encoder := json.NewEncoder(buffer)
-	encoder.SetEscapeHTML(false)
-	for ctx := c.request.Context(); cmp.Or(buffer.Flush(), control.Flush(), ctx.Err()) == nil && c.request.Method == http.MethodGet; {
+	for ctx := c.request.Context(); ; {
+		err := cmp.Or(w.flush(), control.Flush(), ctx.Err())
+		if err != nil || c.request.Method != http.MethodGet {
+			return
+		}
 		wait, cancel := context.WithTimeout(ctx, tailHeartbeat)
 		seen, dropped, open := e.tap.Next(wait)
 		quiet := wait.Err() != nil
-		if cancel(); !open {
+		cancel()
+		if !open {
 			return
 		}
-		// The buffer keeps the first error, for its Flush.
 		for _, m := range seen {
-			_, _ = buffer.WriteString("data: ")
-			_ = encoder.Encode(gotMessage{messageView: e.format.view(m, false)})
-			_ = buffer.WriteByte('\n')
+			w.raw("data: ")
+			w.write(reflect.ValueOf(gotMessage{messageView: e.format.view(m, false)}), nil)
+			w.raw("\n\n")
 		}
 		if dropped > 0 {
-			_, _ = fmt.Fprintf(buffer, ": dropped %d\n\n", dropped)
+			w.raw(fmt.Sprintf(": dropped %d\n\n", dropped))
 		} else if quiet {
-			_, _ = buffer.WriteString(":\n\n")
+			w.raw(":\n\n")
 		}
 	}
 }

@@ -39,6 +39,7 @@ func translate(d definitions, b *broker.Broker, vhost string) (_ *translation, e
 	for _, p := range d.Policies {
 		t.addPolicy(p, broker.KindPolicy)
 	}
+	t.Queues = make([]broker.QueueDefinition, 0, len(d.Queues))
 	for _, q := range d.Queues {
 		t.addQueue(q)
 	}
@@ -193,6 +194,7 @@ func (t *translation) addQueue(q queueDefinition) {
 }
 
 func (t *translation) addRoutes(d definitions) error {
+	t.Exchanges, t.Bindings = make([]broker.ExchangeDefinition, 0, len(d.Exchanges)), make([]broker.BindingDefinition, 0, len(d.Bindings))
 	for _, x := range d.Exchanges {
 		if x.Name == "" {
 			t.warn("ignored %s: the name is reserved", fault.Object("exchange", x.Name, x.VHost))
@@ -201,15 +203,17 @@ func (t *translation) addRoutes(d definitions) error {
 		t.Exchanges = append(t.Exchanges, broker.ExchangeDefinition{VHost: x.VHost, Spec: x.spec(x.Name)})
 	}
 	for _, b := range d.Bindings {
-		object := fmt.Sprintf("binding from '%s' to '%s' in vhost '%s'", b.Source, b.Destination, b.VHost)
+		object := func() string {
+			return fmt.Sprintf("binding from '%s' to '%s' in vhost '%s'", b.Source, b.Destination, b.VHost)
+		}
 		toExchange := b.DestinationType == destinationType(true)
 		switch {
 		case b.DestinationType != destinationType(toExchange):
-			return invalid("%s: destination_type is %.40q, and must be queue or exchange", object, b.DestinationType)
+			return invalid("%s: destination_type is %.40q, and must be queue or exchange", object(), b.DestinationType)
 		case b.Source == "", toExchange && b.Destination == "":
-			t.warn("ignored the %s: the default exchange takes none", object)
+			t.warn("ignored the %s: the default exchange takes none", object())
 		case strings.HasPrefix(b.Source, "amq.rabbitmq."):
-			t.warn("ignored the %s: there are no log, trace or event exchanges", object)
+			t.warn("ignored the %s: there are no log, trace or event exchanges", object())
 		default:
 			t.Bindings = append(t.Bindings, broker.BindingDefinition{VHost: b.VHost, Binding: broker.Binding{
 				Source: b.Source, Destination: b.Destination, ToExchange: toExchange, Key: b.RoutingKey, Arguments: b.Arguments.Table,

@@ -103,7 +103,12 @@ func (c *call) viewVHost(v *broker.VHostInfo, wanted charts) vhostView {
 }
 
 func listVHosts(c *call) (listing[vhostView], error) {
-	return listCharted(c, inspectVHosts(c.broker, c.vhosts(observer)), func(v *broker.VHostInfo) label { return label{name: v.Name} }, c.viewVHost)
+	vhosts, err := copyOf(c, func() ([]broker.VHostInfo, error) { return inspectVHosts(c.broker, c.vhosts(observer)), nil },
+		func(v *broker.VHostInfo) label { return label{name: v.Name} })
+	if err != nil {
+		return listing[vhostView]{}, err
+	}
+	return listCharted(c, vhosts, c.viewVHost)
 }
 
 func getVHost(c *call) (vhostView, error) {
