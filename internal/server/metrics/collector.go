@@ -7,9 +7,9 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/server/memory"
-	"github.com/cairnmq/cairnmq/queue"
 )
 
+// collector reads the metrics of the node as a whole. Those of single objects are in objects.go.
 type collector struct{ Options }
 
 // Describe sends nothing, which lets each metric be named where its value is read.
@@ -17,38 +17,32 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := scrape{out, map[string]*prometheus.Desc{}}
-	vhosts, totals := c.readVHosts()
 	c.collectNode(s)
+	c.collectShares(s)
 	c.collectDescriptors(s)
 	c.collectCluster(s)
 	c.collectClients(s)
-	s.totals(totals)
-	s.vhosts(vhosts)
-	for _, v := range vhosts {
-		queues, _ := c.Broker.Queues(v.Name) // a vhost that has just gone has none
-		for i := range queues {
-			if s.queue(&queues[i]); queues[i].Type() == queue.TypeStream {
-				groups, _ := c.Broker.Groups(v.Name, queues[i].Name) // nor has a stream
-				s.groups(&queues[i], groups)
-			}
-		}
-	}
+	sum := c.sumVHosts()
+	s.totals(sum.Totals)
+	s.gauge("rabbitmq_queues", "Queues.", int64(sum.Queues))
+	s.gauge("rabbitmq_consumers", "Consumers.", int64(sum.Consumers))
 }
 
-// readVHosts starts again if a vhost is deleted meanwhile. It would be counted
-// twice or not at all, and Prometheus takes a counter's fall for a restart.
-func (c collector) readVHosts() (vhosts []broker.VHostInfo, totals broker.Totals) {
+// sumVHosts adds up the totals, queues and consumers. It starts again if a vhost is deleted meanwhile,
+// since that would be counted twice or not at all, and Prometheus takes a counter's fall for a restart.
+func (c collector) sumVHosts() broker.VHostInfo {
 	for {
 		deleted := c.Broker.DeletedVHosts()
-		vhosts, totals = nil, deleted
+		sum := broker.VHostInfo{Totals: deleted}
 		for _, name := range c.Broker.VHostNames("") {
 			if v, err := c.Broker.VHost(name); err == nil {
-				vhosts = append(vhosts, v)
-				totals.Add(v.Totals)
+				sum.Totals.Add(v.Totals)
+				sum.Queues += v.Queues
+				sum.Consumers += v.Consumers
 			}
 		}
 		if c.Broker.DeletedVHosts() == deleted {
-			return vhosts, totals
+			return sum
 		}
 	}
 }
@@ -69,6 +63,16 @@ func (c collector) collectNode(s scrape) {
 	s.gauge("cairnmq_disk_used_bytes", "Size of the data folder.", footprint.Disk)
 	if footprint.DiskFree >= 0 {
 		s.gauge("rabbitmq_disk_space_available_bytes", "Free space on the data folder's disk.", footprint.DiskFree)
+	}
+}
+
+func (c collector) collectShares(s scrape) {
+	for _, part := range c.Broker.Shares().Usage(memory.Live()) {
+		share := label{"share", part.Key}
+		s.gauge("cairnmq_memory_share_bytes", "Memory that a share holds; the share \"other\" is the live data that is in none.", part.Used, share)
+		if part.Limit > 0 {
+			s.gauge("cairnmq_memory_share_limit_bytes", "The most that a share is meant to hold.", part.Limit, share)
+		}
 	}
 }
 

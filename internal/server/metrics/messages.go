@@ -41,39 +41,3 @@ func (s scrape) totals(t broker.Totals) {
 	died("maxlen", q.DeadLettered.MaxLen, q.Dropped.MaxLen)
 	died("delivery_limit", q.DeadLettered.DeliveryLimit, q.Dropped.DeliveryLimit)
 }
-
-func (s scrape) vhosts(vhosts []broker.VHostInfo) {
-	var queues, consumers int
-	for _, v := range vhosts {
-		queues, consumers = queues+v.Queues, consumers+v.Consumers
-		s.gauge("cairnmq_messages_scheduled", "Messages that wait at an exchange until they are due.", v.Scheduled, label{"vhost", v.Name})
-		s.gauge("cairnmq_mqtt_sessions", "MQTT sessions, connected or not.", int64(v.Sessions), label{"vhost", v.Name})
-		s.gauge("cairnmq_mqtt_session_messages", "Messages that wait in MQTT sessions, or await their ack.", v.InSessions, label{"vhost", v.Name})
-	}
-	s.gauge("rabbitmq_queues", "Queues.", int64(queues))
-	s.gauge("rabbitmq_consumers", "Consumers.", int64(consumers))
-}
-
-func (s scrape) queue(q *broker.QueueInfo) {
-	labels := []label{{"vhost", q.VHost}, {"queue", q.Name}}
-	s.gauge("rabbitmq_queue_messages", "Messages that are ready, unacked or waiting for a retry.", q.Ready+q.Unacked+q.Delayed, labels...)
-	s.gauge("rabbitmq_queue_messages_ready", "Messages that can be delivered.", q.Ready, labels...)
-	s.gauge("rabbitmq_queue_messages_ready_bytes", "Size of the ready messages' bodies.", q.ReadyBytes, labels...)
-	s.gauge("rabbitmq_queue_messages_unacked", "Deliveries that await an ack.", q.Unacked, labels...)
-	s.gauge("rabbitmq_queue_consumers", "Consumers of the queue.", int64(q.Consumers), labels...)
-	s.counter("rabbitmq_queue_messages_published_total", "Messages that entered the queue.", q.Totals.Published, labels...)
-	s.gauge("cairnmq_queue_messages_delayed", "Messages that wait for a retry.", q.Delayed, labels...)
-	s.gauge("cairnmq_queue_messages_held", "Messages that wait for room in the queue.", q.Held, labels...)
-	s.gauge("cairnmq_queue_messages_stranded", "Dead letters that wait for a route.", q.Stranded, labels...)
-	s.gauge("cairnmq_queue_messages_dead_lettered", "Ready messages that the broker has dead-lettered.", q.DeadLetters, labels...)
-	s.gauge("cairnmq_queue_paused", "1 while deliveries are paused.", oneIf(q.Paused), labels...)
-}
-
-func (s scrape) groups(q *broker.QueueInfo, groups []broker.GroupInfo) {
-	for _, g := range groups {
-		labels := []label{{"vhost", q.VHost}, {"queue", q.Name}, {"group", g.Name}}
-		s.gauge("cairnmq_stream_group_lag", "Messages from the group's position on, over all partitions.", int64(g.Lag), labels...)
-		s.gauge("cairnmq_stream_group_members", "Consumers in the group.", int64(len(g.Members)), labels...)
-		s.counter("cairnmq_stream_group_missed_total", "Messages that retention took before the group got them.", int64(g.Missed), labels...)
-	}
-}

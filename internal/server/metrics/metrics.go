@@ -4,21 +4,15 @@
 package metrics
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
-
-// maxScrapes bounds the memory of scrapes, each of which holds every queue's series.
-const maxScrapes = 4
 
 // Timings are measured as they happen, so they must exist before the broker does.
 type Timings struct{ sync, lateness prometheus.Histogram }
@@ -58,12 +52,4 @@ type Options struct {
 	LogLinesDropped func() int64
 	// Nodes is nil on a single node.
 	Nodes func() []cluster.Status
-}
-
-// Handler answers scrapes. It asks for no login.
-func Handler(options Options) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{options}, options.Timings.sync, options.Timings.lateness,
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 }

@@ -1,0 +1,102 @@
+package metrics
+
+import (
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/queue"
+)
+
+const gauge, counter = dto.MetricType_GAUGE, dto.MetricType_COUNTER
+
+var vhostFamilies = []family[broker.VHostInfo]{
+	{"cairnmq_messages_scheduled", "Messages that wait at an exchange until they are due.", gauge,
+		func(v *broker.VHostInfo) int64 { return v.Scheduled }},
+	{"cairnmq_mqtt_sessions", "MQTT sessions, connected or not.", gauge,
+		func(v *broker.VHostInfo) int64 { return int64(v.Sessions) }},
+	{"cairnmq_mqtt_session_messages", "Messages that wait in MQTT sessions, or await their ack.", gauge,
+		func(v *broker.VHostInfo) int64 { return v.InSessions }},
+}
+
+var queueFamilies = []family[broker.QueueInfo]{
+	{"rabbitmq_queue_messages", "Messages that are ready, unacked or waiting for a retry.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.Ready + q.Unacked + q.Delayed }},
+	{"rabbitmq_queue_messages_ready", "Messages that can be delivered.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.Ready }},
+	{"rabbitmq_queue_messages_ready_bytes", "Size of the ready messages' bodies.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.ReadyBytes }},
+	{"rabbitmq_queue_messages_unacked", "Deliveries that await an ack.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.Unacked }},
+	{"rabbitmq_queue_consumers", "Consumers of the queue.", gauge,
+		func(q *broker.QueueInfo) int64 { return int64(q.Consumers) }},
+	{"rabbitmq_queue_messages_published_total", "Messages that entered the queue.", counter,
+		func(q *broker.QueueInfo) int64 { return q.Totals.Published }},
+	{"cairnmq_queue_messages_delayed", "Messages that wait for a retry.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.Delayed }},
+	{"cairnmq_queue_messages_held", "Messages that wait for room in the queue.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.Held }},
+	{"cairnmq_queue_messages_stranded", "Dead letters that wait for a route.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.Stranded }},
+	{"cairnmq_queue_messages_dead_lettered", "Ready messages that the broker has dead-lettered.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.DeadLetters }},
+	{"cairnmq_queue_paused", "1 while deliveries are paused.", gauge,
+		func(q *broker.QueueInfo) int64 { return oneIf(q.Paused) }},
+}
+
+var groupFamilies = []family[broker.GroupInfo]{
+	{"cairnmq_stream_group_lag", "Messages from the group's position on, over all partitions.", gauge,
+		func(g *broker.GroupInfo) int64 { return int64(g.Lag) }},
+	{"cairnmq_stream_group_members", "Consumers in the group.", gauge,
+		func(g *broker.GroupInfo) int64 { return int64(len(g.Members)) }},
+	{"cairnmq_stream_group_missed_total", "Messages that retention took before the group got them.", counter,
+		func(g *broker.GroupInfo) int64 { return int64(g.Missed) }},
+}
+
+// objects has the samples of all that clients can make many of.
+type objects struct {
+	vhosts *table[broker.VHostInfo]
+	queues *table[broker.QueueInfo]
+	groups *table[broker.GroupInfo]
+}
+
+// readObjects passes over a vhost or a stream that is deleted meanwhile.
+func readObjects(b *broker.Broker) objects {
+	o := objects{newTable(vhostFamilies, "vhost"), newTable(queueFamilies, "queue", "vhost"), newTable(groupFamilies, "group", "queue", "vhost")}
+	o.vhosts.startSection()
+	for _, name := range b.VHostNames("") {
+		v, vhostErr := b.VHost(name)
+		queues, queuesErr := b.EachQueue(name)
+		if vhostErr != nil || queuesErr != nil {
+			continue
+		}
+		o.vhosts.add(name, &v)
+		o.queues.startSection(name)
+		var q broker.QueueInfo // one for all, since its address escapes
+		for q = range queues {
+			o.queues.add(q.Name, &q)
+			if q.Type() == queue.TypeStream {
+				o.addGroups(b, &q)
+			}
+		}
+	}
+	return o
+}
+
+func (o objects) addGroups(b *broker.Broker, stream *broker.QueueInfo) {
+	groups, _ := b.Groups(stream.VHost, stream.Name)
+	o.groups.startSection(stream.Name, stream.VHost)
+	for i := range groups {
+		o.groups.add(groups[i].Name, &groups[i])
+	}
+}
+
+func (o objects) size() int64 { return o.vhosts.size() + o.queues.size() + o.groups.size() }
+
+func (o objects) writeTo(e encoder, wanted func(name string) bool) error {
+	for _, write := range []func(encoder, func(string) bool) error{o.vhosts.writeTo, o.queues.writeTo, o.groups.writeTo} {
+		if err := write(e, wanted); err != nil {
+			return err
+		}
+	}
+	return nil
+}
