@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 const (
 	patience        = 30 * time.Second
 	maxTestMessage  = 1 << 20
-	testMemoryLimit = 256 << 20
+	testMemoryLimit = 1 << 30
 )
 
 var startOfTests = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
