@@ -12,9 +12,9 @@ import (
 )
 
 type benchCommand struct {
-	URL       string        `required:"" placeholder:"URL" help:"Broker to measure, as amqp://USER:PASSWORD@HOST:PORT/VHOST."`
-	Scenario  []string      `placeholder:"NAME" help:"Scenarios to run. By default: transient, durable, durable-small, serial, many, fanout, topic, fill, drain and latency. There are also delay, schedule, queues, headers, large, stream-write and stream-read."`
-	Peer      string        `placeholder:"URL" help:"Broker to compare with, on its classic and its quorum queues, or on its streams. Prints a Markdown table."`
+	URL       string        `required:"" placeholder:"URL" help:"Broker to measure, as amqp://USER:PASSWORD@HOST:PORT/VHOST or mqtt://USER:PASSWORD@HOST:PORT."`
+	Scenario  []string      `placeholder:"NAME" help:"Scenarios to run. By default: transient, durable, durable-small, serial, many, fanout, topic, fill, drain and latency. There are also delay, schedule, queues, headers, large, stream-write and stream-read. For MQTT there are session and broadcast, both run by default."`
+	Peer      string        `placeholder:"URL" help:"Broker to compare with, by the same protocol: for AMQP on its classic and its quorum queues, or on its streams. Prints a Markdown table."`
 	Chart     string        `placeholder:"FILE" help:"Also draw that comparison, as SVG."`
 	QueueType string        `enum:"classic,quorum" default:"classic" help:"Type of the queues declared at --url: classic or quorum."`
 	Duration  time.Duration `default:"5s" help:"How long each run sends."`
@@ -27,6 +27,7 @@ type benchCommand struct {
 	DelayBy  string        `enum:"ttl,x-delay,x-deliver-in" default:"ttl" help:"How delay asks for its delays: ttl, x-delay or x-deliver-in."`
 	Delay    time.Duration `default:"30s" help:"How long after its start the messages of schedule fall due. Past five minutes the run does not wait, and they stay on the broker until then."`
 	Spread   time.Duration `default:"0s" help:"Period after --delay over which schedule spreads its due times."`
+	Window   uint64        `placeholder:"N" help:"Messages in flight in session (1000 by default) and broadcast (100)."`
 }
 
 func (c *benchCommand) Run(ctx context.Context) error {
@@ -35,6 +36,9 @@ func (c *benchCommand) Run(ctx context.Context) error {
 	}
 	if c.Delay < 0 || c.Spread < 0 {
 		return errors.New("--delay and --spread must not be negative")
+	}
+	if c.Window > bench.MaxWindow {
+		return fmt.Errorf("--window may be %d at most", bench.MaxWindow)
 	}
 	if c.Chart != "" && c.Peer == "" {
 		return errors.New("--chart draws a comparison, so it needs --peer")
@@ -46,7 +50,7 @@ func (c *benchCommand) Run(ctx context.Context) error {
 	suite := bench.Suite{
 		Options: bench.Options{
 			Duration: c.Duration, Messages: c.Messages, Keep: c.Keep,
-			Rate: c.Rate, DelayBy: c.DelayBy, Delay: c.Delay, Spread: c.Spread,
+			Rate: c.Rate, DelayBy: c.DelayBy, Delay: c.Delay, Spread: c.Spread, Window: c.Window,
 		},
 		Scenarios: c.Scenario,
 		Target:    bench.Target{Broker: broker, QueueType: c.QueueType},
@@ -57,6 +61,9 @@ func (c *benchCommand) Run(ctx context.Context) error {
 		peer, err := bench.ParseURL(c.Peer)
 		if err != nil {
 			return fmt.Errorf("--peer: %w", err)
+		}
+		if peer.SpeaksMQTT() != broker.SpeaksMQTT() {
+			return errors.New("--url and --peer must both be AMQP, or both MQTT")
 		}
 		suite.Peer = &peer
 	}

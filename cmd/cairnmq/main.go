@@ -16,7 +16,7 @@ import (
 type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Run the broker."`
 	Demo    demoCommand    `cmd:"" help:"Run a temporary broker with a small shop on it, to try the web UI."`
-	Bench   benchCommand   `cmd:"" help:"Measure any AMQP 0-9-1 broker."`
+	Bench   benchCommand   `cmd:"" help:"Measure any AMQP 0-9-1 or MQTT broker."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
 	Status      statusCommand      `cmd:"" help:"Show how a broker is doing."`

@@ -11,6 +11,7 @@ func (r *run) backlog() flow {
 }
 
 func (r *run) writeBacklog(f flow) (Result, error) {
+	defer r.watch()()
 	p, err := r.fill(f)
 	if err != nil {
 		return Result{}, err
@@ -28,6 +29,7 @@ func (r *run) readBacklog(f flow) (Result, error) {
 	if r.Filled != nil {
 		r.Filled(p.confirmRate())
 	}
+	defer r.watch()()
 	c, err := r.connectConsumer(p)
 	if err != nil {
 		return Result{}, err
@@ -35,7 +37,7 @@ func (r *run) readBacklog(f flow) (Result, error) {
 	if err := (traffic{consumers: []*consumer{c}}).drive(r.ctx, r.Duration, r.progress); err != nil {
 		return Result{}, err
 	}
-	return Result{Rate: perSecond(r.Messages, c.lastAt-c.subscribedAt)}, nil
+	return Result{Rate: perSecond(r.Messages, c.lastAt-c.subscribedAt), Messages: r.Messages}, nil
 }
 
 // fill publishes the backlog with no consumer, and waits until all of it is confirmed.
@@ -49,7 +51,7 @@ func (r *run) fill(f flow) (*producer, error) {
 }
 
 func (r *run) backlogResult(p *producer) Result {
-	result := Result{Rate: p.confirmRate()}
+	result := Result{Rate: p.confirmRate(), Messages: r.Messages}
 	if r.Keep {
 		result.KeptQueues, result.KeptExchanges = r.topology.queues, r.topology.exchanges
 	}

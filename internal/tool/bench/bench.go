@@ -1,6 +1,15 @@
-// Package bench measures any AMQP 0-9-1 broker under fixed workloads, and checks
-// every message that comes back. It writes and parses frames itself, a batch at
-// a time, because it often shares its cores with the broker that it measures.
+// Package bench measures any AMQP 0-9-1 or MQTT 3.1.1 broker under fixed
+// workloads, and checks every message that comes back. It writes and parses frames
+// itself, a batch at a time, because it often shares its cores with the broker
+// that it measures.
+//
+// A Suite runs scenarios and prints their results, for "cairnmq bench". A scenario
+// describes flows, each the way of one producer's numbered messages to those who
+// receive them, and drive runs their goroutines until all has arrived.
+//
+// The package never starts a broker or looks at its process. That is left to
+// scripts/measure, for which Measure, Audience, Bystander, Client and MQTTClient
+// are exported.
 package bench
 
 import (
@@ -18,9 +27,10 @@ type Options struct {
 	DelayBy  string        // ttl, x-delay or x-deliver-in
 	Delay    time.Duration // from the start of schedule to its first due time
 	Spread   time.Duration // from the first due time of schedule to its last
-	Scale    uint64        // the size of queues, headers and large, and the queues of fill and drain; 0 for their defaults
+	Scale    uint64        // the size of queues, headers, large and broadcast, and the queues of fill and drain; 0 for their defaults
+	Window   uint64        // messages in flight in session and broadcast; 0 for their defaults
 	Keep     bool          // leave what fill, schedule or stream-write wrote
-	// Watch, unless nil, is called as messages begin to flow, and what it returns when they have ended.
+	// Watch, unless nil, is called as the messages that are measured begin to flow, and what it returns when they have ended.
 	Watch func() (stop func())
 	// Filled, unless nil, is told at what rate drain has written its backlog, before it reads it.
 	Filled func(rate float64)
@@ -32,36 +42,45 @@ type Target struct {
 	QueueType string
 }
 
-func (t Target) String() string { return t.Broker.address + " " + t.QueueType }
+func (t Target) String() string {
+	if t.Broker.mqtt {
+		return t.Broker.address
+	}
+	return t.Broker.address + " " + t.QueueType
+}
 
 // Measure runs one scenario once. It deletes what it declared, also when it
 // fails or ctx ends, unless the result names it as kept.
 func Measure(ctx context.Context, name string, target Target, options Options, progress *Progress) (Result, error) {
-	scenario, err := findScenario(name)
+	scenario, err := findScenario(name, target.Broker)
 	if err != nil {
 		return Result{}, err
+	}
+	if scenario.onStream {
+		target.QueueType = streamType
 	}
 	return measure(ctx, scenario.measure, target, options, progress)
 }
 
 func measure(ctx context.Context, work func(*run) (Result, error), target Target, options Options, progress *Progress) (Result, error) {
-	r := &run{Options: options, ctx: ctx, broker: target.Broker, progress: progress}
-	admin, err := r.dial()
+	r, err := startRun(ctx, target, options, progress)
 	if err != nil {
 		return Result{}, err
 	}
-	r.topology = newTopology(ctx, admin, target.QueueType, progress)
-
 	result, err := work(r)
 	r.hangUp()
 	if err == nil && len(result.KeptQueues) > 0 {
 		return result, nil
 	}
 	// An interruption is the cause of whatever else went wrong after it.
-	return result, errors.Join(cmp.Or(context.Cause(ctx), err), r.topology.remove(target.Broker))
+	err = cmp.Or(context.Cause(ctx), err)
+	if target.Broker.mqtt {
+		return result, err
+	}
+	return result, errors.Join(err, r.topology.remove(target.Broker))
 }
 
-var epoch = time.Now()
+var clockStart = time.Now()
 
 // clock returns a monotonic time that fits in the eight bytes a body has for it.
-func clock() time.Duration { return time.Since(epoch) }
+func clock() time.Duration { return time.Since(clockStart) }

@@ -73,7 +73,8 @@ func (c *consumer) subscribe(channel uint16, queue string) error {
 	}
 	noLocal, noAck := false, !c.source.durable
 	consume := request(channel, wire.BasicConsume, queue).ShortString("bench").Bits(noLocal, noAck).Table(arguments)
-	if c.subscribedAt = clock(); c.source.finished.Load() {
+	c.subscribedAt = clock()
+	if c.source.finished.Load() {
 		// Waiting for the reply would drop what another channel is being sent of the backlog.
 		c.conn.send(consume.End())
 		return nil
@@ -147,7 +148,8 @@ func (c *consumer) handleFrame(frame wire.Frame) error {
 
 func (c *consumer) handleBody(s *subscription, channel uint16, body []byte) error {
 	if len(s.fragments) > 0 || len(body) < s.payload.size {
-		if s.fragments = append(s.fragments, body...); len(s.fragments) < s.payload.size {
+		s.fragments = append(s.fragments, body...)
+		if len(s.fragments) < s.payload.size {
 			return nil
 		}
 		body, s.fragments = s.fragments, s.fragments[:0]
@@ -158,7 +160,8 @@ func (c *consumer) handleBody(s *subscription, channel uint16, body []byte) erro
 		return err
 	}
 	c.latency.record(latency)
-	if s.unacked++; s.unacked == c.source.ackEvery {
+	s.unacked++
+	if s.unacked == c.source.ackEvery {
 		c.acks = wire.Begin(c.acks, channel, wire.BasicAck).LongLong(s.deliveryTag).Bits(s.unacked > 1).End()
 		s.unacked = 0
 	}

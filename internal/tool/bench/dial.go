@@ -3,9 +3,6 @@ package bench
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"fmt"
-	"net"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
@@ -27,25 +24,16 @@ func field(name string, value message.Value) message.Field {
 	return message.Field{Name: name, Value: value}
 }
 
+// dial gives the broker stallTimeout to let the client in.
 func (b Broker) dial(ctx context.Context) (*conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, stallTimeout, errSilent)
 	defer cancel()
-	dial := new(net.Dialer).DialContext
-	if b.tls {
-		dial = new(tls.Dialer).DialContext
-	}
-	socket, err := dial(ctx, "tcp", b.address)
-	if err != nil {
-		return nil, err
-	}
-	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	return b.dialAMQP(ctx)
+}
 
-	c := newConn(socket)
-	if err := b.logIn(c); err != nil {
-		_ = socket.Close()
-		return nil, fmt.Errorf("log in as %q: %w", b.user, cmp.Or(context.Cause(ctx), err))
-	}
-	return c, nil
+func (b Broker) dialAMQP(ctx context.Context) (*conn, error) {
+	c := new(conn)
+	return c, b.connect(ctx, &c.link, func() error { return b.logIn(c) })
 }
 
 func (b Broker) logIn(c *conn) error {

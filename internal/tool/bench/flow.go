@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
-	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 )
 
 // workload is how a producer and its consumer treat their messages.
@@ -41,6 +40,10 @@ type flow struct {
 
 	count uint64 // how many messages to send, or 0 to send for the run's duration
 	rate  uint64 // how many to send a second, or 0 for as many as the window allows
+	// until, if set, ends a paced flow when it is closed.
+	until <-chan struct{}
+	// patience, if set, is how long the broker may answer nothing, even if it says why.
+	patience time.Duration
 
 	// arguments, if set, returns those of the next subscription.
 	arguments func() message.Table
@@ -67,7 +70,6 @@ func (f flow) template() (frames []byte, placeholderOffset int) {
 	if f.durable {
 		properties = properties.WithPersistence()
 	}
-	frames = request(mainChannel, wire.BasicPublish, f.exchange).ShortString(f.key).Bits().End()
-	frames = wire.AppendContentHeader(frames, mainChannel, properties.Encoded(), f.bodySize)
+	frames = appendPublishStart(nil, f.exchange, f.key, properties, f.bodySize)
 	return frames, bytes.Index(frames, []byte(f.placeholder))
 }

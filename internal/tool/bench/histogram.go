@@ -49,7 +49,8 @@ func (h *histogram) quantile(q float64) time.Duration {
 	rank := uint64(math.Ceil(q * float64(h.count)))
 	var seen uint64
 	for bucket, count := range &h.buckets {
-		if seen += count; seen >= rank {
+		seen += count
+		if seen >= rank {
 			return min(middleOf(bucket), h.max)
 		}
 	}

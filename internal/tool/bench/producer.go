@@ -81,14 +81,17 @@ func (p *producer) settle(total uint64) {
 }
 
 func (p *producer) sendWindowed(ctx context.Context) error {
-	for p.fillWindow(); !p.finished.Load(); p.fillWindow() {
+	for {
+		p.fillWindow()
+		if p.finished.Load() {
+			return nil
+		}
 		select {
 		case <-p.roomMade:
 		case <-ctx.Done():
 			return nil
 		}
 	}
-	return nil
 }
 
 func (p *producer) fillWindow() {
@@ -117,10 +120,17 @@ func (p *producer) sendPaced(ctx context.Context) error {
 		for due < p.count && p.intendedTime(due) <= now {
 			due++
 		}
+		select {
+		case <-p.until:
+			p.count = due
+		default:
+		}
 		if p.sent.Load() < due {
 			p.sendBatch(due, now)
-		} else if err := timer.sleep(p.intendedTime(due) - now); err != nil {
-			return err
+		} else if due < p.count {
+			if err := timer.sleep(p.intendedTime(due) - now); err != nil {
+				return err
+			}
 		}
 	}
 	p.finished.Store(true)

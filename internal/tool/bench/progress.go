@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -16,7 +17,8 @@ const (
 // Progress shows what is being measured: in one line that it rewrites on a
 // terminal, and in occasional plain lines anywhere else. It is for one goroutine.
 type Progress struct {
-	out      *os.File
+	out      io.Writer
+	fd       int // of out, if that is a terminal
 	terminal bool
 	interval time.Duration
 
@@ -28,10 +30,13 @@ type Progress struct {
 // NewProgress returns a Progress that writes to out.
 func NewProgress(out *os.File) *Progress {
 	if term.IsTerminal(int(out.Fd())) {
-		return &Progress{out: out, terminal: true, interval: terminalInterval}
+		return &Progress{out: out, fd: int(out.Fd()), terminal: true, interval: terminalInterval}
 	}
 	return &Progress{out: out, interval: logInterval}
 }
+
+// NoProgress returns a Progress that shows nothing.
+func NoProgress() *Progress { return &Progress{out: io.Discard, interval: logInterval} }
 
 // Begin names the work that the following updates are about.
 func (p *Progress) Begin(label string) {
@@ -62,7 +67,7 @@ func (p *Progress) show(text string) {
 	}
 	line := p.label + ": " + text
 	// A line that wrapped could not be rewritten.
-	if columns, _, err := term.GetSize(int(p.out.Fd())); err == nil && columns > 0 {
+	if columns, _, err := term.GetSize(p.fd); err == nil && columns > 0 {
 		line = line[:min(len(line), columns-1)]
 	}
 	p.printf("\r%-*s", p.width, line)

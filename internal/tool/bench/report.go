@@ -11,7 +11,7 @@ import (
 type report struct {
 	scenario  scenario
 	Name      string `json:"scenario"`
-	QueueType string `json:"queue_type"`
+	QueueType string `json:"queue_type,omitempty"`
 	Runs      int    `json:"runs"`
 	Result
 	Peer *comparison `json:"peer,omitempty"`
@@ -21,6 +21,7 @@ type comparison struct {
 	Classic Result  `json:"classic,omitzero"`
 	Quorum  Result  `json:"quorum,omitzero"`
 	Stream  Result  `json:"stream,omitzero"`
+	MQTT    Result  `json:"mqtt,omitzero"`
 	Ratio   float64 `json:"ratio"`
 }
 
@@ -48,11 +49,15 @@ func (r report) writeJSON(out io.Writer) error { return json.NewEncoder(out).Enc
 // writeRow writes the report as part of a table whose columns have fixed
 // widths, because later rows are not measured yet.
 func (r report) writeRow(out io.Writer, earlier []scenario) error {
-	header, row := plainHeader, r.plainRow
-	if r.Peer != nil && r.scenario.onStream {
-		header, row = streamHeader, r.streamRow
-	} else if r.Peer != nil {
-		header, row = markdownHeader, r.markdownRow
+	header, row := plainHeader, r.plainRow()
+	switch {
+	case r.Peer == nil:
+	case r.scenario.onStream:
+		header, row = pairHeader("Peer, stream"), r.pairRow(r.Peer.Stream)
+	case r.scenario.mqtt:
+		header, row = pairHeader("Peer"), r.pairRow(r.Peer.MQTT)
+	default:
+		header, row = markdownHeader, r.markdownRow()
 	}
 	switch {
 	case len(earlier) == 0:
@@ -61,26 +66,30 @@ func (r report) writeRow(out io.Writer, earlier []scenario) error {
 	default:
 		header = ""
 	}
-	_, err := io.WriteString(out, header+row())
+	_, err := io.WriteString(out, header+row)
 	return err
 }
 
 const (
 	plainLayout    = "%-13s %13s %11s %11s %11s %11s\n"
 	markdownLayout = "| %-13s | %14s | %14s | %14s | %6s |\n"
-	streamLayout   = "| %-13s | %14s | %14s | %6s |\n"
+	pairLayout     = "| %-13s | %14s | %14s | %6s |\n"
 )
 
 var (
 	plainHeader    = fmt.Sprintf(plainLayout, "scenario", "rate", "p50", "p99", "p99.9", "max")
 	markdownHeader = fmt.Sprintf(markdownLayout, "Scenario", "Peer, classic", "Peer, quorum", "This broker", "Ratio") +
 		"|---------------|---------------:|---------------:|---------------:|-------:|\n"
-	streamHeader = fmt.Sprintf(streamLayout, "Scenario", "Peer, stream", "This broker", "Ratio") +
-		"|---------------|---------------:|---------------:|-------:|\n"
 )
 
-func (r report) streamRow() string {
-	return fmt.Sprintf(streamLayout, r.Name, formatRate(r.Peer.Stream.Rate), formatRate(r.Rate), fmt.Sprintf("%.2f", r.Peer.Ratio))
+// pairHeader starts a table in which the peer has one column.
+func pairHeader(peer string) string {
+	return fmt.Sprintf(pairLayout, "Scenario", peer, "This broker", "Ratio") +
+		"|---------------|---------------:|---------------:|-------:|\n"
+}
+
+func (r report) pairRow(peer Result) string {
+	return fmt.Sprintf(pairLayout, r.Name, formatRate(peer.Rate), formatRate(r.Rate), fmt.Sprintf("%.2f", r.Peer.Ratio))
 }
 
 func (r report) markdownRow() string {
@@ -97,6 +106,9 @@ func (r report) plainRow() string {
 	if r.ReleaseLag > 0 {
 		row += "  all were in the queue " + formatMilliseconds(r.ReleaseLag) + " after the last due time\n"
 	}
+	if r.Lost > 0 {
+		row += "  " + r.loss() + "\n"
+	}
 	if kept := r.kept(); kept != "" {
 		row += "  " + kept + "\n"
 	}
@@ -110,6 +122,8 @@ func plainLine(name, rate string, p Percentiles) string {
 	return fmt.Sprintf(plainLayout, name, rate,
 		formatMilliseconds(p.P50), formatMilliseconds(p.P99), formatMilliseconds(p.P999), formatMilliseconds(p.Max))
 }
+
+func (r Result) loss() string { return grouped(r.Lost) + " deliveries were lost" }
 
 // kept names what a run left on the broker, if anything.
 func (r Result) kept() string {

@@ -13,6 +13,10 @@ type Result struct {
 	ConfirmLatency Percentiles `json:"confirm_latency_ms,omitzero"`
 	// ReleaseLag is from the last due time until all scheduled messages were in their queue.
 	ReleaseLag float64 `json:"release_lag_ms,omitzero"`
+	// Lost counts the deliveries at QoS 0 that never came. Any other loss fails the run.
+	Lost uint64 `json:"lost,omitzero"`
+	// Messages is how many the rate was taken over.
+	Messages uint64 `json:"-"`
 
 	KeptQueues    []string `json:"kept_queues,omitempty"`
 	KeptExchanges []string `json:"kept_exchanges,omitempty"`
@@ -41,7 +45,7 @@ func (r *Result) figures() []*float64 {
 	return figures
 }
 
-// median returns the median of each figure by itself, and all that the runs kept.
+// median returns the median of each figure by itself, and all that the runs lost or kept.
 func median(runs []Result) (result Result) {
 	values := make([]float64, len(runs))
 	for i, figure := range result.figures() {
@@ -52,6 +56,7 @@ func median(runs []Result) (result Result) {
 		*figure = (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 	}
 	for _, run := range runs {
+		result.Lost += run.Lost
 		result.KeptQueues = append(result.KeptQueues, run.KeptQueues...)
 		result.KeptExchanges = append(result.KeptExchanges, run.KeptExchanges...)
 	}

@@ -11,8 +11,29 @@ type run struct {
 	ctx      context.Context
 	broker   Broker
 	progress *Progress
-	topology *topology
+	topology *topology // nil for MQTT, which declares nothing
 	conns    []*conn
+}
+
+func startRun(ctx context.Context, target Target, options Options, progress *Progress) (*run, error) {
+	r := &run{Options: options, ctx: ctx, broker: target.Broker, progress: progress}
+	if target.Broker.mqtt {
+		return r, nil
+	}
+	admin, err := r.dial()
+	if err != nil {
+		return nil, err
+	}
+	r.topology = newTopology(ctx, admin, target.QueueType, progress)
+	return r, nil
+}
+
+// watch tells Options.Watch that the measured part of the run begins.
+func (r *run) watch() (stop func()) {
+	if r.Watch == nil {
+		return func() {}
+	}
+	return r.Watch()
 }
 
 func (r *run) dial() (*conn, error) {
@@ -64,9 +85,7 @@ func (r *run) stream(flows ...flow) (Result, error) {
 		}
 		t.producers, t.consumers = append(t.producers, p), append(t.consumers, c)
 	}
-	if r.Watch != nil {
-		defer r.Watch()()
-	}
+	defer r.watch()()
 	if err := t.drive(r.ctx, r.Duration, r.progress); err != nil {
 		return Result{}, err
 	}
@@ -80,6 +99,7 @@ func (r *run) stream(flows ...flow) (Result, error) {
 	}
 	result := Result{
 		Rate:           perSecond(latency.count, end-first.start),
+		Messages:       latency.count,
 		Latency:        latency.percentiles(),
 		ConfirmLatency: first.confirms.latency.percentiles(),
 	}

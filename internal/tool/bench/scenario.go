@@ -21,6 +21,8 @@ type scenario struct {
 	optional bool
 	// onStream scenarios use a stream, whatever type of queue the others use.
 	onStream bool
+	// mqtt scenarios are for a broker with an MQTT URL, and the others for one with an AMQP URL.
+	mqtt bool
 }
 
 var scenarios = []scenario{
@@ -41,34 +43,60 @@ var scenarios = []scenario{
 	{name: "large", measure: measureLarge, optional: true},
 	{name: "stream-write", measure: measureStreamWrite, optional: true, onStream: true},
 	{name: "stream-read", measure: measureStreamRead, optional: true, onStream: true},
+	{name: "session", measure: measureSession, mqtt: true},
+	{name: "broadcast", measure: measureBroadcast, mqtt: true},
 }
 
-func findScenario(name string) (scenario, error) {
+func findScenario(name string, broker Broker) (scenario, error) {
 	var names []string
 	for _, s := range scenarios {
-		if s.name == name {
+		switch {
+		case s.name == name && s.mqtt == broker.mqtt:
 			return s, nil
+		case s.name == name && s.mqtt:
+			return scenario{}, fmt.Errorf("the scenario %q needs an mqtt:// URL", name)
+		case s.name == name:
+			return scenario{}, fmt.Errorf("the scenario %q needs an amqp:// URL", name)
+		case s.mqtt == broker.mqtt:
+			names = append(names, s.name)
 		}
-		names = append(names, s.name)
 	}
 	return scenario{}, fmt.Errorf("there is no scenario %q: choose from %s", name, strings.Join(names, ", "))
 }
 
-// selectScenarios returns the named scenarios or, for no names, all that are not optional.
-func selectScenarios(names []string) (selected []scenario, err error) {
+// selectScenarios returns the named scenarios or, for no names, those of the broker's protocol that are not optional.
+func selectScenarios(names []string, broker Broker) (selected []scenario, err error) {
 	for _, s := range scenarios {
-		if len(names) == 0 && !s.optional {
+		if len(names) == 0 && !s.optional && s.mqtt == broker.mqtt {
 			selected = append(selected, s)
 		}
 	}
 	for _, name := range names {
-		s, err := findScenario(name)
+		s, err := findScenario(name, broker)
 		if err != nil {
 			return nil, err
 		}
 		selected = append(selected, s)
 	}
 	return selected, nil
+}
+
+// Scenario describes one to a program that runs it by Measure.
+type Scenario struct {
+	Name string
+	MQTT bool
+	// Paced says that it sets its own rate, so that only its latency tells brokers apart.
+	Paced bool
+	// Optional says that a Suite runs it only when it is named.
+	Optional bool
+}
+
+// Scenarios lists them all.
+func Scenarios() (all []Scenario) {
+	for _, s := range scenarios {
+		all = append(all, Scenario{Name: s.name, MQTT: s.mqtt, Paced: s.paced, Optional: s.optional})
+	}
+	return all
 }
 
 func separateFlows(n int, w workload) func(*run) (Result, error) {

@@ -28,6 +28,7 @@ func measureSchedule(r *run) (Result, error) {
 		binary.BigEndian.PutUint64(placeholder, uint64(due))
 		return 0 // nobody consumes these, so their origin does not matter
 	}
+	defer r.watch()()
 	p, err := r.fill(f)
 	if err != nil {
 		return Result{}, err

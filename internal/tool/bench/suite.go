@@ -19,7 +19,7 @@ type Suite struct {
 
 // Run writes each scenario's medians to out as soon as it has them.
 func (s Suite) Run(ctx context.Context, out io.Writer, progress *Progress) error {
-	selected, err := selectScenarios(s.Scenarios)
+	selected, err := selectScenarios(s.Scenarios, s.Target.Broker)
 	if err != nil {
 		return err
 	}
@@ -50,8 +50,11 @@ func (s Suite) Run(ctx context.Context, out io.Writer, progress *Progress) error
 // machine's load falls on all of them alike.
 func (s Suite) measure(ctx context.Context, scenario scenario, progress *Progress) (report, error) {
 	peerTypes := []string{"classic", "quorum"}
-	if scenario.onStream {
+	switch {
+	case scenario.onStream:
 		peerTypes, s.Target.QueueType = []string{streamType}, streamType
+	case scenario.mqtt:
+		peerTypes, s.Target.QueueType = []string{""}, ""
 	}
 	var targets []Target
 	if s.Peer != nil {
@@ -76,14 +79,22 @@ func (s Suite) measure(ctx context.Context, scenario scenario, progress *Progres
 			if kept := result.kept(); kept != "" && s.Peer != nil {
 				progress.note(kept) // the comparison has no column for it
 			}
+			if result.Lost > 0 && s.Peer != nil {
+				progress.note(result.loss())
+			}
 			runs[i] = append(runs[i], result)
 		}
 	}
 	r := report{scenario: scenario, Name: scenario.name, QueueType: s.Target.QueueType, Runs: s.Runs, Result: median(runs[len(runs)-1])}
-	if s.Peer != nil && scenario.onStream {
-		r.Peer = &comparison{Stream: median(runs[0])}
-		r.Peer.Ratio = r.Rate / r.Peer.Stream.Rate
-	} else if s.Peer != nil {
+	switch {
+	case s.Peer == nil:
+	case scenario.onStream:
+		peer := median(runs[0])
+		r.Peer = &comparison{Stream: peer, Ratio: r.Rate / peer.Rate}
+	case scenario.mqtt:
+		peer := median(runs[0])
+		r.Peer = &comparison{MQTT: peer, Ratio: r.Rate / peer.Rate}
+	default:
 		r.Peer = &comparison{Classic: median(runs[0]), Quorum: median(runs[1])}
 		r.Peer.Ratio = scenario.ratio(r.Result, r.Peer.Classic, r.Peer.Quorum)
 	}

@@ -6,7 +6,7 @@ const (
 	topicQueues   = 10
 	topicBindings = 10_000
 	// topicStep takes successive messages to distant bindings. It is prime to
-	// topicBindings, so all get their turn, and is 1 mod topicQueues, so
+	// topicBindings, so all are used, and is 1 mod topicQueues, so
 	// message n reaches queue n mod topicQueues.
 	topicStep = 7921
 

@@ -28,18 +28,6 @@ func newTopology(ctx context.Context, c *conn, queueType string, progress *Progr
 	return &topology{ctx: ctx, conn: c, progress: progress, queueType: queueType, prefix: prefix}
 }
 
-// The flags of queue.declare and exchange.declare.
-const (
-	declarePassive = 1 << iota
-	declareDurable
-)
-
-// request starts a method whose first real argument names a queue or an exchange.
-func request(channel uint16, method wire.Method, name string) wire.Encoder {
-	const reserved = 0
-	return wire.Begin(nil, channel, method).Short(reserved).ShortString(name)
-}
-
 // usable is where an interruption takes effect. Abandoning a call instead would
 // let a declaration overtake the removal.
 func (t *topology) usable() bool {
@@ -60,7 +48,7 @@ func (t *topology) queue(arguments ...message.Field) string {
 	if t.usable() {
 		t.queues = append(t.queues, name)
 		table := message.NewTable(arguments...).With(field("x-queue-type", message.String(t.queueType)))
-		t.call(request(mainChannel, wire.QueueDeclare, name).Octet(declareDurable).Table(table), wire.QueueDeclareOk)
+		t.call(declareQueue(name, declareDurable, table), wire.QueueDeclareOk)
 	}
 	return name
 }
@@ -69,8 +57,7 @@ func (t *topology) exchange(kind string, arguments ...message.Field) string {
 	name := fmt.Sprintf("%s-x%d", t.prefix, len(t.exchanges))
 	if t.usable() {
 		t.exchanges = append(t.exchanges, name)
-		t.call(request(mainChannel, wire.ExchangeDeclare, name).ShortString(kind).
-			Octet(declareDurable).Table(message.NewTable(arguments...)), wire.ExchangeDeclareOk)
+		t.call(declareExchange(name, kind, message.NewTable(arguments...)), wire.ExchangeDeclareOk)
 	}
 	return name
 }
@@ -79,15 +66,14 @@ func (t *topology) bind(queue, exchange, key string) { t.bindBy(queue, exchange,
 
 func (t *topology) bindBy(queue, exchange, key string, arguments message.Table) {
 	if t.usable() {
-		t.call(request(mainChannel, wire.QueueBind, queue).ShortString(exchange).ShortString(key).
-			Bits().Table(arguments), wire.QueueBindOk)
+		t.call(bindQueue(queue, exchange, key, arguments), wire.QueueBindOk)
 	}
 }
 
 // count returns the number of messages that are ready in a queue.
 func (t *topology) count(queue string) (uint64, error) {
 	if t.usable() {
-		t.call(request(mainChannel, wire.QueueDeclare, queue).Octet(declarePassive).Table(message.Table{}), wire.QueueDeclareOk)
+		t.call(declareQueue(queue, declarePassive, message.Table{}), wire.QueueDeclareOk)
 	}
 	t.conn.args.ShortBytes() // the queue's name
 	return uint64(t.conn.args.Long()), t.err

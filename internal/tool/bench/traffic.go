@@ -1,63 +1,33 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
-
-	"github.com/dustin/go-humanize"
 )
 
-const (
-	// watchInterval has no part in any figure: clients note their own times.
-	watchInterval  = 50 * time.Millisecond
-	stallTimeout   = 10 * time.Second
-	blockedTimeout = time.Minute
-)
+// blockedTimeout is how long a broker may block publishers, having said so.
+const blockedTimeout = time.Minute
 
-var errStalled = errors.New("no progress")
-
-// task is one goroutine's work. It ends when its connection is interrupted or
-// its context ends, if not before.
-type task func(context.Context) error
-
-// traffic is the producers and consumers that work at the same time.
+// traffic is the AMQP producers and consumers that work at the same time.
 type traffic struct {
 	producers []*producer
 	consumers []*consumer
 }
 
-// drive runs the clients until all are done, one fails or they stall. Their
-// goroutines have ended when it returns, so their figures may be read.
+// drive runs the clients to their end. If they stall, it names a message that was lost.
 func (t traffic) drive(ctx context.Context, duration time.Duration, progress *Progress) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	var running sync.WaitGroup
-	launch := func(c *conn, tasks ...task) {
-		running.Go(func() {
-			<-ctx.Done()
-			c.interrupt()
-		})
-		for _, task := range tasks {
-			running.Go(func() {
-				if err := task(ctx); err != nil {
-					cancel(err)
-				}
-			})
-		}
-	}
+	var workers []worker
 	for _, c := range t.consumers {
-		launch(c.conn, c.listen)
+		workers = append(workers, worker{&c.conn.link, []task{c.listen}})
 	}
 	start := clock()
 	for _, p := range t.producers {
-		launch(p.conn, p.tasks(start, duration)...)
+		workers = append(workers, worker{&p.conn.link, p.tasks(start, duration)})
 	}
-	err := t.watch(ctx, progress)
-	cancel(nil)
-	running.Wait()
-
+	err := drive(ctx, workers, t.status, progress)
 	if errors.Is(err, errStalled) {
 		for _, c := range t.consumers {
 			if lost := c.checkComplete(); lost != nil {
@@ -66,43 +36,6 @@ func (t traffic) drive(ctx context.Context, duration time.Duration, progress *Pr
 		}
 	}
 	return err
-}
-
-func (t traffic) watch(ctx context.Context, progress *Progress) error {
-	var last status
-	changedAt := clock()
-	for {
-		if err := pause(ctx, watchInterval); err != nil {
-			return err
-		}
-		current := t.status()
-		if current.done {
-			return nil
-		}
-		if current != last {
-			last, changedAt = current, clock()
-		} else if clock()-changedAt > current.patience {
-			return fmt.Errorf("%w for %v (%v)", errStalled, current.patience, current)
-		}
-		progress.update("%v", current)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}
-
-// status is how far the traffic has come.
-type status struct {
-	sent, confirmed, received uint64
-	done                      bool
-	blockedBy                 *string
-	patience                  time.Duration // how long all this may stay the same
 }
 
 func (t traffic) status() status {
@@ -117,6 +50,7 @@ func (t traffic) status() status {
 		if reason := p.conn.blockedBy.Load(); reason != nil {
 			s.blockedBy, s.patience = reason, blockedTimeout
 		}
+		s.patience, s.endless = cmp.Or(p.patience, s.patience), p.until != nil
 	}
 	for _, c := range t.consumers {
 		s.done = s.done && c.done()
@@ -124,13 +58,3 @@ func (t traffic) status() status {
 	}
 	return s
 }
-
-func (s status) String() string {
-	text := fmt.Sprintf("%s sent, %s confirmed, %s received", grouped(s.sent), grouped(s.confirmed), grouped(s.received))
-	if s.blockedBy != nil {
-		text += ", blocked by the broker: " + *s.blockedBy
-	}
-	return text
-}
-
-func grouped[N uint64 | float64](n N) string { return humanize.Comma(int64(float64(n) + 0.5)) }
