@@ -6,10 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"slices"
-	"strings"
 	"time"
 )
 
@@ -29,8 +25,14 @@ var soakGauges = []struct {
 	{"disk MiB", "cairnmq_disk_used_bytes", 1 << 20},
 }
 
-// measureSoak fails if a gauge grows under steady traffic, or if a message does not arrive.
-func measureSoak(ctx context.Context, b *broker) error {
+type soakCommand struct {
+	Duration time.Duration `arg:"" help:"For how long, such as 20m."`
+}
+
+func (c *soakCommand) Run(ctx context.Context, l *launcher) error { return l.each(ctx, c.measure) }
+
+// measure fails if a gauge grows under steady traffic, or if a message does not arrive.
+func (c *soakCommand) measure(ctx context.Context, b *broker) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	producing, stopProducing := context.WithCancel(ctx)
@@ -39,20 +41,19 @@ func measureSoak(ctx context.Context, b *broker) error {
 	if err := t.startConsumers(ctx); err != nil {
 		return err
 	}
-	if err := t.startProducers(producing); err != nil {
+	if err := t.startProducers(ctx, producing); err != nil {
 		return err
 	}
 	var medians [4][]float64
 	for quarter := range medians {
 		fmt.Printf("quarter %d, median (least to most):", quarter+1)
-		samples, err := b.sampleGauges(ctx, *soak/4)
+		samples, err := b.sampleGauges(ctx, c.Duration/4)
 		if err != nil {
 			return err
 		}
 		for i, values := range samples {
-			slices.Sort(values)
-			medians[quarter] = append(medians[quarter], values[len(values)/2])
-			fmt.Printf("  %s %.0f (%.0f to %.0f)", soakGauges[i].label, values[len(values)/2], values[0], values[len(values)-1])
+			medians[quarter] = append(medians[quarter], median(values))
+			fmt.Printf("  %s %.0f (%.0f to %.0f)", soakGauges[i].label, medians[quarter][i], values[0], values[len(values)-1])
 		}
 		fmt.Println()
 	}
@@ -77,27 +78,17 @@ func (b *broker) sampleGauges(ctx context.Context, period time.Duration) ([][]fl
 		if err := sleep(ctx, period/samplesPerQuarter); err != nil {
 			return nil, err
 		}
-		page, err := b.metrics()
+		page, err := b.metrics(ctx)
 		if err != nil {
 			return nil, err
 		}
 		for i, gauge := range soakGauges {
-			var value float64
-			_, rest, _ := strings.Cut(page, "\n"+gauge.metric+" ")
-			if _, err := fmt.Sscan(rest, &value); err != nil {
-				return nil, fmt.Errorf("read %s: %w", gauge.metric, err)
+			value, found := page.value(gauge.metric)
+			if !found {
+				return nil, fmt.Errorf("the broker has no metric %s", gauge.metric)
 			}
 			samples[i] = append(samples[i], value/gauge.unit)
 		}
 	}
 	return samples, nil
-}
-
-func (b *broker) metrics() (string, error) {
-	response, err := (&http.Client{Transport: asGuest{http.DefaultTransport}}).Get(b.httpURL + "/metrics")
-	if err != nil {
-		return "", err
-	}
-	page, err := io.ReadAll(response.Body)
-	return string(page), errors.Join(err, response.Body.Close())
 }

@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
-	"os/exec"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,15 +16,22 @@ import (
 
 const streamLength, tailRate = 20_000, 1000
 
-// groupMeasurements has one group read a stream, then 1,000 on a few connections, then 1,000 on one each.
-func groupMeasurements(from string, bodySize, prefetch int) (all []measurement, err error) {
-	rate, known := map[string]uint64{"first": 0, "tail": tailRate}[from]
-	if !known || bodySize < 16 || bodySize > 1024 || prefetch < 1 || prefetch > math.MaxUint16 {
-		return nil, errors.New("-groups must be first or tail, -size from 16 to 1024, and -prefetch from 1 to 65535")
+type groupsCommand struct {
+	From     string `arg:"" enum:"first,tail" help:"Whether they read from first, or at the tail while it is written."`
+	Size     int    `default:"100" help:"Bytes in each message."`
+	Prefetch uint16 `default:"100" help:"Prefetch of each group's member."`
+}
+
+// Run has one group read a stream, then 1,000 on a few connections, then 1,000 on one each.
+func (c *groupsCommand) Run(ctx context.Context, l *launcher) error {
+	if c.Size < 16 || c.Size > 1024 || c.Prefetch == 0 {
+		return errors.New("--size must be from 16 to 1024, and --prefetch above zero")
 	}
+	rate := map[string]uint64{"first": 0, "tail": tailRate}[c.From]
+	var all []measurement
 	var ofOne diskUsage
 	for _, a := range []bench.Audience{{Groups: 1, Connections: 1}, {Groups: 1000, Connections: 10}, {Groups: 1000, Connections: 1000}} {
-		a.Messages, a.BodySize, a.Prefetch, a.Rate = streamLength, bodySize, uint16(prefetch), rate
+		a.Messages, a.BodySize, a.Prefetch, a.Rate = streamLength, c.Size, c.Prefetch, rate
 		all = append(all, func(ctx context.Context, b *broker) error {
 			result, err := b.readInGroups(ctx, a)
 			if err != nil {
@@ -53,30 +58,12 @@ func groupMeasurements(from string, bodySize, prefetch int) (all []measurement, 
 			return nil
 		})
 	}
-	return all, nil
+	return l.each(ctx, all...)
 }
 
 func (b *broker) readInGroups(ctx context.Context, audience bench.Audience) (bench.Result, error) {
-	target, err := bench.ParseURL(b.url)
-	if err != nil {
-		return bench.Result{}, err
-	}
 	progress := bench.NewProgress(os.Stderr)
 	progress.Begin("groups")
 	defer progress.Clear()
-	return audience.Measure(ctx, target, progress)
-}
-
-// diskUsage is the data folder's size in KiB, with and without the space that Pebble reserves ahead.
-type diskUsage struct{ allocated, written float64 }
-
-func (b *broker) diskUsage(ctx context.Context) (usage diskUsage, err error) {
-	for option, size := range map[string]*float64{"--": &usage.allocated, "--apparent-size": &usage.written} {
-		output, err := exec.CommandContext(ctx, "du", "-sk", option, b.dataDir).Output()
-		// It fails, but still gives a total, if a file is deleted as it looks.
-		if _, noTotal := fmt.Sscan(string(output), size); noTotal != nil {
-			return usage, errors.Join(err, noTotal)
-		}
-	}
-	return usage, nil
+	return audience.Measure(ctx, b.amqp, progress)
 }
