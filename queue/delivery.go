@@ -10,6 +10,23 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
+// A message is delivered when three things hold: some lane has it ready, it is in
+// memory, and some consumer is willing. Advance calls deliver, which pairs the first
+// ready message with the first willing consumer until one of the three fails.
+// Nothing waits. Whatever ends the lack, such as an ack or a read, advances the queue again.
+//
+//	ready --deliver or Get--> unacked --Settle--+-- Acked ------> gone
+//	  ^                                         +-- Discarded --> dying (departure.go)
+//	  +--- at once, in its old place -----------+-- any other outcome
+//	  +--- after a wait (retry.go) -------------+
+//
+// A message is taken from its lane only once the sink has accepted it, so a
+// refusal needs no undoing. The queue keeps no list of unacked messages: whoever
+// holds a delivery holds its Ref, and must settle it exactly once.
+//
+// A ready message may have died where it stands, by its deadline or its attempts.
+// So next checks each one's fate as it comes to the front.
+
 // Ref stands for a delivered message until it is settled.
 type Ref = store.Ref
 
@@ -86,7 +103,7 @@ func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 				m = m.WithHeaders(message.Field{Name: "x-delivery-count", Value: message.Int(int64(attempts))})
 			}
 			*delivery = Delivery{Message: m, Ref: ref, Redelivered: l.returned != nil || ref.MaybeDelivered() || attempts > 0, Timeout: q.settings.consumerTimeout}
-			// A message with no time to live cannot wait for a cluster's commit. See admit.
+			// A message with a time to live of 0 has only this chance (see admit), so it cannot wait for a cluster's commit.
 			return l, l.returned != nil || l.MayDeliver() || ref.Deadline == now+1 && q.store.Replicated()
 		}
 		if !q.mayDiscard() {
@@ -148,7 +165,8 @@ func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progre
 	q.Renew(now)
 	var l *lane
 	var ok bool
-	if !q.paused { // even a look would move the delivery mark, and flag messages after a crash
+	// A paused queue must not call next. That raises the delivery mark, so a crash would flag messages in vain.
+	if !q.paused {
 		l, ok = q.next(now, &delivery)
 	}
 	switch {

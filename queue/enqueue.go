@@ -60,7 +60,9 @@ func (q *Queue) fits(bodySize int64) bool {
 
 func (q *Queue) admit(m message.Message, sharedID uint64, now int64, effects *Effects) {
 	if deadline := q.append(m, sharedID, now); deadline == now {
-		q.deliver(now-1, effects) // the one chance of a message with no time to live
+		// A time to live of 0 means "now or never". Delivering as of an instant
+		// earlier gives the message that one chance before it counts as expired.
+		q.deliver(now-1, effects)
 	}
 }
 

@@ -65,7 +65,8 @@ type lease struct {
 // id that this Queue does not give out again, and which delivery this is, from 1.
 func (q *Queue) Lease(d Delivery, holder *Holder, until int64) (id uint64, count int64) {
 	count = int64(d.Ref.Attempts()) + 1
-	if d.Redelivered && count == 1 { // not every return is counted
+	if d.Redelivered && count == 1 {
+		// It came back in a way that counts no attempt, such as a restart, but this is not its first delivery.
 		count++
 		if !q.settings.countsAttempts() {
 			countAttempt(d.Ref)
@@ -129,7 +130,7 @@ func (q *Queue) SettleLease(id uint64, outcome Outcome, now int64) bool {
 func (q *Queue) endLease(l *lease, outcome Outcome, now int64) {
 	q.leases.remove(l)
 	q.Renew(now)
-	// Those who lease are told the count, whether or not the queue has a use for it.
+	// A Receive reports the count of deliveries, so it is kept even if no setting of the queue needs it.
 	if (outcome == Returned || outcome == Failed) && !q.settings.countsAttempts() {
 		countAttempt(l.ref)
 	}

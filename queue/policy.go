@@ -61,7 +61,7 @@ func (a argument) overrules(second, first message.Value) bool {
 	}
 	n, _ := second.Int()
 	m, _ := first.Int()
-	return a.policy == lowerWins && uint64(n) < uint64(m) // a negative limit is none
+	return a.policy == lowerWins && uint64(n) < uint64(m) // A negative number means no limit, and so compares as the largest.
 }
 
 // MergePolicies returns what a policy and an operator policy say together: of
@@ -120,7 +120,8 @@ func (q *Queue) Configure(spec Spec, policy message.Table, now int64) (changed b
 	if settings.expires != q.settings.expires {
 		q.Renew(now)
 	}
-	if q.settings = settings; !settings.deadLetters {
+	q.settings = settings
+	if !settings.deadLetters {
 		for _, d := range q.dying {
 			d.ref.Lane().Settle(d.ref)
 		}

@@ -59,13 +59,15 @@ func (s Spec) Settings(policy message.Table) Settings {
 	settings.singleActive, _ = s.value("x-single-active-consumer").Bool()
 	settings.deadLetterTo.Exchange, settings.deadLetters = s.value("x-dead-letter-exchange").Text()
 	settings.deadLetterTo.Key, settings.deadLetterTo.HasKey = s.value("x-dead-letter-routing-key").Text()
-	if settings.deliveryLimit = unlimited; settings.quorum {
+	settings.deliveryLimit = unlimited
+	if settings.quorum {
 		settings.deliveryLimit = quorumDeliveryLimit
 	}
-	if settings.deliveryLimit = s.number("x-delivery-limit", settings.deliveryLimit); settings.deliveryLimit < 0 {
+	settings.deliveryLimit = s.number("x-delivery-limit", settings.deliveryLimit)
+	if settings.deliveryLimit < 0 {
 		settings.deliveryLimit = unlimited
 	}
-	// An argument and a policy may each be sound, and disagree.
+	// The minimum may come from an argument and the maximum from a policy, which were checked apart.
 	settings.backoff.Max = max(settings.backoff.Max, settings.backoff.Min)
 	return settings
 }
@@ -93,7 +95,8 @@ func (s *Settings) delaysRetry(outcome Outcome) bool {
 		s.retryType == retryFailed && outcome == Failed || s.retryType == retryReturned && outcome == Returned)
 }
 
-// KeepsAll reports whether transient messages in a lane outlast a restart. Whatever waits does, as it would in a timeline.
+// KeepsAll reports whether transient messages in a lane outlast a restart. Those of a quorum
+// queue do. So do held and stranded ones, like all that the broker has undertaken to deliver later.
 func (s Settings) KeepsAll(lane uint16) bool {
 	return s.quorum || lane == heldLane || lane == strandedLane
 }

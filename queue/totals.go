@@ -103,7 +103,8 @@ func (q *Queue) DeadLetters() (count int64, complete bool) {
 	complete = true
 	for _, l := range q.lanes {
 		waiting, counted := l.DeadLetters()
-		if count, complete = count+waiting, complete && counted; l.returned != nil {
+		count, complete = count+waiting, complete && counted
+		if l.returned != nil {
 			count += l.returned.deadLetters
 		}
 	}

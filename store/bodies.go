@@ -49,7 +49,7 @@ func (b bodyChanges) hold(entry *Entry) {
 	b[entry.SharedID] = bodyChange{b[entry.SharedID].references + 1, entry.Message}
 }
 
-func (b bodyChanges) release(references string) error {
+func (b bodyChanges) drop(references string) error {
 	d := decoder{rest: references}
 	for d.more() {
 		id := d.number()
@@ -61,15 +61,15 @@ func (b bodyChanges) release(references string) error {
 // settleBodies writes each body that gains its first reference, and deletes
 // each that loses its last.
 func (s *Store) settleBodies(e *sealedEpoch, bodies bodyChanges) error {
-	if len(bodies)+len(e.releases) == 0 {
+	if len(bodies)+len(e.droppedRefs) == 0 {
 		return nil
 	}
 	// A chunk can be both deleted and within a swept range.
-	slices.SortFunc(e.releases, bytes.Compare)
-	for _, key := range slices.CompactFunc(e.releases, bytes.Equal) {
+	slices.SortFunc(e.droppedRefs, bytes.Compare)
+	for _, key := range slices.CompactFunc(e.droppedRefs, bytes.Equal) {
 		references, err := s.db.Get(key)
 		if err == nil {
-			err = bodies.release(references)
+			err = bodies.drop(references)
 		}
 		if err != nil {
 			return err

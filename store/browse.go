@@ -29,7 +29,8 @@ func (k *Look) Run() error {
 	if err != nil {
 		return err
 	}
-	if page.from = max(page.from, k.from); key != nil {
+	page.from = max(page.from, k.from)
+	if key != nil {
 		page.from = sequenceOf(key)
 	}
 	defer k.read.bodies.Close()
@@ -72,6 +73,7 @@ func (l *Lane) Browse(from uint64, look *Look) (seen []Seen, next uint64, wanted
 	return seen, look.read.page.to, nil
 }
 
+// stillHolds reports whether what a Look has read covers a sequence, and is still true of the gap.
 func (l *Lane) stillHolds(look *Look, from uint64) bool {
 	return look != nil && look.read.lane == l && look.read.gapVersion == l.gapVersion &&
 		look.from <= from && from < look.read.page.to && l.gap.from < look.read.page.to
@@ -114,7 +116,8 @@ func (l *Lane) Remove(ref Ref) {
 	l.removeWaiting(ref.Sequence(), ref.BodySize(), ref.traits)
 	l.settleEntry(ref.chunk, int(ref.index), ref.BodySize())
 	if due := ref.chunk.earlyDueAt(int(ref.index)); due != 0 {
-		l.early.fenceUpTo(Moment{due, ref.Sequence()}) // or it could yet be found, and expire
+		// Until its deletion is committed, a read could still find it, and expire it as well.
+		l.early.fenceUpTo(Moment{due, ref.Sequence()})
 	}
 	// A chunk ahead of the cursor may be read again, so even a transient removal is written.
 	if ref.chunk.written != 0 {

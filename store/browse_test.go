@@ -16,7 +16,8 @@ func browseFrom(t *testing.T, l *Lane, from uint64, use func([]Seen)) (read int)
 		l.store.gated(func() {
 			var seen []Seen
 			seen, from, look = l.Browse(from, look)
-			if done = len(seen) > 0 || from == l.End(); done {
+			done = len(seen) > 0 || from == l.End()
+			if done {
 				use(seen)
 				l.Tidy()
 			}

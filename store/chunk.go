@@ -7,6 +7,20 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
+// A record for each message would cost a write to store it and another to delete
+// it, and would leave a tombstone for every reader to walk. So a lane stores runs
+// of up to 256 messages or 64 KiB as one record, a chunk.
+//
+// A chunk's record is written once, by the first seal that needs it, and takes no
+// more entries after that. What changes later goes into a small record of state
+// beside it: which entries are settled, and how often each came back. When the
+// last entry is settled, both are deleted. A chunk that is all settled before its
+// seal never reaches the disk.
+//
+// In memory a chunk is also two things. Its entries hold the messages, and can be
+// evicted and read again. The rest stays while any of its messages is out for
+// delivery, because a Ref points to it.
+
 // Never is the deadline of a message that does not expire. Times are Unix nanoseconds.
 const Never = math.MaxInt64
 
@@ -160,7 +174,7 @@ func (c *chunk) seal(e *sealedEpoch) {
 			e.delete(series.stateKey(c.first), 0)
 		}
 		if c.shared {
-			e.releases = append(e.releases, series.key(kindBodyRefs, c.first))
+			e.droppedRefs = append(e.droppedRefs, series.key(kindBodyRefs, c.first))
 		}
 		return
 	}

@@ -8,6 +8,20 @@ import (
 	"github.com/cairnmq/cairnmq/store/kv"
 )
 
+// Millions of messages may wait for a time, so no heap in memory can hold them.
+// Each is stored under its due time, with its body, and the order of keys does the
+// sorting. Memory has only a cursor, from, and whatever falls due is one forward scan:
+//
+//	                  from         now            now+horizon
+//	-- x -- x -- x ----|-- a -- b --|---- c -----------|---->
+//	   tombstones          due            the next from
+//
+// The difficulty is that the disk is up to two epochs behind memory, both ways.
+// A record that was added may not be there yet: a scan would pass it, and it would
+// never fall due. So unwritten and unseen keep the cursor from moving beyond such a
+// record. A record that was removed may still be there: a scan would return it a
+// second time. So fence holds back any scan that would start among those.
+
 const (
 	// One read of records by due time returns at most this much.
 	dueReadRecords = 2048
@@ -47,10 +61,8 @@ type Timed struct {
 	Note string
 }
 
-// dueSet is a set of messages in order of due time. They live on disk alone,
-// with their bodies, so memory does not grow with their number and whatever
-// falls due is one forward scan. A lane has one for its early messages, and a
-// Timeline is built on one.
+// dueSet is a set of messages in order of due time. A lane has one for its early
+// messages, and a Timeline is built on one.
 type dueSet struct {
 	commitWatch
 	series Series
@@ -115,6 +127,7 @@ func (t *dueSet) seal(e *sealedEpoch) {
 	t.removed = emptiedIfSmall(t.removed)
 }
 
+// fenceUpTo notes that the open epoch removes records as far as last.
 func (t *dueSet) fenceUpTo(last Moment) {
 	if t.store.IsCommitted(t.fence) || t.stale.before(last) {
 		t.stale = last
@@ -184,9 +197,6 @@ func (r *DueRead) Run() error {
 		return err
 	})
 }
-
-// Size returns the bytes of the messages that Run has read.
-func (r *DueRead) Size() int { return r.size }
 
 // Install returns the records that are due, in order. They stay stored until
 // the owner removes them, which it must do in this hold of the gate.

@@ -15,13 +15,13 @@ type sealedEpoch struct {
 	// spilled transient messages alone is not synced.
 	durable bool
 
-	cleared  [][2][]byte // key ranges, deleted first: the rest of the epoch may fill them again
-	chunks   []chunkImage
-	timed    []timedImage
-	pages    []pageImage
-	changes  kv.Changes // applied after the above, in order
-	releases [][]byte   // keys of the body references of deleted chunks
-	sweeps   []sweep
+	cleared     [][2][]byte // key ranges, deleted first: the rest of the epoch may fill them again
+	chunks      []chunkImage
+	timed       []timedImage
+	pages       []pageImage
+	changes     kv.Changes // applied after the above, in order
+	droppedRefs [][]byte   // keys of the body references of deleted chunks
+	sweeps      []sweep
 }
 
 type timedImage struct {

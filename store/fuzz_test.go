@@ -26,7 +26,7 @@ func FuzzRecords(f *testing.F) {
 		}
 		_, _ = decodePage(value, use)
 		_, _ = s.recoverLane(Series{}, string(value))
-		_ = bodyChanges{}.release(string(value))
+		_ = bodyChanges{}.drop(string(value))
 		_ = new(chunk).readState(string(value))
 
 		c, read := &chunk{}, Read{lane: s.NewLane(Series{}, true, nobody), bodies: s.db.Finder()}

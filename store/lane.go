@@ -2,6 +2,27 @@ package store
 
 import "github.com/cairnmq/cairnmq/internal/base/message"
 
+// A lane is the one structure that holds queued messages. A queue has one for
+// each priority in use, and an MQTT session has one.
+//
+// Each message gets the next number of the lane, its sequence. A cursor runs along
+// the sequences and never goes back. The messages ahead of it are waiting. Head
+// shows the first, and Take moves the cursor past it. A taken message is known by a
+// Ref until Settle removes it, and they may be settled in any order. To requeue a
+// message, the owner keeps its Ref and offers it again: the lane is not told.
+//
+//	lowWater          cursor                                  next
+//	|                 |                                       |
+//	[ x . x ] [ . x x m m ] [ m m m ] ( on disk only ) [ m m ]
+//	`------- taken -------' `-window' `----- gap ----' `spill'
+//
+//	[ ] a chunk     . settled     x taken     m waiting
+//
+// No call waits for the disk. A change marks its chunk, and the next seal collects
+// what is marked (lane_commit.go). What is not in memory is asked for (read.go).
+// paging.go decides what stays in memory, lane_memory.go counts it, and
+// lane_expiry.go finds what has expired without reading the gap.
+
 // Lane is a first-in, first-out sequence of messages, of any length, in bounded
 // memory. In order of sequence its chunks are
 //
@@ -32,8 +53,8 @@ type Lane struct {
 	waiting, taken tally
 	mark           deliveryMark
 	ceiling        ceiling
-	// early holds the messages that expire before one ahead of them, bodies
-	// and all, so that expiring them reads no chunk. Their chunks hold stubs.
+	// early holds the messages that expire before one ahead of them, with their
+	// bodies, so that expiring them reads no chunk. Their chunks hold only stubs.
 	early *dueSet
 
 	deadLetters
@@ -99,7 +120,8 @@ func (l *Lane) Append(entry Entry, attempts uint32) {
 	if early {
 		c.earlyDue = withAt(c.earlyDue, index, entry.Deadline)
 		l.earlySet().expect(Moment{entry.Deadline, l.next})
-		if entry.Deadline <= l.expiredUpTo { // the clock has stepped back, and a Look would pass it over
+		if entry.Deadline <= l.expiredUpTo {
+			// The clock has stepped back. A Look would take this message for one that has expired.
 			l.expiredUpTo = entry.Deadline - 1
 			l.gapVersion++
 		}
@@ -225,72 +247,6 @@ func (l *Lane) settleFrom(c *chunk, index int) {
 	for ; index < c.count; index++ {
 		if !c.settled.has(index) {
 			l.settleEntry(c, index, 0)
-		}
-	}
-}
-
-// Purge removes every waiting message, without reading any.
-func (l *Lane) Purge() {
-	if c := l.current; c != nil {
-		l.settleFrom(c, int(l.cursor-c.first))
-	}
-	for _, chunks := range [][]*chunk{l.window, l.spill} {
-		for _, c := range chunks {
-			l.settleFrom(c, 0)
-			l.forget(c)
-		}
-	}
-	l.window, l.spill, l.windowBytes = nil, nil, 0
-	l.discardGap()
-	l.current, l.tail = nil, nil
-	l.cursor, l.waiting, l.uncounted = l.next, tally{}, sequences{}
-}
-
-// Drop removes the lane and all that it holds. Its Refs must not be used again.
-func (l *Lane) Drop() {
-	if l.dropped {
-		return
-	}
-	l.store.shares.Lanes.Refund(laneBytes)
-	if l.early != nil {
-		l.store.shares.Lanes.Refund(dueSetBytes)
-	}
-	l.Purge()
-	for l.oldest != nil {
-		l.settleFrom(l.oldest, 0)
-	}
-	l.taken, l.dropped = tally{}, true
-	if l.recorded {
-		l.touch()
-	}
-	l.Tidy()
-}
-
-// IsEmpty reports whether every message is settled.
-func (l *Lane) IsEmpty() bool { return l.waiting.count+l.taken.count == 0 }
-
-// Free drops an empty lane whose owner may need one of the same number again.
-//
-// That lane must start at or after this one's End. Otherwise an old position
-// would name a new message, a sweep of the old lane could delete the new one's
-// records, and its reads would walk the old one's tombstones. The record that
-// has End is deleted now, so the store's ids are moved past it, in the same
-// commit. After a restart, a new lane starts at LastID.
-func (l *Lane) Free() {
-	if l.recorded {
-		l.store.skipIDs(l.next)
-	}
-	l.Drop()
-}
-
-// LastID returns the highest number that NewID has given out or passed over.
-func (s *Store) LastID() uint64 { return s.lastID.Load() }
-
-func (s *Store) skipIDs(upTo uint64) {
-	for {
-		last := s.lastID.Load()
-		if last >= upTo || s.lastID.CompareAndSwap(last, upTo) {
-			return
 		}
 	}
 }

@@ -2,6 +2,13 @@ package store
 
 import "cmp"
 
+// This file is what a lane writes at a seal, and what it recovers from that.
+//
+// After a crash, a message that may have been delivered must be flagged as
+// redelivered. A write for each delivery would cost too much, so the lane stores a
+// mark that runs well ahead of the cursor, and delivers no stored message beyond
+// the committed mark. Some messages are then flagged in vain, which AMQP allows.
+
 // markAhead is how far the delivery mark runs ahead of the cursor. It trades
 // syncs during a drain against messages flagged in vain after a crash.
 const markAhead = 4096
@@ -61,7 +68,8 @@ func (l *Lane) MayDeliver() bool {
 	}
 	switch {
 	case l.store.Replicated() && !l.passed(cmp.Or(c.written, l.store.Epoch())):
-		return false // a leader that has been cut off must not deliver what no other node will know of
+		// A leader that has been cut off must not deliver what no other node will know of.
+		return false
 	case c.written == 0, l.cursor < mark.previous:
 		return true
 	case l.cursor < mark.sealed:
@@ -113,6 +121,7 @@ func (l *Lane) seal(e *sealedEpoch) {
 		e.put(l.series.key(kindLane), l.appendRecord(make([]byte, 0, 112)))
 	}
 	if len(l.spill) > 0 {
+		// This wakes the owner after the commit, whose Tidy then frees the spill.
 		l.passed(e.epoch)
 	}
 }

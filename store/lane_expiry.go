@@ -2,6 +2,12 @@ package store
 
 import "time"
 
+// Messages with one time to live expire in the order that they came, so it is
+// enough to watch the head. With several, a message deep in the gap may expire
+// first, and finding it would mean reading the backlog. Such a message is called
+// early. It is stored by its deadline in a dueSet, and its chunk holds a stub.
+// Append tells the two kinds apart by the ceiling: the highest deadline ahead.
+
 // earlySlack is how late an expiry may be to spare a message the early path.
 // Publishers on two connections read the clock in one order and append in another.
 const earlySlack = int64(2 * time.Millisecond)

@@ -34,7 +34,8 @@ func (l *Lane) DeadLetters() (count int64, complete bool) {
 // BrowseDeadLetters is Browse for the dead letters alone.
 func (l *Lane) BrowseDeadLetters(from uint64, look *Look) (seen []Seen, next uint64, wanted *Look) {
 	if l.uncounted.empty() {
-		if from = max(from, l.letterRange.from); l.waiting.letters == 0 || from >= l.letterRange.to {
+		from = max(from, l.letterRange.from)
+		if l.waiting.letters == 0 || from >= l.letterRange.to {
 			return nil, l.next, nil
 		}
 	}
@@ -42,7 +43,7 @@ func (l *Lane) BrowseDeadLetters(from uint64, look *Look) (seen []Seen, next uin
 	return slices.DeleteFunc(seen, func(s Seen) bool { return !s.DeadLettered() }), next, wanted
 }
 
-// noteLetter comes before a dead letter is added to the tallies.
+// noteLetter widens letterRange. It must be called before the letter is added to the tallies.
 func (l *Lane) noteLetter(sequence uint64) {
 	r := &l.letterRange
 	if l.waiting.letters+l.taken.letters == 0 {
@@ -61,7 +62,8 @@ func (l *Lane) removeWaiting(sequence uint64, bodySize int64, t traits) {
 
 func (l *Lane) countingDue() bool { return !l.uncounted.empty() && l.passed(l.pageFence) }
 
-// countLetters takes all the chunks that lie between some sequence that has been counted and end.
+// countLetters counts the dead letters of a page that was read. The page must start
+// no later than the uncounted range does, which then shrinks to start at end.
 func (l *Lane) countLetters(chunks []*chunk, end uint64) {
 	if l.uncounted.empty() {
 		return
@@ -77,7 +79,8 @@ func (l *Lane) countLetters(chunks []*chunk, end uint64) {
 			}
 		}
 	}
-	if l.uncounted.from = max(l.uncounted.from, end); l.uncounted.empty() {
+	l.uncounted.from = max(l.uncounted.from, end)
+	if l.uncounted.empty() {
 		l.countsChanged = true
 		l.touch()
 	}

@@ -57,7 +57,8 @@ func (m *letterModel) addSome(count int) {
 // restart may first cut the lane's record down to what the first release wrote.
 func (m *letterModel) restart(withCount bool) {
 	key := m.series.key(kindLane)
-	if must(m.t, m.store.Sync()); !withCount {
+	must(m.t, m.store.Sync())
+	if !withCount {
 		record, err := m.store.db.Get(key)
 		must(m.t, err)
 		d := decoder{rest: record}
@@ -78,7 +79,8 @@ func (m *letterModel) restart(withCount bool) {
 func (m *letterModel) read(meanwhile func()) {
 	var read *Read
 	must(m.t, m.store.Sync())
-	if m.store.gated(func() { read = m.StartRead(m.now) }); read == nil {
+	m.store.gated(func() { read = m.StartRead(m.now) })
+	if read == nil {
 		return
 	}
 	must(m.t, read.Run())
@@ -111,7 +113,8 @@ func (m *letterModel) removeOne() {
 	for from := m.random.Uint64N(m.next); ; must(m.t, look.Run()) {
 		m.store.gated(func() {
 			var seen []Seen
-			if seen, from, look = m.Browse(from, look); len(seen) > 0 {
+			seen, from, look = m.Browse(from, look)
+			if len(seen) > 0 {
 				m.Remove(seen[0].Ref)
 				delete(m.letters, seen[0].Sequence())
 			}
@@ -158,7 +161,8 @@ func TestDeadLettersAreCountedWhateverHappensMeanwhile(t *testing.T) {
 			m.add(true, true, Never)
 			m.addSome(500)
 			m.check()
-			if m.restart(false); m.check() || m.store.Resident() > 0 {
+			m.restart(false)
+			if m.check() || m.store.Resident() > 0 {
 				t.Fatal("the start has read the backlog")
 			}
 			for range 40 {
@@ -186,7 +190,8 @@ func TestDeadLettersAreCountedWhateverHappensMeanwhile(t *testing.T) {
 			for !m.check() {
 				m.read(func() {})
 			}
-			if m.restart(true); !m.check() {
+			m.restart(true)
+			if !m.check() {
 				t.Error("the count was not stored")
 			}
 			if found, _ := m.search(); !slices.Equal(found, slices.Sorted(maps.Keys(m.letters))) {
@@ -202,7 +207,8 @@ func TestASearchForDeadLettersSkipsWhatIsAroundThem(t *testing.T) {
 		m.add(n == 500 || n == 501, true, Never)
 	}
 	for _, withCount := range []bool{true, false} {
-		for m.restart(withCount); !m.check(); {
+		m.restart(withCount)
+		for !m.check() {
 			m.read(func() {})
 		}
 		if found, looks := m.search(); !slices.Equal(found, []uint64{500, 501}) || looks > 2 || m.store.Resident() > 0 {

@@ -5,6 +5,22 @@ import (
 	"slices"
 )
 
+// A backlog may be a thousand times the memory, so a lane keeps only its two ends
+// in memory. This file moves chunks between the four places that lane.go describes:
+//
+//	       enterNextChunk           Read         Tidy
+//	taken <--------------- window <------> gap <------ spill
+//	                         ^      Shed                 ^
+//	                         +------- startChunk --------+
+//
+// While consumers keep up, there is no gap and no spill: a chunk starts in the
+// window and is never read. Once the window has its part of the paging budget,
+// new chunks start in the spill, are written, and become the end of the gap.
+//
+// That bounds one lane. Many lanes together are bounded by their owners' calls of
+// Shed, which turns the window into the front of the gap, and evicts the messages
+// of taken chunks. A message can only be freed once its chunk is committed.
+
 const (
 	// pageBytes is how much of the gap one read brings in while memory is plentiful.
 	pageBytes = 1 << 20
@@ -25,20 +41,25 @@ type paging struct {
 	used        usage // by all chunks
 	reported    usage // to the shares
 	windowBytes int
-	chunkHint   int // the length of the last chunk, as a guess at the next one's
+	// onlyChunk backs a window of one chunk, which spares a queue that keeps up an allocation for each.
+	onlyChunk [1]*chunk
+	chunkHint int // the length of the last chunk, as a guess at the next one's
 
+	// evictedHeadDeadline answers NextDeadline while the chunk at the cursor is evicted.
 	evictedHeadDeadline int64
 
-	wantsPage bool
-	// readRefused is guarded by the store's readLimit, which lists the lane while it is set.
-	readRefused  bool
+	// These are what the next Read has to bring: the front of the gap, and taken chunks that were evicted.
+	wantsPage    bool
 	wantedChunks []*chunk
+	// readRefused is guarded by the store's readLimit, which lists the lane while it is set.
+	readRefused bool
 	// A page must not be read before pageFence is committed: it would bring
 	// back what memory has since settled.
 	pageFence Epoch
 	// gapVersion changes when the gap changes other than by a read or at its end, and voids a read under way.
 	gapVersion uint64
-	// Early messages with a deadline up to expiredUpTo have expired, though a Look under way may have read them.
+	// Early messages with a deadline up to expiredUpTo have expired. A Look that
+	// read them before that must not show them.
 	expiredUpTo int64
 }
 
@@ -48,6 +69,8 @@ func (s *Store) initPaging(pagingBudget int64) {
 	s.largeReads.limit = s.pagingBudget / 2
 }
 
+// startChunk puts a new chunk at the end. It goes to the spill when memory is
+// short, and also whenever a gap or a spill lies before it, to keep the order.
 func (l *Lane) startChunk() *chunk {
 	c := &chunk{lane: l, first: l.next, size: chunkOverhead, entries: make([]Entry, 0, max(l.chunkHint, 1))}
 	l.closeTail()
@@ -58,10 +81,20 @@ func (l *Lane) startChunk() *chunk {
 		c.place = inSpill
 		l.spill = append(l.spill, c)
 	} else {
-		l.window = append(l.window, c)
-		l.windowBytes += c.size
+		l.addToWindow(c)
 	}
 	return c
+}
+
+func (l *Lane) addToWindow(c *chunk) {
+	if l.window == nil {
+		l.onlyChunk[0] = c
+		l.window = l.onlyChunk[:]
+	} else {
+		l.window = append(l.window, c)
+		l.onlyChunk[0] = nil // It was full, so append has copied it.
+	}
+	l.windowBytes += c.size
 }
 
 func (l *Lane) closeTail() {
@@ -151,8 +184,9 @@ func (l *Lane) ReadAhead() {
 	}
 }
 
-// Tidy frees the spilled chunks that are now written, and returns the lane's
-// memory, which it also brings up to date in the store's total.
+// Tidy ends each run of changes. It frees the spilled chunks that are now written,
+// and brings the shares up to date. It returns the memory that Shed could free,
+// leaving out large shared bodies, which other lanes may hold too.
 func (l *Lane) Tidy() (resident int) {
 	for len(l.spill) > 0 && (l.spill[0].live == 0 || l.spill[0].stored()) {
 		var c *chunk
@@ -164,7 +198,7 @@ func (l *Lane) Tidy() (resident int) {
 		l.forget(c)
 	}
 	if l.waiting.count == 0 && (!l.gap.empty() || len(l.window) > 0) {
-		l.Purge() // all that is left is stubs, or an earlier run's transient messages
+		l.Purge() // All that is left is stubs of expired messages, or an earlier run's transient ones.
 	}
 	if l.used != l.reported {
 		l.report()
@@ -214,6 +248,7 @@ func (l *Lane) writeSoon(c *chunk) {
 	}
 }
 
+// fencePages keeps the gap from being read until the lane's changes so far are committed.
 func (l *Lane) fencePages() {
 	l.pageFence = l.sealedIn
 	if l.touched {
@@ -221,6 +256,7 @@ func (l *Lane) fencePages() {
 	}
 }
 
+// discardGap has the next seal delete the gap's chunks, without reading them.
 func (l *Lane) discardGap() {
 	if !l.gap.empty() {
 		l.discarded = append(l.discarded, l.gap)

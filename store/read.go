@@ -8,10 +8,26 @@ import (
 	"github.com/cairnmq/cairnmq/store/kv"
 )
 
+// Nothing may wait for the disk inside the gate, so a lane never reads when it is
+// asked for a message. It reports false, notes what it lacks, and its owner
+// fetches that in the background, in three steps:
+//
+//	StartRead  gate and owner's lock  copies what to read into a Read
+//	Run        no lock                reads and decodes it, and changes no lane
+//	Install    gate and owner's lock  gives the lane what is still valid
+//
+// One Read can bring three things: a page of chunks from the front of the gap,
+// taken chunks that were evicted and are needed again, and the early messages
+// that have expired.
+//
+// The lane goes on changing during Run, and two guards keep a Read from bringing
+// back a message that has left. A page is not read before pageFence is committed,
+// so the disk knows all that memory knew at the start. And whatever changes the
+// gap afterwards changes gapVersion, which makes Install throw the page away.
+
 var errMissingMessage = errors.New("a message that should be stored is missing")
 
-// Read brings in what a lane is waiting for. StartRead and Install need the gate
-// and the owner's lock, and Run neither. A lane has one Read at a time.
+// Read brings in what a lane is waiting for. A lane has one at a time.
 type Read struct {
 	// ExpiredMaybeDelivered has the sequences of the messages that Install expired, and an earlier run may have delivered.
 	ExpiredMaybeDelivered []uint64
@@ -132,7 +148,7 @@ func (r *Read) Size() (bytes int) {
 		bytes += r.reloads[i].loaded.size
 	}
 	if r.early != nil {
-		bytes += r.early.Size()
+		bytes += r.early.size
 	}
 	return bytes
 }
@@ -242,135 +258,4 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 	}
 	c.entries = slices.Clone(decoded[:c.count])
 	return complete, d.err
-}
-
-// Install gives the lane what was read, and returns the early messages that
-// have expired. They have left the lane.
-func (r *Read) Install() (expired []Entry, err error) {
-	l := r.lane
-	l.store.shares.Messages.Refund(int64(r.reserved))
-	l.store.largeReads.end(r.reserved)
-	if l.dropped {
-		return nil, nil
-	}
-	if !r.ran {
-		for _, reload := range r.reloads {
-			l.wantedChunks = append(l.wantedChunks, reload.evicted)
-		}
-		return nil, nil
-	}
-	if !r.page.empty() && r.gapVersion == l.gapVersion {
-		if r.incomplete && !r.countsOnly {
-			return nil, errMissingMessage
-		}
-		l.countLetters(r.paged, r.page.to)
-		if !r.countsOnly {
-			l.installPage(r.paged, r.page.to)
-		}
-	}
-	for i := range r.reloads {
-		if err := l.installEntries(r.reloads[i].evicted, &r.reloads[i].loaded); err != nil {
-			return nil, err
-		}
-	}
-	if r.early != nil {
-		for _, timed := range r.early.Install() {
-			if l.expireEarly(&timed) {
-				expired = append(expired, timed.Entry)
-				if timed.ID < l.mark.recovered {
-					r.ExpiredMaybeDelivered = append(r.ExpiredMaybeDelivered, timed.ID)
-				}
-			}
-		}
-	}
-	if l.waiting.count > 0 && l.gap.empty() && !l.seekHead() {
-		return nil, errMissingMessage
-	}
-	return expired, nil
-}
-
-func (l *Lane) installPage(chunks []*chunk, end uint64) {
-	l.gap.from, l.wantsPage = end, false
-	for _, c := range chunks {
-		if c.live == 0 {
-			l.touchChunk(c)
-			l.forget(c)
-			continue
-		}
-		for i := range c.count {
-			if c.settled.has(i) {
-				continue
-			}
-			entry := &c.entries[i]
-			if persistent := l.persists(entry.Message); persistent || c.first >= l.firstOfRun {
-				c.persistent = c.persistent || persistent
-				l.gap.deadline = max(l.gap.deadline, entry.Deadline)
-			} else {
-				l.settleEntry(c, i, 0)
-			}
-		}
-		if c.live == 0 {
-			l.forget(c)
-			continue
-		}
-		l.window = append(l.window, c)
-		l.windowBytes += c.size
-		l.adoptEntries(c)
-	}
-}
-
-func (l *Lane) installEntries(c, loaded *chunk) error {
-	c.wanted = false
-	if c.live == 0 {
-		return nil
-	}
-	for i := range c.count {
-		if !c.settled.has(i) && (i >= loaded.count || loaded.settled.has(i)) {
-			return errMissingMessage
-		}
-	}
-	c.entries, c.size = loaded.entries, loaded.size
-	l.adoptEntries(c)
-	return nil
-}
-
-// expireEarly removes an early message whose time has come, if it is still waiting.
-func (l *Lane) expireEarly(timed *Timed) (expired bool) {
-	sequence := timed.ID
-	l.expiredUpTo = max(l.expiredUpTo, timed.Due)
-	if sequence < l.cursor {
-		return false // taken, so its holder decides; or gone, and its record on the way out
-	}
-	persistent, bodySize := l.persists(timed.Message), int64(len(timed.Message.Body()))
-	if c := l.chunkFrom(sequence); c != nil && c.first <= sequence {
-		if c.settled.has(int(sequence - c.first)) {
-			return false
-		}
-		l.settleEntry(c, int(sequence-c.first), bodySize)
-	} else {
-		// Its stub stays in the gap, and counts as settled once the record is gone.
-		l.early.remove(timed.Moment, timed.Message.Size())
-	}
-	l.countsChanged = l.countsChanged || persistent
-	l.touch()
-	l.fencePages()
-	if !persistent && sequence < l.firstOfRun {
-		return false
-	}
-	l.removeWaiting(sequence, bodySize, l.traitsOf(timed.Message))
-	return true
-}
-
-// chunkFrom returns the first chunk in memory that ends after a sequence at or after the cursor.
-func (l *Lane) chunkFrom(sequence uint64) *chunk {
-	if c := l.current; c != nil && sequence < c.end() {
-		return c
-	}
-	for _, chunks := range [][]*chunk{l.window, l.spill} {
-		i, _ := slices.BinarySearchFunc(chunks, sequence+1, func(c *chunk, end uint64) int { return cmp.Compare(c.end(), end) })
-		if i < len(chunks) {
-			return chunks[i]
-		}
-	}
-	return nil
 }

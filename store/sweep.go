@@ -11,7 +11,7 @@ const (
 	sweepBytes   = 4 << 20
 )
 
-// sweep clears up after a range of chunks that was deleted unread: it releases
+// sweep clears up after a range of chunks that was deleted unread: it drops the references to
 // their shared bodies, then deletes their early messages. It goes a slice with
 // each commit, so that purging a large backlog holds up nobody.
 type sweep struct {
@@ -44,7 +44,7 @@ func (s *Store) sweepSome(e *sealedEpoch) error {
 				return kv.ErrStop
 			}
 			if inReferences {
-				e.releases = append(e.releases, bytes.Clone(key))
+				e.droppedRefs = append(e.droppedRefs, bytes.Clone(key))
 			} else if sequence := momentOf(key).ID; w.from <= sequence && sequence < w.to {
 				e.delete(key, len(value))
 			}

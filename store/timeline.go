@@ -165,7 +165,8 @@ func (t *Timeline) seal(e *sealedEpoch) {
 		e.delete(key, 0)
 	}
 	for _, c := range t.recounted {
-		if c.changed = false; c.count > 0 {
+		c.changed = false
+		if c.count > 0 {
 			e.put(t.series.countKey(c.note), appendNumbers(nil, uint64(c.count)))
 		} else {
 			e.delete(t.series.countKey(c.note), 0)

@@ -76,7 +76,8 @@ func TestEveryWayOfEmptyingATimelineLeavesNoRecordBehind(t *testing.T) {
 			line.store.gated(func() { read = line.StartRead(1000) })
 			must(t, read.Run())
 			line.store.gated(func() {
-				if line.Purge(); len(read.Install()) > 0 {
+				line.Purge()
+				if len(read.Install()) > 0 {
 					t.Fatal("the read returned purged messages")
 				}
 			})

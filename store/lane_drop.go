@@ -1,0 +1,68 @@
+package store
+
+// Purge removes every waiting message, without reading any.
+func (l *Lane) Purge() {
+	if c := l.current; c != nil {
+		l.settleFrom(c, int(l.cursor-c.first))
+	}
+	for _, chunks := range [][]*chunk{l.window, l.spill} {
+		for _, c := range chunks {
+			l.settleFrom(c, 0)
+			l.forget(c)
+		}
+	}
+	l.window, l.spill, l.windowBytes = nil, nil, 0
+	l.onlyChunk[0] = nil
+	l.discardGap()
+	l.current, l.tail = nil, nil
+	l.cursor, l.waiting, l.uncounted = l.next, tally{}, sequences{}
+}
+
+// Drop removes the lane and all that it holds. Its Refs must not be used again.
+func (l *Lane) Drop() {
+	if l.dropped {
+		return
+	}
+	l.store.shares.Lanes.Refund(laneBytes)
+	if l.early != nil {
+		l.store.shares.Lanes.Refund(dueSetBytes)
+	}
+	l.Purge()
+	for l.oldest != nil {
+		l.settleFrom(l.oldest, 0)
+	}
+	l.taken, l.dropped = tally{}, true
+	if l.recorded {
+		l.touch()
+	}
+	l.Tidy()
+}
+
+// IsEmpty reports whether every message is settled.
+func (l *Lane) IsEmpty() bool { return l.waiting.count+l.taken.count == 0 }
+
+// Free drops an empty lane whose owner may need one of the same number again.
+//
+// That lane must start at or after this one's End. Otherwise an old position
+// would name a new message, a sweep of the old lane could delete the new one's
+// records, and its reads would walk the old one's tombstones. The record that
+// has End is deleted now, so the store's ids are moved past it, in the same
+// commit. After a restart, a new lane starts at LastID.
+func (l *Lane) Free() {
+	if l.recorded {
+		l.store.skipIDs(l.next)
+	}
+	l.Drop()
+}
+
+// LastID returns the highest number that NewID has given out or passed over.
+func (s *Store) LastID() uint64 { return s.lastID.Load() }
+
+func (s *Store) skipIDs(upTo uint64) {
+	for {
+		last := s.lastID.Load()
+		if last >= upTo || s.lastID.CompareAndSwap(last, upTo) {
+			return
+		}
+	}
+}
