@@ -94,8 +94,10 @@ func TestShellExamplesRunFromTheirPages(t *testing.T) {
 	type page struct{ before, after, shows string }
 	harness.Each(t, map[string]page{
 		"README.md":             {shows: `{"cancel": 1002}`},
-		"docs/api.md":           {before: "cairnmq queues declare orders", shows: `"name":"orders"`},
+		"docs/api.md":           {shows: `"payload":"hello"`},
 		"docs/configuration.md": {after: "cairnmq serve --default-user guest --default-password guest 2>&1", shows: "the default user was not created"},
+		"docs/commands.md":      {shows: "hello"},
+		"docs/delays.md":        {after: "cairnmq scheduled", shows: "Your cart is waiting"},
 		"docs/long-poll.md":     {shows: "hello"},
 		"docs/migrating.md": {before: `cairnmq definitions import - <<<'{
 			"vhosts": [{"name": "shop"}], "users": [{"name": "admin", "password": "secret", "tags": "administrator"}],
@@ -104,7 +106,7 @@ func TestShellExamplesRunFromTheirPages(t *testing.T) {
 		"docs/monitoring.md":  {shows: "cairnmq_build_info"},
 		"docs/policies.md":    {before: "cairnmq queues declare webhooks.shop", after: "cairnmq queues", shows: "retry-webhooks"},
 		"docs/reliability.md": {shows: "Restored into restored."},
-		"docs/security.md":    {before: "cairnmq users add orders --no-password", after: "cairnmq users permissions", shows: `^orders\.`},
+		"docs/security.md":    {after: "cairnmq users permissions", shows: `^orders\.`},
 		"docs/streams.md":     {before: "cairnmq queues declare events --type stream", shows: "Deleted group 'billing'."},
 	}, func(t *testing.T, p page) {
 		_, name, _ := strings.Cut(t.Name(), "/")
