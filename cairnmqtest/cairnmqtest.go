@@ -45,7 +45,8 @@ func Start(t testing.TB) *Broker {
 		Log: zerolog.New(zerolog.SyncWriter(t.Output())).Level(zerolog.WarnLevel),
 	}
 	var err error
-	if b.server, err = server.Start(b.config); err != nil {
+	b.server, err = server.Start(b.config)
+	if err != nil {
 		t.Fatalf("cairnmqtest: cannot start: %v", err)
 	}
 	t.Cleanup(func() { b.whileRunning("stop", b.stop) })
@@ -94,7 +95,8 @@ func (b *Broker) Advance(d time.Duration) {
 func (b *Broker) Restart() {
 	b.t.Helper()
 	b.whileRunning("restart", func() (err error) {
-		if err = b.stop(); err == nil {
+		err = b.stop()
+		if err == nil {
 			b.server, err = server.Start(b.config)
 		}
 		return err

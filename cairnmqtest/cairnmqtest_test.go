@@ -46,7 +46,8 @@ func (c channel) declare(name string, arguments amqp.Table) {
 
 func (c channel) publish(queue string, mode uint8, delay time.Duration) {
 	confirm, err := c.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{DeliveryMode: mode, Headers: amqp.Table{"x-deliver-in": delay.Milliseconds()}})
-	if check(c.t, err); !confirm.Wait() {
+	check(c.t, err)
+	if !confirm.Wait() {
 		c.t.Fatal("nacked")
 	}
 }
@@ -54,7 +55,8 @@ func (c channel) publish(queue string, mode uint8, delay time.Duration) {
 func (c channel) expect(queue string, want int) {
 	c.t.Helper()
 	q, err := c.QueueDeclarePassive(queue, true, false, false, false, nil)
-	if check(c.t, err); q.Messages != want {
+	check(c.t, err)
+	if q.Messages != want {
 		c.t.Fatalf("%s has %d messages, want %d", queue, q.Messages, want)
 	}
 }
@@ -98,7 +100,8 @@ func TestAdvanceCrossesYearsOfRepeatedWork(t *testing.T) {
 	ch.publish("stranding", amqp.Persistent, 0)
 	const years = 5 * 365 * 24 * time.Hour
 	want := b.Now().Add(years)
-	if b.Advance(years); b.Now().Before(want) || b.Now().After(want.Add(time.Hour)) {
+	b.Advance(years)
+	if b.Now().Before(want) || b.Now().After(want.Add(time.Hour)) {
 		t.Errorf("it is %v, want %v", b.Now(), want)
 	}
 }
@@ -119,7 +122,8 @@ func TestRestartKeepsWhatIsDurable(t *testing.T) {
 	ch.expect("orders", 2)
 	response, err := http.Get(b.HTTPURL() + "/readyz")
 	check(t, err)
-	if check(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+	check(t, response.Body.Close())
+	if response.StatusCode != http.StatusOK {
 		t.Errorf("/readyz answers %s", response.Status)
 	}
 }

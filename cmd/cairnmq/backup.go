@@ -30,7 +30,8 @@ type restoreCommand struct {
 func (c *restoreCommand) Run(ctx context.Context) (err error) {
 	var file io.ReadCloser = os.Stdin
 	if c.File != "-" {
-		if file, err = os.Open(c.File); err != nil {
+		file, err = os.Open(c.File)
+		if err != nil {
 			return err
 		}
 	}

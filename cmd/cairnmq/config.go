@@ -81,7 +81,8 @@ func readConfig(path string, flags map[string]*kong.Flag) (values map[string]any
 		if flags[key] == nil {
 			return nil, fmt.Errorf("unknown key %q: the keys are %s", key, strings.Join(slices.Sorted(maps.Keys(flags)), ", "))
 		}
-		if values[key], err = flagValue(flags[key], values[key]); err != nil {
+		values[key], err = flagValue(flags[key], values[key])
+		if err != nil {
 			return nil, fmt.Errorf("key %q: %w", key, err)
 		}
 	}

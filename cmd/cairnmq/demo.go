@@ -52,7 +52,8 @@ func (c *demoCommand) Run(ctx context.Context) (err error) {
 		AMQP: c.AMQP, HTTP: c.HTTP, Version: version(), Log: log,
 		MemoryLimit: demoMemoryLimit, MaxMessageSize: demoMaxMessageSize,
 	}
-	if config.DescriptorLimit, err = socket.DescriptorLimit(); err != nil {
+	config.DescriptorLimit, err = socket.DescriptorLimit()
+	if err != nil {
 		return err
 	}
 	if err := os.WriteFile(config.DefinitionsFile, demo.Definitions, 0o600); err != nil {

@@ -156,7 +156,8 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		DefinitionsFile: c.Definitions, DefaultUser: c.DefaultUser, DefaultPassword: c.DefaultPassword,
 		MemoryLimit: int64(c.MemoryLimit), DiskFreeLimit: int64(c.DiskFreeLimit), MaxMessageSize: int64(c.MaxMessageSize),
 	}
-	if config.DescriptorLimit, err = socket.DescriptorLimit(); err != nil {
+	config.DescriptorLimit, err = socket.DescriptorLimit()
+	if err != nil {
 		return err
 	}
 	if err := c.configure(&config); err != nil {

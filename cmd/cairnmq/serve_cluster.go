@@ -48,7 +48,8 @@ func (f clusterFlags) configure(config *server.Config) error {
 	if err != nil {
 		return fmt.Errorf("--cluster-secret-file: %w", err)
 	}
-	switch config.ClusterSecret = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); {
+	config.ClusterSecret = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	switch {
 	case bytes.ContainsFunc(config.ClusterSecret, func(r rune) bool { return r < ' ' || r > '~' }):
 		return fmt.Errorf("--cluster-secret-file %s: expected one line of ASCII, saved as UTF-8", f.ClusterSecretFile)
 	case len(config.ClusterSecret) < minSecret:

@@ -39,7 +39,8 @@ func TestSilentConnectionsPushOutOnlyEachOther(t *testing.T) {
 			check(err)
 		}
 		_, err = io.ReadAll(silent[0])
-		if check(err); peer() != before {
+		check(err)
+		if peer() != before {
 			t.Errorf("a connection that had made a request was dropped; HTTP/2: %v", http2)
 		}
 		transport.CloseIdleConnections()

@@ -31,7 +31,8 @@ func (c *certificates) load() error {
 	// A resumed session would get round the files of a reload.
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true}
 	if c.files.ClientCAFile != "" {
-		if config.ClientCAs, err = trust.Load(c.files.ClientCAFile); err != nil {
+		config.ClientCAs, err = trust.Load(c.files.ClientCAFile)
+		if err != nil {
 			return fmt.Errorf("--tls-client-ca: %w", err)
 		}
 		config.ClientAuth = tls.VerifyClientCertIfGiven

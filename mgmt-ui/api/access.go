@@ -11,7 +11,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
 
-// access says who may call a route.
+// audience says who may call a route.
 type audience struct {
 	// tag is what the user needs. Empty means no login.
 	tag string
@@ -36,7 +36,8 @@ func (c *call) admit(needed audience) (err error) {
 	if needed == anyone {
 		return nil
 	}
-	if c.user, err = c.identify(); err != nil {
+	c.user, err = c.identify()
+	if err != nil {
 		return err
 	}
 	if err := socket.SlotIn(c.request.Context()).AdmitRequest(c.request.Context()); err != nil {
@@ -45,7 +46,8 @@ func (c *call) admit(needed audience) (err error) {
 	if err := requireTag(c.user, needed.tag); err != nil || c.vhost == "" || needed.everyVHost == "" {
 		return err
 	}
-	if _, err = c.session(); errors.Is(err, fault.AccessRefused) && c.user.Is(needed.everyVHost) {
+	_, err = c.session()
+	if errors.Is(err, fault.AccessRefused) && c.user.Is(needed.everyVHost) {
 		return nil
 	}
 	return err

@@ -273,7 +273,8 @@ func TestWhatEndsACookieLogin(t *testing.T) {
 		equal(t, cookie.HttpOnly && cookie.Secure && cookie.SameSite == http.SameSiteStrictMode, true)
 		with(cookie, "GET whoami").is(200)
 		with(cookie, "GET login").exactly(`{"user":{"name":"ann","tags":["management"]}}`)
-		if end(cookie); with(cookie, "GET whoami").Code != http.StatusUnauthorized {
+		end(cookie)
+		if with(cookie, "GET whoami").Code != http.StatusUnauthorized {
 			t.Errorf("the login outlasts: %s", name)
 		}
 		with(cookie, "GET login").is(200).exactly(`{"user":null}`)

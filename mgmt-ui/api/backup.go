@@ -10,7 +10,8 @@ type archive struct{}
 func getBackup(*call) (archive, error) { return archive{}, nil }
 
 func (c *call) sendBackup() {
-	if c.writer.Header().Set("Content-Type", octetStream); c.request.Method == http.MethodHead {
+	c.writer.Header().Set("Content-Type", octetStream)
+	if c.request.Method == http.MethodHead {
 		return
 	}
 	if err := c.broker.Backup(c.writer); err != nil {

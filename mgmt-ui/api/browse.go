@@ -68,7 +68,7 @@ func browse(c *call) (page queuedPage, err error) {
 	limit, limitErr := c.pageLimit()
 	format, formatErr := c.payloadFormat()
 	from, err := c.browseStart()
-	if err = cmp.Or(sessionErr, limitErr, formatErr, err); err != nil {
+	if err := cmp.Or(sessionErr, limitErr, formatErr, err); err != nil {
 		return page, err
 	}
 	if err := c.reserveForMessages(limit, c.meanBodySize(), maxPageBytes); err != nil {

@@ -82,7 +82,7 @@ func (c *call) findChannel() (channelDetail, error) {
 	name := c.path("channel")
 	found, connectionErr := c.namedConnection(name[:max(strings.LastIndex(name, " ("), 0)])
 	ch, err := only(keep(channelsOf(found), func(ch channel) bool { return ch.label().name == name }))
-	if err = cmp.Or(connectionErr, err); err != nil {
+	if err := cmp.Or(connectionErr, err); err != nil {
 		return channelDetail{}, err
 	}
 	consumers, err := c.broker.Consumers(ch.of.VHost)

@@ -31,7 +31,7 @@ type stepView struct {
 func explain(c *call, asked question) (explanation, error) {
 	m, err := c.newMessage(asked.RoutingKey, message.Properties{}.WithHeaders(asked.Headers.Table), "")
 	session, sessionErr := c.session()
-	if err = cmp.Or(sessionErr, err); err != nil {
+	if err := cmp.Or(sessionErr, err); err != nil {
 		return explanation{}, err
 	}
 	queues, steps, err := session.Explain(m)

@@ -33,7 +33,8 @@ type integer int64
 
 func (i *integer) UnmarshalJSON(text []byte) error {
 	n, err := strconv.ParseInt(strings.Trim(string(text), `"`), 10, 64)
-	if *i = integer(n); err != nil && string(text) != "null" {
+	*i = integer(n)
+	if err != nil && string(text) != "null" {
 		return wrongType(text, "a whole number")
 	}
 	return nil
@@ -54,7 +55,8 @@ func (t *tags) UnmarshalJSON(text []byte) error {
 	}
 	*t = nil
 	for _, tag := range given {
-		if tag = strings.TrimSpace(tag); tag != "" {
+		tag = strings.TrimSpace(tag)
+		if tag != "" {
 			*t = append(*t, tag)
 		}
 	}

@@ -128,7 +128,8 @@ func getLogin(c *call) (state loginState, _ error) {
 
 func logIn(c *call, given credentials) (_ identity, err error) {
 	c.user, err = c.checkPassword(given.Username, given.Password)
-	if err = cmp.Or(err, requireTag(c.user, access.Management)); err != nil {
+	err = cmp.Or(err, requireTag(c.user, access.Management))
+	if err != nil {
 		return identity{}, err
 	}
 	c.replaceCookie(c.logins.open(c.user), loginLife)

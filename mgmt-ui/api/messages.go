@@ -100,7 +100,7 @@ func getMessages(c *call, request getRequest) ([]gotMessage, error) {
 		return nil, invalid("count must be 0 or more, and ackmode one of ack_requeue_true, ack_requeue_false, reject_requeue_true and reject_requeue_false")
 	}
 	session, err := c.session()
-	if err = cmp.Or(err, request.check()); err != nil {
+	if err := cmp.Or(err, request.check()); err != nil {
 		return nil, err
 	}
 	count := int(min(request.Count, maxGetCount))
@@ -183,7 +183,7 @@ func publish(c *call, p publication) (receipt, error) {
 	properties, propertiesErr := propertiesFromJSON(p.Properties)
 	body, bodyErr := p.body()
 	m, err := c.newMessage(p.RoutingKey, properties, body)
-	if err = cmp.Or(sessionErr, propertiesErr, bodyErr, err); err != nil {
+	if err := cmp.Or(sessionErr, propertiesErr, bodyErr, err); err != nil {
 		return receipt{}, err
 	}
 	if c.options.Alarm.Raised() != nil {
@@ -196,7 +196,8 @@ func publish(c *call, p publication) (receipt, error) {
 	const mandatory = true // so that a delayed message with no route is reported now, not dropped later
 	published, err := batch.Publish(m, mandatory)
 	batch.End()
-	if err = cmp.Or(err, c.broker.Wait(published.Epoch)); err != nil {
+	err = cmp.Or(err, c.broker.Wait(published.Epoch))
+	if err != nil {
 		return receipt{}, err
 	}
 	if published.Refused {

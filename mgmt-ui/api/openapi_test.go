@@ -43,7 +43,8 @@ func (r *rig) document() *document {
 func (r *rig) checkDocumented(request *http.Request, got reply) {
 	r.t.Helper()
 	var match mux.RouteMatch
-	if r.router.Match(withCanonicalPath(request), &match); match.Route == nil || request.URL.Query().Has("columns") || request.URL.Path == "/metrics" || request.Method == http.MethodHead {
+	r.router.Match(withCanonicalPath(request), &match)
+	if match.Route == nil || request.URL.Query().Has("columns") || request.URL.Path == "/metrics" || request.Method == http.MethodHead {
 		return
 	}
 	path, _ := match.Route.GetPathTemplate()

@@ -11,7 +11,7 @@ import (
 // call has reserved. These functions find the parts in place. They check nothing, and on text that is
 // not JSON they yield nonsense but do no harm: encoding/json reads the same text, and reports the fault.
 
-// parts yields the items of an array, or by turns the keys and the values of an object.
+// parts yields the items of an array, or each key of an object followed by its value.
 func parts(text []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		depth, start, inString := 0, 0, false

@@ -39,7 +39,8 @@ func propertiesToJSON(properties message.Properties) map[string]any {
 func propertiesFromJSON(members table) (properties message.Properties, err error) {
 	for property, name := range propertyNames {
 		if value := members.Get(name); value.Present() && value != message.Void() {
-			if properties, err = withProperty(properties, property, value); err != nil {
+			properties, err = withProperty(properties, property, value)
+			if err != nil {
 				return properties, invalid("invalid property '%s': %v", name, err)
 			}
 		}

@@ -65,7 +65,8 @@ func (r replayRequest) selection() (which broker.Replay, err error) {
 		return which, invalid("reason is %.40q, and must be rejected, expired, maxlen or delivery_limit", r.Reason)
 	}
 	if r.Limit != nil {
-		if which.Limit = int(*r.Limit); which.Limit < 1 {
+		which.Limit = int(*r.Limit)
+		if which.Limit < 1 {
 			return which, invalid("limit must be 1 or more; leave it out to replay all")
 		}
 	}
@@ -73,7 +74,8 @@ func (r replayRequest) selection() (which broker.Replay, err error) {
 		which.Positions = make([]queue.Position, len(r.IDs))
 	}
 	for i, id := range r.IDs {
-		if which.Positions[i], err = queue.ParsePosition(id); err != nil {
+		which.Positions[i], err = queue.ParsePosition(id)
+		if err != nil {
 			return which, err
 		}
 	}
@@ -83,7 +85,7 @@ func (r replayRequest) selection() (which broker.Replay, err error) {
 func replay(c *call, request replayRequest) (replayOutcome, error) {
 	session, sessionErr := c.session()
 	which, err := request.selection()
-	if err = cmp.Or(sessionErr, err); err != nil {
+	if err := cmp.Or(sessionErr, err); err != nil {
 		return replayOutcome{}, err
 	}
 	outcome, err := session.Replay(c.request.Context(), c.path("queue"), which)

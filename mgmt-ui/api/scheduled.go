@@ -72,7 +72,7 @@ func listScheduled(c *call) (page scheduledPage, err error) {
 	if cursor := c.query.Get("after"); cursor != "" {
 		after, err = schedule.ParseID(cursor)
 	}
-	if err = cmp.Or(sessionErr, limitErr, formatErr, err); err != nil {
+	if err := cmp.Or(sessionErr, limitErr, formatErr, err); err != nil {
 		return page, err
 	}
 	// The size of scheduled messages is not counted anywhere, so take them for such as would fill the largest page.
@@ -105,7 +105,7 @@ func forecastScheduled(c *call) (forecast, error) {
 	session, sessionErr := c.session()
 	seconds, secondsErr := c.number("period", 60, 1, maxPeriodSeconds)
 	periods, err := c.number("periods", 60, 1, maxPeriods)
-	if err = cmp.Or(sessionErr, secondsErr, err); err != nil {
+	if err := cmp.Or(sessionErr, secondsErr, err); err != nil {
 		return forecast{}, err
 	}
 	filter, start := broker.ScheduledFilter{Exchange: c.scheduledFilter().Exchange}, c.broker.Now()

@@ -97,7 +97,7 @@ func (m groupMove) start() (stream.Start, error) {
 func moveGroup(c *call, move groupMove) (stored, error) {
 	session, sessionErr := c.session()
 	to, err := move.start()
-	if err = cmp.Or(sessionErr, err); err != nil {
+	if err := cmp.Or(sessionErr, err); err != nil {
 		return false, err
 	}
 	partition := stream.AllPartitions

@@ -14,7 +14,8 @@ func TestGroupsAreListedMovedAndForgotten(t *testing.T) {
 	r.get(groups).exactly(`[]`)
 	var between time.Time
 	for i := range 5 {
-		if r.advance(time.Minute); i == 2 {
+		r.advance(time.Minute)
+		if i == 2 {
 			between = r.broker.Now()
 		}
 		r.publish("s", "m", "{}")

@@ -129,7 +129,7 @@ func putUser(c *call, settings userSettings) (stored, error) {
 	current, exists := c.broker.User(name)
 	current.Name = name
 	user, err := settings.replacing(current, exists)
-	if err = cmp.Or(c.checkExistence(broker.Key{Kind: broker.KindUser, User: name}, exists), c.checkUnprotected(name), err); err != nil {
+	if err := cmp.Or(c.checkExistence(broker.Key{Kind: broker.KindUser, User: name}, exists), c.checkUnprotected(name), err); err != nil {
 		return false, err
 	}
 	d := broker.Definitions{Users: []access.User{user}, Limits: settings.Limits.records("", name)}

@@ -27,7 +27,8 @@ func (c *call) remark(warnings ...string) {
 	size := 0
 	for i, warning := range warnings {
 		value := escapeWarning(warning)
-		if size += len(warningHeader) + len(value); i == maxWarningHeaders || size > maxWarningBytes {
+		size += len(warningHeader) + len(value)
+		if i == maxWarningHeaders || size > maxWarningBytes {
 			c.writer.Header().Add(warningHeader, escapeWarning(fmt.Sprintf("and %d more, which are in the broker's log", len(warnings)-i)))
 			return
 		}

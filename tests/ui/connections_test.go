@@ -98,3 +98,19 @@ func TestUIShowsAnMQTTClientsSession(t *testing.T) {
 	p.click("Close")
 	p.wantText("Its session will end, with its subscriptions and 1 message that it has not acked. Most clients")
 }
+
+func TestUIDoesNotCountAStreamsMessagesAsRequeued(t *testing.T) {
+	p := openTab(t)
+	c := p.broker.Connect(t)
+	stream, queue := c.Stream("a", "b", "c"), c.QueueOf("d")
+	ch, err := p.broker.DialNamed(t, "guest", "guest", "/", "reader").Channel()
+	harness.Must(t, err)
+	harness.Must(t, ch.Qos(10, 0, false))
+	harness.Must(t, harness.ErrOf(ch.Consume(stream, "", false, false, false, false, amqp.Table{"x-stream-offset": "first"})))
+	harness.Must(t, harness.ErrOf(ch.Consume(queue, "", false, false, false, false, nil)))
+
+	p.enter("#/connections", "Connections")
+	p.follow("reader", "reader")
+	p.click("Close")
+	p.wantText("1 unacked message will be requeued. Streams will keep 3 unacked messages in place")
+}

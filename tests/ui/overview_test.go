@@ -157,3 +157,10 @@ func (p tab) allowAnyFailureOfTheAPI() {
 	defer p.errors.mu.Unlock()
 	p.errors.expected = append(p.errors.expected, p.origin+"/api/")
 }
+
+func TestUIOverviewSaysWhatHoldsTheMemory(t *testing.T) {
+	p := openTab(t)
+	p.broker.Connect(t).QueueOf("a")
+	p.enter("", "Overview")
+	p.within("Memory in use").wantText("Data that is in no share", "Queued messages")
+}

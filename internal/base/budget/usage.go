@@ -47,5 +47,5 @@ func (s *Shares) Usage(live int64) (parts []Usage) {
 		}
 	}
 	// Charges are estimates, and live is as old as the last garbage collection, so the rest may come out below zero.
-	return append(parts, Usage{otherKey, "what is in no share", max(live, 0), 0, adviceByKey[otherKey]})
+	return append(parts, Usage{otherKey, "data that is in no share", max(live, 0), 0, adviceByKey[otherKey]})
 }

@@ -28,7 +28,8 @@ func (c *Console) Backup(ctx context.Context, path string) error {
 	}
 	err = c.download(ctx, file)
 	size, seekErr := file.Seek(0, io.SeekCurrent)
-	if err = errors.Join(err, seekErr, file.Sync(), file.Close()); err == nil {
+	err = errors.Join(err, seekErr, file.Sync(), file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

@@ -61,11 +61,13 @@ func New(options Options) (*Console, error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	var err error
-	if transport.TLSClientConfig, err = options.tlsConfig(); err != nil {
+	transport.TLSClientConfig, err = options.tlsConfig()
+	if err != nil {
 		return nil, err
 	}
 	if c.PasswordFile != "" {
-		if c.Password, err = readPasswordFile(c.PasswordFile); err != nil {
+		c.Password, err = readPasswordFile(c.PasswordFile)
+		if err != nil {
 			return nil, fmt.Errorf("--password-file: %w", err)
 		}
 	}
@@ -75,7 +77,8 @@ func New(options Options) (*Console, error) {
 func (o Options) tlsConfig() (_ *tls.Config, err error) {
 	config := &tls.Config{}
 	if o.CAFile != "" {
-		if config.RootCAs, err = trust.Load(o.CAFile); err != nil {
+		config.RootCAs, err = trust.Load(o.CAFile)
+		if err != nil {
 			return nil, fmt.Errorf("--ca-cert: %w", err)
 		}
 	}
@@ -143,7 +146,8 @@ func (c *Console) encode(ctx context.Context, r request) (_ *http.Request, err e
 	}
 	body, isBytes := r.body.([]byte)
 	if r.body != nil && !isBytes {
-		if body, err = json.Marshal(r.body); err != nil {
+		body, err = json.Marshal(r.body)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -182,7 +186,8 @@ func (c *Console) send(ctx context.Context, r request) (body []byte, _ http.Head
 		return nil, nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if body, err = io.ReadAll(response.Body); err != nil {
+	body, err = io.ReadAll(response.Body)
+	if err != nil {
 		return nil, nil, c.unanswered(err)
 	}
 	return body, response.Header, nil

@@ -40,7 +40,8 @@ func (c *Console) ShowRepair(dir string, found store.Report, notes []string) err
 	lines := notes
 	var saved int64
 	for _, t := range found.Tallies {
-		if saved += t.Saved; t.Saved < t.Counted {
+		saved += t.Saved
+		if t.Saved < t.Counted {
 			lines = append(lines, fmt.Sprintf("Lost %d of %d messages from %s.", t.Counted-t.Saved, t.Counted, t.Owner))
 		} else if t.Counted == 0 && t.Saved > 0 {
 			lines = append(lines, fmt.Sprintf("Saved %d messages in %s, which no record had counted.", t.Saved, t.Owner))

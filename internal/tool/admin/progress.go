@@ -50,7 +50,8 @@ func (c *Console) counting(listing pages) pages {
 	return func(yield func([]json.RawMessage, error) bool) {
 		count, shownAt := 0, time.Now()
 		for page, err := range listing {
-			if count += len(page); time.Since(shownAt) >= progressInterval {
+			count += len(page)
+			if time.Since(shownAt) >= progressInterval {
 				c.note("Fetched %d", count)
 				shownAt = time.Now()
 			}

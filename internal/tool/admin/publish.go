@@ -51,7 +51,8 @@ func (c *Console) Publish(ctx context.Context, p Publishing) (err error) {
 	case p.Body != nil:
 		body = []byte(*p.Body)
 	default:
-		if body, err = c.readInput(ctx); err != nil {
+		body, err = c.readInput(ctx)
+		if err != nil {
 			return err
 		}
 	}

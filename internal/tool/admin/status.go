@@ -1,12 +1,15 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -35,15 +38,21 @@ type overview struct {
 type node struct {
 	Name         string
 	Leader       bool
-	UptimeMillis int64  `json:"uptime"`
-	MemoryUsed   uint64 `json:"mem_used"`
-	MemoryLimit  uint64 `json:"mem_limit"`
-	MemoryAlarm  bool   `json:"mem_alarm"`
-	DiskAlarm    bool   `json:"disk_free_alarm"`
-	DiskUsed     uint64 `json:"disk_used"`
-	DiskFree     int64  `json:"disk_free"`
-	Sockets      int    `json:"sockets_used"`
-	SocketLimit  int    `json:"sockets_total"`
+	UptimeMillis int64         `json:"uptime"`
+	MemoryUsed   uint64        `json:"mem_used"`
+	MemoryLimit  uint64        `json:"mem_limit"`
+	MemoryAlarm  bool          `json:"mem_alarm"`
+	DiskAlarm    bool          `json:"disk_free_alarm"`
+	DiskUsed     uint64        `json:"disk_used"`
+	DiskFree     int64         `json:"disk_free"`
+	Sockets      int           `json:"sockets_used"`
+	SocketLimit  int           `json:"sockets_total"`
+	Shares       []memoryShare `json:"memory_shares"`
+}
+
+type memoryShare struct {
+	Share, Holds, Advice string
+	Used, Limit          uint64
 }
 
 // Status prints the overview, and for a monitoring user the node's memory and disk.
@@ -93,10 +102,6 @@ func (o overview) rows() []row {
 }
 
 func (n node) rows() []row {
-	memory := humanize.IBytes(n.MemoryUsed) + " of " + humanize.IBytes(n.MemoryLimit)
-	if n.MemoryAlarm {
-		memory += "; ALARM: publishers are blocked"
-	}
 	disk := humanize.IBytes(n.DiskUsed) + " used"
 	if n.DiskFree >= 0 {
 		disk += ", " + humanize.IBytes(uint64(n.DiskFree)) + " free"
@@ -104,9 +109,39 @@ func (n node) rows() []row {
 	if n.DiskAlarm {
 		disk += "; ALARM: publishers are blocked"
 	}
-	rows := []row{{"Memory", memory}, {"Disk", disk}}
+	rows := append(n.memoryRows(), row{"Disk", disk})
 	if n.SocketLimit > 0 {
 		rows = append(rows, row{"Sockets", fmt.Sprintf("%d of %d for clients", n.Sockets, n.SocketLimit)})
 	}
 	return append(rows, row{"Uptime", seconds(time.Duration(n.UptimeMillis) * time.Millisecond)})
+}
+
+// memoryRows names the shares that hold anything, the largest first. During an alarm each gets a row, and the largest its advice.
+func (n node) memoryRows() []row {
+	total := humanize.IBytes(n.MemoryUsed) + " of " + humanize.IBytes(n.MemoryLimit)
+	// A broker of an earlier release reports no shares.
+	shares := slices.DeleteFunc(n.Shares, func(s memoryShare) bool { return s.Used == 0 })
+	slices.SortStableFunc(shares, func(a, b memoryShare) int { return cmp.Compare(b.Used, a.Used) })
+	if !n.MemoryAlarm {
+		var parts []string
+		for _, s := range shares {
+			parts = append(parts, s.Share+" "+humanize.IBytes(s.Used))
+		}
+		if len(parts) > 0 {
+			total += " (" + strings.Join(parts, ", ") + ")"
+		}
+		return []row{{"Memory", total}}
+	}
+	rows := []row{{"Memory", total + "; ALARM: publishers are blocked"}}
+	for _, s := range shares {
+		size := humanize.IBytes(s.Used)
+		if s.Limit > 0 {
+			size += " of " + humanize.IBytes(s.Limit)
+		}
+		rows = append(rows, row{"", size + " for " + s.Holds})
+	}
+	if len(shares) > 0 {
+		rows = append(rows, row{"Advice", shares[0].Advice})
+	}
+	return rows
 }

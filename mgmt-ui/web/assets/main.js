@@ -110,11 +110,11 @@ function followLogin() {
   }
 }
 
-/** @param {Promise<unknown>} turn */
-async function load(turn) {
+/** @param {Promise<unknown>} ready Resolves once the changes that were under way have ended. */
+async function load(ready) {
   const stopWatching = watchForSilence(draw);
   try {
-    if (shown?.key === pageKey()) await turn;
+    if (shown?.key === pageKey()) await ready;
     // Asked each time: tags change, and a login ends.
     await loadSession();
     followLogin();

@@ -3,6 +3,7 @@ import { h } from "../lib/dom.js";
 import { bytes, count, plural } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { badge, card, empty } from "./blocks.js";
+import { tellLargestShare } from "./memory.js";
 import { findings, rise } from "./trouble.js";
 
 /** @import {BrokerNode, Overview} from "../lib/types.js" */
@@ -12,12 +13,18 @@ const memoryShare = 0.8;
 const socketShare = 0.8;
 const leastFreeDisk = 2 ** 30;
 
-/** It claims no more than has been checked. */
+/** This names what was checked, since "all is well" would claim more than the page knows. */
 const allClear = "Nothing was found in the vhosts that you see: no unattended backlog, stuck consumer, lagging group or held message, and no dead letters that wait for you.";
 
 /** @param {BrokerNode} node @returns {Finding[]} */
-const nodeFindings = ({ mem_alarm: alarm, mem_used: used, mem_limit: limit, disk_free: free = Infinity, disk_used: stored, disk_free_alarm: full, disk_free_limit: least, sockets_used: sockets, sockets_total: socketLimit = Infinity }) => [
-  ...findings(alarm ? "bad" : "warn", "Memory", alarm || used > limit * memoryShare ? [used] : [], () => `${bytes(used)} of ${bytes(limit)} is in use${alarm ? ", and publishers are blocked" : ""}.`),
+function memoryFindings(node) {
+  const { mem_alarm: alarm, mem_used: used, mem_limit: limit } = node;
+  return findings(alarm ? "bad" : "warn", "Memory", alarm || used > limit * memoryShare ? [used] : [],
+    () => `${bytes(used)} of ${bytes(limit)} is in use${alarm ? ", and publishers are blocked" : ""}.${tellLargestShare(node)}`);
+}
+
+/** @param {BrokerNode} node @returns {Finding[]} */
+const nodeFindings = ({ disk_free: free = Infinity, disk_used: stored, disk_free_alarm: full, disk_free_limit: least, sockets_used: sockets, sockets_total: socketLimit = Infinity }) => [
   ...findings("bad", "Disk", full || free < Math.max(leastFreeDisk, stored / 10) ? [free] : [], () => `Only ${bytes(free)} is free${full ? `, and publishers are blocked until there is more than ${bytes(least)}` : ""}.`),
   ...findings(sockets < socketLimit ? "warn" : "bad", "Sockets", sockets > socketLimit * socketShare ? [sockets] : [], () => `Clients have ${count(sockets)} of the ${count(socketLimit)} file descriptors that they may take; more are refused. Raise ulimit -n.`),
 ];
@@ -31,7 +38,7 @@ export function attentionCard({ message_stats: stats }, nodes, trouble) {
   ]);
   const down = findings("bad", "Node down", nodes.filter((node) => !node.running), (node) => `The leader does not hear from ${node.name}.`);
   const full = findings("bad", "Disk", nodes.filter((node) => !node.leader && node.disk_free_alarm), (node) => `${node.name} is low on disk space, and publishers are blocked.`);
-  const all = [...down, ...full, ...nodes.filter((node) => node.leader).flatMap(nodeFindings), ...trouble, ...unroutable];
+  const all = [...down, ...full, ...nodes.filter((node) => node.leader).flatMap((node) => [...memoryFindings(node), ...nodeFindings(node)]), ...trouble, ...unroutable];
   return card("Needs attention", null, all.length
     ? h("ul.findings", null, all.map(({ tone, kind, text }) => h("li", null, badge(kind, tone), h("span", null, text))))
     : empty(allClear));

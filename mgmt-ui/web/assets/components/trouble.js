@@ -56,7 +56,7 @@ async function growing(queues) {
   return findings("warn", "Growing", rises.filter(({ by }) => by >= leastGrowth), ({ queue, by, over }) => [link(queue), ` grew by ${count(by)} in ${over}, to ${count(queue.messages_ready)}.`]);
 }
 
-/** Those who poll are no consumers. Between two of their calls, only the rates show them. @param {Queue} queue */
+/** A client that polls is not counted as a consumer, and between two of its calls only the rates show that it is there. @param {Queue} queue */
 const isUnattended = ({ consumers, long_poll_workers: workers, messages_unacknowledged: unacked, message_stats: stats }) =>
   consumers + workers + unacked + stats.ack_details.rate + stats.get_no_ack_details.rate === 0;
 

@@ -1,13 +1,13 @@
 // Keeps what is on the screen fresh, unless the tab is hidden.
 //
-// Loads and changes take turns, so that no load asks for what a change has just deleted. But each
-// waits only a moment for the other, and a visit to another page waits for nothing: one request
+// Loads and changes wait for each other, so that no load asks for what a change has just deleted. But
+// each waits only a moment, and opening another page waits for nothing: one request
 // that gets no answer must not freeze the rest.
 
 export const period = 2000;
-const turnPatience = 2000;
+const patience = 2000;
 
-/** @type {{load: (turn: Promise<unknown>) => Promise<void>, draw: () => void, place: () => string}} */
+/** @type {{load: (ready: Promise<unknown>) => Promise<void>, draw: () => void, place: () => string}} */
 let app = { load: async () => {}, draw() {}, place: () => "" };
 let timer = 0;
 /** @type {{place: string, done: Promise<unknown>, again: boolean} | undefined} The latest load, until it ends. */
@@ -17,7 +17,7 @@ const changing = new Set();
 /** How many changes the user has made. What was cached under a lower number is stale. */
 export let changes = 0;
 
-/** @param {typeof app} parts Its load never rejects, and asks nothing before its turn. Its place names the page that the URL asks for. */
+/** @param {typeof app} parts Its load never rejects, and asks nothing until `ready` resolves. Its place names the page that the URL asks for. */
 export function startLive(parts) {
   app = parts;
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
@@ -27,7 +27,7 @@ export function startLive(parts) {
 export const redraw = () => app.draw();
 
 /** Resolves when all have ended, however they did, or when they have taken too long. @param {Iterable<Promise<unknown> | undefined>} others */
-export const afterOthers = (others) => Promise.race([Promise.allSettled(others), new Promise((resolve) => setTimeout(resolve, turnPatience))]);
+export const afterOthers = (others) => Promise.race([Promise.allSettled(others), new Promise((resolve) => setTimeout(resolve, patience))]);
 
 export function refresh() {
   clearTimeout(timer);

@@ -40,7 +40,8 @@
  * @property {Record<"queues" | "connections" | "consumers", number>} object_totals
  */
 
-/** @typedef {{name: string, address?: string, role: string, running: boolean, leader: boolean, lag: number, uptime: number, mem_used: number, mem_limit: number, mem_alarm: boolean, disk_used: number, disk_free?: number, disk_free_limit: number, disk_free_alarm: boolean, sockets_used: number, sockets_total?: number}} BrokerNode */
+/** @typedef {{share: string, holds: string, used: number, limit?: number, advice: string}} MemoryShare */
+/** @typedef {{name: string, address?: string, role: string, running: boolean, leader: boolean, lag: number, uptime: number, mem_used: number, mem_limit: number, mem_alarm: boolean, memory_shares?: MemoryShare[], disk_used: number, disk_free?: number, disk_free_limit: number, disk_free_alarm: boolean, sockets_used: number, sockets_total?: number}} BrokerNode */
 
 /**
  * @typedef {object} QueueFields

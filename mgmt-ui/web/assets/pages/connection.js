@@ -27,13 +27,14 @@ function lossOfMQTT({ messages_unacknowledged: unacked }, { expiry, has_will: ha
     hasWill && " Its will is published.");
 }
 
-/** @param {ConnectionDetail} connection @param {Queue[]} queues Those that end with it. */
-function lossOfAMQP({ messages_unacknowledged: unacked }, queues) {
-  const requeued = Math.max(unacked - sum(queues, (q) => q.messages_unacknowledged), 0);
+/** @param {ConnectionDetail} connection @param {Queue[]} queues Those that end with it. @param {number} ofStreams */
+function lossOfAMQP({ messages_unacknowledged: unacked }, queues, ofStreams) {
+  const requeued = Math.max(unacked - ofStreams - sum(queues, (q) => q.messages_unacknowledged), 0);
   /** @param {Queue} q */
   const contents = (q) => q.messages + q.messages_held + q.messages_stranded;
   return [
     h("p", null, `${plural(requeued, "unacked message")} will be requeued.`),
+    ofStreams > 0 && h("p", null, `Streams will keep ${plural(ofStreams, "unacked message")} in place, and deliver again only to a consumer group.`),
     queues.length > 0 && [
       h("p", null, `${plural(queues.length, "queue")} will be deleted, and ${plural(sum(queues, contents), "message")} with ${queues.length === 1 ? "it" : "them"}:`),
       h("ul", null,
@@ -43,13 +44,25 @@ function lossOfAMQP({ messages_unacknowledged: unacked }, queues) {
   ];
 }
 
+/** A stream never gives up a message, so none is requeued to it. @param {string} target @param {ConnectionDetail} connection */
+async function countUnackedOfStreams(target, { vhost, messages_unacknowledged: unacked }) {
+  if (unacked === 0 || !session.vhosts.includes(vhost)) return 0;
+  /** @type {[Consumer[], Queue[]]} */
+  const [consumers, queues] = await Promise.all([
+    get(`${target}/consumers`, { columns: "queue.name,messages_unacknowledged" }), get(path`queues/${vhost}`, { columns: "name,type" }),
+  ]).catch(sayIfEnded);
+  const streams = new Set(queues.filter((q) => q.type === "stream").map((q) => q.name));
+  return sum(consumers.filter((c) => streams.has(c.queue.name)), (c) => c.messages_unacknowledged);
+}
+
 /** @param {string} target */
 async function describeLoss(target) {
   /** @type {[ConnectionDetail, Queue[]]} */
   const [connection, queues] = await Promise.all([
     get(target), get(`${target}/temporary-queues`, { columns: "name,exclusive,messages,messages_unacknowledged,messages_held,messages_stranded" }),
   ]).catch(sayIfEnded);
-  return [connection.mqtt_session ? lossOfMQTT(connection, connection.mqtt_session) : lossOfAMQP(connection, queues), h("p", null, "Most clients connect again.")];
+  const loss = connection.mqtt_session ? lossOfMQTT(connection, connection.mqtt_session) : lossOfAMQP(connection, queues, await countUnackedOfStreams(target, connection));
+  return [loss, h("p", null, "Most clients connect again.")];
 }
 
 /** @param {Connection} connection */
@@ -116,7 +129,7 @@ async function loadMQTTCards(target) {
 function figures({ message_stats: stats, mqtt_session: mqttSession, ...c }) {
   /** @type {Parameters<typeof tiles>[0]} */
   const ofMQTT = mqttSession ? [["Waiting", count(mqttSession.messages_ready)], ["Dropped", count(c.messages_dropped ?? 0)]] : [];
-  // AMQP counts by channel, so a channel that closes takes its share along.
+  // AMQP counts by channel, so these fall when a channel closes.
   const scope = c.client_id ? "in all" : "on open channels";
   return tiles([
     ["Published", rate(stats.publish_details.rate), `${count(stats.publish)} ${scope}`],

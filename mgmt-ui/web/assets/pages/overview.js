@@ -1,6 +1,7 @@
 import { attentionCard } from "../components/attention.js";
 import { heading, tiles } from "../components/blocks.js";
 import { history, trafficCharts } from "../components/chart.js";
+import { memoryCard } from "../components/memory.js";
 import { nodesCard } from "../components/nodes.js";
 import { surveyTrouble } from "../components/trouble.js";
 import { get } from "../lib/api.js";
@@ -40,6 +41,7 @@ export function overviewPage() {
         attentionCard(overview, nodes, trouble),
         nodesCard(nodes),
         trafficCharts(overview.message_stats, totals),
+        leader && memoryCard(leader),
       ];
     },
   };
