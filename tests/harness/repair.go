@@ -8,7 +8,10 @@ import (
 	"testing"
 )
 
-const RepairCount, RepairLost = 20, 18
+const (
+	RepairCount = 20
+	RepairLost  = 18
+)
 
 func RepairBody(n int) []byte { return Noise(n, 1000) }
 
