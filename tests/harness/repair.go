@@ -8,6 +8,7 @@ import (
 	"testing"
 )
 
+// The tests of repairs publish RepairCount messages, and damage the one numbered RepairLost.
 const (
 	RepairCount = 20
 	RepairLost  = 18
