@@ -98,7 +98,8 @@ func Dial(ctx context.Context, url string, options ...DialOption) (*Client, erro
 	}
 	c.uri = uri
 	c.life, c.end = context.WithCancel(context.Background())
-	if c.consuming, err = c.openLink(ctx, "consuming"); err == nil {
+	c.consuming, err = c.openLink(ctx, "consuming")
+	if err == nil {
 		c.publishing, err = c.openLink(ctx, "publishing")
 	}
 	if err != nil {

@@ -30,7 +30,8 @@ func TestDialSaysWhatIsWrong(t *testing.T) {
 	wantSays(t, dial(b.URL(), client.WithHTTPURL("localhost")), "needs a URL")
 	wantSays(t, dial(strings.Replace(b.URL(), "amqp", "amqps", 1), client.WithHTTPURL(b.HTTPURL())), "clear text")
 	err := dial(strings.Replace(b.URL(), ":guest", ":secret%", 1))
-	if wantSays(t, err, "malformed"); strings.Contains(err.Error(), "secret") {
+	wantSays(t, err, "malformed")
+	if strings.Contains(err.Error(), "secret") {
 		t.Errorf("the error shows the password: %v", err)
 	}
 }

@@ -47,7 +47,7 @@ func WithConcurrency(n int) ConsumeOption {
 //
 // A failed message is retried without end unless the queue has a
 // [Queue.MaxDeliveries]. The wait between tries is the queue's [Queue.Retry]. If
-// this client declared none, the handler's turn lasts 100 ms longer instead.
+// this client declared none, the handler keeps its slot 100 ms longer instead.
 func (c *Client) Consume(ctx context.Context, queue string, handler Handler, options ...ConsumeOption) error {
 	con := &consumer{client: c, queue: queue, handler: handler, concurrency: 1}
 	for _, option := range options {
@@ -67,9 +67,9 @@ type consumer struct {
 	arguments   amqp.Table
 	// giveUp is set where the broker would neither retry a message nor know where to go on.
 	giveUp context.CancelCauseFunc
-	// turns has an element for each running handler. It outlives a subscription,
+	// slots has an element for each running handler. It outlives a subscription,
 	// so the limit also holds while handlers from before a reconnect still run.
-	turns   chan struct{}
+	slots   chan struct{}
 	running sync.WaitGroup
 }
 
@@ -85,7 +85,7 @@ func (c *consumer) run(ctx context.Context) error {
 	if err := checkNames("the queue", c.queue); err != nil {
 		return err
 	}
-	c.turns = make(chan struct{}, c.concurrency)
+	c.slots = make(chan struct{}, c.concurrency)
 	defer c.running.Wait()
 	var previous *connection
 	return c.client.consuming.use(ctx, func(conn *connection) error {
@@ -126,7 +126,10 @@ func (c *consumer) subscribe(ctx context.Context, conn *connection) error {
 	defer s.close()
 	settleable, lose := context.WithCancel(context.WithoutCancel(ctx))
 	closed := channel.NotifyClose(make(chan *amqp.Error, 1))
-	c.running.Go(func() { <-closed; lose() })
+	c.running.Go(func() {
+		<-closed
+		lose()
+	})
 
 	if err := channel.Qos(c.concurrency, 0, false); err != nil {
 		return conn.explain(err)
@@ -139,13 +142,16 @@ func (c *consumer) subscribe(ctx context.Context, conn *connection) error {
 	var handlers sync.WaitGroup
 	for d := range deliveries {
 		select {
-		case c.turns <- struct{}{}:
+		case c.slots <- struct{}{}:
 		case <-settleable.Done():
 			return errDisconnected
 		}
 		handlers.Add(1)
 		c.running.Go(func() {
-			defer func() { <-c.turns; handlers.Done() }()
+			defer func() {
+				<-c.slots
+				handlers.Done()
+			}()
 			s.handle(settleable, &d)
 		})
 	}

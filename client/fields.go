@@ -63,7 +63,8 @@ func (e *tableEncoder) table(fields map[string]any, depth int) (_ amqp.Table, er
 	table := make(amqp.Table, len(fields))
 	for name, value := range fields {
 		e.size += 1 + len(name)
-		if err = checkLengths("the name", name); err == nil {
+		err = checkLengths("the name", name)
+		if err == nil {
 			table[name], err = e.value(value, depth)
 		}
 		if err != nil {

@@ -40,7 +40,7 @@ func (c *Client) Groups(ctx context.Context, stream string) ([]Group, error) {
 }
 
 // MoveGroup replays or skips: it sets a group's position, also while that runs, and
-// creates a group that does not exist. It moves all partitions, or the given ones in turn.
+// creates a group that does not exist. It moves all partitions, or the given ones one by one.
 func (c *Client) MoveGroup(ctx context.Context, stream, group string, to Position, partitions ...int) error {
 	for i := range max(len(partitions), 1) {
 		move := map[string]any{"offset": to.encode()}

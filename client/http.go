@@ -28,7 +28,7 @@ type queueService struct {
 	client *http.Client
 }
 
-// outageError is a failure that a restart of the broker would explain.
+// outageError is a failure that passes, as when the broker restarts or is short of memory.
 type outageError struct{ error }
 
 func (e outageError) Unwrap() error { return e.error }
@@ -75,8 +75,8 @@ func (s *queueService) call(ctx context.Context, method string, wait time.Durati
 
 // try makes one attempt. The broker may take up to wait before it answers. The request and the reply may be nil.
 func (s *queueService) try(ctx context.Context, verb, path string, wait time.Duration, request map[string]any, reply any) error {
-	open, release := s.owner.whileOpen(ctx)
-	defer release()
+	open, stop := s.owner.whileOpen(ctx)
+	defer stop()
 	limited, cancel := context.WithTimeout(open, wait+callTimeout)
 	defer cancel()
 	err := s.send(limited, verb, path, request, reply)
@@ -104,7 +104,8 @@ func (s *queueService) send(ctx context.Context, verb, path string, request map[
 	}
 	var body []byte
 	if request != nil {
-		if body, err = json.Marshal(request); err != nil {
+		body, err = json.Marshal(request)
+		if err != nil {
 			return err
 		}
 	}
@@ -124,7 +125,8 @@ func (s *queueService) send(ctx context.Context, verb, path string, request map[
 		return refusal(response)
 	}
 	// Reading to the end lets the connection be used again.
-	if body, err = io.ReadAll(response.Body); err != nil || reply == nil {
+	body, err = io.ReadAll(response.Body)
+	if err != nil || reply == nil {
 		return err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
@@ -150,6 +152,8 @@ func refusal(response *http.Response) error {
 		return fmt.Errorf("%w: %s", ErrNotFound, failure.Message)
 	case status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout:
 		return outageError{err}
+	case status == http.StatusTooManyRequests && response.Header.Get("Retry-After") != "":
+		return outageError{err} // the broker is short of memory; without the header the request is too large
 	default:
 		return err
 	}

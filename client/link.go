@@ -68,12 +68,14 @@ func (l *link) dial(ctx context.Context, node int, timeout time.Duration) (*conn
 	handshake, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var err error
-	if conn.socket.Conn, err = new(net.Dialer).DialContext(handshake, "tcp", net.JoinHostPort(n.host, strconv.Itoa(n.port))); err != nil {
+	conn.socket.Conn, err = new(net.Dialer).DialContext(handshake, "tcp", net.JoinHostPort(n.host, strconv.Itoa(n.port)))
+	if err != nil {
 		return nil, err
 	}
 	keepSocket := context.AfterFunc(handshake, conn.hangUp)
 	var stream net.Conn
-	if stream, conn.tls, err = l.client.secure(handshake, &conn.socket, n); err == nil {
+	stream, conn.tls, err = l.client.secure(handshake, &conn.socket, n)
+	if err == nil {
 		conn.Connection, err = amqp.DialConfig(n.url, amqp.Config{
 			Properties: amqp.Table{"product": "CairnMQ Go client", "platform": "Go", "connection_name": l.name},
 			Dial:       func(string, string) (net.Conn, error) { return newHeaderMover(stream), nil },
@@ -129,7 +131,8 @@ func (l *link) maintain() {
 			pause, losses = backOff{}, 0
 		}
 		wait := pause.next()
-		if losses++; losses < lossesToReport {
+		losses++
+		if losses < lossesToReport {
 			l.log.Warn("cairnmq: connection lost", "error", cause)
 		} else {
 			l.log.Error("cairnmq: the connection keeps failing soon after it opens", "error", cause, "times", losses, "pause", wait)

@@ -36,7 +36,8 @@ func TestAConnectionThatKeepsFailingIsRedialledEverMoreSlowlyAndReported(t *test
 	for loss := 1; loss <= 5; loss++ {
 		lost, least := time.Now(), 5*time.Millisecond<<loss
 		must(t, socket.Close())
-		if socket = await(t, p.stalled); time.Since(lost) < least {
+		socket = await(t, p.stalled)
+		if time.Since(lost) < least {
 			t.Errorf("loss %d was followed by a pause of %v, want at least %v", loss, time.Since(lost), least)
 		}
 		if loss >= 3 {

@@ -88,7 +88,8 @@ func (m *Message) encode() (p amqp.Publishing, size int, err error) {
 	} else if m.TTL > 0 {
 		p.Expiration = strconv.FormatInt(milliseconds(m.TTL), 10)
 	}
-	if p.Headers, size, err = encodeTable(m.Headers); err != nil {
+	p.Headers, size, err = encodeTable(m.Headers)
+	if err != nil {
 		return p, 0, fmt.Errorf("header %w", err)
 	}
 	if m.PartitionKey != "" {

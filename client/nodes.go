@@ -55,7 +55,8 @@ func (l *link) dialAny(ctx context.Context, start int) (_ *connection, failures 
 			return conn, nil
 		}
 		n := nodes[i%len(nodes)]
-		if failures = errors.Join(failures, fmt.Errorf("dial %s, port %d: %w", n.host, n.port, err)); ctx.Err() != nil {
+		failures = errors.Join(failures, fmt.Errorf("dial %s, port %d: %w", n.host, n.port, err))
+		if ctx.Err() != nil {
 			break
 		}
 	}

@@ -90,7 +90,8 @@ func (p *pool) open() (*publisher, error) {
 		returns: channel.NotifyReturn(make(chan amqp.Return, 1)),
 		closed:  channel.NotifyClose(make(chan *amqp.Error, 1)),
 	}
-	if err = channel.Confirm(false); err == nil && p.withReplies {
+	err = channel.Confirm(false)
+	if err == nil && p.withReplies {
 		const autoAck = true
 		pub.replies, err = channel.Consume(directReplyTo, "", autoAck, false, false, false, nil)
 	}

@@ -68,7 +68,8 @@ func (c *Client) send(ctx context.Context, out *outgoing, m Message) (err error)
 	if err := checkNames("the exchange", out.exchange, "the key", out.key); err != nil {
 		return err
 	}
-	if out.publishing, out.headersSize, err = m.encode(); err != nil {
+	out.publishing, out.headersSize, err = m.encode()
+	if err != nil {
 		return err
 	}
 	err = c.publishing.use(ctx, func(conn *connection) error {

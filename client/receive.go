@@ -58,8 +58,8 @@ func (c *Client) receive(ctx context.Context, queue string, limit int, invisible
 	if invisible != 0 {
 		request["invisibleDuration"] = jsonDuration(invisible)
 	}
-	ctx, release := c.whileOpen(ctx)
-	defer release()
+	ctx, cancel := c.whileOpen(ctx)
+	defer cancel()
 	for retry := new(backOff); ; {
 		wait := config.left(longestPoll)
 		request["wait"] = jsonDuration(wait)

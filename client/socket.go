@@ -52,7 +52,8 @@ func (c *Client) secure(ctx context.Context, plain net.Conn, n node) (net.Conn, 
 	config := c.tls.Clone()
 	if config == nil {
 		var err error
-		if config, err = tlsOfURL(c.uri); err != nil {
+		config, err = tlsOfURL(c.uri)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -71,7 +72,8 @@ func tlsOfURL(uri amqp.URI) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cacertfile: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, fmt.Errorf("cacertfile: %s has no certificate in PEM form", uri.CACertFile)
 		}
 	}

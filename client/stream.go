@@ -46,7 +46,8 @@ func (s Stream) declaration() (declaration, error) {
 	}
 	maps.Copy(arguments, s.Arguments)
 	d, err := Queue{Name: s.Name, Arguments: arguments}.declaration()
-	if d.partitioned = s.Partitions > 1; s.MaxAge < 0 {
+	d.partitioned = s.Partitions > 1
+	if s.MaxAge < 0 {
 		err = errors.New("MaxAge is negative")
 	}
 	return d, err

@@ -30,7 +30,8 @@ func (r *rig) read(group string, from client.Position, count int) (got []string)
 	ctx, stop := context.WithCancel(r.ctx)
 	defer stop()
 	must(r.t, r.ConsumeStream(ctx, r.queue, group, from, func(_ context.Context, d *client.Delivery) error {
-		if got = append(got, fmt.Sprintf("%s@%d", d.Body, d.Offset)); len(got) == count {
+		got = append(got, fmt.Sprintf("%s@%d", d.Body, d.Offset))
+		if len(got) == count {
 			stop()
 		}
 		return nil
@@ -68,7 +69,8 @@ func TestAGroupKeepsEachKeysOrderThroughFailures(t *testing.T) {
 	must(t, r.ConsumeStream(ctx, r.queue, "g", client.First(), func(_ context.Context, d *client.Delivery) (err error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if calls++; calls <= members { // the first wait for each other, so they do run at once
+		calls++
+		if calls <= members { // the first wait for each other, so they do run at once
 			mu.Unlock()
 			arrived.Done()
 			arrived.Wait()
@@ -80,7 +82,8 @@ func TestAGroupKeepsEachKeysOrderThroughFailures(t *testing.T) {
 		} else if d.PartitionKey == "1" {
 			err = client.Permanent(errBusy)
 		}
-		if settled++; settled == keys*rounds {
+		settled++
+		if settled == keys*rounds {
 			stop()
 		}
 		return err
@@ -129,7 +132,8 @@ func TestWithoutAGroupAFailureEndsTheReading(t *testing.T) {
 	r.send("skipped", "fails", "never")
 	var got []string
 	wantIs(t, r.ConsumeStream(r.ctx, r.queue, "", client.First(), func(_ context.Context, d *client.Delivery) error {
-		if got = append(got, string(d.Body)); d.Offset == 0 {
+		got = append(got, string(d.Body))
+		if d.Offset == 0 {
 			return client.Permanent(client.ErrRefused)
 		}
 		return errBusy

@@ -124,7 +124,8 @@ func (d declaration) declareOn(conn *connection) error {
 	}
 	if err == nil {
 		var channel *amqp.Channel
-		if channel, err = conn.Channel(); err == nil {
+		channel, err = conn.Channel()
+		if err == nil {
 			err = d.call(channel)
 			_ = channel.Close()
 		}

@@ -82,7 +82,8 @@ func TestAFleetPaysForFewSlowHashes(t *testing.T) {
 		if v.Verify(t.Context(), user, "wrong", here) {
 			t.Error("the cache admitted a wrong password")
 		}
-		if user.Password = newPassword(Argon2id, "new"); v.Verify(t.Context(), user, "right", here) {
+		user.Password = newPassword(Argon2id, "new")
+		if v.Verify(t.Context(), user, "right", here) {
 			t.Error("the cache admitted the former password")
 		}
 	})

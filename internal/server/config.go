@@ -17,10 +17,6 @@ const (
 	memTableShare, maxMemTable = 20, 16 << 20
 	// PartialShare is that of half-received messages, and so bounds the largest message.
 	PartialShare = 4
-	// liveShare is that of messages on their way to slow MQTT subscribers.
-	liveShare = 8
-	// An unacked message takes 60 bytes, or with a chunk of its own about 400.
-	memoryPerUnacked = 2 << 10
 	// A connection in its handshake takes about 20 KiB, and more with TLS.
 	memoryPerHandshake = 128 << 10
 )

@@ -68,17 +68,19 @@ func (p *process) start(config Config, listen func() ([]listener, error)) (_ *Se
 		disk.check()
 		s.watching.Go(func() { disk.run(s.broker.Stopping()) })
 	}
-	partials := &socket.Partials{Budget: config.MemoryLimit / PartialShare}
+	shares := s.broker.Shares()
+	partials := &socket.Partials{Budget: shares.Partials.Limit, Share: &shares.Partials}
+	outboxes := socket.NewOutboxes(&shares.Outboxes)
 	lobby := &p.lobby
 	s.amqp = amqp.NewServer(amqp.Options{
 		Broker: s.broker, Version: config.Version, Log: config.Log, Alarm: &s.alarm,
 		MaxMessageSize: config.MaxMessageSize, Partials: partials, HTTPPorts: httpPorts(s.listeners),
-		MaxUnacked: config.MemoryLimit / memoryPerUnacked, Lobby: lobby,
+		Outboxes: outboxes, Lobby: lobby,
 	})
 	s.mqtt = mqtt.NewServer(mqtt.Options{
 		Broker: s.broker, Log: config.Log, Alarm: &s.alarm, MaxMessageSize: config.MaxMessageSize, Partials: partials,
 		MaxSessionExpiry: cmp.Or(config.MQTTSessionExpiry, defaultSessionExpiry), AnonymousUser: config.MQTTAnonymousUser,
-		Origins: config.WebSocketOrigins, LiveBudget: config.MemoryLimit / liveShare, Lobby: lobby,
+		Origins: config.WebSocketOrigins, Outboxes: outboxes, Lobby: lobby,
 	})
 	if config.HTTP != "" || config.HTTPS != "" {
 		s.api = s.newAPI(config)

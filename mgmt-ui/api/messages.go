@@ -9,6 +9,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/queue"
@@ -186,8 +187,8 @@ func publish(c *call, p publication) (receipt, error) {
 	if err := cmp.Or(sessionErr, propertiesErr, bodyErr, err); err != nil {
 		return receipt{}, err
 	}
-	if c.options.Alarm.Raised() != nil {
-		return receipt{}, refusal{http.StatusServiceUnavailable, "service_unavailable", "The broker is " + c.options.Alarm.Reason() + " and takes no messages: try again later"}
+	if blocked := front.AdmitPublisher(c.options.Alarm); blocked != nil {
+		return receipt{}, refusal{http.StatusServiceUnavailable, "service_unavailable", "The broker is " + blocked.Reason + " and takes no messages: try again later"}
 	}
 	batch := session.NewBatch()
 	if err := batch.Pace(); err != nil {

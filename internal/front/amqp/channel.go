@@ -3,6 +3,8 @@ package amqp
 import (
 	"sync/atomic"
 
+	"github.com/rs/zerolog"
+
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/queue"
@@ -20,8 +22,8 @@ type channel struct {
 
 	published atomic.Int64
 	incoming  incoming
-	confirms  confirms
-	// transaction is nil unless the channel is in that mode.
+	// confirms and transaction are nil unless the channel is in that mode.
+	confirms    *confirms
 	transaction *transaction
 	replies     directReplies
 	deliveries
@@ -61,7 +63,7 @@ func (ch *channel) handle(frame wire.Frame) error {
 	if handler == nil {
 		return ch.refuseMethod()
 	}
-	ch.endBurst()
+	ch.burst.End()
 	return handler(ch)
 }
 
@@ -131,7 +133,7 @@ func (ch *channel) requestAccess() error {
 }
 
 func (ch *channel) closeByClient() error {
-	ch.release()
+	ch.cleanUp()
 	ch.forget()
 	ch.reply(false, wire.ChannelCloseOk, nil)
 	return nil
@@ -147,14 +149,15 @@ func (ch *channel) handleWhileClosing() {
 }
 
 func (ch *channel) forget() {
+	ch.burst.End()
 	ch.out.locked(func() { delete(ch.channels, ch.id) })
 	ch.session.CloseChannel()
 	ch.recent = nil
 }
 
-// release gives back all that the channel holds. Afterwards nothing more is sent on it.
-func (ch *channel) release() {
-	ch.endBurst()
+// cleanUp gives back all that the channel holds. Afterwards nothing more is sent on it.
+func (ch *channel) cleanUp() {
+	ch.burst.End()
 	ch.dropIncoming()
 	ch.stopDeliveries()
 	if ch.transaction != nil {
@@ -162,19 +165,21 @@ func (ch *channel) release() {
 		ch.out.locked(func() { ch.transaction = nil })
 	}
 	_ = ch.settleUpTo(0, queue.Failed, false)
-	ch.endBurst()
+	ch.burst.End()
 	// After the requeue, so that the next single active consumer starts with what this one left.
 	ch.cancelConsumers()
 	if ch.timeouts != nil {
 		ch.timeouts.Cancel()
 	}
-	ch.finishConfirms()
+	if ch.confirms != nil {
+		ch.confirms.Finish()
+	}
 }
 
 // fail closes the channel with an exception that spares the connection.
 func (ch *channel) fail(e *exception) {
-	ch.log(ch.server.Log.Warn()).Uint16("channel", ch.id).Err(e).Msg("channel closed")
-	ch.release()
+	ch.log(zerolog.WarnLevel).Uint16("channel", ch.id).Err(e).Msg("channel closed")
+	ch.cleanUp()
 	ch.closing = true
 	ch.out.Reply(func(p *socket.Parcel) { p.Bytes = e.appendClose(p.Bytes, ch.id, ch.method) })
 }

@@ -33,12 +33,12 @@ func (c *connection) Channels() (infos []broker.ChannelInfo) {
 	c.out.locked(func() {
 		for _, ch := range c.channels {
 			info := broker.ChannelInfo{
-				Number: int(ch.id), Confirms: ch.confirms.enabled, Transactional: ch.transaction != nil,
+				Number: int(ch.id), Confirms: ch.confirms != nil, Transactional: ch.transaction != nil,
 				Prefetch: ch.prefetch, GlobalPrefetch: ch.globalPrefetch, Consumers: len(ch.consumers),
 				Unacked: int64(ch.unacked.live), Published: ch.published.Load(), Delivered: int64(ch.lastTag),
 			}
-			if waiting := ch.confirms.submitted; len(waiting) > 0 {
-				info.Unconfirmed = int64(waiting[len(waiting)-1].last - ch.confirms.answered)
+			if ch.confirms != nil {
+				info.Unconfirmed = ch.confirms.unconfirmedLocked()
 			}
 			infos = append(infos, info)
 		}

@@ -18,9 +18,10 @@ const closeTimeout = 2 * time.Second
 var (
 	errClientClosed     = errors.New("closed by the client")
 	errHandshakeTimeout = errors.New("the handshake took too long")
+	errShutdown         = connectionForced.because("broker forced connection closure with reason 'shutdown'")
 )
 
-// close tells the client what it is owed, and returns when the socket is closed.
+// close sends the reason or the close-ok that the client is owed, and returns when the socket is closed.
 func (c *connection) close(cause error) {
 	c.logClose(cause)
 	if errors.Is(cause, errHandshakeTimeout) || errors.Is(cause, errMissedHeartbeats) {
@@ -57,7 +58,7 @@ func (c *connection) awaitCloseOk() wire.Method {
 	c.in.endAt(time.Now().Add(closeTimeout))
 	for {
 		frame, size, err := wire.ParseFrame(c.in.unread(), c.maxPayload)
-		// When memory is short it is not worth a large buffer to keep track of the frames.
+		// A large frame would need a large buffer. When memory is short its bytes are dropped, even though the close-ok may then be missed.
 		if err != nil || size == 0 && len(c.in.unread()) >= minInputSize && c.in.budget.Tight() {
 			size = len(c.in.unread())
 		}
@@ -84,5 +85,5 @@ func (c *connection) logClose(cause error) {
 	case errors.Is(cause, errClientClosed), isException && e.code == connectionForced:
 		level = zerolog.InfoLevel
 	}
-	c.log(c.server.Log.WithLevel(level)).Str("reason", cause.Error()).Msg("connection closed")
+	c.log(level).Str("reason", cause.Error()).Msg("connection closed")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 )
 
@@ -29,18 +30,18 @@ type connection struct {
 	info    broker.ConnectionInfo
 	blocked atomic.Bool
 
-	batch     *broker.Batch
+	burst     front.Burst
 	channels  map[uint16]*channel // changed under the outbox's lock, for Channels
 	recent    *channel            // the last one looked up
 	method    wire.Method
 	arguments wire.Decoder
 
-	// confirming holds the channels that have published in this burst, in confirm mode.
-	confirming []*channel
+	// lastGetWasSmall lets a client that gets small messages go on while others wait for memory.
+	lastGetWasSmall bool
 	// partialMessages counts the channels that hold memory for a half-received message.
 	partialMessages int
-	// errands are what other goroutines need the reader to do. The outbox's lock guards them.
-	errands []func()
+	// readerTasks are what other goroutines need the reader to do. The outbox's lock guards them.
+	readerTasks []func()
 	// While the reader deletes a queue, the cancels of this connection's consumers wait in heldCancels.
 	// The outbox's lock guards both.
 	deletingQueue bool
@@ -54,13 +55,14 @@ func newConnection(server *Server, conn net.Conn) *connection {
 	c.in.budget, c.in.holder = &server.readBuffers, c
 	c.in.nudged = make(chan struct{}, 1)
 	c.out.broken = make(chan struct{})
-	c.out.Attach(conn, c, nil)
+	c.out.Attach(conn, c, server.Outboxes)
 	return c
 }
 
-// log adds who the client is to an event.
-func (c *connection) log(event *zerolog.Event) *zerolog.Event {
-	return event.Stringer("peer", c.in.socket.RemoteAddr()).Str("user", c.user)
+// log starts a line about the client, for the reader. It ends the burst first, since nothing may be logged inside the gate.
+func (c *connection) log(level zerolog.Level) *zerolog.Event {
+	c.burst.End()
+	return c.server.Log.WithLevel(level).Stringer("peer", c.in.socket.RemoteAddr()).Str("user", c.user)
 }
 
 // interrupt closes the connection with an exception. Any goroutine may call it.
@@ -70,30 +72,29 @@ func (c *connection) interrupt(reason *exception) {
 	_ = c.in.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
 }
 
-// sendErrandLocked has the reader run a function between two frames. Any goroutine may call it.
-func (c *connection) sendErrandLocked(errand func()) {
-	c.errands = append(c.errands, errand)
+// askReaderLocked has the reader run a function between two frames. Any goroutine
+// may call it, and that is how one which holds the gate logs.
+func (c *connection) askReaderLocked(task func()) {
+	c.readerTasks = append(c.readerTasks, task)
 	c.in.nudge()
 }
 
-func (c *connection) runErrands() {
+func (c *connection) runReaderTasks() {
 	c.out.Lock()
-	errands := c.errands
-	c.errands = nil
+	tasks := c.readerTasks
+	c.readerTasks = nil
 	c.out.Unlock()
-	for _, errand := range errands {
-		errand()
+	for _, task := range tasks {
+		task()
 	}
 }
 
 func (c *connection) run() {
-	c.server.Lobby.Enter(c.in.socket)
-	err := c.handshake()
-	c.server.Lobby.Leave(c.in.socket)
+	err := c.server.Lobby.Handshake(c.server.connections.Stopping, c.in.socket, c.handshake)
 	if err == nil {
 		stopHeartbeats := c.startHeartbeats()
 		err = c.serve()
-		c.release()
+		c.cleanUp()
 		stopHeartbeats()
 	}
 	c.close(err)
@@ -154,38 +155,45 @@ func (c *connection) nextFrame() (wire.Frame, error) {
 			c.in.discard(size)
 			return frame, nil
 		}
-		c.endBurst()
+		c.burst.End()
 		c.out.FlushReplies(replyBudget)
+		c.arguments = wire.Decoder{} // it would keep a read buffer that has been given up
 		if err := c.in.fill(); errors.Is(err, errNudged) {
-			c.runErrands()
+			c.runReaderTasks()
 		} else if err != nil {
 			return frame, err
 		}
 	}
 }
 
-// endBurst ends the open batch. It must precede anything that waits or takes the gate.
-func (c *connection) endBurst() {
-	if c.batch != nil {
-		c.batch.End()
+// await holds the reader up until a channel is closed, or the connection has to end. It still does the reader's tasks.
+func (c *connection) await(done <-chan struct{}) error {
+	for {
+		c.burst.End()
+		c.out.Flush()
+		select {
+		case <-done:
+			return nil
+		case <-c.in.nudged:
+			c.runReaderTasks()
+		case <-c.in.interrupted:
+			return c.in.interruption.Load()
+		case <-c.out.broken:
+			return connectionForced.because("the client went away while it was blocked")
+		}
 	}
-	for _, ch := range c.confirming {
-		ch.submitConfirms()
-	}
-	clear(c.confirming)
-	c.confirming = c.confirming[:0]
 }
 
-// release gives back all that the connection holds in the broker. Errors here
-// and in channel.release are the store's, which has halted and is reported once.
-func (c *connection) release() {
-	c.endBurst()
+// cleanUp gives back all that the connection holds in the broker. Errors here
+// and in channel.cleanUp are the store's, which has halted and is reported once.
+func (c *connection) cleanUp() {
+	c.burst.End()
 	// Every consumer stops first, so that none is given what another returns.
 	for _, ch := range c.channels {
 		ch.stopDeliveries()
 	}
 	for _, ch := range c.channels {
-		ch.release()
+		ch.cleanUp()
 	}
 	_ = c.session.Close()
 }

@@ -1,13 +1,14 @@
 package amqp
 
 import (
+	"container/list"
 	"crypto/rand"
+	"maps"
 	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/base/task"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
-	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -23,11 +24,11 @@ type deliveries struct {
 	stopped   bool       // the channel is ending, and takes no more
 	// The channel's own limit, with what counts against it and who waits for it.
 	globalPrefetch, globalUnacked int
-	overLimit                     []*consumer
-	// borrowed is the channel's part of the server's lentUnacked.
-	borrowed         int
-	warnedOfHoarding bool
-	warnedOfOmission bool
+	overLimit                     waitList
+	// The share of deliveries has been charged for chargedUnacked of them, and for retained consumers.
+	chargedUnacked, retained int
+	warnedOfHoarding         bool
+	warnedOfOmission         bool
 }
 
 // consumer is a queue.Sink that writes basic.deliver.
@@ -36,7 +37,14 @@ type consumer struct {
 	tag          string
 	autoAck      bool
 	unlimited    bool // it has no prefetch limit
+	weight       int64
 	subscription *broker.Subscription
+
+	// The outbox's lock guards the rest.
+	unsettled int
+	ended     bool
+	waitingIn *waitList
+	place     *list.Element
 }
 
 func (c *consumer) Deliver(d queue.Delivery) bool {
@@ -44,19 +52,20 @@ func (c *consumer) Deliver(d queue.Delivery) bool {
 	out.Lock()
 	defer out.Unlock()
 	switch {
-	case out.SealedLocked(), ch.stopped:
-		return false
-	case !out.AdmitLocked():
-		out.stalled = append(out.stalled, c)
+	case out.SealedLocked(), ch.stopped, c.ended:
 		return false
 	case !c.autoAck && (ch.atGlobalLimitLocked() || c.hoardsLocked()):
-		ch.overLimit = append(ch.overLimit, c)
+		ch.overLimit.add(c)
+		return false
+	case !out.AdmitLocked(d.Message.Size(), d.Message.Body()):
+		out.stalled.add(c)
 		return false
 	}
 	ch.lastTag++
 	if !c.autoAck {
 		ch.globalUnacked++
-		ch.trackLocked(unackedEntry{tag: ch.lastTag, from: c.subscription, ref: d.Ref, counted: true}, &d)
+		c.unsettled++
+		ch.trackLocked(unackedEntry{tag: ch.lastTag, from: c.subscription, consumer: c, ref: d.Ref}, &d)
 	}
 	p := out.ParcelLocked()
 	p.Bytes = wire.AppendDeliver(p.Bytes, ch.id, c.tag, ch.lastTag, d.Redelivered, d.Message.Address())
@@ -70,24 +79,33 @@ func (c *consumer) Deliver(d queue.Delivery) bool {
 
 func (c *consumer) Flush() { c.channel.out.Flush() }
 
+// Cancelled may be called with the gate held.
 func (c *consumer) Cancelled() {
 	ch := c.channel
 	ch.out.Lock()
+	defer ch.out.Unlock()
 	if ch.deletingQueue {
 		ch.heldCancels = append(ch.heldCancels, c)
-	} else {
-		c.sendCancelLocked()
+		return
 	}
-	ch.out.Unlock()
-	ch.out.Flush()
+	c.sendCancelLocked()
+	ch.out.FlushInBackgroundLocked()
+}
+
+// endLocked is the one way in which a consumer leaves its channel, whoever has cancelled it.
+func (c *consumer) endLocked() {
+	delete(c.channel.consumers, c.tag)
+	c.stopWaiting()
+	c.ended = true
+	c.retainLocked()
 }
 
 func (c *consumer) sendCancelLocked() {
 	ch := c.channel
-	if ch.consumers[c.tag] != c {
+	if c.ended {
 		return
 	}
-	delete(ch.consumers, c.tag)
+	c.endLocked()
 	if ch.wantsCancels {
 		const noWait = true
 		ch.out.sendLocked(ch.id, wire.BasicCancel, func(e wire.Encoder) wire.Encoder { return e.ShortString(c.tag).Bits(noWait) })
@@ -111,21 +129,12 @@ func (d *deliveries) atGlobalLimitLocked() bool {
 	return d.globalPrefetch > 0 && d.globalUnacked >= d.globalPrefetch
 }
 
-// resumeAll lets the first go last: it may take all the room again.
-func resumeAll(batch *broker.Batch, waiting []*consumer) {
-	if len(waiting) > 0 {
-		for _, c := range slices.Concat(waiting[1:], waiting[:1]) {
-			batch.Resume(c.subscription)
-		}
-	}
-}
-
 // takeOverLimitLocked returns the consumers that the channel's limit no longer holds back.
-func (d *deliveries) takeOverLimitLocked() (waiting []*consumer) {
-	if !d.atGlobalLimitLocked() {
-		waiting, d.overLimit = d.overLimit, nil
+func (d *deliveries) takeOverLimitLocked() []*broker.Subscription {
+	if d.atGlobalLimitLocked() {
+		return nil
 	}
-	return waiting
+	return d.overLimit.takeAll()
 }
 
 func (ch *channel) qos() error {
@@ -148,7 +157,7 @@ func (ch *channel) qos() error {
 	ch.globalPrefetch = count
 	waiting := ch.takeOverLimitLocked()
 	ch.out.Unlock()
-	resumeAll(ch.batch, waiting)
+	resumeAll(ch.burst.Batch, waiting)
 	return nil
 }
 
@@ -166,6 +175,7 @@ func (ch *channel) consume() error {
 	if c.tag == "" {
 		c.tag = "amq.ctag-" + rand.Text()
 	}
+	c.weight = int64(consumerWeight + len(c.tag) + len(arguments.Encoded()))
 	options, err := ch.session.NewConsumer(name, queue.Consumer{
 		Sink: c, Prefetch: ch.prefetch, AutoAck: c.autoAck, Exclusive: exclusive, Tag: c.tag, Channel: int(ch.id),
 	}, arguments)
@@ -174,9 +184,13 @@ func (ch *channel) consume() error {
 	}
 	ch.out.Lock()
 	_, taken := ch.consumers[c.tag]
+	err = ch.checkRoomForConsumerLocked()
 	ch.out.Unlock()
 	if taken {
 		return notAllowed.because("attempt to reuse consumer tag '%s'", c.tag)
+	}
+	if err != nil {
+		return err
 	}
 	started := func(subscription *broker.Subscription) {
 		ch.reply(noWait, wire.BasicConsumeOk, func(e wire.Encoder) wire.Encoder { return e.ShortString(c.tag) })
@@ -202,7 +216,9 @@ func (ch *channel) cancel() error {
 	}
 	ch.out.Lock()
 	c := ch.consumers[tag]
-	delete(ch.consumers, tag)
+	if c != nil {
+		c.endLocked()
+	}
 	ch.out.Unlock()
 	if c == ch.replies.consumer {
 		ch.replies = directReplies{}
@@ -224,46 +240,12 @@ func (ch *channel) stopDeliveries() {
 
 func (ch *channel) cancelConsumers() {
 	ch.out.Lock()
-	consumers := ch.consumers
-	ch.consumers = nil
+	consumers := slices.Collect(maps.Values(ch.consumers))
+	for _, c := range consumers {
+		c.endLocked()
+	}
 	ch.out.Unlock()
 	for _, c := range consumers {
 		_ = ch.session.Cancel(c.subscription)
 	}
-}
-
-func (ch *channel) get() error {
-	var autoAck bool
-	name := ch.named()
-	ch.arguments.Bits(&autoAck)
-	if err := ch.finishForQueue(&name); err != nil {
-		return err
-	}
-	if !autoAck {
-		if err := ch.checkRoomForGet(); err != nil {
-			return err
-		}
-	}
-	// One buffer of requests can ask for thousands of large messages.
-	ch.out.FlushReplies(replyBudget)
-	got, err := ch.session.Get(name, autoAck)
-	if err != nil {
-		return err
-	}
-	if got.From == nil {
-		ch.reply(false, wire.BasicGetEmpty, func(e wire.Encoder) wire.Encoder { return e.ShortString("") })
-		return nil
-	}
-	ch.out.Lock()
-	defer ch.out.Unlock()
-	ch.lastTag++
-	if !autoAck {
-		ch.trackLocked(unackedEntry{tag: ch.lastTag, from: got.From, ref: got.Ref}, &got.Delivery)
-	}
-	ch.out.ReplyLocked(func(p *socket.Parcel) {
-		p.Bytes = wire.Begin(p.Bytes, ch.id, wire.BasicGetOk).LongLong(ch.lastTag).Bits(got.Redelivered).
-			Raw(got.Message.Address()).Long(count32(got.Remaining)).End()
-		ch.appendContentLocked(p, got.Message)
-	})
-	return nil
 }

@@ -1,6 +1,8 @@
 package amqp
 
 import (
+	"github.com/rs/zerolog"
+
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
@@ -37,9 +39,8 @@ func (ch *channel) fittingPropertiesLocked(m message.Message, reserved int) mess
 	properties, omitted := wire.FitProperties(properties, room)
 	if !ch.warnedOfOmission {
 		ch.warnedOfOmission = true
-		// Not here, since the gate may be held and the log may block.
-		ch.sendErrandLocked(func() {
-			ch.log(ch.server.Log.Warn()).Uint16("channel", ch.id).Str("exchange", m.Exchange()).Str("key", m.Key()).
+		ch.askReaderLocked(func() {
+			ch.log(zerolog.WarnLevel).Uint16("channel", ch.id).Str("exchange", m.Exchange()).Str("key", m.Key()).
 				Int("properties_bytes", size).Int("frame_max", ch.out.frameMax).Int("omitted", omitted).
 				Msg("a message was sent without the headers that do not fit the client's frame")
 		})

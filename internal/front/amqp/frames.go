@@ -19,7 +19,8 @@ func (c *connection) handleControl(frame wire.Frame) error {
 		return unexpectedFrame.because("content on channel 0")
 	}
 	d := &c.arguments
-	switch c.method = d.Reset(frame.Payload); {
+	c.method = d.Reset(frame.Payload)
+	switch {
 	case c.method == wire.ConnectionClose:
 		return errClientClosed
 	case c.method == wire.ConnectionUpdateSecret:
@@ -48,7 +49,8 @@ func (c *connection) refuseMethod() error {
 func (c *connection) handleChannel(frame wire.Frame) error {
 	ch := c.recent
 	if ch == nil || ch.id != frame.Channel {
-		if ch = c.channels[frame.Channel]; ch == nil {
+		ch = c.channels[frame.Channel]
+		if ch == nil {
 			return c.openChannel(frame)
 		}
 		c.recent = ch
@@ -86,7 +88,7 @@ func (c *connection) openChannel(frame wire.Frame) error {
 	if err := c.finishArguments(); err != nil {
 		return err
 	}
-	c.endBurst()
+	c.burst.End()
 	if err := c.session.OpenChannel(); err != nil {
 		return notAllowed.because("%v", err)
 	}

@@ -9,7 +9,10 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
@@ -64,14 +67,14 @@ func greeting(options Options, mechanisms string) []byte {
 
 // handshake takes a connection from its first byte to connection.open-ok. An
 // error that is not an exception is answered by hanging up.
-func (c *connection) handshake() error {
+func (c *connection) handshake(ctx context.Context) error {
 	c.in.endAt(time.Now().Add(c.server.handshakeTimeout))
 	err := c.secure()
 	if err == nil {
 		err = c.checkProtocolHeader()
 	}
 	if err == nil {
-		err = c.login()
+		err = c.login(ctx)
 	}
 	if err == nil {
 		err = c.tune()
@@ -131,9 +134,11 @@ func (c *connection) expect(method wire.Method) error {
 			continue
 		}
 		if frame.Type == wire.FrameMethod && frame.Channel == 0 {
-			if c.method = c.arguments.Reset(frame.Payload); c.method == method {
+			c.method = c.arguments.Reset(frame.Payload)
+			switch c.method {
+			case method:
 				return nil
-			} else if c.method == wire.ConnectionClose {
+			case wire.ConnectionClose:
 				return errClientClosed
 			}
 		}
@@ -141,7 +146,7 @@ func (c *connection) expect(method wire.Method) error {
 	}
 }
 
-// hangUp turns an exception into an error that the client is not told of.
+// hangUp converts an exception to an error that the client is not told of.
 func hangUp(err error) error {
 	if e, ok := errors.AsType[*exception](err); ok {
 		return errors.New(e.detail)
@@ -184,17 +189,12 @@ func (c *connection) openVHost() (err error) {
 	}
 	c.info.User, c.info.VHost, c.info.Heartbeat = c.user, vhost, c.in.heartbeat
 	c.info.ChannelMax, c.info.FrameMax = int(c.channelMax), c.maxPayload
-	if c.session, err = c.server.Broker.Connect(c.user, vhost); err == nil {
-		err = socket.SlotOf(c.in.socket).Admit()
-	}
-	if err == nil {
-		err = c.session.Attach(c)
-	}
+	c.session, err = front.Attach(c.server.Broker, c.user, vhost, socket.SlotOf(c.in.socket), c)
 	if err != nil {
 		return notAllowed.because("%v", err)
 	}
-	c.batch = c.session.NewBatch()
+	c.burst.Batch = c.session.NewBatch()
 	c.out.send(0, wire.ConnectionOpenOk, func(e wire.Encoder) wire.Encoder { return e.ShortString("") })
-	c.log(c.server.Log.Info()).Str("vhost", vhost).Msg("connection opened")
+	c.log(zerolog.InfoLevel).Str("vhost", vhost).Msg("connection opened")
 	return nil
 }

@@ -1,5 +1,20 @@
 package amqp
 
+// This file reads a connection's bytes, and is the one place where its reader waits for the client.
+//
+// The buffer starts small, since most connections are idle, and grows fourfold when a read fills it, since a
+// larger read makes a larger burst. It shrinks again after a quiet second. What it has grown by is charged to a budget.
+//
+// A goroutine that is blocked in a read can be woken only by the socket's deadline, so that one deadline serves four ends:
+//
+//	endAt       the handshake or the close has run out of time    fill fails
+//	a tick      look for missed heartbeats, and shrink             fill goes on, or fails
+//	interrupt   another goroutine closes the connection            fill returns the exception
+//	nudge       another goroutine has a task for the reader        fill returns errNudged
+//
+// The last two leave a mark and then set the deadline to now. The reader may overwrite that deadline
+// at the same moment, so it always sets its own first, and looks for the marks afterwards.
+
 import (
 	"errors"
 	"fmt"
@@ -23,7 +38,7 @@ const (
 )
 
 var (
-	errNudged           = errors.New("the reader has an errand")
+	errNudged           = errors.New("the reader has a task")
 	errMissedHeartbeats = errors.New("missed heartbeats")
 )
 
@@ -121,7 +136,8 @@ func (in *input) read(interruptible bool) error {
 	}
 }
 
-// grownInputs are pools by size. Clients that are closed for their half-sent frames would make garbage faster than it is collected.
+// grownInputs are pools by size. Without them, clients that send half a frame, are closed
+// for it and come again would make garbage faster than it is collected.
 var grownInputs = map[int]*sync.Pool{maxInputSize / 16: {}, maxInputSize / 4: {}, maxInputSize: {}}
 
 func (in *input) resize(size int) {
@@ -143,7 +159,8 @@ func (in *input) resize(size int) {
 }
 
 func (in *input) drop() {
-	if in.start = in.end; len(in.buf) > minInputSize {
+	in.start = in.end
+	if len(in.buf) > minInputSize {
 		in.resize(minInputSize)
 	}
 }

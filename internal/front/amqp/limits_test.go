@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
@@ -58,7 +59,10 @@ func serve(t *testing.T, adjust func(*Server)) *testServer {
 		Log:   zerolog.Nop(),
 	})
 	must(t, err)
-	s.Server = NewServer(Options{Broker: b, MaxMessageSize: 1 << 20, Partials: &socket.Partials{Budget: 1 << 20}, Alarm: &alarm.Alarm{}, Log: zerolog.Nop()})
+	s.Server = NewServer(Options{
+		Broker: b, MaxMessageSize: 1 << 20, Alarm: &alarm.Alarm{}, Log: zerolog.Nop(),
+		Partials: &socket.Partials{Budget: 1 << 20, Share: &b.Shares().Partials}, Outboxes: socket.NewOutboxes(&b.Shares().Outboxes),
+	})
 	if adjust != nil {
 		adjust(s.Server)
 	}
@@ -69,6 +73,15 @@ func serve(t *testing.T, adjust func(*Server)) *testServer {
 	t.Cleanup(func() {
 		err := listener.Close()
 		s.Stop()
+		// Whatever a test did, the connections have left nothing charged. The queue has, for what they gave back.
+		if session, err := b.Connect("guest", "/"); err == nil {
+			_, _ = session.DeleteQueue("q", false, false) // not every test has one
+		}
+		for name, share := range map[string]*budget.Share{"outboxes": &b.Shares().Outboxes, "partials": &b.Shares().Partials, "deliveries": s.deliveries} {
+			if share.Used() != 0 {
+				t.Errorf("the share of %s still holds %d bytes", name, share.Used())
+			}
+		}
 		must(t, errors.Join(err, b.Close()))
 	})
 	return s
@@ -200,8 +213,8 @@ func TestAConsumerThatDoesNotReadIsSkipped(t *testing.T) {
 }
 
 func TestAClientThatNeverAcksGetsNoMoreThanItsAllowance(t *testing.T) {
-	const allowance, published = 2 * unackedBlock, 3 * unackedBlock
-	s := serve(t, func(s *Server) { s.MaxUnacked = unackedBlock })
+	const allowance, published = 2*unackedAllowance + unackedStep - 1, 3 * unackedAllowance
+	s := serve(t, func(s *Server) { s.deliveries.Limit = 2 * unackedAllowance * unackedWeight })
 	c := s.connect()
 	closed := c.NotifyClose(make(chan *client.Error, 1))
 	for range published {
@@ -224,9 +237,6 @@ func TestAClientThatNeverAcksGetsNoMoreThanItsAllowance(t *testing.T) {
 
 	_, _, _ = c.Get("q", false)
 	wantClose(t, closed, client.PreconditionFailed, "unacknowledged")
-	if lent := s.lentUnacked.Load(); lent != 0 {
-		t.Fatalf("%d are still lent to a channel that has closed", lent)
-	}
 }
 
 func TestHalfSentFramesCountAgainstABudget(t *testing.T) {

@@ -2,15 +2,18 @@ package amqp
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 )
 
-func (c *connection) login() error {
+func (c *connection) login(ctx context.Context) error {
 	if err := c.expect(wire.ConnectionStartOk); err != nil {
 		return err
 	}
@@ -26,7 +29,10 @@ func (c *connection) login() error {
 	wantsRefusal, _ := capabilities.Get("authentication_failure_close").Bool()
 
 	c.info.Properties, c.info.Mechanism = properties, mechanism
-	if admitted, err := c.authenticate(mechanism, response); admitted || err != nil {
+	switch err := c.authenticate(ctx, mechanism, response); {
+	case errors.Is(err, context.Canceled):
+		return errShutdown
+	case !errors.Is(err, front.ErrLoginRefused):
 		return err
 	}
 	refusal := accessRefused.because("Login was refused using authentication mechanism %s. "+
@@ -37,18 +43,25 @@ func (c *connection) login() error {
 	return refusal
 }
 
-func (c *connection) authenticate(mechanism string, response []byte) (admitted bool, err error) {
+func (c *connection) authenticate(ctx context.Context, mechanism string, response []byte) error {
 	origin := access.Origin{Address: c.info.Peer.Addr(), Local: c.info.Peer.Addr().IsLoopback()}
 	if mechanism == certificateMechanism && c.certifiedUser != "" {
 		c.user = c.certifiedUser
-		user, found := c.server.Broker.User(c.user)
-		return found && user.MayLogInFrom(origin), nil
+		if user, found := c.server.Broker.User(c.user); !found || !user.MayLogInFrom(origin) {
+			return front.ErrLoginRefused
+		}
+		return nil
 	}
-	var password string
-	if c.user, password, err = credentials(mechanism, response); err == nil {
-		_, admitted = c.server.Broker.Login(c.server.connections.Stopping, c.user, password, origin)
+	user, password, err := credentials(mechanism, response)
+	if err != nil {
+		return err
 	}
-	return admitted, err
+	c.user = user
+	// The handshake's clock stops meanwhile, since it is the broker that takes the time.
+	timeLeft := time.Until(c.in.deadline)
+	_, err = front.Login(ctx, c.server.Broker, user, password, origin)
+	c.in.endAt(time.Now().Add(timeLeft))
+	return err
 }
 
 func credentials(mechanism string, response []byte) (user, password string, err error) {

@@ -14,7 +14,7 @@ type outbox struct {
 	socket.Outbox
 	frameMax int
 	// stalled are the consumers that it has refused.
-	stalled []*consumer
+	stalled waitList
 	// broken is closed when a write fails.
 	broken chan struct{}
 }
@@ -61,11 +61,10 @@ func (o *outbox) beat() {
 	o.Flush()
 }
 
-// Resume runs on the outbox's goroutine, so it cannot use the reader's batch.
+// Resume runs on the outbox's goroutine, so it cannot use the reader's burst.
 func (c *connection) Resume() {
 	c.out.Lock()
-	stalled := c.out.stalled
-	c.out.stalled = nil
+	stalled := c.out.stalled.takeAll()
 	c.out.Unlock()
 	batch := c.session.NewBatch()
 	resumeAll(batch, stalled)

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// fullFragments are for the frames of the largest size, which would make garbage faster than it is collected.
+// fullFragments is a pool for frames of the largest size. Without it, large messages would make garbage faster than it is collected.
 var fullFragments = sync.Pool{New: func() any { return new([offeredFrameMax]byte) }}
 
 func keepFragment(payload []byte) []byte {

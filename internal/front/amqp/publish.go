@@ -6,6 +6,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
@@ -54,33 +55,22 @@ func (ch *channel) startPublish() error {
 	ch.incoming.builder.Start(exchange, key)
 	ch.incoming.stage, ch.incoming.mandatory = awaitingHeader, flags&mandatory != 0
 	// A half-received message must be able to finish, or it would hold its memory for ever.
-	if cleared := ch.server.Alarm.Raised(); cleared != nil && ch.partialMessages == 0 {
-		return ch.block(cleared)
+	if blocked := front.AdmitPublisher(ch.server.Alarm); blocked != nil && ch.partialMessages == 0 {
+		return ch.block(blocked)
 	}
 	return nil
 }
 
 // block stops reading from a publisher until the alarm clears.
-func (c *connection) block(cleared <-chan struct{}) error {
-	c.endBurst()
+func (c *connection) block(blocked *front.Blocked) error {
+	c.burst.End()
 	c.blocked.Store(true)
 	defer c.blocked.Store(false)
 	if c.wantsBlocked {
-		c.out.send(0, wire.ConnectionBlocked, func(e wire.Encoder) wire.Encoder { return e.ShortString(c.server.Alarm.Reason()) })
+		c.out.send(0, wire.ConnectionBlocked, func(e wire.Encoder) wire.Encoder { return e.ShortString(blocked.Reason) })
 	}
-	c.out.Flush()
-	for blocked := true; blocked; {
-		select {
-		case <-cleared:
-			blocked = false
-		case <-c.in.nudged:
-			c.runErrands()
-			c.out.Flush()
-		case <-c.in.interrupted:
-			return c.in.interruption.Load()
-		case <-c.out.broken:
-			return connectionForced.because("the client went away while it was blocked")
-		}
+	if err := c.await(blocked.Cleared); err != nil {
+		return err
 	}
 	if c.wantsBlocked {
 		c.out.send(0, wire.ConnectionUnblocked, nil)
@@ -152,7 +142,7 @@ func (ch *channel) finishPublish(last []byte) error {
 	m := in.builder.Finish(in.fragments, last)
 	ch.dropIncoming()
 	ch.published.Add(1)
-	if err := ch.batch.Pace(); err != nil {
+	if err := ch.burst.Pace(); err != nil {
 		return err
 	}
 	m, err := ch.addressReplies(m)
@@ -162,7 +152,7 @@ func (ch *channel) finishPublish(last []byte) error {
 	if ch.transaction != nil {
 		return ch.publishLater(m, in.mandatory)
 	}
-	published, err := ch.batch.Publish(m, in.mandatory)
+	published, err := ch.burst.Publish(m, in.mandatory)
 	if err != nil {
 		return err
 	}
@@ -178,7 +168,7 @@ func (ch *channel) report(m message.Message, mandatory bool, published broker.Pu
 			ch.appendContentLocked(p, m)
 		})
 	}
-	if ch.confirms.enabled {
-		ch.confirm(published)
+	if ch.confirms != nil {
+		ch.confirms.add(published)
 	}
 }

@@ -1,19 +1,19 @@
 // Package amqp serves AMQP 0-9-1: connections, channels, confirms and delivery
-// tags. It turns frames into broker calls, and refusals into reply codes.
+// tags. It translates frames to broker calls, and refusals to reply codes.
 //
 // A connection has one goroutine, which reads. It handles every frame in its
-// buffer as one broker.Batch before it wakes anyone. What is to be sent goes to
+// buffer as one front.Burst before it wakes anyone. What is to be sent goes to
 // the connection's outbox, which runs a second goroutine while it has bytes.
 package amqp
 
 import (
 	"net"
-	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
@@ -27,9 +27,8 @@ type Options struct {
 	HTTPPorts      map[string]int
 	MaxMessageSize int64
 	Partials       *socket.Partials
+	Outboxes       *socket.Outboxes
 	Lobby          *socket.Lobby
-	// MaxUnacked bounds, over all channels, the unsettled deliveries that no prefetch limit does. Zero is no limit.
-	MaxUnacked int64
 	// Alarm blocks publishers while it is raised.
 	Alarm *alarm.Alarm
 	Log   zerolog.Logger
@@ -43,7 +42,8 @@ type Server struct {
 	// These are fields so that tests need not wait as long.
 	handshakeTimeout, partialTimeout time.Duration
 
-	lentUnacked atomic.Int64
+	// deliveries is the share of unsettled deliveries.
+	deliveries *budget.Share
 	// readBuffers is charged for what they have grown by.
 	readBuffers socket.Partials
 
@@ -56,7 +56,8 @@ func NewServer(options Options) *Server {
 		Options:             options,
 		greeting:            greeting(options, passwordMechanisms),
 		certificateGreeting: greeting(options, passwordMechanisms+" "+certificateMechanism),
-		readBuffers:         socket.Partials{Budget: max(options.Partials.Budget/2, minReadBudget)},
+		readBuffers:         socket.Partials{Budget: max(options.Partials.Budget/2, minReadBudget), Share: options.Partials.Share},
+		deliveries:          &options.Broker.Shares().Deliveries,
 		handshakeTimeout:    handshakeTimeout,
 		partialTimeout:      socket.PartialTimeout,
 		connections:         socket.NewRoster[*connection](),
@@ -74,7 +75,5 @@ func (s *Server) start(conn net.Conn) {
 
 // Stop closes every connection with code 320, and waits until they have ended.
 func (s *Server) Stop() {
-	s.connections.Stop(func(c *connection) {
-		c.interrupt(connectionForced.because("broker forced connection closure with reason 'shutdown'"))
-	})
+	s.connections.Stop(func(c *connection) { c.interrupt(errShutdown) })
 }

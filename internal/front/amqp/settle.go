@@ -20,7 +20,8 @@ func (ch *channel) ack() error {
 func (ch *channel) nack() error {
 	var multiple, requeue bool
 	tag := ch.arguments.LongLong()
-	if ch.arguments.Bits(&multiple, &requeue); requeue {
+	ch.arguments.Bits(&multiple, &requeue)
+	if requeue {
 		return ch.settle(tag, multiple, queue.Returned)
 	}
 	return ch.settle(tag, multiple, queue.Discarded)
@@ -29,7 +30,8 @@ func (ch *channel) nack() error {
 func (ch *channel) reject() error {
 	var requeue bool
 	tag := ch.arguments.LongLong()
-	if ch.arguments.Bits(&requeue); requeue {
+	ch.arguments.Bits(&requeue)
+	if requeue {
 		return ch.settle(tag, false, queue.Failed)
 	}
 	return ch.settle(tag, false, queue.Discarded)
@@ -90,35 +92,36 @@ func (ch *channel) settleTaken(entries []unackedEntry, outcome queue.Outcome, at
 	}
 	ch.freePrefetch(entries)
 	ch.settleEntries(entries, outcome)
-	return ch.batch.Pace()
+	return ch.burst.Pace()
 }
 
 // freePrefetch frees the places of settled deliveries under the channel's limit.
 func (ch *channel) freePrefetch(settled []unackedEntry) {
 	ch.out.Lock()
 	for i := range settled {
-		if settled[i].counted {
+		if c := settled[i].consumer; c != nil {
 			ch.globalUnacked--
+			c.settledLocked()
 		}
 	}
 	ch.unacked.shrink(len(ch.channels))
-	ch.repayLocked()
+	ch.chargeUnackedLocked()
 	waiting := ch.takeOverLimitLocked()
 	ch.out.Unlock()
-	resumeAll(ch.batch, waiting)
+	resumeAll(ch.burst.Batch, waiting)
 }
 
 // settleEntries settles at most settleStep entries, a run of one subscription at a time.
 func (ch *channel) settleEntries(entries []unackedEntry, outcome queue.Outcome) {
 	if len(entries) == 1 {
-		ch.batch.Settle(entries[0].from, outcome, entries[0].ref)
+		ch.burst.Settle(entries[0].from, outcome, entries[0].ref)
 		return
 	}
 	refs := make([]queue.Ref, 0, settleStep)
 	for i := range entries {
 		refs = append(refs, entries[i].ref)
 		if i+1 == len(entries) || entries[i+1].from != entries[i].from {
-			ch.batch.Settle(entries[i].from, outcome, refs...)
+			ch.burst.Settle(entries[i].from, outcome, refs...)
 			refs = refs[:0]
 		}
 	}

@@ -13,6 +13,7 @@ func (ch *channel) trackLocked(entry unackedEntry, d *queue.Delivery) {
 		ch.watchTimeoutsLocked(entry)
 	}
 	ch.unacked.add(entry)
+	ch.chargeUnackedLocked()
 }
 
 func (ch *channel) watchTimeoutsLocked(entries ...unackedEntry) {
@@ -39,7 +40,7 @@ func (ch *channel) checkTimeouts() {
 		ch.timeouts.WakeAt(first.settleBy)
 		return
 	}
-	ch.sendErrandLocked(func() {
+	ch.askReaderLocked(func() {
 		ch.out.Lock()
 		_, unsettled := ch.unacked.find(first.tag)
 		ch.out.Unlock()

@@ -18,7 +18,8 @@ func (ch *channel) finishForQueue(name *string) error {
 	if err := ch.finishArguments(); err != nil || *name != "" {
 		return err
 	}
-	if *name = ch.lastQueue; *name == "" {
+	*name = ch.lastQueue
+	if *name == "" {
 		return notFound.because("no previously declared queue")
 	}
 	return nil
@@ -113,11 +114,15 @@ func (ch *channel) declareQueue() error {
 	var status broker.QueueStatus
 	var err error
 	if passive {
-		if err = ch.finishForQueue(&spec.Name); err == nil {
+		err = ch.finishForQueue(&spec.Name)
+		if err == nil {
 			status, err = ch.session.InspectQueue(spec.Name)
 		}
-	} else if err = ch.finishArguments(); err == nil {
-		status, err = ch.session.DeclareQueue(spec)
+	} else {
+		err = ch.finishArguments()
+		if err == nil {
+			status, err = ch.session.DeclareQueue(spec)
+		}
 	}
 	if err != nil {
 		return err

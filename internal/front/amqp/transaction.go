@@ -38,7 +38,7 @@ func (ch *channel) selectTransactions() error {
 	if err := ch.finishArguments(); err != nil {
 		return err
 	}
-	if ch.confirms.enabled {
+	if ch.confirms != nil {
 		return preconditionFailed.because("cannot switch from confirm to tx mode")
 	}
 	if ch.transaction == nil {
@@ -65,7 +65,7 @@ func (ch *channel) growTransaction(weight int64) error {
 }
 
 func (ch *channel) publishLater(m message.Message, mandatory bool) error {
-	weight, err := ch.batch.Weigh(m)
+	weight, err := ch.burst.Weigh(m)
 	if err != nil {
 		return err
 	}
@@ -101,13 +101,13 @@ func (ch *channel) commit() error {
 	tx := ch.transaction
 	publishes := slices.Concat(tx.publishes...)
 	results := make([]broker.Published, len(publishes))
-	if err := ch.batch.Pace(); err != nil {
+	if err := ch.burst.Pace(); err != nil {
 		return err
 	}
 	// The topology may have changed since they were published, and cannot while the batch is open.
 	var total int64
 	for _, p := range publishes {
-		weight, err := ch.batch.Weigh(p.message)
+		weight, err := ch.burst.Weigh(p.message)
 		if err != nil {
 			return err
 		}
@@ -117,14 +117,14 @@ func (ch *channel) commit() error {
 		return err
 	}
 	for i, p := range publishes {
-		results[i], _ = ch.batch.Publish(p.message, p.mandatory) // Weigh has found no error
+		results[i], _ = ch.burst.Publish(p.message, p.mandatory) // Weigh has found no error
 	}
 	for i := range tx.settled {
 		ch.settleEntries(tx.settled[i:i+1], tx.outcomes[i])
 	}
 	ch.freePrefetch(tx.settled)
 	ch.resetTransaction()
-	if err := ch.batch.Commit(); err != nil {
+	if err := ch.burst.Commit(); err != nil {
 		return err
 	}
 	refused := false
@@ -152,6 +152,7 @@ func (ch *channel) rollback() error {
 func (ch *channel) undoTransaction() {
 	ch.out.Lock()
 	ch.unacked.restore(ch.transaction.settled)
+	ch.chargeUnackedLocked()
 	ch.watchTimeoutsLocked(ch.transaction.settled...)
 	ch.out.Unlock()
 	ch.resetTransaction()

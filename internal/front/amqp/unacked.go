@@ -19,9 +19,9 @@ type unacked struct {
 type unackedEntry struct {
 	tag      uint64
 	from     *broker.Subscription // nil in a hole
+	consumer *consumer            // nil after a basic.get, which does not count against the channel's prefetch limit
 	ref      queue.Ref
 	settleBy int64 // 0 for no limit
-	counted  bool  // against the channel's prefetch limit
 }
 
 func (u *unacked) add(entry unackedEntry) {
@@ -92,7 +92,7 @@ func (u *unacked) squeeze() {
 	u.entries, u.start = slices.DeleteFunc(u.entries, isHole), 0
 }
 
-// shrink gives up unused room. A connection's channels share what is kept for the next burst.
+// shrink gives up unused room. Some is kept for the next burst, and the more channels the connection has, the less each keeps.
 func (u *unacked) shrink(channels int) {
 	const keptByConnection, keptAtMost, keptAlways = 32768, 4096, 16
 	if cap(u.entries) > keptAlways+min(keptByConnection/max(channels, 1), keptAtMost)+8*u.live {

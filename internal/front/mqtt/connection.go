@@ -14,6 +14,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
@@ -22,7 +23,10 @@ import (
 // closeTimeout is how long a closing connection waits to write its last packets, and then for the client to hang up.
 const closeTimeout = 2 * time.Second
 
-var errClientLeft = errors.New("closed by the client")
+var (
+	errClientLeft = errors.New("closed by the client")
+	errShutdown   = packet.ShuttingDown.Errorf("the broker is stopping")
+)
 
 // connection is one client. Apart from out, and interrupt, it belongs to the goroutine in run.
 type connection struct {
@@ -44,7 +48,8 @@ type connection struct {
 	wantsProblems bool
 	session       *broker.Session
 	visit         *broker.Visit
-	batch         *broker.Batch
+	burst         front.Burst
+	answers       front.Confirms[answer]
 
 	expiry     time.Duration
 	revokeWill bool
@@ -55,31 +60,32 @@ type connection struct {
 	interruptOnce     sync.Once
 	interrupted       chan struct{}
 	interruption      error // set before interrupted is closed
-	farewells         sync.WaitGroup
+	closing           sync.WaitGroup
 }
 
 func newConnection(server *Server, conn net.Conn) *connection {
 	c := &connection{server: server, socket: conn, maxPacket: packet.MaxSize, interrupted: make(chan struct{})}
 	peer, local := socket.AddressOf(conn.RemoteAddr()), socket.AddressOf(conn.LocalAddr())
 	c.info = broker.ConnectionInfo{Name: fmt.Sprintf("%v -> %v", peer, local), Peer: peer, Local: local, ConnectedAt: time.Now()}
-	c.out.Attach(conn, c, &server.liveBacklog)
+	c.out.Attach(conn, c, server.Outboxes)
+	c.answers.Init(server.Broker, &c.burst, &c.out.Outbox, c.sendAnswersLocked)
 	return c
 }
 
-func (c *connection) log(event *zerolog.Event) *zerolog.Event {
-	return event.Stringer("peer", c.info.Peer).Str("user", c.info.User).Str("client_id", c.clientID)
+// log starts a line about the client, for the reader. It ends the burst first, since nothing may be logged inside the gate.
+func (c *connection) log(level zerolog.Level) *zerolog.Event {
+	c.burst.End()
+	return c.server.Log.WithLevel(level).Stringer("peer", c.info.Peer).Str("user", c.info.User).Str("client_id", c.clientID)
 }
 
 func (c *connection) run() {
 	c.startWatch()
-	c.server.Lobby.Enter(c.socket)
-	err := c.handshake()
-	c.server.Lobby.Leave(c.socket)
+	err := c.server.Lobby.Handshake(c.server.connections.Stopping, c.socket, c.handshake)
 	if err == nil {
 		err = c.serve()
 	}
 	c.stopWatch()
-	c.endBurst()
+	c.burst.End()
 	c.interrupt(err)
 	if c.visit != nil {
 		c.visit.Leave(c.expiry, c.revokeWill)
@@ -89,7 +95,7 @@ func (c *connection) run() {
 	}
 	c.dropInput()
 	c.dropAliases()
-	c.farewells.Wait()
+	c.closing.Wait()
 	c.linger()
 	c.logClose(c.interruption)
 }
@@ -100,10 +106,10 @@ func (c *connection) interrupt(cause error) {
 	c.interruptOnce.Do(func() {
 		c.interruption = cause
 		close(c.interrupted)
-		c.farewells.Go(func() {
+		c.closing.Go(func() {
 			giveUp := time.AfterFunc(closeTimeout, c.hangUp)
 			defer giveUp.Stop()
-			c.finishAnswers()
+			c.answers.Finish()
 			c.out.Finish(func(p *socket.Parcel) {
 				if refusal, ok := errors.AsType[*packet.Error](cause); ok && c.welcomed.Load() {
 					p.Bytes = c.fitted(p.Bytes, refusal, func(dst []byte, why packet.Properties) []byte {
@@ -162,7 +168,7 @@ func (c *connection) logClose(cause error) {
 	case errors.Is(cause, errClientLeft), refusal != nil && refusal.Code == packet.ShuttingDown:
 		level = zerolog.InfoLevel
 	}
-	c.log(c.server.Log.WithLevel(level)).Str("reason", cause.Error()).Msg("MQTT connection closed")
+	c.log(level).Str("reason", cause.Error()).Msg("MQTT connection closed")
 }
 
 // serve handles packets until the connection has to end, and returns why.
@@ -217,20 +223,12 @@ func (c *connection) disconnect(body []byte) error {
 	return errClientLeft
 }
 
-// endBurst ends the open batch. It must precede anything that waits or takes the gate.
-func (c *connection) endBurst() {
-	if c.batch != nil {
-		c.batch.End()
-	}
-	c.submitAnswers()
-}
-
 // use runs a function on the session's mailbox, as part of the burst.
 func (c *connection) use(do func(*mailbox.Mailbox)) (broker.Epoch, error) {
-	if err := c.batch.Pace(); err != nil {
+	if err := c.burst.Pace(); err != nil {
 		return 0, err
 	}
-	return c.visit.Use(c.batch, do)
+	return c.visit.Use(c.burst.Batch, do)
 }
 
 // The rest makes a connection a broker.Client, a broker.Visitor and a socket.Holder.

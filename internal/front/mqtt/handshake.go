@@ -2,15 +2,19 @@ package mqtt
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
@@ -39,9 +43,9 @@ func (c *connection) noteTLS(state *tls.ConnectionState) {
 }
 
 // handshake takes a connection from its first byte to CONNACK.
-func (c *connection) handshake() error {
+func (c *connection) handshake(ctx context.Context) error {
 	if secure, ok := c.socket.(*tls.Conn); ok {
-		if err := secure.HandshakeContext(c.server.connections.Stopping); err != nil {
+		if err := secure.HandshakeContext(ctx); err != nil {
 			return fmt.Errorf("the TLS handshake failed: %w", err)
 		}
 		c.noteTLS(new(secure.ConnectionState()))
@@ -57,11 +61,12 @@ func (c *connection) handshake() error {
 	c.version = connect.Version
 	c.maxPacket = int(min(cmp.Or(connect.Properties.Number(packet.MaximumPacketSize, 0), packet.MaxSize), packet.MaxSize))
 	var offered packet.Properties
-	if err = cmp.Or(err, header.Check(c.version)); err == nil {
+	err = cmp.Or(err, header.Check(c.version))
+	if err == nil {
 		offered, err = c.negotiate(&connect)
 	}
 	if err == nil {
-		err = c.admit(&connect)
+		err = c.admit(ctx, &connect)
 	}
 	if refusal, ok := errors.AsType[*packet.Error](err); ok {
 		c.out.add(c.fitted(nil, refusal, func(dst []byte, why packet.Properties) []byte {
@@ -74,35 +79,33 @@ func (c *connection) handshake() error {
 	return c.welcome(&connect, offered)
 }
 
-func (c *connection) admit(connect *packet.Connect) (err error) {
-	if err := c.logIn(connect); err != nil {
+func (c *connection) admit(ctx context.Context, connect *packet.Connect) (err error) {
+	if err := c.logIn(ctx, connect); err != nil {
 		return err
 	}
 	arrival := broker.Arrival{ClientID: c.clientID, Fresh: connect.CleanStart, Expiry: c.expiry}
 	if will := connect.Will; will != nil {
 		arrival.Will = &broker.Will{Delay: time.Duration(will.Properties.Number(packet.WillDelay, 0)) * time.Second}
-		if arrival.Will.Message, err = c.newMessage(will); err != nil {
+		arrival.Will.Message, err = c.newMessage(will)
+		if err != nil {
 			return err
 		}
 	}
 	c.describe(connect)
-	if c.session, err = c.server.Broker.Connect(c.info.User, c.info.VHost); err != nil {
+	c.session, err = front.Attach(c.server.Broker, c.info.User, c.info.VHost, c.slot, c)
+	switch {
+	case errors.Is(err, fault.AccessRefused), errors.Is(err, fault.NotFound):
 		return packet.NotAuthorized.Errorf("%v", err)
-	}
-	if err := c.slot.Admit(); err != nil {
+	case err != nil:
 		return packet.QuotaExceeded.Errorf("%v", err)
 	}
-	if err := c.session.Attach(c); errors.Is(err, fault.Precondition) {
-		return packet.QuotaExceeded.Errorf("%v", err)
-	} else if err != nil {
-		return asRefusal(err)
-	}
-	c.batch = c.session.NewBatch()
+	c.burst.Batch = c.session.NewBatch()
 	c.visit, err = c.session.Visit(c, arrival)
 	return asRefusal(err)
 }
 
-func (c *connection) logIn(connect *packet.Connect) error {
+// logIn may wait long for a hash. The client is not timed out meanwhile, since only a wait for its packets counts as silence.
+func (c *connection) logIn(ctx context.Context, connect *packet.Connect) error {
 	b, name, vhost := c.server.Broker, connect.Username, broker.DefaultVHost
 	if _, whole := b.User(name); !whole {
 		if colon := strings.LastIndexByte(name, ':'); colon >= 0 {
@@ -120,10 +123,16 @@ func (c *connection) logIn(connect *packet.Connect) error {
 		return packet.NotAuthorized.Errorf("a user name and a password are required")
 	default:
 		c.info.Mechanism = "PLAIN"
-		user, admitted = b.Login(c.server.connections.Stopping, name, connect.Password, c.origin)
+		var err error
+		user, err = front.Login(ctx, b, name, connect.Password, c.origin)
+		if err != nil && !errors.Is(err, front.ErrLoginRefused) {
+			return packet.ServerUnavailable.Errorf("%v", err)
+		}
+		admitted = err == nil
 	}
 	// The name of an unknown user stays out of the log: it may be a password in the wrong field.
-	if c.info.User, c.info.VHost = user.Name, vhost; !admitted {
+	c.info.User, c.info.VHost = user.Name, vhost
+	if !admitted {
 		return packet.BadLogin.Errorf("the user or password is wrong, or this is guest, who may connect from loopback only")
 	}
 	return nil
@@ -145,7 +154,7 @@ func (c *connection) welcome(connect *packet.Connect, offered packet.Properties)
 	c.out.add(packet.AppendConnAck(nil, c.version, c.visit.Resumed, packet.Success, offered))
 	c.welcomed.Store(true)
 	c.keepWatch(c.info.Heartbeat * 3 / 2)
-	c.log(c.server.Log.Info()).Str("vhost", c.info.VHost).Msg("MQTT connection opened")
+	c.log(zerolog.InfoLevel).Str("vhost", c.info.VHost).Msg("MQTT connection opened")
 	window := min(connect.Properties.Number(packet.ReceiveMaximum, receiveMaximum), receiveMaximum)
 	_, err := c.use(func(box *mailbox.Mailbox) { box.Attach(c, int(window)) })
 	return err

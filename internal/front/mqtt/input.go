@@ -48,18 +48,20 @@ func (c *connection) nextPacket(limit int) (packet.Header, []byte, error) {
 		case header.Size > limit:
 			return header, nil, packet.PacketTooLarge.Errorf("a packet has %d bytes, and may have %d", header.Size, limit)
 		case header.Size > 0 && header.Size <= len(unread):
-			if in.start += header.Size; in.silentSince.Load() != 0 {
+			in.start += header.Size
+			if in.silentSince.Load() != 0 {
 				in.silentSince.Store(0)
 			}
 			return header, unread[header.Length:header.Size], nil
 		}
-		c.endBurst()
-		// A client that never reads its answers is as good as silent.
+		c.burst.End()
+		// The wait for room for answers counts as silence too, or a client that never reads would stay for ever.
 		in.silentSince.CompareAndSwap(0, sinceStart())
 		c.out.FlushReplies(replyBudget)
 		if header.Size > busyInputSize {
 			whole, err := c.readLarge(header.Size)
-			if in.silentSince.Store(0); err != nil {
+			in.silentSince.Store(0)
+			if err != nil {
 				return header, nil, err
 			}
 			return header, whole[header.Length:], nil
@@ -90,7 +92,8 @@ func (c *connection) fill(size int) error {
 	n, err := c.socket.Read(in.buf[in.end:])
 	in.end += n
 	in.received.Add(int64(n))
-	if in.filled = in.end == len(in.buf); n > 0 {
+	in.filled = in.end == len(in.buf)
+	if n > 0 {
 		return nil
 	}
 	return err
@@ -104,10 +107,12 @@ func (c *connection) resizeInput(size int) {
 	resized := in.idle[:]
 	if size == busyInputSize {
 		resized = busyInputs.Get().(*[busyInputSize]byte)[:]
+		c.server.Partials.Share.Charge(busyInputSize)
 	}
 	in.end, in.start = copy(resized, in.buf[in.start:in.end]), 0
 	if len(in.buf) == busyInputSize {
 		busyInputs.Put((*[busyInputSize]byte)(in.buf))
+		c.server.Partials.Share.Refund(busyInputSize)
 	}
 	in.buf = resized
 }

@@ -37,7 +37,8 @@ func (c *connection) readLarge(size int) ([]byte, error) {
 		in.start = in.end
 		c.resizeInput(idleInputSize)
 		n, err := io.ReadFull(c.socket, piece[held:min(missing, busyInputSize)])
-		if in.received.Add(int64(n)); err == io.ErrUnexpectedEOF {
+		in.received.Add(int64(n))
+		if err == io.ErrUnexpectedEOF {
 			return nil, io.EOF
 		} else if err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 	"net"
 	"testing"
 
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
 
@@ -25,7 +26,7 @@ func TestLargePacketsArriveWholeAndGiveTheirBudgetBack(t *testing.T) {
 		_, _ = peer.Write(sent)
 		_ = peer.Close()
 	}()
-	partials := &socket.Partials{Budget: 6 * busyInputSize}
+	partials := &socket.Partials{Budget: 6 * busyInputSize, Share: new(budget.Share)}
 	c := newConnection(NewServer(Options{Partials: partials}), conn)
 	for _, want := range bodies {
 		if _, got, err := c.nextPacket(len(sent)); err != nil || !bytes.Equal(got, want) {

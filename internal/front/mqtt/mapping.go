@@ -14,7 +14,7 @@ import (
 // maxShort is the length of AMQP's short strings: routing keys, most properties, and the names of headers.
 const maxShort = math.MaxUint8
 
-// appendSwapped turns a topic into its routing key, or back, by swapping / and the dot.
+// appendSwapped converts a topic to its routing key, or back, by swapping / and the dot.
 func appendSwapped[S string | []byte](dst []byte, name S) []byte {
 	start := len(dst)
 	dst = append(dst, name...)

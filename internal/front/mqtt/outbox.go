@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// A live message is dropped when maxLive bytes are unsent, or socket.FreeBytes while the server is over its budget.
+	// A live message is dropped when maxLive bytes are unsent, or sooner while the outboxes are short of memory.
 	maxLive = 16 << 20
 	// replyBudget is how many unsent bytes of answers stop the reading of requests.
 	replyBudget = 1 << 20
@@ -19,10 +19,17 @@ const (
 type outbox struct {
 	socket.Outbox
 	delivered, dropped int64
-	answers            []answer
+	// replaying is set while a new subscription is sent its retained messages, which have waited for room.
+	replaying bool
 	// These are reused for each delivery.
 	topic, encoded []byte
 	properties     packet.Properties
+}
+
+func (o *outbox) setReplaying(replaying bool) {
+	o.Lock()
+	defer o.Unlock()
+	o.replaying = replaying
 }
 
 // add appends a packet that is no delivery. It leaves at the next flush.
@@ -35,11 +42,7 @@ func (c *connection) Deliver(d mailbox.Delivery) mailbox.Verdict {
 	o := &c.out
 	o.Lock()
 	defer o.Unlock()
-	switch {
-	case o.SealedLocked(), d.Manner != mailbox.Live && !o.AdmitLocked():
-		return mailbox.NoRoom
-	case d.Manner == mailbox.Live && c.tooSlowLocked(d.Retain):
-		o.dropped++
+	if o.SealedLocked() {
 		return mailbox.NoRoom
 	}
 	payload := d.Message.Body()
@@ -57,6 +60,9 @@ func (c *connection) Deliver(d mailbox.Delivery) mailbox.Verdict {
 		o.dropped++
 		return mailbox.TooLarge
 	}
+	if !o.admitLocked(&d, publish.Size()) {
+		return mailbox.NoRoom
+	}
 	p := o.ParcelLocked()
 	p.Bytes = publish.AppendTo(p.Bytes)
 	p.AppendText(payload)
@@ -64,9 +70,18 @@ func (c *connection) Deliver(d mailbox.Delivery) mailbox.Verdict {
 	return mailbox.Sent
 }
 
-func (c *connection) tooSlowLocked(retained bool) bool {
-	size := c.out.SizeLocked()
-	return size >= maxLive || !retained && size >= socket.FreeBytes && c.server.liveBacklog.Load() >= c.server.LiveBudget
+// admitLocked reports whether there is room for a delivery. A live one that finds none is dropped.
+func (o *outbox) admitLocked(d *mailbox.Delivery, size int) bool {
+	switch {
+	case d.Manner != mailbox.Live:
+		return o.AdmitLocked(size, d.Message.Body())
+	case d.Retain && o.replaying && o.SizeLocked() < maxLive:
+		o.ChargeFetchedLocked(size, d.Message.Body())
+	case !o.OfferLocked(size, d.Message.Body(), maxLive):
+		o.dropped++
+		return false
+	}
+	return true
 }
 
 func (c *connection) Release(packetID uint16) {
@@ -75,14 +90,14 @@ func (c *connection) Release(packetID uint16) {
 
 func (c *connection) Flush() { c.out.Flush() }
 
-// Resume runs on the outbox's goroutine, so it cannot use the reader's batch.
+// Resume runs on the outbox's goroutine, so it cannot use the reader's burst.
 func (c *connection) Resume() {
 	batch := c.session.NewBatch()
 	defer batch.End()
 	_, _ = c.visit.Use(batch, (*mailbox.Mailbox).Resume) // if the session is lost, so is the connection
 }
 
-// Broken leaves it to the reader to end the connection, unless that is blocked.
+// Broken leaves it to the reader to end the connection, since its next read fails too. A blocked reader makes no read, so it is interrupted.
 func (c *connection) Broken(err error) {
 	if c.blocked.Load() {
 		c.interrupt(err)

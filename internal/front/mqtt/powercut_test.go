@@ -65,8 +65,8 @@ func serveFrom(t *testing.T, disk *vfs.MemFS, budget int64, fillers int) (addres
 		must(t, err)
 	}
 	s := NewServer(Options{
-		Broker: b, MaxMessageSize: 1 << 20, MaxSessionExpiry: time.Hour, AnonymousUser: "guest", LiveBudget: 1 << 20,
-		Partials: &socket.Partials{Budget: 1 << 20}, Alarm: &alarm.Alarm{}, Log: zerolog.Nop(),
+		Broker: b, MaxMessageSize: 1 << 20, MaxSessionExpiry: time.Hour, AnonymousUser: "guest", Outboxes: socket.NewOutboxes(&b.Shares().Outboxes),
+		Partials: &socket.Partials{Budget: 1 << 20, Share: &b.Shares().Partials}, Alarm: &alarm.Alarm{}, Log: zerolog.Nop(),
 	})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -170,7 +170,8 @@ func (m *model) step() {
 		p, err := packet.DecodePublish(packet.V311, header.Flags, body)
 		must(m.t, err)
 		if number, err := strconv.Atoi(string(p.Payload)); err == nil && !m.held[p.ID] {
-			if m.received = append(m.received, number); number != len(m.received)-1 || p.QoS != 2 {
+			m.received = append(m.received, number)
+			if number != len(m.received)-1 || p.QoS != 2 {
 				m.t.Fatalf("received %v, the last at QoS %d", m.received, p.QoS)
 			}
 		}

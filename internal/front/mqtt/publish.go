@@ -6,17 +6,16 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 )
 
 // publishing is the reader's state for what the client publishes.
 type publishing struct {
-	builder  message.Builder
-	key      []byte
-	aliases  map[uint32][]byte
-	gathered []answer
-	awaited  broker.Epoch // the last epoch that the connection has asked to hear of
+	builder message.Builder
+	key     []byte
+	aliases map[uint32][]byte
 }
 
 func (c *connection) publish(flags byte, body []byte) error {
@@ -46,8 +45,8 @@ func (c *connection) publish(flags byte, body []byte) error {
 	} else if !result.Routed {
 		a.code = packet.NoMatchingSubscribers
 	}
-	if a.epoch = result.Epoch; p.QoS > 0 {
-		c.gathered = append(c.gathered, a)
+	if p.QoS > 0 {
+		c.answers.Add(result.Epoch, a)
 	}
 	return nil
 }
@@ -59,7 +58,7 @@ func endsConnection(code packet.Code) bool {
 func (c *connection) route(p *packet.Publish) (result broker.Published, err error) {
 	m, err := c.newMessage(p)
 	if err == nil {
-		err = c.batch.Pace()
+		err = c.burst.Pace()
 	}
 	if err != nil {
 		return result, err
@@ -68,7 +67,8 @@ func (c *connection) route(p *packet.Publish) (result broker.Published, err erro
 	if p.QoS == 2 {
 		packetID = p.ID
 	}
-	switch result, err = c.visit.Publish(c.batch, m, packetID, c.maxUnreleased); {
+	result, err = c.visit.Publish(c.burst.Batch, m, packetID, c.maxUnreleased)
+	switch {
 	case errors.Is(err, broker.ErrTooManyOpen):
 		return result, packet.ReceiveMaxExceeded.Errorf("%v", err)
 	case result.Refused && p.QoS > 0:
@@ -83,7 +83,8 @@ func (c *connection) resolveAlias(p *packet.Publish) error {
 	case given && (alias.Number == 0 || alias.Number > maxTopicAlias):
 		return packet.TopicAliasInvalid.Errorf("a topic alias is from 1 to %d", maxTopicAlias)
 	case len(p.Topic) == 0:
-		if p.Topic = c.aliases[alias.Number]; p.Topic == nil {
+		p.Topic = c.aliases[alias.Number]
+		if p.Topic == nil {
 			return packet.ProtocolError.Errorf("PUBLISH has no topic, and no alias that stands for one")
 		}
 	case bytes.ContainsAny(p.Topic, "+#"):
@@ -113,16 +114,20 @@ func (c *connection) dropAliases() {
 
 // awaitRoom stops reading from a publisher while the alarm is raised.
 func (c *connection) awaitRoom() error {
-	cleared := c.server.Alarm.Raised()
-	if cleared == nil {
-		return nil
+	if blocked := front.AdmitPublisher(c.server.Alarm); blocked != nil {
+		return c.await(blocked.Cleared)
 	}
-	c.endBurst()
+	return nil
+}
+
+// await holds the reader up until a channel is closed, or the connection has to end.
+func (c *connection) await(done <-chan struct{}) error {
+	c.burst.End()
 	c.blocked.Store(true) // before the flush, whose failure must end the wait
 	defer c.blocked.Store(false)
 	c.out.Flush()
 	select {
-	case <-cleared:
+	case <-done:
 		return nil
 	case <-c.interrupted:
 		return c.interruption
@@ -135,7 +140,7 @@ func (c *connection) acknowledge(kind packet.Type, body []byte) error {
 		return err
 	}
 	reply, answers, known := answer{id: id}, false, false
-	reply.epoch, err = c.use(func(box *mailbox.Mailbox) {
+	commit, err := c.use(func(box *mailbox.Mailbox) {
 		switch {
 		case kind == packet.TypePubAck:
 			box.Acknowledge(id, 1)
@@ -154,7 +159,7 @@ func (c *connection) acknowledge(kind packet.Type, body []byte) error {
 		reply.code = packet.PacketIDNotFound
 	}
 	if answers {
-		c.gathered = append(c.gathered, reply)
+		c.answers.Add(commit, reply)
 	}
 	return err
 }

@@ -12,7 +12,8 @@ func Refuse(conn io.ReadWriter, reason string) error {
 	var header packet.Header
 	for next := []byte{0}; header.Size == 0; {
 		_, err := io.ReadFull(conn, next)
-		if received = append(received, next...); err == nil {
+		received = append(received, next...)
+		if err == nil {
 			header, err = packet.ParseHeader(received)
 		}
 		if err != nil {

@@ -1,16 +1,15 @@
-// Package mqtt serves MQTT 3.1, 3.1.1 and 5.0, over TCP and WebSocket. It turns
-// packets into broker calls, and refusals into reason codes; what a session
+// Package mqtt serves MQTT 3.1, 3.1.1 and 5.0, over TCP and WebSocket. It translates
+// packets to broker calls, and refusals to reason codes; what a session
 // holds is in package mailbox.
 //
 // A connection has one goroutine, which reads. It handles every packet in its
-// buffer as one broker.Batch. Its outbox runs a second while it has bytes.
+// buffer as one front.Burst. Its outbox runs a second while it has bytes.
 package mqtt
 
 import (
 	"context"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -20,7 +19,6 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/httplogin"
-	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
 
@@ -33,11 +31,10 @@ type Options struct {
 	// AnonymousUser, unless empty, is who a client without a user name acts as.
 	AnonymousUser string
 	// Origins are the patterns of other sites whose pages may open a WebSocket.
-	Origins []string
-	// LiveBudget bounds what waits for slow subscribers of QoS 0, beyond the little that each may always have.
-	LiveBudget int64
-	Partials   *socket.Partials
-	Lobby      *socket.Lobby
+	Origins  []string
+	Outboxes *socket.Outboxes
+	Partials *socket.Partials
+	Lobby    *socket.Lobby
 	// Alarm blocks publishers while it is raised.
 	Alarm *alarm.Alarm
 	Log   zerolog.Logger
@@ -46,7 +43,6 @@ type Options struct {
 // Server accepts and tracks connections.
 type Server struct {
 	Options
-	liveBacklog atomic.Int64
 	connections *socket.Roster[*connection]
 }
 
@@ -65,7 +61,7 @@ func (s *Server) Serve(listener net.Listener) {
 	})
 }
 
-// ServeHTTP turns a request into a WebSocket that carries MQTT, and returns at once.
+// ServeHTTP upgrades a request to a WebSocket that carries MQTT, and returns at once.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mqtt", "mqttv3.1"}, OriginPatterns: s.Origins})
 	if err != nil { // it has answered
@@ -86,5 +82,5 @@ func (s *Server) start(c *connection) {
 
 // Stop closes every connection, and waits until they have ended.
 func (s *Server) Stop() {
-	s.connections.Stop(func(c *connection) { c.interrupt(packet.ShuttingDown.Errorf("the broker is stopping")) })
+	s.connections.Stop(func(c *connection) { c.interrupt(errShutdown) })
 }

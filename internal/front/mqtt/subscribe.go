@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/rs/zerolog"
+
 	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 )
@@ -12,7 +14,8 @@ import (
 func parseFilter(text string) (*mailbox.Subscription, *packet.Error) {
 	var s mailbox.Subscription
 	if rest, shared := strings.CutPrefix(text, "$share/"); shared {
-		if s.Share, text, _ = strings.Cut(rest, "/"); s.Share == "" || strings.ContainsAny(s.Share, "+#") {
+		s.Share, text, _ = strings.Cut(rest, "/")
+		if s.Share == "" || strings.ContainsAny(s.Share, "+#") {
 			return nil, packet.FilterInvalid.Errorf("a share's name cannot be empty, or have + or #")
 		}
 	}
@@ -45,7 +48,8 @@ func (r *request) refuse(index int, refusal *packet.Error) {
 
 func (c *connection) changeSubscriptions(kind packet.Type, body []byte) (err error) {
 	var r request
-	if r.Subscribe, err = packet.DecodeSubscribe(c.version, kind, body); err != nil {
+	r.Subscribe, err = packet.DecodeSubscribe(c.version, kind, body)
+	if err != nil {
 		return err
 	}
 	r.codes = make([]packet.Code, len(r.Filters))
@@ -64,7 +68,8 @@ func (c *connection) changeSubscriptions(kind packet.Type, body []byte) (err err
 			r.valid, r.indexes = append(r.valid, s), append(r.indexes, i)
 		}
 	}
-	if c.endBurst(); kind == packet.TypeUnsubscribe {
+	c.burst.End()
+	if kind == packet.TypeUnsubscribe {
 		return c.unsubscribe(&r)
 	}
 	return c.subscribe(&r)
@@ -78,7 +83,7 @@ func (c *connection) answerRequest(kind packet.Type, r *request) {
 		c.out.add(appendAnswer(nil, nil))
 		return
 	}
-	c.log(c.server.Log.Warn()).Str("reason", r.refusal.Reason).Msg("a topic filter was refused")
+	c.log(zerolog.WarnLevel).Str("reason", r.refusal.Reason).Msg("a topic filter was refused")
 	if c.wantsProblems {
 		c.out.add(c.fitted(nil, r.refusal, appendAnswer))
 	} else {
@@ -104,8 +109,10 @@ func (c *connection) subscribe(r *request) error {
 		}
 	}
 	c.answerRequest(packet.TypeSubAck, r)
+	c.out.setReplaying(true)
+	defer c.out.setReplaying(false)
 	for _, s := range replays {
-		if err := c.visit.SendRetained(c.batch, s, c.awaitOutbox); err != nil {
+		if err := c.visit.SendRetained(c.burst.Batch, s, c.awaitOutbox); err != nil {
 			return err
 		}
 	}
@@ -117,6 +124,9 @@ func (c *connection) awaitOutbox() {
 	c.in.silentSince.Store(sinceStart())
 	c.out.FlushDeliveries()
 	c.in.silentSince.Store(0)
+	if granted := c.out.AwaitRoomToFetch(); granted != nil {
+		_ = c.await(granted) // if the connection is ending, its outbox takes nothing more
+	}
 }
 
 func (c *connection) unsubscribe(r *request) error {

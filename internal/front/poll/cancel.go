@@ -18,7 +18,10 @@ func (s service) Cancel(ctx context.Context, request *pb.CancelRequest) (*pb.Can
 	err = s.act(ctx, request.Vhost, err, func(session *broker.Session) (err error) {
 		if request.Id == "" {
 			cancelled, err = session.CancelByMessageID(filter)
-		} else if err = session.CancelByID(filter, id); err == nil {
+			return err
+		}
+		err = session.CancelByID(filter, id)
+		if err == nil {
 			cancelled = 1
 		} else if errors.Is(err, fault.NotFound) {
 			return nil
@@ -34,7 +37,8 @@ func checkCancel(request *pb.CancelRequest) (id schedule.ID, err error) {
 		return id, invalid("give either id or messageId")
 	}
 	if request.Id != "" {
-		if id, err = schedule.ParseID(request.Id); err != nil {
+		id, err = schedule.ParseID(request.Id)
+		if err != nil {
 			return id, invalid("id is %.40q, which no Send has returned", request.Id)
 		}
 	}

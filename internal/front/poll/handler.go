@@ -6,6 +6,7 @@ package poll
 import (
 	"context"
 	"errors"
+	"io"
 	"math"
 	"net/http"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/httplogin"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 	pb "github.com/cairnmq/cairnmq/proto/cairnmq/v1"
@@ -40,6 +42,7 @@ func (o Options) largeRequest() int64 { return 2*o.MaxMessageSize + 1<<20 }
 type handler struct {
 	Options
 	calls    *http.ServeMux
+	memory   front.Calls
 	others   http.Handler
 	origins  http.CrossOriginProtection
 	refusals *connect.ErrorWriter
@@ -54,7 +57,10 @@ func NewHandler(options Options, others http.Handler) http.Handler {
 	reflector := grpcreflect.NewStaticReflector(pb.QueueServiceName)
 	calls.Handle(grpcreflect.NewHandlerV1(reflector, small))
 	calls.Handle(grpcreflect.NewHandlerV1Alpha(reflector, small))
-	return &handler{Options: options, calls: calls, others: others, refusals: connect.NewErrorWriter()}
+	return &handler{
+		Options: options, calls: calls, others: others, refusals: connect.NewErrorWriter(),
+		memory: front.Calls{Share: &options.Broker.Shares().Calls},
+	}
 }
 
 func handlerOptions(requestLimit int64) connect.HandlerOption {
@@ -72,7 +78,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	user, err := h.admit(r)
+	who, err := h.admit(r)
 	if err != nil {
 		if connect.CodeOf(err) == connect.CodeUnauthenticated {
 			w.Header().Set("WWW-Authenticate", httplogin.Challenge)
@@ -80,33 +86,79 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = h.refusals.Write(w, r, err) // this fails only if the caller has gone
 		return
 	}
-	r = r.WithContext(context.WithValue(r.Context(), userKey{}, user))
+	defer who.memory.End()
+	r = r.WithContext(context.WithValue(r.Context(), callerKey{}, who))
 	// Connect reads a request that is too large to its end, to tell its size.
-	r.Body = http.MaxBytesReader(w, r.Body, 2*h.largeRequest())
+	r.Body = http.MaxBytesReader(w, chargedBody{r.Body, who.memory.Reader(r.Body)}, 2*h.largeRequest())
 	h.calls.ServeHTTP(w, r)
 }
 
-// userKey is that of the caller's name in a call's context.
-type userKey struct{}
+// caller is what the handler tells the service of a call, in its context.
+type caller struct {
+	user   string
+	memory *front.Call
+}
+
+type callerKey struct{}
+
+func callerIn(ctx context.Context) caller { return ctx.Value(callerKey{}).(caller) }
+
+// chargedBody gives the refusal of a request that is being read its code.
+type chargedBody struct {
+	io.Closer
+	charged io.Reader
+}
+
+func (b chargedBody) Read(p []byte) (int, error) {
+	n, err := b.charged.Read(p)
+	if errors.Is(err, front.ErrBusy) {
+		return n, exhausted(err)
+	}
+	return n, err
+}
+
+// settling are the calls that end or extend leases.
+var settling = map[string]bool{
+	pb.QueueServiceAckProcedure: true, pb.QueueServiceRejectProcedure: true, pb.QueueServiceChangeInvisibleDurationProcedure: true,
+}
 
 // admit runs before any of the body is read.
-func (h *handler) admit(r *http.Request) (user string, err error) {
+func (h *handler) admit(r *http.Request) (caller, error) {
 	if err := h.origins.Check(r); err != nil {
-		return "", connect.NewError(connect.CodePermissionDenied, err)
+		return caller{}, connect.NewError(connect.CodePermissionDenied, err)
 	}
+	user, err := h.logIn(r)
+	if err != nil {
+		return caller{}, err
+	}
+	// The connection keeps its place between calls, so that a client which has received can also ack.
+	if err := socket.SlotIn(r.Context()).Admit(); err != nil {
+		return caller{}, connect.NewError(connect.CodeUnavailable, err)
+	}
+	if r.URL.Path == pb.QueueServiceSendProcedure {
+		if blocked := front.AdmitPublisher(h.Alarm); blocked != nil {
+			return caller{}, connect.NewError(connect.CodeUnavailable, blocked)
+		}
+	}
+	memory, err := h.memory.Begin(settling[r.URL.Path])
+	if err != nil {
+		return caller{}, exhausted(err)
+	}
+	return caller{user, memory}, nil
+}
+
+func (h *handler) logIn(r *http.Request) (user string, err error) {
 	name, password, given := r.BasicAuth()
 	if !given {
 		return "", connect.NewError(connect.CodeUnauthenticated, errors.New("the call needs Basic authentication"))
 	}
-	if _, ok := httplogin.Check(h.Broker, h.Log, r, name, password); !ok {
+	_, admitted := httplogin.Check(h.Broker, h.Log, r, name, password)
+	switch {
+	case admitted:
+		return name, nil
+	case r.Context().Err() != nil:
+		return "", connect.NewError(connect.CodeUnavailable, errors.New("the call ended before its login was checked"))
+	default:
 		return "", connect.NewError(connect.CodeUnauthenticated, errors.New("login failed"))
 	}
-	// The connection keeps its place between calls, so that a client which has received can also ack.
-	if err := socket.SlotIn(r.Context()).Admit(); err != nil {
-		return "", connect.NewError(connect.CodeUnavailable, err)
-	}
-	if r.URL.Path == pb.QueueServiceSendProcedure && h.Alarm.Raised() != nil {
-		return "", connect.NewError(connect.CodeUnavailable, errors.New("the broker is "+h.Alarm.Reason()+" and takes no messages: try again later"))
-	}
-	return name, nil
 }

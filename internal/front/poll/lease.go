@@ -21,12 +21,41 @@ func (s service) Receive(ctx context.Context, request *pb.ReceiveRequest) (*pb.R
 	poll, err := pollOf(request)
 	err = s.act(ctx, request.Vhost, err, func(session *broker.Session) error {
 		leased, err := session.Receive(ctx, request.Queue, poll)
+		if err != nil {
+			return err
+		}
+		if err := chargeReply(ctx, leased); err != nil {
+			putBack(session, request.Queue, leased)
+			return err
+		}
 		for _, one := range leased {
 			reply.Messages = append(reply.Messages, received(one))
 		}
-		return err
+		return nil
 	})
 	return reply, err
+}
+
+func chargeReply(ctx context.Context, leased []broker.Leased) error {
+	// This is for a message's receipt, and its fields while they are not encoded.
+	const overhead = 128
+	if len(leased) == 0 {
+		return nil
+	}
+	var size int64
+	for _, one := range leased {
+		size += int64(one.Message.Size()) + overhead
+	}
+	return callerIn(ctx).memory.Grow(size)
+}
+
+// putBack returns messages that the caller will not be sent, without counting an attempt.
+func putBack(session *broker.Session, queueName string, leased []broker.Leased) {
+	receipts := make([]string, len(leased))
+	for i, one := range leased {
+		receipts[i] = one.Receipt
+	}
+	_, _ = session.SettleLeases(queueName, receipts, queue.Interrupted) // a lease that this cannot end lapses
 }
 
 func pollOf(request *pb.ReceiveRequest) (broker.Poll, error) {

@@ -44,7 +44,8 @@ func propertiesOf(m *pb.OutgoingMessage, now time.Time) (message.Properties, err
 }
 
 func plainProperties(m *pb.OutgoingMessage) (properties message.Properties, _ error) {
-	if properties = properties.WithPersistence(); m.Transient {
+	properties = properties.WithPersistence()
+	if m.Transient {
 		properties = properties.WithOctet(message.DeliveryMode, transientDelivery)
 	}
 	for _, text := range [...]struct {

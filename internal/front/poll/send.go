@@ -9,6 +9,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 	pb "github.com/cairnmq/cairnmq/proto/cairnmq/v1"
@@ -18,6 +19,14 @@ import (
 const maxSendWeight = 128 << 20
 
 func (s service) Send(ctx context.Context, request *pb.SendRequest) (*pb.SendResponse, error) {
+	var size int64
+	for _, m := range request.Messages {
+		size += int64(len(m.Body))
+	}
+	// A compressed request has been charged for less than it holds.
+	if err := callerIn(ctx).memory.GrowTo(size); err != nil {
+		return nil, s.refusal(err)
+	}
 	reply := &pb.SendResponse{}
 	messages, err := s.messagesOf(request)
 	err = s.act(ctx, request.Vhost, err, func(session *broker.Session) (err error) {
@@ -47,49 +56,22 @@ func (s service) messagesOf(request *pb.SendRequest) ([]message.Message, error) 
 	return messages, nil
 }
 
-// publish uses one batch, so that nothing changes between the checks and the
-// publishes, and they survive a crash together.
 func (s service) publish(session *broker.Session, messages []message.Message) ([]*pb.SendResult, error) {
-	batch := session.NewBatch()
-	defer batch.End()
-	if err := batch.Pace(); err != nil {
+	limit := min(s.SendBudget, maxSendWeight)
+	published, err := front.PublishAll(s.Broker, session, messages, limit)
+	switch refused, ofOne := errors.AsType[*front.MessageError](err); {
+	case ofOne && errors.Is(err, fault.Precondition):
+		return nil, fmt.Errorf("messages[%d]: %w", refused.Index, err)
+	case errors.Is(err, front.ErrTooHeavy):
+		return nil, invalid("messages take more than %d bytes, counting each queue's copy: send fewer at once", limit)
+	case err != nil:
 		return nil, err
 	}
-	if err := s.weigh(batch, messages); err != nil {
-		return nil, err
+	results := make([]*pb.SendResult, len(published))
+	for i := range published {
+		results[i] = resultOf(published[i])
 	}
-	results := make([]*pb.SendResult, len(messages))
-	var epoch broker.Epoch
-	var confirmed int64
-	for i, m := range messages {
-		const mandatory = true                      // so that a delayed message with no route is reported now, not dropped later
-		published, _ := batch.Publish(m, mandatory) // Weigh has found no error
-		if results[i], epoch = resultOf(published), max(epoch, published.Epoch); !published.Refused {
-			confirmed++
-		}
-	}
-	batch.End()
-	if err := s.Broker.Wait(epoch); err != nil {
-		return nil, err
-	}
-	session.CountConfirms(confirmed)
 	return results, nil
-}
-
-func (s service) weigh(batch *broker.Batch, messages []message.Message) error {
-	total, limit := int64(0), min(s.SendBudget, maxSendWeight)
-	for i, m := range messages {
-		weight, err := batch.Weigh(m)
-		switch total += weight; {
-		case errors.Is(err, fault.Precondition):
-			return fmt.Errorf("messages[%d]: %w", i, err)
-		case err != nil:
-			return err
-		case total > limit && i > 0:
-			return invalid("messages take more than %d bytes, counting each queue's copy: send fewer at once", limit)
-		}
-	}
-	return nil
 }
 
 func resultOf(published broker.Published) *pb.SendResult {

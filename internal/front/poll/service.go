@@ -11,6 +11,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 )
 
@@ -26,7 +27,7 @@ func (s service) act(ctx context.Context, vhost string, badArgument error, do fu
 		return s.refusal(err)
 	}
 	// The session owns nothing, so it needs no closing.
-	session, err := s.Broker.Connect(ctx.Value(userKey{}).(string), cmp.Or(vhost, "/"))
+	session, err := s.Broker.Connect(callerIn(ctx).user, cmp.Or(vhost, "/"))
 	if err == nil {
 		err = do(session)
 	}
@@ -47,6 +48,10 @@ func (s service) refusal(err error) error {
 	if err == nil {
 		return nil
 	}
+	// ErrNoRoom is also a fault.Precondition, so it comes first.
+	if errors.Is(err, broker.ErrNoRoom) || errors.Is(err, front.ErrBusy) {
+		return exhausted(err)
+	}
 	for kind, code := range codes {
 		if errors.Is(err, kind) {
 			return connect.NewError(code, err)
@@ -54,6 +59,14 @@ func (s service) refusal(err error) error {
 	}
 	s.Log.Error().Err(err).Msg("a long-poll call failed")
 	return connect.NewError(connect.CodeInternal, errors.New("the call failed; the broker's log has the cause"))
+}
+
+// exhausted refuses a call for want of memory. Its header tells it
+// from a request that is too large, which has the same code and is not worth repeating.
+func exhausted(cause error) error {
+	err := connect.NewError(connect.CodeResourceExhausted, cause)
+	err.Meta().Set("Retry-After", "1")
+	return err
 }
 
 func invalid(format string, args ...any) error { return fault.Precondition.Errorf(format, args...) }

@@ -55,7 +55,8 @@ func (c Closer) Finish(writeLast func()) {
 		if writeLast != nil {
 			writeLast()
 		}
-		if closeWrite(c.conn); raw != c.conn {
+		closeWrite(c.conn)
+		if raw != c.conn {
 			closeWrite(raw)
 		}
 	})

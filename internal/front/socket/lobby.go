@@ -2,6 +2,8 @@ package socket
 
 import (
 	"container/list"
+	"context"
+	"errors"
 	"net"
 	"sync"
 )
@@ -17,8 +19,29 @@ type Lobby struct {
 	places  map[net.Conn]*list.Element
 }
 
+// ErrCrowdedOut is why a handshake ends whose connection was dropped for a newer one.
+var ErrCrowdedOut = errors.New("too many connections are in their handshake")
+
+type entrant struct {
+	conn net.Conn
+	// cancel is nil if the connection has no context.
+	cancel context.CancelCauseFunc
+}
+
 // Enter adds a new connection.
-func (l *Lobby) Enter(conn net.Conn) {
+func (l *Lobby) Enter(conn net.Conn) { l.enter(entrant{conn: conn}) }
+
+// Handshake keeps a connection in the lobby while a function runs. The function's context
+// ends if the connection is dropped, so that a login does not wait on for a client that has gone.
+func (l *Lobby) Handshake(ctx context.Context, conn net.Conn, shakeHands func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	l.enter(entrant{conn, cancel})
+	defer l.Leave(conn)
+	return shakeHands(ctx)
+}
+
+func (l *Lobby) enter(e entrant) {
 	if l == nil {
 		return
 	}
@@ -27,11 +50,16 @@ func (l *Lobby) Enter(conn net.Conn) {
 	if l.places == nil {
 		l.places = map[net.Conn]*list.Element{}
 	}
-	if l.places[conn] = l.waiting.PushBack(conn); l.waiting.Len() > l.Capacity {
-		oldest := l.waiting.Remove(l.waiting.Front()).(net.Conn)
-		delete(l.places, oldest)
-		go func() { _ = oldest.Close() }() // TLS and WebSockets write as they close
+	l.places[e.conn] = l.waiting.PushBack(e)
+	if l.waiting.Len() <= l.Capacity {
+		return
 	}
+	oldest := l.waiting.Remove(l.waiting.Front()).(entrant)
+	delete(l.places, oldest.conn)
+	if oldest.cancel != nil {
+		oldest.cancel(ErrCrowdedOut)
+	}
+	go func() { _ = oldest.conn.Close() }() // TLS and WebSockets write as they close
 }
 
 // Leave removes a connection, if it is there.

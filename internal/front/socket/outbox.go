@@ -1,49 +1,72 @@
 package socket
 
+// This file has the way of bytes from the broker to one socket.
+//
+// A delivery is made with the gate and a queue locked, and a confirm by the committer. Neither may wait
+// for a client to read. So they only append to a parcel, and a flush, once those locks are free, sends it:
+//
+//	append --> pending parcel --flush--> one write that does not wait --> done, as a rule
+//	                                         | the socket is full, or the parcel is large
+//	                                         v
+//	                           a goroutine writes it, while the next parcel fills
+//
+// An idle connection therefore has neither a buffer nor a second goroutine.
+//
+// A client that does not read would make the pending parcel grow for ever. Deliveries therefore ask for
+// admission, and a refused one stays in its queue until the outbox calls Sender.Resume. Replies cannot be
+// refused, so the connection stops reading requests instead. outboxes.go bounds all outboxes together.
+
 import (
 	"net"
 	"sync"
-	"sync/atomic"
 )
 
 const (
-	// deliveryBudget is how many unsent bytes make deliveries wait their turn.
+	// deliveryBudget is how many pending bytes make an outbox refuse deliveries.
 	deliveryBudget = 256 << 10
-	// FreeBytes is how much may be unsent before it counts as backlog. So much is also written without a goroutine.
-	FreeBytes = 64 << 10
+	// smallBytes is the most that a message or a parcel has if it counts as small.
+	// A small message needs no loan, and a small parcel is written without a goroutine.
+	smallBytes = 64 << 10
 )
 
-// Sender is the connection that an Outbox belongs to. It is called by the writer, without the lock.
+// Sender is the connection that an Outbox belongs to. It is called without the lock.
 type Sender interface {
-	// Resume says that there is room again after AdmitLocked has refused.
+	// Resume says that there may be room again, after AdmitLocked has refused.
 	Resume()
 	// Broken says that a write has failed. The socket stays open, so that the
 	// reader still handles what the client sent before it hung up.
 	Broken(error)
+	// Holder is told when the client has stopped reading, and others need the memory.
+	Holder
 }
 
 // Outbox gathers what a connection has to send. Adding to it never blocks, and it runs a goroutine only while
 // it has bytes that the socket did not take at once. Its lock may guard the sender's own state too.
 type Outbox struct {
 	sync.Mutex
-	conn    net.Conn
-	direct  directWriter
-	sender  Sender
-	backlog *atomic.Int64
+	conn   net.Conn
+	direct directWriter
+	sender Sender
+	all    *Outboxes
 
 	changed sync.Cond // a write has finished
 	pending *Parcel   // nil while there is nothing, so that an idle connection holds no buffer
-	// replies is of pending, and charged is what pending adds to backlog.
-	replies, charged int
-	sent             int64
-	writing, stalled bool
+	// replies is how much of pending is not deliveries, and inFlight the size of the parcel that is being written.
+	replies, inFlight int
+	sent              int64
+	writing           bool
+	// stalled is set if the sender is to be resumed when pending has been written.
+	stalled bool
 	// sealed is set once the connection's last bytes are in, or the socket has failed.
 	sealed bool
+
+	pace  pace
+	claim claim
 }
 
-// Attach makes the outbox ready. Backlog, unless nil, is a total that several outboxes keep together.
-func (o *Outbox) Attach(conn net.Conn, sender Sender, backlog *atomic.Int64) {
-	o.conn, o.sender, o.backlog, o.changed.L = conn, sender, backlog, o
+// Attach makes the outbox ready. Finish must follow, to refund what it holds.
+func (o *Outbox) Attach(conn net.Conn, sender Sender, all *Outboxes) {
+	o.conn, o.sender, o.all, o.changed.L = conn, sender, all, o
 	o.direct.attach(conn)
 }
 
@@ -62,13 +85,6 @@ func (o *Outbox) SizeLocked() int {
 		return 0
 	}
 	return o.pending.size()
-}
-
-// AdmitLocked reports whether there is room for a delivery. If not, the sender is resumed when there is.
-func (o *Outbox) AdmitLocked() bool {
-	full := o.SizeLocked() >= deliveryBudget
-	o.stalled = o.stalled || full
-	return !full
 }
 
 // ParcelLocked returns where to append a delivery. It leaves at the next Flush.
@@ -96,18 +112,32 @@ func (o *Outbox) ReplyLocked(appendReply func(*Parcel)) {
 	}
 }
 
-// Flush has what is pending written, and does not wait for it.
+// Flush has what is pending written, and does not wait for it. It may write to the socket, so the gate must be free.
 func (o *Outbox) Flush() {
 	o.Lock()
 	defer o.Unlock()
 	o.flushLocked()
 }
 
+// FlushInBackgroundLocked is Flush for a caller that may hold the gate.
+func (o *Outbox) FlushInBackgroundLocked() {
+	if o.pending == nil {
+		return
+	}
+	o.chargePendingLocked()
+	if !o.writing {
+		o.writing = true
+		go o.writeAll()
+	}
+}
+
 // FlushReplies is Flush, but waits while the replies are over a budget. That is apart from the deliveries',
 // so that a client which publishes for a while without reading is not held up by what it has subscribed to.
-func (o *Outbox) FlushReplies(budget int) { o.flushUntil(func() bool { return o.replies <= budget }) }
+func (o *Outbox) FlushReplies(budget int) {
+	o.flushUntil(func() bool { return o.replies <= smallBytes || o.replies <= budget && !o.all.overdrawn() })
+}
 
-// FlushDeliveries is Flush, but waits while there is no room for a delivery.
+// FlushDeliveries is Flush, but waits while the outbox has too much pending to take a delivery.
 func (o *Outbox) FlushDeliveries() {
 	o.flushUntil(func() bool { return o.SizeLocked() < deliveryBudget })
 }
@@ -118,6 +148,7 @@ func (o *Outbox) Finish(appendLast func(*Parcel)) {
 	o.ReplyLocked(appendLast)
 	o.sealed = true
 	o.Unlock()
+	o.all.withdraw(o)
 	o.flushUntil(func() bool { return false })
 }
 
@@ -125,68 +156,77 @@ func (o *Outbox) Finish(appendLast func(*Parcel)) {
 func (o *Outbox) flushUntil(condition func() bool) {
 	o.Lock()
 	defer o.Unlock()
-	for o.flushLocked(); o.writing && !condition(); {
+	o.flushLocked()
+	for o.writing && !condition() {
 		o.changed.Wait()
 	}
 }
 
 func (o *Outbox) flushLocked() {
-	if o.pending == nil || !o.writing && o.writeNowLocked() {
-		return
+	if o.pending != nil && !o.writing {
+		o.writeNowLocked()
 	}
-	if excess := o.pending.size() - FreeBytes; o.backlog != nil && excess > o.charged {
-		o.backlog.Add(int64(excess - o.charged))
-		o.charged = excess
-	}
-	if !o.writing {
-		o.writing = true
-		go o.writeAll()
-	}
+	o.FlushInBackgroundLocked()
 }
 
-// writeNowLocked writes a small parcel if the socket takes it without waiting,
-// which spares a lone message the start of a goroutine. It reports whether
-// nothing is left to do.
-func (o *Outbox) writeNowLocked() (done bool) {
+// writeNowLocked writes as much of a small parcel as the socket takes
+// without waiting, which spares a lone message the start of a goroutine.
+func (o *Outbox) writeNowLocked() {
 	p := o.pending
-	if p.size() > FreeBytes || len(p.references) > 0 || o.stalled {
-		return false
+	if p.size() > smallBytes || len(p.references) > 0 || o.stalled {
+		return
 	}
 	n := 0
 	if len(p.Bytes) > 0 {
 		n = o.direct.write(p.Bytes)
 	}
-	if o.sent += int64(n); n < len(p.Bytes) {
+	o.sent += int64(n)
+	if n < len(p.Bytes) {
 		p.Bytes = append(p.Bytes[:0], p.Bytes[n:]...)
-		return false
+		return
 	}
 	o.pending, o.replies = nil, 0
-	p.release()
-	return true
+	o.all.refund(p)
+	p.recycle()
 }
 
+// writeAll is the outbox's goroutine. After a failure it goes on, to refund the parcels that are left.
 func (o *Outbox) writeAll() {
 	o.Lock()
 	defer o.Unlock()
-	for failed := false; o.pending != nil; o.changed.Broadcast() {
-		p, stalled, charged := o.pending, o.stalled, o.charged
-		o.pending, o.stalled, o.replies, o.charged = nil, false, 0, 0
+	failed := false
+	for o.pending != nil {
+		o.chargePendingLocked()
+		p, stalled := o.pending, o.stalled
+		o.pending, o.stalled, o.replies, o.inFlight = nil, false, 0, p.size()
 		o.sent += int64(p.size())
+		o.pace.begin()
 		o.Unlock()
 		if !failed {
-			if err := p.writeTo(o.conn); err != nil {
-				failed = true
-				o.sender.Broken(err)
-			} else if stalled {
-				o.sender.Resume()
-			}
+			failed = !o.write(p)
 		}
-		p.release()
-		if charged > 0 {
-			o.backlog.Add(-int64(charged))
-		}
+		o.all.refund(p)
+		p.recycle()
 		o.Lock()
-		o.sealed = o.sealed || failed
+		o.pace.end(o.sent)
+		o.inFlight, o.sealed = 0, o.sealed || failed
+		if stalled && !o.sealed {
+			o.Unlock()
+			o.sender.Resume()
+			o.Lock()
+		}
+		o.changed.Broadcast()
 	}
 	o.writing = false
+}
+
+// write waits until the socket has taken a parcel, and reports whether it has.
+func (o *Outbox) write(p *Parcel) bool {
+	buffers := writeBuffersFor(p, o.all.open())
+	o.all.charge(p, buffers.size())
+	err := p.writeTo(watchedWriter{o}, buffers)
+	if err != nil {
+		o.sender.Broken(err)
+	}
+	return err == nil
 }

@@ -1,6 +1,8 @@
 package socket
 
 import (
+	"bufio"
+	"bytes"
 	"io"
 	"sync"
 )
@@ -9,7 +11,8 @@ const (
 	// A text of this size is not copied into a parcel, which each receiver of one large message would do.
 	largeText = 4000
 	// writeSize is how much of such texts is copied together for one write.
-	writeSize = 128 << 10
+	// The thrifty size is for a small parcel, and for when memory is short.
+	writeSize, thriftyWriteSize = 128 << 10, 16 << 10
 )
 
 // Parcel is bytes on their way to a socket.
@@ -18,6 +21,10 @@ type Parcel struct {
 	Bytes      []byte
 	references []reference
 	referred   int // the bytes of the references
+
+	// The loans cover lent bytes of the parcel, and the share has been charged for the rest up to charged.
+	loans         []*loan
+	lent, charged int
 }
 
 // reference is a large text that belongs at an offset in Parcel.Bytes.
@@ -40,7 +47,19 @@ func (p *Parcel) AppendText(text string) {
 
 func (p *Parcel) size() int { return len(p.Bytes) + p.referred }
 
-func (p *Parcel) release() {
+func (p *Parcel) addLoan(l *loan, covered int) {
+	p.loans = append(p.loans, l)
+	p.lent += covered
+}
+
+// trim gives up the spare room that a parcel has from an earlier use.
+func (p *Parcel) trim() {
+	if cap(p.Bytes) > 2*len(p.Bytes)+largeText {
+		p.Bytes = bytes.Clone(p.Bytes)
+	}
+}
+
+func (p *Parcel) recycle() {
 	if cap(p.Bytes) <= 2*deliveryBudget {
 		clear(p.references)
 		*p = Parcel{Bytes: p.Bytes[:0], references: p.references[:0]}
@@ -48,34 +67,56 @@ func (p *Parcel) release() {
 	}
 }
 
-func (p *Parcel) writeTo(w io.Writer) error {
-	if len(p.references) == 0 {
-		return writeUnlessEmpty(w, p.Bytes)
-	}
-	scratch := parcels.Get().(*Parcel)
-	defer scratch.release()
-	offset := 0
-	for _, r := range p.references {
-		scratch.Bytes, offset = append(scratch.Bytes, p.Bytes[offset:r.offset]...), r.offset
-		for text := r.text; text != ""; text = text[min(writeSize, len(text)):] {
-			if scratch.Bytes = append(scratch.Bytes, text[:min(writeSize, len(text))]...); len(scratch.Bytes) < writeSize {
-				continue
-			}
-			if _, err := w.Write(scratch.Bytes); err != nil {
-				return err
-			}
-			scratch.Bytes = scratch.Bytes[:0]
-		}
-	}
-	scratch.Bytes = append(scratch.Bytes, p.Bytes[offset:]...)
-	return writeUnlessEmpty(w, scratch.Bytes)
+// writeBuffers is a pool of buffers of one size. A parcel without references needs none, and has a nil pool.
+type writeBuffers struct {
+	bytes int
+	pool  sync.Pool
 }
 
-// writeUnlessEmpty spares a socket a system call, and a pipe a wait for a reader that expects nothing more.
-func writeUnlessEmpty(w io.Writer, bytes []byte) error {
-	if len(bytes) == 0 {
+var ampleBuffers, thriftyBuffers = &writeBuffers{bytes: writeSize}, &writeBuffers{bytes: thriftyWriteSize}
+
+func writeBuffersFor(p *Parcel, memoryToSpare bool) *writeBuffers {
+	switch {
+	case len(p.references) == 0:
 		return nil
+	case memoryToSpare && p.size() > thriftyWriteSize:
+		return ampleBuffers
+	default:
+		return thriftyBuffers
 	}
-	_, err := w.Write(bytes)
+}
+
+func (b *writeBuffers) size() int {
+	if b == nil {
+		return 0
+	}
+	return b.bytes
+}
+
+// writeTo makes no empty write, which would cost a socket a system call, and have a pipe wait for its reader.
+func (p *Parcel) writeTo(w io.Writer, buffers *writeBuffers) error {
+	switch {
+	case p.size() == 0:
+		return nil
+	case len(p.references) == 0:
+		_, err := w.Write(p.Bytes)
+		return err
+	}
+	buffered, pooled := buffers.pool.Get().(*bufio.Writer)
+	if !pooled {
+		buffered = bufio.NewWriterSize(nil, buffers.bytes)
+	}
+	buffered.Reset(w)
+	// After a failure these writes do nothing, and Flush returns the error.
+	offset := 0
+	for _, r := range p.references {
+		_, _ = buffered.Write(p.Bytes[offset:r.offset])
+		_, _ = buffered.WriteString(r.text)
+		offset = r.offset
+	}
+	_, _ = buffered.Write(p.Bytes[offset:])
+	err := buffered.Flush()
+	buffered.Reset(nil)
+	buffers.pool.Put(buffered)
 	return err
 }

@@ -25,7 +25,7 @@ func TestAParcelMakesNoEmptyWrite(t *testing.T) {
 		var p Parcel
 		var got writes
 		p.AppendText(strings.Repeat("x", size))
-		if err := p.writeTo(&got); err != nil || !slices.Equal(got, want) {
+		if err := p.writeTo(&got, writeBuffersFor(&p, true)); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%d bytes were written as %v, want %v: %v", size, got, want, err)
 		}
 	}

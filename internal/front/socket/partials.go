@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 )
 
 // PartialTimeout is how long a message may take from its first bytes to its last.
@@ -20,6 +22,8 @@ type Holder interface {
 // the budget it closes the connection that holds the most, and holds up nobody else.
 type Partials struct {
 	Budget int64
+	// Share is charged for what is held. It may be that of other Partials too.
+	Share *budget.Share
 
 	mu      sync.Mutex
 	total   atomic.Int64 // changed under mu
@@ -38,10 +42,7 @@ func (p *Partials) Add(h Holder, bytes int64) {
 	}
 	// A connection that was closed for holding the most is already written off.
 	bytes = max(bytes, -p.holders[h])
-	p.total.Add(bytes)
-	if p.holders[h] += bytes; p.holders[h] == 0 {
-		delete(p.holders, h)
-	}
+	p.addLocked(h, bytes)
 	if p.total.Load() <= p.Budget {
 		return
 	}
@@ -51,7 +52,15 @@ func (p *Partials) Add(h Holder, bytes int64) {
 			largest = holder
 		}
 	}
-	p.total.Add(-p.holders[largest])
-	delete(p.holders, largest)
+	p.addLocked(largest, -p.holders[largest])
 	largest.Overdrawn(fmt.Sprintf("half-received messages and open transactions take more than %d bytes, and this connection holds the most", p.Budget))
+}
+
+func (p *Partials) addLocked(h Holder, bytes int64) {
+	p.total.Add(bytes)
+	p.Share.Charge(bytes)
+	p.holders[h] += bytes
+	if p.holders[h] == 0 {
+		delete(p.holders, h)
+	}
 }

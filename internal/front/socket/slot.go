@@ -139,7 +139,8 @@ func (s *Slot) AdmitRequest(request context.Context) error {
 
 func (s *Slot) endRequest() {
 	_ = s.locked(func() error {
-		if s.requests--; s.requests == 0 && s.class == management {
+		s.requests--
+		if s.requests == 0 && s.class == management {
 			s.moveLocked(waiting, 1)
 		}
 		return nil

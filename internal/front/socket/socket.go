@@ -1,5 +1,6 @@
 // Package socket is what the protocols share below their packets: accepting and tracking
-// connections, their outboxes, and the budgets for file descriptors, handshakes and half-received messages.
+// connections, their outboxes, and the budgets for file descriptors, handshakes, half-received
+// messages and unsent ones.
 package socket
 
 import (

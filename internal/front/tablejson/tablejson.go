@@ -141,7 +141,8 @@ func fromJSON(value any, depth int) (_ message.Value, err error) {
 		}
 		items := make([]message.Value, len(value))
 		for i, item := range value {
-			if items[i], err = fromJSON(item, depth+1); err != nil {
+			items[i], err = fromJSON(item, depth+1)
+			if err != nil {
 				return message.Value{}, err
 			}
 		}

@@ -157,7 +157,8 @@ func TestTheCodecDoesNotAllocate(t *testing.T) {
 		var d Decoder
 		var mandatory bool
 		_, _, _, _ = d.Reset(frame.Payload), d.Short(), d.ShortBytes(), d.ShortBytes()
-		if d.Bits(&mandatory); err != nil || d.Finish() != nil || !mandatory {
+		d.Bits(&mandatory)
+		if err != nil || d.Finish() != nil || !mandatory {
 			t.Fatal("the publish did not come back")
 		}
 	})

@@ -13,7 +13,8 @@ type decoder struct {
 }
 
 func (d *decoder) fail(code Code, format string, args ...any) {
-	if d.rest = nil; d.err == nil {
+	d.rest = nil
+	if d.err == nil {
 		d.err = code.Errorf(format, args...)
 	}
 }
@@ -39,7 +40,8 @@ func (d *decoder) short() uint16 { return uint16(d.octet())<<8 | uint16(d.octet(
 
 func (d *decoder) varint() uint32 {
 	value, n, _ := cutVarint(d.rest)
-	if d.take(n); n != varintSize(int(value)) {
+	d.take(n)
+	if n != varintSize(int(value)) {
 		d.fail(Malformed, "a length is cut short, or takes more bytes than it may")
 	}
 	return value
@@ -87,10 +89,12 @@ const retainFlag, dupFlag = 1, 8
 // DecodePublish reads the body of a PUBLISH. Like the other functions, it returns only an *Error.
 func DecodePublish(version Version, flags byte, body []byte) (p Publish, err error) {
 	d := decoder{version: version, rest: body}
-	if p.QoS, p.Retain = flags>>1&3, flags&retainFlag != 0; p.QoS == 3 || p.QoS == 0 && flags&dupFlag != 0 && version != V31 {
+	p.QoS, p.Retain = flags>>1&3, flags&retainFlag != 0
+	if p.QoS == 3 || p.QoS == 0 && flags&dupFlag != 0 && version != V31 {
 		d.fail(Malformed, "PUBLISH cannot have the flags %04b", flags)
 	}
-	if p.Topic = d.text(); p.QoS > 0 {
+	p.Topic = d.text()
+	if p.QoS > 0 {
 		p.ID = d.packetID()
 	}
 	p.Properties = d.properties(PayloadFormat, MessageExpiry, ContentType, ResponseTopic, CorrelationData, TopicAlias, SubscriptionID)
@@ -136,7 +140,8 @@ func DecodeConnect(body []byte) (c Connect, err error) {
 	}
 	c.CleanStart, c.KeepAlive = flags&cleanStart != 0, d.short()
 	c.Properties = d.properties(SessionExpiry, ReceiveMaximum, MaximumPacketSize, TopicAliasMaximum, RequestResponseInfo, RequestProblemInfo, AuthMethod, AuthData)
-	if c.ClientID = string(d.text()); flags&hasWill != 0 {
+	c.ClientID = string(d.text())
+	if flags&hasWill != 0 {
 		c.Will = &Publish{QoS: flags & willQoS >> 3, Retain: flags&willRetain != 0}
 		c.Will.Properties = d.properties(WillDelay, PayloadFormat, MessageExpiry, ContentType, ResponseTopic, CorrelationData)
 		c.Will.Topic, c.Will.Payload = d.text(), d.binary()
@@ -155,7 +160,8 @@ func DecodeConnect(body []byte) (c Connect, err error) {
 // reason reads the end of a packet of 5.0, of which the properties, or all, may be left out.
 func (d *decoder) reason(allowed ...PropertyID) (code Code, properties Properties) {
 	if d.version == V5 && len(d.rest) > 0 {
-		if code = Code(d.octet()); len(d.rest) > 0 {
+		code = Code(d.octet())
+		if len(d.rest) > 0 {
 			properties = d.properties(allowed...)
 		}
 	}
@@ -203,7 +209,8 @@ const maxFilters = 10_000
 // DecodeSubscribe reads the body of a SUBSCRIBE or an UNSUBSCRIBE.
 func DecodeSubscribe(version Version, t Type, body []byte) (s Subscribe, err error) {
 	d := decoder{version: version, rest: body}
-	if s.ID = d.packetID(); t == TypeSubscribe {
+	s.ID = d.packetID()
+	if t == TypeSubscribe {
 		s.Identifier = d.properties(SubscriptionID).Number(SubscriptionID, 0)
 	} else {
 		d.properties()
@@ -216,7 +223,8 @@ func DecodeSubscribe(version Version, t Type, body []byte) (s Subscribe, err err
 		if t == TypeSubscribe {
 			d.options(&filter)
 		}
-		if s.Filters = append(s.Filters, filter); len(s.Filters) > maxFilters {
+		s.Filters = append(s.Filters, filter)
+		if len(s.Filters) > maxFilters {
 			d.fail(QuotaExceeded, "a packet may have %d topic filters", maxFilters)
 		}
 	}

@@ -22,7 +22,8 @@ func AppendConnAck(dst []byte, version Version, sessionPresent bool, code Code, 
 	}
 	if version != V5 {
 		var known bool
-		if body[1], known = returnCodes[code]; !known {
+		body[1], known = returnCodes[code]
+		if !known {
 			return dst
 		}
 	}

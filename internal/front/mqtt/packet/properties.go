@@ -134,7 +134,8 @@ func (d *decoder) property(id PropertyID) Property {
 }
 
 func (p *Property) appendTo(dst []byte) []byte {
-	switch dst = append(dst, byte(p.ID)); forms[p.ID] {
+	dst = append(dst, byte(p.ID))
+	switch forms[p.ID] {
 	case asFlag:
 		return append(dst, byte(p.Number))
 	case asTwoBytes:
