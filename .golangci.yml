@@ -17,7 +17,7 @@ linters:
     depguard:
       rules:
         only-kv-knows-pebble:
-          files: ["!**/store/kv/*.go", "!$test"]
+          files: ["!**/store/kv/*.go", "!**/internal/enginetest/*.go", "!$test"]
           deny:
             - pkg: github.com/cockroachdb/pebble
         kv-knows-no-messages:

@@ -31,6 +31,9 @@ func (b Bookmark) seal(e *sealedEpoch) {
 	}
 }
 
+// DropBookmarks removes all of an owner's with one deletion, also those of the open epoch. The caller holds the gate.
+func (s *Store) DropBookmarks(owner uint64) { s.touch(ownerDeletion{kindBookmark, owner}) }
+
 // Bookmarks returns an owner's. A nil Recovered has none.
 func (r *Recovered) Bookmarks(owner uint64) []Bookmark {
 	if r == nil {

@@ -37,6 +37,17 @@ func (e *sealedEpoch) delete(key []byte, size int) { e.changes.Delete(key, size)
 // deleteRange is for purges, deletions and retention only: range tombstones slow every read.
 func (e *sealedEpoch) deleteRange(from, to []byte) { e.changes.DeleteRange(from, to) }
 
+// ownerDeletion removes all of an owner's records of one kind.
+type ownerDeletion struct {
+	kind  byte
+	owner uint64
+}
+
+func (d ownerDeletion) seal(e *sealedEpoch) {
+	e.durable = true
+	e.deleteRange(idKey(d.kind, d.owner), idKey(d.kind, d.owner+1))
+}
+
 func (e *sealedEpoch) reset() {
 	e.changes.Reset()
 	*e = sealedEpoch{chunks: emptied(e.chunks), timed: emptied(e.timed), pages: emptied(e.pages), changes: e.changes}

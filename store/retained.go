@@ -33,15 +33,8 @@ func (r retention) seal(e *sealedEpoch) {
 	}
 }
 
-type retainedOwner uint64
-
 // DropRetained removes all that an owner keeps. The caller holds the gate.
-func (s *Store) DropRetained(owner uint64) { s.touch(retainedOwner(owner)) }
-
-func (o retainedOwner) seal(e *sealedEpoch) {
-	e.durable = true
-	e.deleteRange(idKey(kindRetained, uint64(o)), idKey(kindRetained, uint64(o)+1))
-}
+func (s *Store) DropRetained(owner uint64) { s.touch(ownerDeletion{kindRetained, owner}) }
 
 // ReadRetained returns a page of the wanted messages whose keys, which are UTF-8,
 // have a prefix, starting at a key. Unless it is the last, next is where to go on.

@@ -104,7 +104,7 @@ func (m *Mailbox) TakeSpent() *Subscription {
 }
 
 // sharesOf yields the shared subscription that a message came by. For one that an
-// earlier release stored without a number, it yields all that it may have come by.
+// earlier version stored without a number, it yields all that it may have come by.
 func (m *Mailbox) sharesOf(body message.Message, t terms) iter.Seq[*Subscription] {
 	return func(yield func(*Subscription) bool) {
 		if !t.shared {
@@ -114,11 +114,14 @@ func (m *Mailbox) sharesOf(body message.Message, t terms) iter.Seq[*Subscription
 			yield(s)
 			return
 		}
-		for _, among := range [][]*Subscription{m.searched, m.former} {
-			for _, s := range among {
-				if s.Share != "" && binding.FilterMatches(s.Filter, body.FullKey()) && !yield(s) {
-					return
-				}
+		for s := range m.index.matching(body.FullKey()) {
+			if s.Share != "" && !yield(s) {
+				return
+			}
+		}
+		for _, s := range m.former {
+			if s.Share != "" && binding.FilterMatches(s.Filter, body.FullKey()) && !yield(s) {
+				return
 			}
 		}
 	}

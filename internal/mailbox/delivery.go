@@ -8,8 +8,14 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// slice is how many messages one Advance takes from the lane.
-const slice = 4096
+// maxSlice is the most messages that one call takes from the lane, or sends again.
+const maxSlice = 4096
+
+// slice is that for this session. It is less where each message has to be compared with many former subscriptions.
+func (m *Mailbox) slice() int {
+	const formerPerMessage = 16 // comparing so many costs about as much as a delivery
+	return max(1, maxSlice/(1+len(m.former)/formerPerMessage))
+}
 
 // Attach starts deliveries, of which at most window await an ack at a time.
 // All that the session has done so far must be on disk.
@@ -28,7 +34,8 @@ func (m *Mailbox) Detach() { m.sink, m.superseded, m.handingOver = nil, nil, m.f
 func (m *Mailbox) Resume() { m.stalled = false }
 
 func (m *Mailbox) send(d Delivery, deadline, now int64) Verdict {
-	if d.Expiry = -1; deadline != store.Never {
+	d.Expiry = -1
+	if deadline != store.Never {
 		d.Expiry = time.Duration(max(deadline-now, 0))
 	}
 	m.unflushed = true
@@ -54,11 +61,12 @@ func (m *Mailbox) dispatch(body message.Message, f *flight, now int64) bool {
 		m.totals.DeliveredAutoAck++
 		m.lane.Settle(f.ref)
 	default:
-		if m.totals.Delivered++; f.maybeSent {
+		m.totals.Delivered++
+		if f.maybeSent {
 			m.totals.Redelivered++
 		}
 		f.maybeSent, f.counted, m.counted = true, true, m.counted+1
-		m.launch(f)
+		m.track(f)
 	}
 	return true
 }
@@ -67,7 +75,7 @@ func (m *Mailbox) dispatch(body message.Message, f *flight, now int64) bool {
 func (m *Mailbox) giveUp(ref store.Ref, maybeSent bool) {
 	id, qos := packetIDOf(ref.Sequence()), termsOf(ref).qos
 	if f := m.byID[id]; f != nil && f.ref == ref {
-		m.land(f)
+		m.untrack(f)
 	}
 	m.lane.Settle(ref)
 	if maybeSent && qos == 2 && !m.ended {
@@ -79,10 +87,12 @@ func (m *Mailbox) willing() bool { return m.sink != nil && !m.stalled && m.count
 
 func (m *Mailbox) deliver(now int64) {
 	m.sendLine(now)
-	taken := 0
-	for ; taken < slice && m.lane.Count() > 0 && m.takeHead(now); taken++ {
+	taken, slice := 0, m.slice()
+	for taken < slice && m.lane.Count() > 0 && m.takeHead(now) {
+		taken++
 	}
-	if m.cutShort = m.cutShort || taken == slice; taken > 0 {
+	m.cutShort = m.cutShort || taken == slice
+	if taken > 0 {
 		m.lane.ReadAhead()
 		m.sendLine(now)
 	}
@@ -90,7 +100,13 @@ func (m *Mailbox) deliver(now int64) {
 
 // sendLine sends the messages that were taken earlier, as far as it can.
 func (m *Mailbox) sendLine(now int64) {
+	left := m.slice()
 	for f := m.firstInLine(); f != nil && m.willing() && m.store.IsCommitted(f.after); f = m.firstInLine() {
+		if left == 0 {
+			m.cutShort = true
+			return
+		}
+		left--
 		if !f.maybeSent && f.ref.Deadline <= now {
 			m.totals.Dropped.Expired++
 			m.giveUp(f.ref, false)
@@ -103,7 +119,7 @@ func (m *Mailbox) sendLine(now int64) {
 
 // takeHead delivers, lines up or drops the first waiting message, and reports false if it cannot now.
 func (m *Mailbox) takeHead(now int64) bool {
-	hasRoom := m.willing() && m.counted+len(m.line) < m.window
+	hasRoom := m.willing() && m.counted+len(m.line) < m.window && m.mayAddFlight()
 	if !hasRoom && !m.resuming && !m.lane.HeadExpired(now) {
 		return false
 	}
@@ -122,10 +138,12 @@ func (m *Mailbox) takeHead(now int64) bool {
 	}
 	t := termsOf(ref)
 	marked := m.needsMark(t, ref)
-	// Until its commit, a crash could give the message's place, and so its id, to
-	// another. One that is marked waits for a commit that is no earlier.
-	if !hasRoom || t.qos > 0 && m.byID[packetIDOf(ref.Sequence())] != nil ||
-		t.qos == 2 && m.durable && !marked && !m.lane.IsStored(ref) || !m.lane.MayDeliver() {
+	if !hasRoom || t.qos > 0 && m.byID[packetIDOf(ref.Sequence())] != nil {
+		return false // or the message 65,535 places earlier still has its packet id
+	}
+	// Until its commit, a crash could give the message's place, and so its id, to another,
+	// which the client would take for a repeat. One that is marked waits below, for a later commit.
+	if t.qos == 2 && m.durable && !marked && !m.lane.IsStored(ref) || !m.lane.MayDeliver() {
 		return false
 	}
 	m.lane.Take(ref)

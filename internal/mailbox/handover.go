@@ -32,7 +32,7 @@ func (m *Mailbox) HandingOver() bool {
 // If more is true, call it again. The owner is woken after a read that it needs.
 func (m *Mailbox) HandOver(now int64, hasTaker func(*Subscription) bool) (passed []Handover, more bool) {
 	for count, size := 0, 0; m.HandingOver(); count++ {
-		if count == slice || size >= handoverBytes {
+		if count >= m.slice() || size >= handoverBytes {
 			return passed, true
 		}
 		body, ref, f, ok := m.nextToHandOver()
@@ -54,7 +54,8 @@ func (m *Mailbox) HandOver(now int64, hasTaker func(*Subscription) bool) (passed
 		default:
 			m.totals.Abandoned++
 		}
-		if size += body.Size(); f != nil {
+		size += body.Size()
+		if f != nil {
 			m.line = m.line[1:]
 		} else {
 			m.lane.Take(ref)
@@ -84,7 +85,8 @@ func (m *Mailbox) nextToHandOver() (body message.Message, ref store.Ref, f *flig
 			body, ok = m.lane.Message(f.ref)
 			return body, f.ref, f, ok
 		}
-		if body, ref, ok = m.lane.Head(); !ok || !m.takeBegun(ref) {
+		body, ref, ok = m.lane.Head()
+		if !ok || !m.takeBegun(ref) {
 			m.handingOver = m.lane.Count() > 0
 			return body, ref, nil, ok
 		}
@@ -118,10 +120,11 @@ func (m *Mailbox) Abandon() {
 	m.Drop()
 }
 
-// Drop removes the messages.
+// Drop removes the messages. It is the last thing that is done with a mailbox.
 func (m *Mailbox) Drop() {
 	if m.lane != nil {
 		m.lane.Drop()
 	}
-	m.lane, m.flights = nil, flights{}
+	m.lane, m.flights, m.received = nil, flights{}, nil
+	m.chargeDeliveries()
 }

@@ -7,6 +7,7 @@ package mailbox
 import (
 	"sync/atomic"
 
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
@@ -42,6 +43,10 @@ type Mailbox struct {
 	// handingOver is set while the head of the lane may be for a group that the session has left.
 	handingOver bool
 
+	// deliveries is charged for the packet ids in use, of which there have been mostIDs since their maps were made.
+	deliveries budget.Account
+	mostIDs    int
+
 	totals   queue.Totals
 	cutShort bool
 	load     atomic.Int64
@@ -52,6 +57,7 @@ type Mailbox struct {
 // not nil. The owner is woken whenever a commit lets the mailbox go on.
 func New(s *store.Store, id uint64, durable bool, limit Limit, recovered *store.Recovered, owner store.Waiter) *Mailbox {
 	m := &Mailbox{store: s, id: id, durable: durable, limit: limit, owner: owner}
+	m.deliveries, m.index.topology = s.Shares().Deliveries.Account(), s.Shares().Topology.Account()
 	if lanes := recovered.ClaimLanes(id, owner); len(lanes) > 0 {
 		m.lane = lanes[0]
 		m.resuming = m.lane.NextDeadline() != store.Never
@@ -61,7 +67,7 @@ func New(s *store.Store, id uint64, durable bool, limit Limit, recovered *store.
 			if mark.Name == receivedMark {
 				m.Receive(uint16(packetID))
 			} else {
-				m.launch(&flight{id: uint16(packetID), released: true})
+				m.track(&flight{id: uint16(packetID), released: true})
 			}
 		}
 	}
@@ -146,7 +152,8 @@ func (m *Mailbox) accept(entry store.Entry, t terms, now int64) (taken, stored b
 		return false, false
 	}
 	m.totals.Published++
-	if m.lane.Append(entry, t.pack()); entry.Deadline == now {
+	m.lane.Append(entry, t.pack())
+	if entry.Deadline == now {
 		m.deliver(now - 1) // the one chance of a message with no time to live
 	}
 	m.publishLoad()
@@ -183,7 +190,9 @@ func (m *Mailbox) Advance(now int64, effects *queue.Effects) {
 		effects.Resident = m.lane.Tidy()
 		effects.Unfinished = m.cutShort || m.lane.NeedsRead(m.expiryTime(now)) || m.HasSpent()
 	}
-	if m.saveMarks(); m.unflushed && m.sink != nil {
+	m.saveMarks()
+	m.chargeDeliveries()
+	if m.unflushed && m.sink != nil {
 		effects.Sinks = append(effects.Sinks, m.sink)
 	}
 	m.unflushed = false

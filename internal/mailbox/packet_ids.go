@@ -9,6 +9,17 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
+// At QoS 1 and 2 a message has a packet id for as long as the two sides are talking about it:
+//
+//	to the client     PUBLISH -> PUBACK                           Acknowledge
+//	                  PUBLISH -> PUBREC -> PUBREL -> PUBCOMP      Received, Completed
+//	from the client   PUBLISH -> PUBREC -> PUBREL -> PUBCOMP      Receive, Release
+//
+// QoS 2 is exactly once because the receiver ignores a PUBLISH with an id that it holds, until the
+// PUBREL. So two sets of ids must outlast a crash. Without those that we hold, we would route a
+// repeat a second time. Without those that we owe a PUBREL, the client would hold an id for good,
+// and drop the next message that has it. In this package, to release is to send or get a PUBREL.
+
 // These name the sets of packet ids on disk.
 const receivedMark, releasedMark = "received", "released"
 
@@ -43,15 +54,16 @@ type flights struct {
 	window, counted int
 }
 
-func (s *flights) launch(f *flight) {
+func (s *flights) track(f *flight) {
 	if s.byID == nil {
 		s.byID = map[uint16]*flight{}
 	}
 	s.byID[f.id] = f
 }
 
-func (s *flights) land(f *flight) {
-	if delete(s.byID, f.id); f.counted {
+func (s *flights) untrack(f *flight) {
+	delete(s.byID, f.id)
+	if f.counted {
 		s.counted--
 	}
 }
@@ -66,8 +78,9 @@ func (s *flights) released() (ids []uint16) {
 }
 
 func (s *flights) joinLine(f *flight) {
-	if s.line = append(s.line, f); f.id != 0 {
-		s.launch(f)
+	s.line = append(s.line, f)
+	if f.id != 0 {
+		s.track(f)
 	}
 }
 
@@ -86,7 +99,8 @@ func (s *flights) firstInLine() *flight {
 func (s *flights) lineUp() {
 	s.line, s.counted = slices.DeleteFunc(s.line, func(f *flight) bool { return f.id != 0 }), 0
 	for _, f := range s.byID {
-		if f.counted = false; !f.released {
+		f.counted = false
+		if !f.released {
 			s.line = append(s.line, f)
 		}
 	}
@@ -98,7 +112,7 @@ func (m *Mailbox) Acknowledge(packetID uint16, qos byte) {
 	if f := m.byID[packetID]; f != nil && !f.released && termsOf(f.ref).qos == qos {
 		m.totals.Acked++
 		m.lane.Settle(f.ref)
-		m.land(f)
+		m.untrack(f)
 	}
 }
 
@@ -121,7 +135,7 @@ func (m *Mailbox) Received(packetID uint16) (answer, known bool) {
 // Completed handles PUBCOMP.
 func (m *Mailbox) Completed(packetID uint16) {
 	if f := m.byID[packetID]; f != nil && f.released {
-		m.land(f)
+		m.untrack(f)
 		m.releasedChanged = true
 	}
 }
@@ -131,8 +145,9 @@ func (m *Mailbox) reclaim(id uint16) {
 	if m.byID[id] != nil {
 		return
 	}
-	m.launch(&flight{id: id, released: true})
-	if m.releasedChanged = true; m.sink != nil {
+	m.track(&flight{id: id, released: true})
+	m.releasedChanged = true
+	if m.sink != nil {
 		m.sink.Release(id)
 		m.unflushed = true
 	}

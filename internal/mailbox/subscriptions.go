@@ -3,10 +3,7 @@ package mailbox
 import (
 	"iter"
 	"maps"
-	"slices"
 	"strings"
-
-	"github.com/cairnmq/cairnmq/binding"
 )
 
 // Subscription is a filter with the client's options, which do not change once it is added.
@@ -24,7 +21,7 @@ type Subscription struct {
 	// The messages that it has brought have sequences in the lane from Since up to, but without, Until.
 	Since, Until uint64
 
-	searchedAt int // its place in subscriptions.searched
+	indexedAt int // its place in filterIndex.all
 }
 
 // SameOptions reports whether one subscription would do just what another does with a filter.
@@ -32,7 +29,7 @@ func (s *Subscription) SameOptions(other *Subscription) bool {
 	return s.QoS == other.QoS && s.NoLocal == other.NoLocal && s.KeepsRetain == other.KeepsRetain && s.Identifier == other.Identifier
 }
 
-func (s *Subscription) needsSearch() bool {
+func (s *Subscription) needsIndex() bool {
 	return s.Share != "" || strings.ContainsAny(s.Filter, "+#")
 }
 
@@ -40,8 +37,7 @@ type subscriptionKey struct{ share, filter string }
 
 type subscriptions struct {
 	byKey map[subscriptionKey]*Subscription
-	// searched are those that a lookup of the key would not find.
-	searched []*Subscription
+	index filterIndex
 }
 
 // Subscription returns the one of that share and filter, or nil.
@@ -57,7 +53,8 @@ func (m *Mailbox) SubscriptionCount() int { return len(m.byKey) + len(m.former) 
 
 // Subscribe adds one whose share and filter are new.
 func (m *Mailbox) Subscribe(added *Subscription) {
-	for added.ID = m.store.NewID(); m.byNumber[added.number()] != nil; {
+	added.ID = m.store.NewID()
+	for m.byNumber[added.number()] != nil { // numbers have fewer bits than ids
 		added.ID = m.store.NewID()
 	}
 	added.Since, added.Until = 0, 0
@@ -92,7 +89,8 @@ func (m *Mailbox) Unsubscribe(removed *Subscription) (kept bool) {
 	m.remove(removed)
 	_, next := m.span()
 	removed.Until = min(removed.Until, next) // the last message that it matched may have been dropped
-	if kept = m.StillNeeds(removed); kept {
+	kept = m.StillNeeds(removed)
+	if kept {
 		m.keepFormer(removed)
 	} else {
 		m.untrace(removed)
@@ -104,30 +102,29 @@ func (s *subscriptions) add(added *Subscription) {
 	if s.byKey == nil {
 		s.byKey = map[subscriptionKey]*Subscription{}
 	}
-	if s.byKey[subscriptionKey{added.Share, added.Filter}] = added; added.needsSearch() {
-		added.searchedAt, s.searched = len(s.searched), append(s.searched, added)
+	s.byKey[subscriptionKey{added.Share, added.Filter}] = added
+	if added.needsIndex() {
+		s.index.add(added)
 	}
 }
 
 func (s *subscriptions) remove(removed *Subscription) {
 	delete(s.byKey, subscriptionKey{removed.Share, removed.Filter})
-	if last := len(s.searched) - 1; removed.needsSearch() {
-		moved := s.searched[last]
-		s.searched[removed.searchedAt], moved.searchedAt = moved, removed.searchedAt
-		s.searched = slices.Delete(s.searched, last, last+1)
+	if removed.needsIndex() {
+		s.index.remove(removed)
 	}
 }
 
 // matching yields the subscriptions that a key matches, but for the shared ones.
 func (s *subscriptions) matching(key string) iter.Seq[*Subscription] {
 	return func(yield func(*Subscription) bool) {
-		if len(s.byKey) > len(s.searched) {
+		if len(s.byKey) > len(s.index.all) {
 			if exact := s.Subscription("", key); exact != nil && !yield(exact) {
 				return
 			}
 		}
-		for _, one := range s.searched {
-			if one.Share == "" && binding.FilterMatches(one.Filter, key) && !yield(one) {
+		for one := range s.index.matching(key) {
+			if one.Share == "" && !yield(one) {
 				return
 			}
 		}

@@ -3,12 +3,19 @@ package stream
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )
+
+// A stream may have a million cursors, so nothing here walks them. Each cursor and each reader is
+// in at most one list, which says what it waits for, and an event moves only those that it concerns:
+//
+//	cursor:  atEnd --a commit--> behind --deliver--> its owner's ready --nothing left to read--> atEnd
+//	reader:  runnable --its page is on disk--> starved --StartRead--> beingServed --Finish--> runnable
+//
+// A reader that has no room, or no ready cursor, is in no list until an ack, Resume or offer wakes it.
 
 const (
 	// One Advance delivers at most so much, counting messageCost for each message.
@@ -21,7 +28,7 @@ const (
 
 // reader is a consumer of the stream. One without a group has a nameless group to itself.
 type reader struct {
-	// link is in runnable, starved or beingServed, or in none while the reader has no room or nothing to read.
+	// link is in runnable, starved, beingServed or its group's standby, or in none while the reader has no room or nothing to read.
 	link[reader]
 	consumer *queue.Consumer
 	group    *group
@@ -33,9 +40,12 @@ type reader struct {
 	slots []slot
 	free  []uint16
 
-	subscribed, stalled bool
+	subscribed bool
+	// stalled is set while its sink has no room, and outOfSlots while there is no memory for another slot.
+	stalled, outOfSlots bool
 }
 
+// slot is an unsettled delivery.
 type slot struct {
 	// cursor is nil unless the delivery keeps a partition from other members.
 	cursor *cursor
@@ -47,46 +57,8 @@ type slot struct {
 func (r *reader) unsettled() int { return len(r.slots) - len(r.free) }
 
 func (r *reader) hasRoom() bool {
-	return r.subscribed && !r.stalled && r.unsettled() < min(r.consumer.Prefetch, math.MaxUint16)
+	return r.subscribed && !r.stalled && !r.outOfSlots && r.unsettled() < min(r.consumer.Prefetch, math.MaxUint16)
 }
-
-// cursor is a group's place in one partition.
-type cursor struct {
-	// link is in its owner's ready, in atEnd or in handovers, or in none while it has no owner.
-	link[cursor]
-	partition int
-	next      uint64
-	// returned go before next. They are sorted, the lowest last, unless jumbled.
-	returned []uint64
-	jumbled  bool
-	run      int // deliveries in this turn
-
-	// Invariant: only holder has deliveries that are tied to this cursor, held of
-	// them, and no other reader is given any until held is 0.
-	owner, holder *reader
-	held          int
-	waitingSince  int64 // for a handover, or 0
-}
-
-// peek returns the offset to deliver next. What retention has taken is counted as missed.
-func (c *cursor) peek(g *group, first uint64) uint64 {
-	if c.jumbled {
-		slices.SortFunc(c.returned, func(a, b uint64) int { return cmp.Compare(b, a) })
-		c.jumbled = false
-	}
-	if c.next < first {
-		g.missed, c.next = g.missed+first-c.next, first
-	}
-	for ; len(c.returned) > 0; c.returned, g.missed = c.returned[:len(c.returned)-1], g.missed+1 {
-		if lowest := c.returned[len(c.returned)-1]; lowest >= first {
-			return lowest
-		}
-	}
-	c.returned = nil
-	return c.next
-}
-
-func (c *cursor) putBack(offset uint64) { c.returned, c.jumbled = append(c.returned, offset), true }
 
 func (s *Stream) reader(consumer *queue.Consumer) *reader {
 	if s.recent == nil || s.recent.consumer != consumer {
@@ -106,11 +78,8 @@ func (s *Stream) offer(c *cursor) {
 	s.wake(c.owner)
 }
 
-func (s *Stream) wakeAtEnd(partition int) {
-	for c := s.atEnd[partition].first(); c != nil; c = s.atEnd[partition].first() {
-		s.offer(c)
-	}
-}
+// grown notes that a partition has more to read. Its cursors may be very many, and deliver wakes them.
+func (s *Stream) grown(partition int) { s.behind.takeAll(&s.atEnd[partition]) }
 
 // Resume tells the stream that a sink which refused a delivery has room again.
 func (s *Stream) Resume(consumer *queue.Consumer) {
@@ -121,67 +90,84 @@ func (s *Stream) Resume(consumer *queue.Consumer) {
 }
 
 func (s *Stream) deliver(effects *queue.Effects) {
-	for budget := sliceBytes; budget > 0 && !s.paused && s.runnable.first() != nil; {
+	s.steps = 0
+	for ; s.steps < maxSteps && !s.behind.empty(); s.steps++ {
+		s.offer(s.behind.first())
+	}
+	s.steps = 0
+	for budget := sliceBytes; budget > 0 && s.steps < maxSteps && !s.paused && !s.runnable.empty(); s.steps++ {
 		r := s.runnable.first()
 		r.leave()
 		if cost := s.serve(r); cost > 0 {
-			budget, effects.Sinks = budget-cost, append(effects.Sinks, r.consumer.Sink)
+			budget -= cost
+			effects.Sinks = append(effects.Sinks, r.consumer.Sink)
 		}
 		s.wake(r)
 	}
 }
 
 // due returns the cursor that a reader is to be served from next, or nil.
-func (s *Stream) due(r *reader) (c *cursor, offset uint64) {
-	for c = r.ready.first(); c != nil; c = r.ready.first() {
-		if offset = c.peek(r.group, s.log.First(c.partition)); offset < s.log.Readable(c.partition) {
+func (s *Stream) due(r *reader) (*cursor, uint64) {
+	for c := r.ready.first(); c != nil; c = r.ready.first() {
+		if offset := s.peek(r.group, c); offset < s.log.Readable(c.partition) {
 			return c, offset
 		}
 		s.atEnd[c.partition].toBack(&c.link)
+		s.steps++
 	}
 	return nil, 0
 }
 
+// serve gives a reader its turn, and returns the cost of what it got.
 func (s *Stream) serve(r *reader) (cost int) {
 	for count := 0; count < turnLength && cost < sliceBytes && r.hasRoom(); {
 		c, offset := s.due(r)
 		if c == nil {
 			break
 		}
-		run := s.log.From(c.partition, offset)
-		if len(run) == 0 {
+		messages := s.log.From(c.partition, offset)
+		if len(messages) == 0 {
 			s.starved.toBack(&r.link)
 			break
 		}
 		if len(c.returned) > 0 {
-			run = run[:1]
+			messages = messages[:1]
 		}
-		for i := 0; i < len(run) && count < turnLength && cost < sliceBytes && r.hasRoom() && s.hand(r, c, run[i], offset+uint64(i)); i++ {
-			count, cost = count+1, cost+run[i].Size()+messageCost
+		for i := 0; i < len(messages) && count < turnLength && cost < sliceBytes && r.hasRoom(); i++ {
+			if !s.deliverOne(r, c, messages[i], offset+uint64(i)) {
+				break
+			}
+			count++
+			cost += messages[i].Size() + messageCost
 		}
 		// A small prefetch is the sign of a slow reader, whose other partitions should not wait for a whole turn.
-		if c.run >= min(turnLength, r.consumer.Prefetch) {
-			c.run = 0
+		if c.inTurn >= min(turnLength, r.consumer.Prefetch) {
+			c.inTurn = 0
 			r.ready.toBack(&c.link)
 		}
 	}
 	return cost
 }
 
-func (s *Stream) hand(r *reader, c *cursor, m message.Message, offset uint64) (taken bool) {
-	if len(r.free) == 0 {
-		r.free, r.slots = append(r.free, uint16(len(r.slots))), append(r.slots, slot{})
+func (s *Stream) deliverOne(r *reader, c *cursor, m message.Message, offset uint64) (taken bool) {
+	if len(r.free) == 0 && !s.addSlot(r) {
+		r.outOfSlots = true
+		return false
 	}
 	index, again := r.free[len(r.free)-1], len(c.returned) > 0
-	if !r.consumer.Sink.Deliver(queue.Delivery{
+	taken = r.consumer.Sink.Deliver(queue.Delivery{
 		Message: m, Ref: store.Ref{Slot: index}, Redelivered: again, Timeout: cmp.Or(r.consumer.Timeout(), s.settings.consumerTimeout),
 		FromStream: true, Partition: uint16(c.partition), Offset: offset,
-	}) {
+	})
+	if !taken {
 		r.stalled = true
 		return false
 	}
-	if r.free = r.free[:len(r.free)-1]; r.group.name != "" {
-		r.slots[index], c.holder, c.held = slot{cursor: c, offset: offset}, r, c.held+1
+	r.free = r.free[:len(r.free)-1]
+	if r.group.name != "" {
+		r.slots[index] = slot{cursor: c, offset: offset}
+		c.holder = r
+		c.held++
 	}
 	if again {
 		c.returned = c.returned[:len(c.returned)-1]
@@ -189,7 +175,7 @@ func (s *Stream) hand(r *reader, c *cursor, m message.Message, offset uint64) (t
 	} else {
 		c.next++
 	}
-	c.run++
+	c.inTurn++
 	s.totals.Delivered++
 	return true
 }
@@ -204,23 +190,35 @@ func (s *Stream) Settle(consumer *queue.Consumer, ref queue.Ref, outcome queue.O
 		s.totals.Acked++
 	}
 	if held := &r.slots[ref.Slot]; held.cursor != nil {
-		s.release(r.group, held, outcome, now)
+		s.untie(r.group, held, outcome, now)
 	}
-	r.free = append(r.free, ref.Slot)
+	s.freeSlot(r, ref.Slot)
 	s.wake(r)
 	s.forgetIfDone(r)
 }
 
-// release unties a delivery from its cursor.
-func (s *Stream) release(g *group, held *slot, outcome queue.Outcome, now int64) {
+// untie ends a delivery as far as its group is concerned. Its slot stays taken until the reader settles it.
+func (s *Stream) untie(g *group, held *slot, outcome queue.Outcome, now int64) {
 	c, returned := held.cursor, !held.void && outcome != queue.Acked && outcome != queue.Discarded
 	if returned {
-		c.putBack(held.offset)
-	} else if s.markUnsaved(g); outcome == queue.Discarded {
+		s.setReturned(c, append(c.returned, held.offset))
+		c.unsorted = true
+	} else {
+		s.markUnsaved(g)
+	}
+	if outcome == queue.Discarded {
 		s.totals.Dropped.Rejected++
 	}
-	if *held, c.held = (slot{}), c.held-1; returned && c.owner == c.holder || c.held == 0 && c.waitingSince != 0 {
-		s.review(c, now)
+	*held = slot{}
+	c.held--
+	if c.held == 0 {
+		s.rewindIfShort(g, c)
+	}
+	if returned && c.owner == c.holder || c.held == 0 && c.waitingSince != 0 {
+		s.relist(c, now)
+	}
+	if c.held == 0 {
+		c.holder = nil // or an idle group would keep its last consumer in memory
 	}
 }
 
@@ -232,11 +230,12 @@ type read struct {
 
 // StartRead returns the read that the stream needs, or nil.
 func (s *Stream) StartRead(int64) queue.Read {
-	if s.deleted || s.starved.first() == nil {
+	if s.deleted || s.starved.empty() {
 		return nil
 	}
 	wanted := s.log.NewRead()
-	for wants := 0; wants < maxWants && s.starved.first() != nil; {
+	s.steps = 0
+	for wants := 0; wants < maxWants && s.steps < maxSteps && !s.starved.empty(); s.steps++ {
 		r := s.starved.first()
 		s.beingServed.toBack(&r.link)
 		if c, offset := s.due(r); c != nil && len(s.log.From(c.partition, offset)) == 0 {

@@ -30,6 +30,8 @@ func (r *ring[T]) start() *link[T] {
 	return &r.root
 }
 
+func (r *ring[T]) empty() bool { return r.first() == nil }
+
 // first returns nil if the ring is empty.
 func (r *ring[T]) first() *T { return r.start().next.item }
 
@@ -43,4 +45,24 @@ func (r *ring[T]) toBack(l *link[T]) {
 func (r *ring[T]) toFront(l *link[T]) {
 	l.leave()
 	l.follow(r.start())
+}
+
+// takeAll moves all the items of another ring to the back of this one, in constant time.
+func (r *ring[T]) takeAll(other *ring[T]) {
+	if other.empty() {
+		return
+	}
+	head, tail, last := other.root.next, other.root.prev, r.start().prev
+	last.next, head.prev = head, last
+	tail.next, r.root.prev = &r.root, tail
+	other.root.prev, other.root.next = nil, nil
+}
+
+// all yields the items in order. The ring must not change meanwhile.
+func (r *ring[T]) all(yield func(*T) bool) {
+	for l := r.start().next; l != &r.root; l = l.next {
+		if !yield(l.item) {
+			return
+		}
+	}
 }

@@ -10,8 +10,17 @@ import (
 )
 
 // A stream stores its own copy of a message, so a wide fan-out of a large one
-// could outgrow a commit. One whose publisher cannot be told gets more room.
+// could outgrow a commit. Past the first limit a message is refused. One that has
+// no publisher to refuse it to, such as a dead letter, is taken up to the second.
 const maxCommitBytes, maxInsistedCommitBytes = 256 << 20, 2 << 30
+
+const (
+	// A loop over groups, readers or cursors stops after maxSteps, and the next call goes on with it,
+	// since the caller holds the gate. A step is about the work of moving a cursor to another list.
+	maxSteps = 16 << 10
+	// These weigh other work against a step.
+	stepsPerGroup, slotsPerStep = 16, 8
+)
 
 // Stream is one stream.
 type Stream struct {
@@ -24,17 +33,21 @@ type Stream struct {
 
 	groups map[string]*group
 	// readers has those who are subscribed, and those who have left with deliveries to settle.
-	readers              map[*queue.Consumer]*reader
-	subscribed, loners   int
-	exclusive            bool
-	recent               *reader // the last one looked up
-	runnable             ring[reader]
-	starved, beingServed ring[reader]   // wait for a read to start, and to end
-	atEnd                []ring[cursor] // by partition
-	handovers            ring[cursor]   // the longest wait first
+	readers               map[*queue.Consumer]*reader
+	subscribed, ungrouped int
+	exclusive             bool
+	recent                *reader // the last one looked up
+	runnable              ring[reader]
+	starved, beingServed  ring[reader]   // wait for a read to start, and to end
+	atEnd                 []ring[cursor] // by partition
+	behind                ring[cursor]   // were at an end that has moved since
+	handovers             ring[cursor]   // the longest wait first
 
-	unsaved          []*group
-	saves, retention pacer
+	saver     saver
+	retention pacer
+	memory    accounts
+	// steps counts the work of the loop that is running. See maxSteps.
+	steps int
 
 	totals          queue.Totals
 	paused, deleted bool
@@ -45,11 +58,13 @@ type Stream struct {
 func New(st *store.Store, id uint64, spec queue.Spec, policy message.Table, recovered *store.Recovered, owner store.Waiter, now int64) *Stream {
 	s := &Stream{store: st, id: id, settings: newSettings(spec, policy), groups: map[string]*group{}, readers: map[*queue.Consumer]*reader{}}
 	s.atEnd = make([]ring[cursor], s.settings.partitions)
-	if s.log = recovered.ClaimLog(id, owner); s.log == nil {
+	s.memory = newAccounts(st.Shares())
+	s.log = recovered.ClaimLog(id, owner)
+	if s.log == nil {
 		s.log = st.NewLog(id, s.settings.partitions, owner, now)
 	}
 	for _, b := range recovered.Bookmarks(id) {
-		s.groups[b.Name] = newGroup(b.Name, b.Numbers[0], b.Numbers[1:])
+		s.keepGroup(newGroup(b.Name, b.Numbers[0], b.Numbers[1:]))
 	}
 	return s
 }
@@ -108,11 +123,12 @@ func (s *Stream) Advance(now int64, effects *queue.Effects) {
 	if s.deleted {
 		return
 	}
-	s.log.Refresh(s.subscribed > 0, s.wakeAtEnd)
+	s.log.Refresh(s.subscribed > 0, s.grown)
 	nextHandover := s.forceHandovers(now)
 	s.deliver(effects)
 	effects.WakeAt = min(nextHandover, s.retain(now), s.savePositions(now))
-	effects.Unfinished = s.starved.first() != nil || !s.paused && s.runnable.first() != nil
+	effects.Unfinished = nextHandover <= now || !s.behind.empty() || !s.saver.inRound.empty() ||
+		!s.starved.empty() || !s.paused && !s.runnable.empty()
 	if s.subscribed == 0 {
 		s.log.Evict(0, 0)
 	}
@@ -154,17 +170,20 @@ func (s *Stream) Paused() bool { return s.paused }
 // Deleted reports whether Delete was called.
 func (s *Stream) Deleted() bool { return s.deleted }
 
-// Delete removes the log and the groups, and returns the consumers that there were. Later calls do nothing.
+// Delete removes the log and the groups, and returns the consumers that there were.
+// Its cost does not depend on the number of groups. Later calls do nothing.
 func (s *Stream) Delete() (consumers []*queue.Consumer) {
 	for consumer, r := range s.readers {
 		if r.subscribed {
 			consumers = append(consumers, consumer)
 		}
 	}
-	for name := range s.groups {
-		s.store.Mark(store.Bookmark{Owner: s.id, Name: name})
+	if len(s.groups) > 0 {
+		s.store.DropBookmarks(s.id)
 	}
 	s.log.Drop()
-	s.groups, s.readers, s.recent, s.unsaved, s.subscribed, s.deleted = nil, nil, nil, nil, 0, true
+	s.memory.refundAll()
+	s.groups, s.readers, s.recent, s.saver = nil, nil, nil, saver{}
+	s.subscribed, s.deleted = 0, true
 	return consumers
 }

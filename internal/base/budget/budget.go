@@ -76,3 +76,28 @@ func Divide(limit int64) *Shares {
 func (s *Shares) All() []*Share {
 	return []*Share{&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls, &s.Samples}
 }
+
+// Account is one owner's part of a share. It remembers what it has charged, so
+// the owner can give all of that back at its end without a walk over its parts.
+// Unlike a Share, it needs its owner's lock.
+type Account struct {
+	share *Share
+	held  int64
+}
+
+// Account returns one that has charged nothing yet.
+func (s *Share) Account() Account { return Account{share: s} }
+
+// Add charges bytes, also beyond the limit. A negative number refunds them.
+func (a *Account) Add(bytes int64) { a.Set(a.held + bytes) }
+
+// Set charges or refunds whatever makes the account hold so many bytes.
+func (a *Account) Set(bytes int64) {
+	if bytes != a.held {
+		a.share.Charge(bytes - a.held)
+		a.held = bytes
+	}
+}
+
+// Full reports whether the limit of the share is reached.
+func (a *Account) Full() bool { return a.share.Full() }
