@@ -33,7 +33,8 @@ func (b *bag[T]) add(item T) {
 // remove takes away one count of an item that the bag holds.
 func (b *bag[T]) remove(item T) {
 	i, _ := b.find(item)
-	if b.counts[i]--; b.counts[i] > 0 {
+	b.counts[i]--
+	if b.counts[i] > 0 {
 		return
 	}
 	last := len(b.items) - 1
@@ -73,7 +74,8 @@ func (bs bags[K, T]) add(key K, item T) {
 
 func (bs bags[K, T]) remove(key K, item T) {
 	b := bs[key]
-	if b.remove(item); b.empty() {
+	b.remove(item)
+	if b.empty() {
 		delete(bs, key)
 	}
 }

@@ -62,10 +62,12 @@ func FilterMatches(filter, key string) bool {
 	wanted, given := wordsOf(filter), wordsOf(key)
 	for !wanted.done {
 		var pattern, word string
-		if pattern, wanted = wanted.cut(); pattern == "#" || given.done {
+		pattern, wanted = wanted.cut()
+		if pattern == "#" || given.done {
 			return pattern == "#"
 		}
-		if word, given = given.cut(); pattern != "+" && pattern != word {
+		word, given = given.cut()
+		if pattern != "+" && pattern != word {
 			return false
 		}
 	}

@@ -46,7 +46,8 @@ func TestTheFilterMatcherAgreesWithFilterMatches(t *testing.T) {
 		key := join("a", "a", "*", "$a", "", "+", "\xff")
 		matcher.Match(message.Message{}, []string{key, "a"}, &found)
 		want := slices.DeleteFunc(slices.Clone(added), func(filter string) bool { return !IsTopic(key) || !FilterMatches(filter, key) })
-		if slices.Sort(want); !slices.Equal(slices.Sorted(slices.Values(found.All())), want) {
+		slices.Sort(want)
+		if !slices.Equal(slices.Sorted(slices.Values(found.All())), want) {
 			t.Fatalf("%q matches %q, want %q", key, found.All(), want)
 		}
 	}

@@ -66,7 +66,8 @@ func (h *headers[D]) termsFor(p predicate) []term {
 
 func (h *headers[D]) Remove(b Binding[D]) {
 	rule := h.rules[b.Arguments]
-	if rule.destinations.remove(b.Destination); rule.destinations.empty() {
+	rule.destinations.remove(b.Destination)
+	if rule.destinations.empty() {
 		delete(h.rules, b.Arguments)
 		for _, t := range rule.filedUnder {
 			h.index.remove(t, rule)

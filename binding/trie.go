@@ -34,7 +34,8 @@ func (n *topicNode[D]) remove(pattern words, destination D) {
 	}
 	word, rest := pattern.cut()
 	child := n.child(word)
-	if child.remove(rest, destination); child.leaf() && child.destinations.empty() {
+	child.remove(rest, destination)
+	if child.leaf() && child.destinations.empty() {
 		n.detach(word)
 	}
 }

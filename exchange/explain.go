@@ -107,7 +107,8 @@ func (s stop[Q]) followed(m message.Message, keys []string) (steps []Step) {
 		if to := b.Destination; reached[to.target()] {
 			alone, _ := newExchange[Q](s.Spec, "") // both were accepted before
 			_ = alone.matcher.Add(b.forMatcher())
-			if found.Reset(); alone.matcher.Match(m, keys, &found) {
+			found.Reset()
+			if alone.matcher.Match(m, keys, &found) {
 				steps = append(steps, Step{Followed, s.Name, to.Name, to.Exchange != nil, b.Key, b.Arguments, 0})
 			}
 		}

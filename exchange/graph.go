@@ -85,7 +85,8 @@ func (g *Graph[Q]) Declare(spec Spec) (x *Exchange[Q], created bool, err error) 
 	if spec.Name == "" {
 		return nil, false, ErrDefault
 	}
-	if x = g.exchanges[spec.Name]; x != nil {
+	x = g.exchanges[spec.Name]
+	if x != nil {
 		if err := checkEquivalent(spec, x.Spec, g.object(spec.Name)); err != nil {
 			return nil, false, err
 		}
@@ -95,7 +96,8 @@ func (g *Graph[Q]) Declare(spec Spec) (x *Exchange[Q], created bool, err error) 
 		return nil, false, fault.AccessRefused.Errorf(
 			"exchange name '%s' contains reserved prefix '%s*'", spec.Name, reservedPrefix)
 	}
-	if x, err = newExchange[Q](spec, g.object(spec.Name)); err != nil {
+	x, err = newExchange[Q](spec, g.object(spec.Name))
+	if err != nil {
 		return nil, false, err
 	}
 	g.exchanges[spec.Name] = x

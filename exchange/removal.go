@@ -47,11 +47,13 @@ func (r *Removal[Q]) Next(limit int) (removed Removed[Q], done bool) {
 		if len(left) == 0 {
 			delete(r.graph.gone, end)
 			r.ends = r.ends[1:]
-		} else if limit--; limit >= 0 {
-			r.removeBinding(left[len(left)-1])
-		} else {
+			continue
+		}
+		if limit <= 0 {
 			break
 		}
+		limit--
+		r.removeBinding(left[len(left)-1])
 	}
 	removed, r.removed = r.removed, Removed[Q]{}
 	return removed, len(r.ends) == 0
@@ -78,4 +80,19 @@ func (r *Removal[Q]) removeBinding(b *Binding[Q]) {
 	if b.Source.AutoDelete && len(b.Source.outgoing) == 0 {
 		r.removeExchange(b.Source)
 	}
+}
+
+// LeftUnused returns the auto-delete exchanges that RemoveQueue would take with a queue, and changes nothing.
+func (g *Graph[Q]) LeftUnused(q Q) (unused []*Exchange[Q]) {
+	lost := map[*Exchange[Q]]int{}
+	for ends := []target[Q]{{queue: q}}; len(ends) > 0; ends = ends[1:] {
+		for _, b := range g.incoming[ends[0]] {
+			x := b.Source
+			lost[x]++
+			if x.AutoDelete && lost[x] == len(x.outgoing) && g.exchanges[x.Name] == x {
+				unused, ends = append(unused, x), append(ends, target[Q]{exchange: x})
+			}
+		}
+	}
+	return unused
 }

@@ -57,7 +57,10 @@ func (r *Router[Q]) Route(g *Graph[Q], from *Exchange[Q], m message.Message, key
 	for x, next := from, 0; x != nil; x, next = nextExchange(s.reached.All(), next, from) {
 		if delayed && x.Type == typeDelayed {
 			r.Delaying = append(r.Delaying, x)
-		} else if g.match(x, m, keys, &s.reached); x.Tapped {
+			continue
+		}
+		g.match(x, m, keys, &s.reached)
+		if x.Tapped {
 			r.Tapped = append(r.Tapped, x)
 		}
 	}

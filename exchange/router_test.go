@@ -233,7 +233,8 @@ func TestRoutesRunTogether(t *testing.T) {
 		group.Go(func() {
 			var router Router[string]
 			for range 100 {
-				if router.Route(v.Graph, v.exchange("all"), sample, []string{"1"}, false); len(router.Queues) != width {
+				router.Route(v.Graph, v.exchange("all"), sample, []string{"1"}, false)
+				if len(router.Queues) != width {
 					t.Errorf("reached %d queues, want %d", len(router.Queues), width)
 				}
 			}
