@@ -9,6 +9,24 @@ import (
 	"github.com/cairnmq/cairnmq/store/kv"
 )
 
+// A sync takes as long for a thousand messages as for one, so changes are committed in groups.
+// Every change joins the open epoch, and one goroutine, the committer, repeats three steps:
+//
+//	writers     |--- change epoch 7 ---|      |--------------- change epoch 8 ---------------|
+//	committer                          |-seal-|-- encode, write and sync 7 --|-- notify 7 --|
+//
+// Writers hold the gate shared. They change memory, and touch what they have changed, which lists it
+// as dirty. To seal, the committer holds the gate exclusively, takes references to what is dirty, and
+// opens the next epoch. No writer is half-way at that moment, so all that was done in one hold of the
+// gate is in one epoch, and an epoch is one atomic batch. That is why a crash cannot leave a message
+// in both of two queues, or in neither. The slow steps come after the seal, while the next epoch fills.
+//
+// A commit begins when somebody waits for the epoch, when it has grown large, or after lazyDelay.
+// Epochs need no fixed length: the longer a sync takes, the more the next one carries.
+//
+// A failed commit halts the store. Memory is ahead of the disk by then and cannot be taken back, so
+// the waiters are never told, and the broker has to start again from what is on disk.
+
 // Epoch numbers a group commit. Epochs commit in order, and one at a time.
 type Epoch uint64
 
@@ -62,7 +80,7 @@ type committer struct {
 	batch    *kv.Batch
 	sealed   sealedEpoch
 	sealing  []sealer
-	released []Waiter
+	notified []Waiter
 	storedID uint64
 	sweeps   []sweep
 }
@@ -135,6 +153,7 @@ func (s *Store) WaitForRoom() error {
 	return s.Err()
 }
 
+// request has the committer work until an epoch is committed.
 func (s *Store) request(epoch Epoch) {
 	for wanted := s.wanted.Load(); wanted < uint64(epoch); wanted = s.wanted.Load() {
 		if s.wanted.CompareAndSwap(wanted, uint64(epoch)) {
@@ -156,7 +175,7 @@ func (s *Store) addPending(bytes int) {
 	}
 }
 
-// touch lists state for the next seal. Its owner calls it once for each epoch.
+// touch lists state for the next seal, which goes in the order of the calls. Its owner calls it once for each epoch.
 func (s *Store) touch(changed sealer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -171,6 +190,8 @@ func (s *Store) startLazyTimerLocked() {
 	s.lazyTimer.Reset(lazyDelay)
 }
 
+// commitLazily runs when the timer fires. The timer is not reset for each epoch, which would cost every
+// commit something. So its epoch may be long committed, and it then starts again for the open one.
 func (s *Store) commitLazily() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -206,8 +227,8 @@ func (s *Store) commit() error {
 	if err := s.write(&s.sealed); err != nil {
 		return err
 	}
-	s.releaseWaiters(epoch)
-	if len(s.sweeps) > 0 {
+	s.notifyWaiters(epoch)
+	if len(s.sweeps) > 0 { // each commit takes them a slice further
 		s.request(epoch + 1)
 	}
 	return nil
@@ -231,20 +252,20 @@ func (s *Store) seal() Epoch {
 	return s.sealed.epoch
 }
 
-func (s *Store) releaseWaiters(epoch Epoch) {
+func (s *Store) notifyWaiters(epoch Epoch) {
 	s.mu.Lock()
 	s.committed.Store(uint64(epoch))
 	s.waiters = slices.DeleteFunc(s.waiters, func(w waiting) bool {
 		if w.epoch <= epoch {
-			s.released = append(s.released, w.waiter)
+			s.notified = append(s.notified, w.waiter)
 		}
 		return w.epoch <= epoch
 	})
 	s.mu.Unlock()
-	for _, waiter := range s.released {
+	for _, waiter := range s.notified {
 		waiter.Committed()
 	}
-	s.released = emptied(s.released)
+	s.notified = emptied(s.notified)
 }
 
 // emptied returns a slice for reuse that keeps nothing alive.

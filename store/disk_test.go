@@ -56,7 +56,9 @@ func takeAll(s *Store, l *Lane) (bodies []string, err error) {
 			err = errMissingMessage
 		} else if read == nil {
 			err = s.Sync()
-		} else if err = read.Run(); err == nil {
+		} else if err := read.Run(); err != nil {
+			return bodies, err
+		} else {
 			s.gated(func() { _, err = read.Install() })
 		}
 	}

@@ -115,12 +115,14 @@ func (d *decoder) entry() (entry Entry, form byte) {
 	switch form {
 	case entrySettled, entryStub:
 	case entryShared:
-		if entry.SharedID = d.number(); entry.SharedID == 0 {
+		entry.SharedID = d.number()
+		if entry.SharedID == 0 {
 			d.err = errMalformed
 		}
 	case entryInline:
 		var err error
-		if entry.Message, err = message.FromRecord(d.text()); err != nil {
+		entry.Message, err = message.FromRecord(d.text())
+		if err != nil {
 			d.err = err
 		}
 	default:

@@ -7,6 +7,20 @@ import (
 	"github.com/cairnmq/cairnmq/store/kv"
 )
 
+// This file is the middle of a commit (see commit.go): from what the seal has collected to one batch.
+//
+// The seal holds up every client, so it copies no message. For a large record it takes an image, which
+// only points at the immutable messages, and write later encodes that straight into the batch. Small
+// records, such as a lane's counts, would change as soon as the gate opens, so those are encoded in
+// the seal. The batch has three parts, and within a batch a later change wins over an earlier one:
+//
+//	1. cleared   ranges that were purged, which the same epoch may have begun to fill again
+//	2. images    chunks, timed messages, pages and shared bodies
+//	3. changes   small puts and deletions, which may remove what 2 has just written
+//
+// The committer is the only writer, so write may also read the disk and rely on what it finds. The
+// reference counts of shared bodies are kept that way, and take no memory.
+
 // sealedEpoch is what one commit will write. It shares only immutable data with
 // the lanes, so it is encoded outside the gate while the next epoch fills.
 type sealedEpoch struct {
@@ -20,7 +34,7 @@ type sealedEpoch struct {
 	timed       []timedImage
 	pages       []pageImage
 	changes     kv.Changes // applied after the above, in order
-	droppedRefs [][]byte   // keys of the body references of deleted chunks
+	droppedRefs [][]byte   // keys of the lists of shared bodies that deleted chunks referred to
 	sweeps      []sweep
 }
 

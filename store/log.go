@@ -7,6 +7,17 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
+// A stream is written at its end, read anywhere, and cut at its start. With a range of keys for each
+// partition, every commit would overlap all the tables, and retention would need a deletion for each
+// partition. So the keys go by segment first, then by partition, then by offset:
+//
+//	segment 4 [ p0: page page | p1: page ]   segment 5 [ p0: page | p1: page page ]   <- new pages
+//	^ retention deletes one range
+//
+// Memory holds each segment's first offsets and times, which narrows the search for an offset or a
+// time to one segment. A page may be read only once its epoch is committed: a crash would otherwise
+// give an offset that a reader has seen to another message.
+
 // Log is the partitions of a stream. Messages are only appended, and leave with
 // their segment: a stretch of time across all partitions, which is one range of keys.
 type Log struct {

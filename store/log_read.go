@@ -17,7 +17,7 @@ const (
 	logReadBytes = 2 << 20
 )
 
-// scanPages visits a partition's records in one segment, from that which has an offset, or else the last before it.
+// scanPages visits a partition's records in one segment, from the one that has an offset, or else from the last before that.
 func (l *Log) scanPages(segment uint64, partition int, offset uint64, visit func(first uint64, value []byte) (more bool, err error)) error {
 	from, to := l.pageKey(segment, partition, 0), l.pageKey(segment, partition+1, 0)
 	return l.store.db.ScanFromLastBefore(l.pageKey(segment, partition, offset+1), from, to, func(key, value []byte) error {
@@ -104,7 +104,8 @@ func (l *Log) NewSearch(time int64) *Search {
 	i := sort.Search(len(l.segments)-1, func(i int) bool { return l.newestIn(i) >= time })
 	s := &Search{l, time, l.segments[i].number, slices.Clone(l.segments[i].offsets), make([]uint64, len(l.partitions)), l.seen}
 	for p := range s.high {
-		if s.high[p] = l.Next(p); i+1 < len(l.segments) {
+		s.high[p] = l.Next(p)
+		if i+1 < len(l.segments) {
 			s.high[p] = l.segments[i+1].offsets[p]
 		}
 	}
@@ -124,18 +125,22 @@ func (s *Search) Run() (offsets []uint64, err error) {
 			err = s.log.scanPages(s.segment, p, middle, func(from uint64, value []byte) (bool, error) {
 				first = from
 				_, err := decodePage(value, func(_ message.Message, time int64) {
-					if count++; time < s.time {
+					count++
+					if time < s.time {
 						early++
 					}
 				})
 				return false, err
 			})
-			if first+count <= middle { // retention has taken the segment
+			switch {
+			case first+count <= middle: // retention has taken the segment
 				*low = *high
-			} else if early == 0 {
+			case early == 0:
 				*high = first
-			} else if *low = first + early; early < count {
-				*high = *low
+			case early == count:
+				*low = first + count
+			default:
+				*low, *high = first+early, first+early
 			}
 		}
 	}

@@ -95,7 +95,8 @@ func mend(ctx context.Context, b *kv.Builder, damaged bool, planFor func(Remains
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(remains.Holdings)) {
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		err = errors.Join(err, ctx.Err())
+		if err != nil {
 			return nil, err
 		}
 		if owner, kept := plan.Owners[id]; kept {

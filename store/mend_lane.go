@@ -90,17 +90,20 @@ func (lm *laneMender) mendChunk(c *chunk, value string) error {
 			continue
 		}
 		found, err := lm.countEntry(&entry, form, c.first+uint64(c.count))
-		if err = cmp.Or(d.err, err); err != nil {
+		err = cmp.Or(d.err, err)
+		if err != nil {
 			return err
 		} else if !found {
 			c.settled.set(c.count)
 			continue
 		}
-		if c.live++; entry.SharedID != 0 {
+		c.live++
+		if entry.SharedID != 0 {
 			references = binary.AppendUvarint(references, entry.SharedID)
 		}
 	}
-	if lm.next = max(lm.next, c.end()); c.live == 0 {
+	lm.next = max(lm.next, c.end())
+	if c.live == 0 {
 		return errors.Join(lm.Delete(lm.series.key(kindChunk, c.first)), lm.Delete(lm.series.stateKey(c.first)))
 	}
 	if !lm.hasChunk {

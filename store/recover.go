@@ -100,8 +100,8 @@ func (s *Store) recover() (*Recovered, error) {
 	return recovered, s.finishSweeps()
 }
 
-// finishSweeps cannot be left to the background: a recovered lane would take a
-// purged early message for one of its own.
+// finishSweeps completes the purges that the last run left. That cannot be left to the
+// background: a recovered lane would take a purged early message for one of its own.
 func (s *Store) finishSweeps() error {
 	err := s.scanKind(kindSweep, func(key, value []byte) error {
 		d := decoder{rest: string(value)}

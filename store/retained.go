@@ -7,26 +7,27 @@ import (
 
 const retainedPageKeys, retainedPageBytes = 1024, 1 << 20
 
-// retention sets the message that an owner keeps under a name, or with none removes it.
-type retention struct {
+// retainedChange sets the message that an owner keeps under a name, or with none removes it.
+type retainedChange struct {
 	key   []byte
 	entry *Entry
 }
 
 // Retain keeps a message under its key, in place of any other. The caller holds the gate.
 func (s *Store) Retain(owner uint64, m message.Message, deadline int64) {
-	s.touch(retention{append(idKey(kindRetained, owner), m.FullKey()...), &Entry{Message: m, Deadline: deadline}})
+	s.touch(retainedChange{append(idKey(kindRetained, owner), m.FullKey()...), &Entry{Message: m, Deadline: deadline}})
 	s.addPending(m.Size() + entryOverhead)
 }
 
 // Unretain removes the message that is kept under a key. The caller holds the gate.
 func (s *Store) Unretain(owner uint64, key string) {
-	s.touch(retention{key: append(idKey(kindRetained, owner), key...)})
+	s.touch(retainedChange{key: append(idKey(kindRetained, owner), key...)})
 	s.addPending(len(key) + entryOverhead)
 }
 
-func (r retention) seal(e *sealedEpoch) {
-	if e.durable = true; r.entry == nil {
+func (r retainedChange) seal(e *sealedEpoch) {
+	e.durable = true
+	if r.entry == nil {
 		e.delete(r.key, kv.UnknownSize)
 	} else {
 		e.put(r.key, appendEntry(nil, r.entry, false))
@@ -44,7 +45,8 @@ func (s *Store) ReadRetained(owner uint64, prefix, from string, wanted func(key 
 	start, end := append(idKey(kindRetained, owner), max(prefix, from)...), append(append(idKey(kindRetained, owner), prefix...), 0xff)
 	err = s.db.Scan(start, end, func(key, value []byte) error {
 		name := string(key[ownerKeySize:])
-		if keys++; keys > retainedPageKeys || size > retainedPageBytes {
+		keys++
+		if keys > retainedPageKeys || size > retainedPageBytes {
 			next = name
 			return kv.ErrStop
 		}

@@ -94,7 +94,8 @@ func takeNext(t *testing.T, l *Lane) (m message.Message, ref Ref) {
 	for ok := false; !ok; {
 		var read *Read
 		l.store.gated(func() {
-			if m, ref, ok = l.Head(); ok {
+			m, ref, ok = l.Head()
+			if ok {
 				l.Take(ref)
 			} else {
 				read = l.StartRead(0)

@@ -11,9 +11,10 @@ const (
 	sweepBytes   = 4 << 20
 )
 
-// sweep clears up after a range of chunks that was deleted unread: it drops the references to
-// their shared bodies, then deletes their early messages. It goes a slice with
-// each commit, so that purging a large backlog holds up nobody.
+// sweep clears up after a range of chunks that was deleted unread: it drops their
+// references to shared bodies, then deletes their early messages. It goes a slice
+// with each commit, so that purging a large backlog holds up nobody. Its own record
+// stays on disk until it is done, so a restart can finish it.
 type sweep struct {
 	series   Series
 	from, to uint64
@@ -39,10 +40,12 @@ func (s *Store) sweepSome(e *sealedEpoch) error {
 		w.resume = nil
 		records++
 		err := s.db.Scan(from, end, func(key, value []byte) error {
-			if records, size = records+1, size+len(value); records > sweepRecords || size-len(value) > sweepBytes {
+			records++
+			if records > sweepRecords || size > sweepBytes {
 				w.resume = bytes.Clone(key)
 				return kv.ErrStop
 			}
+			size += len(value)
 			if inReferences {
 				e.droppedRefs = append(e.droppedRefs, bytes.Clone(key))
 			} else if sequence := momentOf(key).ID; w.from <= sequence && sequence < w.to {

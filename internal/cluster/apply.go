@@ -79,12 +79,13 @@ func (a *applier) drained() <-chan error {
 	return done
 }
 
-// hand passes on a committed entry. A change of members holds for Raft from now.
-func (c *core) hand(entry *raftpb.Entry) (err error) {
+// handToApplier passes on a committed entry. A change of members holds for Raft from now.
+func (c *core) handToApplier(entry *raftpb.Entry) (err error) {
 	next := application{at: kv.Position{Index: entry.GetIndex(), Term: entry.GetTerm()}}
 	if entry.GetType() == raftpb.EntryConfChange {
 		change := &raftpb.ConfChange{}
-		if err = proto.Unmarshal(entry.Data, change); err == nil {
+		err = proto.Unmarshal(entry.Data, change)
+		if err == nil {
 			c.roster, err = decodeRoster(change.Context)
 		}
 		if err != nil {
@@ -95,8 +96,12 @@ func (c *core) hand(entry *raftpb.Entry) (err error) {
 		c.config.Log.Info().RawJSON("roster", change.Context).Msg("the cluster's members have changed")
 		c.publishView()
 		next.at.Members, next.done, c.changing = change.Context, c.changing, nil
-	} else if next.changes = entry.Data; len(entry.Data) > 0 && c.office != nil && c.office.term == entry.GetTerm() {
-		next.done = c.office.applied // an office has one proposal at a time, and nobody else proposes in its term
+	} else {
+		next.changes = entry.Data
+		// An office has one proposal at a time, and nobody else proposes in its term, so this is the one that it waits for.
+		if len(entry.Data) > 0 && c.office != nil && c.office.term == entry.GetTerm() {
+			next.done = c.office.applied
+		}
 	}
 	c.handed = next.at
 	c.applier.add(next)

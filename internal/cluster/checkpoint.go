@@ -46,7 +46,8 @@ func (n *Node) sendCheckpoint(to member, term uint64, applied <-chan error) {
 		n.config.Log.Info().Str("node", to.Name).Dur("took_ms", time.Since(start)).Msg("sent a checkpoint")
 	}
 	n.do(func(c *core) {
-		if c.raw.ReportSnapshot(to.ID, outcome); outcome == raft.SnapshotFinish {
+		c.raw.ReportSnapshot(to.ID, outcome)
+		if outcome == raft.SnapshotFinish {
 			c.heard[to.ID] = c.ticks // it was silent while it installed that, and now needs the log
 		}
 	})
@@ -92,7 +93,8 @@ func (n *Node) receiveCheckpoint(l link, r request) error {
 	return nil
 }
 
-// offerCheckpoint lets Raft decide whether it is news, and from the leader.
+// offerCheckpoint gives Raft a message that stands for the checkpoint. If that is from the leader
+// and ahead of this node, Raft asks for it to be installed, which advance does before it returns.
 func (c *core) offerCheckpoint(checkpoint *kv.Checkpoint, r request) error {
 	members, err := decodeRoster(checkpoint.Members)
 	if err != nil {
@@ -105,7 +107,8 @@ func (c *core) offerCheckpoint(checkpoint *kv.Checkpoint, r request) error {
 	return nil
 }
 
-// installCheckpoint changes the replica before the log. After a crash between, the log follows at the start.
+// installCheckpoint changes the replica first, and then the log. If a crash comes between,
+// the next start brings the log into line with the replica.
 func (c *core) installCheckpoint() error {
 	if err := c.await(c.applier.drained()); err != nil {
 		return err

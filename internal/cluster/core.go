@@ -14,12 +14,27 @@ import (
 	"github.com/cairnmq/cairnmq/store/kv"
 )
 
+// The Raft library is a state machine with no goroutine, clock or disk of its own. Its user feeds
+// it ticks, messages and proposals, and it answers with a Ready: what to store, send and apply.
+// Raft is safe only if those are done in the right order, so one goroutine does them all:
+//
+//	ticker ---------+                       +--> senders, to the other nodes (send.go)
+//	other nodes ----+--> inbox --> core ----+--> the log, synced (log.go)
+//	office, admin --+                       +--> applier --> replica (apply.go)
+//
+// All the fields of core belong to that goroutine, and need no lock. Other goroutines put a function
+// in the inbox (Node.do and Node.ask), or read the immutable view that core publishes (view.go).
+//
+// The rule that matters most is in handle: a vote or an acknowledgement is sent only after what it
+// promises has been synced. Otherwise a crash could make a node vote twice in a term, or lose an
+// entry that the leader has counted towards a majority, and so a message that was confirmed.
+
 const (
 	// For a follower that is behind, the leader reads maxInFlight from its disk at once, and commits nothing meanwhile.
 	maxAppend, maxInFlight = 1 << 20, 4 << 20
 	// A node that lacks more of the log than maxLag is catching up.
 	maxLag = 32 << 20
-	// A follower that is catching up holds the log back to so many times its size, or to the size of the data.
+	// For a follower that is catching up, the log may grow to so many times its usual size, or to the size of the data.
 	logStretch = 16
 	// truncationTicks is the time between two truncations.
 	truncationTicks = 20
@@ -40,18 +55,19 @@ type core struct {
 
 	// contacts are the nodes that have called. A node that has just joined has no roster yet.
 	contacts map[uint64]member
-	// heard is in ticks, which stand still while this node is held up: that is not the others' silence.
+	// heard is when each node last sent a message. It is in ticks, which stand still while this
+	// node waits for its disk, so that its own delay is not taken for the others' silence.
 	heard   map[uint64]int
-	vitals  map[uint64]vitals
+	health  map[uint64]health
 	senders map[route]*sender
 	staged  *kv.Checkpoint
 	// candidacies are the other voters' latest, while this node is in doubt.
 	candidacies map[uint64]candidacy
-	// tidying is set while the work of a truncation goes on in the background.
-	tidying atomic.Bool
+	// truncating is set while the work of a truncation goes on in the background.
+	truncating atomic.Bool
 
 	office *Office
-	// successor is who gets the lead once the office is released, or 0.
+	// successor is who gets the lead once the office is vacated, or 0.
 	successor uint64
 	leaving   bool
 	// changing, unless nil, is told when the change of members that was proposed is over.
@@ -61,7 +77,7 @@ type core struct {
 func newCore(n *Node) (*core, error) {
 	c := &core{
 		Node: n, raftLog: n.raftLog, id: n.identity.Load().ID,
-		contacts: map[uint64]member{}, heard: map[uint64]int{}, vitals: map[uint64]vitals{}, senders: map[route]*sender{},
+		contacts: map[uint64]member{}, heard: map[uint64]int{}, health: map[uint64]health{}, senders: map[route]*sender{},
 		candidacies: map[uint64]candidacy{},
 	}
 	if c.InDoubt() {
@@ -89,7 +105,8 @@ func newCore(n *Node) (*core, error) {
 
 // moveTo takes the replica's position as the one to go on from.
 func (c *core) moveTo(at kv.Position) (err error) {
-	if c.roster, err = decodeRoster(at.Members); err != nil {
+	c.roster, err = decodeRoster(at.Members)
+	if err != nil {
 		return err
 	}
 	c.handed = at
@@ -137,7 +154,8 @@ func (c *core) run() error {
 func (c *core) tick() {
 	c.raw.Tick()
 	c.promoteLearners()
-	if c.ticks++; c.ticks%truncationTicks == 0 {
+	c.ticks++
+	if c.ticks%truncationTicks == 0 {
 		c.failOn(c.trimLog())
 	}
 	c.publishView()
@@ -156,7 +174,8 @@ func (c *core) advance() {
 		if ready.SoftState != nil {
 			c.noteLeader()
 		}
-		if c.failOn(c.handle(&ready)); c.life.Err() == nil {
+		c.failOn(c.handle(&ready))
+		if c.life.Err() == nil {
 			c.raw.Advance(ready)
 		}
 	}
@@ -186,7 +205,7 @@ func (c *core) handle(ready *raft.Ready) error {
 		}
 	}
 	for _, entry := range ready.CommittedEntries {
-		if err := c.hand(entry); err != nil {
+		if err := c.handToApplier(entry); err != nil {
 			return err
 		}
 	}
@@ -194,12 +213,12 @@ func (c *core) handle(ready *raft.Ready) error {
 }
 
 func (c *core) step(m *raftpb.Message) {
-	// A call for votes is what a node sends that does not hear this one.
+	// A node that calls for votes does not hear this one, and so does not count as running.
 	if m.GetType() != raftpb.MsgPreVote && m.GetType() != raftpb.MsgVote {
 		c.heard[m.GetFrom()] = c.ticks
 	}
 	if m.GetType() == raftpb.MsgHeartbeat {
-		c.failOn(c.heedHeartbeat(m))
+		c.failOn(c.checkHeartbeat(m))
 	}
 	if c.life.Err() != nil || c.InDoubt() && !c.passesDoubt(m) {
 		return
@@ -209,7 +228,8 @@ func (c *core) step(m *raftpb.Message) {
 
 func (c *core) leads() bool { return c.raw.BasicStatus().RaftState == raft.StateLeader }
 
-func (c *core) runs(id uint64) bool {
+// isRunning reports whether a node has been heard from lately.
+func (c *core) isRunning(id uint64) bool {
 	last, ever := c.heard[id]
 	return id == c.id || ever && c.ticks-last < int(silence/tick)
 }
@@ -225,7 +245,7 @@ func (c *core) progress() map[uint64]tracker.Progress {
 func (c *core) inStep(ids ...uint64) (count int) {
 	progress := c.progress()
 	for _, id := range ids {
-		if id == c.id || c.runs(id) && progress[id].Match >= c.olderThan(maxLag) {
+		if id == c.id || c.isRunning(id) && progress[id].Match >= c.olderThan(maxLag) {
 			count++
 		}
 	}
@@ -237,14 +257,14 @@ func (c *core) trimLog() error {
 	wanted := c.olderThan(c.config.LogSize)
 	if c.leads() {
 		for id, p := range c.progress() {
-			if has := max(p.Match, p.PendingSnapshot); has < wanted && (c.runs(id) || p.State == tracker.StateSnapshot) {
+			if has := max(p.Match, p.PendingSnapshot); has < wanted && (c.isRunning(id) || p.State == tracker.StateSnapshot) {
 				// Past the size of the data, a new checkpoint is less to send than the log.
 				stored, _ := c.Replica.DiskUsage()
 				wanted = min(wanted, max(has, c.olderThan(max(logStretch*c.config.LogSize, stored))))
 			}
 		}
 	}
-	if wanted <= c.BaseIndex || c.tidying.Load() {
+	if wanted <= c.BaseIndex || c.truncating.Load() {
 		return nil
 	}
 	flushed, err := c.Replica.Flushed()
@@ -257,10 +277,11 @@ func (c *core) trimLog() error {
 		return err
 	}
 	// Both of these wait for Pebble, which heartbeats must not.
-	c.tidying.Store(true)
+	c.truncating.Store(true)
 	c.running.Go(func() {
-		defer c.tidying.Store(false)
-		if c.failOn(c.Forget(base + 1)); flushed < wanted {
+		defer c.truncating.Store(false)
+		c.failOn(c.Forget(base + 1))
+		if flushed < wanted {
 			c.failOn(c.Replica.Flush())
 		}
 	})

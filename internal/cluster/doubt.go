@@ -76,9 +76,9 @@ func (c *core) catchUpWithTerm(call *raftpb.Message) {
 	}
 }
 
-// heedHeartbeat compares the log with what this node has acknowledged to the leader. That is the
+// checkHeartbeat compares the log with what this node has acknowledged to the leader. That is the
 // heartbeat's index. The first release leaves it out, and its commit index is then a lower bound.
-func (c *core) heedHeartbeat(m *raftpb.Message) error {
+func (c *core) checkHeartbeat(m *raftpb.Message) error {
 	if m.GetTerm() < c.CurrentTerm {
 		return nil
 	}

@@ -21,7 +21,7 @@ func (m *machine) copyOfDisk() *vfs.MemFS {
 	return m.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(0, 0))})
 }
 
-// damageLog changes a byte of the last commit that reign.commit put in the node's newest log.
+// damageLog changes a byte of the last commit that leadership.commit put in the node's newest log.
 func (m *machine) damageLog(t *testing.T) (path string) {
 	names, err := m.disk.List("data/raft")
 	must(t, err)
@@ -42,7 +42,7 @@ func (m *machine) loseMarks(t *testing.T) { must(t, m.disk.Remove("data/raft/syn
 func (n *Node) inDoubt() bool { return read(n, func(c *core) bool { return c.InDoubt() }) }
 
 // commitWithoutOne has a leader and one follower make a last commit that the third node lacks.
-func commitWithoutOne(t *testing.T) (r *reign, leader, follower, absent *machine) {
+func commitWithoutOne(t *testing.T) (r *leadership, leader, follower, absent *machine) {
 	machines := startThree(t)
 	r = awaitOffice(t, machines)
 	must(t, r.commit(0))

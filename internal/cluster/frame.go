@@ -57,7 +57,8 @@ func writeMessage(w *bufio.Writer, m *raftpb.Message) (err error) {
 			m.Entries, frames = append(m.Entries, &raftpb.Entry{Index: e.Index, Term: e.Term, Type: e.Type}), append(frames, e.Data)
 		}
 	}
-	if frames[0], err = proto.Marshal(m); err != nil {
+	frames[0], err = proto.Marshal(m)
+	if err != nil {
 		return err
 	}
 	for _, frame := range frames {

@@ -107,8 +107,8 @@ func without(machines []*machine, not *Node) []*machine {
 	return slices.DeleteFunc(slices.Clone(machines), func(m *machine) bool { return m.Node == not })
 }
 
-// reign is a store on a leader.
-type reign struct {
+// leadership is a store on a leader.
+type leadership struct {
 	*store.Store
 	*Office
 	// commits counts those that it found, and those that it has made.
@@ -116,9 +116,9 @@ type reign struct {
 }
 
 // awaitOffice opens a store on whichever node comes to lead.
-func awaitOffice(t *testing.T, machines []*machine) *reign {
+func awaitOffice(t *testing.T, machines []*machine) *leadership {
 	t.Helper()
-	r := &reign{}
+	r := &leadership{}
 	await(t, "a node leads", func() bool {
 		return slices.ContainsFunc(machines, func(m *machine) bool {
 			select {
@@ -136,7 +136,7 @@ func awaitOffice(t *testing.T, machines []*machine) *reign {
 }
 
 // commit stores so many KiB, which hardly compress.
-func (r *reign) commit(size int) error {
+func (r *leadership) commit(size int) error {
 	var filler strings.Builder
 	for filler.Len() < size<<10 {
 		filler.WriteString(rand.Text())

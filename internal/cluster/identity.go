@@ -37,7 +37,8 @@ func (n *Node) remember() error {
 	recovering, err := n.raftLog.readNote(recoveringNote, new(bool))
 	lost, lostErr := n.raftLog.readNote(lostNote, new(bool))
 	hasData, dataErr := n.Replica.HasData()
-	switch err = errors.Join(noteErr, positionErr, dataErr, lostErr, err); {
+	err = errors.Join(noteErr, positionErr, dataErr, lostErr, err)
+	switch {
 	case err != nil:
 		return err
 	case recovering:

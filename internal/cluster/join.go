@@ -10,6 +10,12 @@ import (
 	"sync"
 )
 
+// A node with an empty folder cannot tell by itself whether the cluster is new, or it has lost its
+// disk. If it guessed "new" and founded a cluster, there would be two. So it greets all the nodes that
+// it was told of, and decide looks at their answers. If one leads, the node joins that cluster. Only
+// if all of them answer, and none belongs to a cluster, does one of them found it, alone. The others
+// then join as any later node does: as learners, which get their votes once they have caught up.
+
 const joinPause = 4 * tick
 
 // greeting is what a node tells of itself to one that belongs to no cluster.
@@ -26,11 +32,13 @@ type greeting struct {
 func (n *Node) names() []string { return slices.Sorted(maps.Keys(n.config.Addresses)) }
 
 func (n *Node) greeting() (g greeting, err error) {
-	if g.HasData, err = n.Replica.HasData(); n.identity.Load() != nil {
+	g.HasData, err = n.Replica.HasData()
+	if n.identity.Load() != nil {
 		g.Cluster = n.identity.Load().Cluster
 	}
 	v := n.view.Load()
-	if g.Leading = v.leading; !g.Leading {
+	g.Leading = v.leading
+	if !g.Leading {
 		g.Names, g.Leader = n.names(), member{Name: v.leader.Name, Address: n.addressOf(v.leader)}
 	}
 	for _, node := range v.nodes {
@@ -59,7 +67,8 @@ func (n *Node) callAll(names []string, addresses roster, purpose string) ([]gree
 			}
 			known, _ := addresses.byName(name)
 			l, answer, err := n.call(n.life, member{Name: name, Address: known.Address}, request{Purpose: purpose})
-			if greetings[i], failures[i] = answer.Greeting, err; err == nil {
+			greetings[i], failures[i] = answer.Greeting, err
+			if err == nil {
 				_ = l.Close()
 			}
 		})
@@ -91,7 +100,8 @@ func (n *Node) enter() error {
 	for n.identity.Load() == nil {
 		_, names, greetings, failures := n.greetAll(roster{})
 		next, obstacle, err := decide(n.config.Name, names, greetings, failures)
-		switch n.obstruct(obstacle); {
+		n.setObstacle(obstacle)
+		switch {
 		case err != nil:
 			return err
 		case next.found:
@@ -106,15 +116,15 @@ func (n *Node) enter() error {
 	return nil
 }
 
-// entrance is what a node that belongs to no cluster does next. The zero value is to wait.
-type entrance struct {
+// joinStep is what a node that belongs to no cluster does next. The zero value is to wait.
+type joinStep struct {
 	found bool
 	join  string
 }
 
 // decide has a cluster form only if every listed node answers, none belongs to one, and at most one has
 // data. That one, or else the first, founds it. So a node that has lost its folder can never start a second.
-func decide(self string, names []string, greetings []greeting, failures []error) (_ entrance, obstacle, fatal error) {
+func decide(self string, names []string, greetings []greeting, failures []error) (_ joinStep, obstacle, fatal error) {
 	var seeds []string
 	for i, g := range greetings {
 		if g.HasData && g.Cluster == "" {
@@ -124,31 +134,31 @@ func decide(self string, names []string, greetings []greeting, failures []error)
 	if i := slices.IndexFunc(greetings, func(g greeting) bool { return g.Leading }); i >= 0 {
 		switch {
 		case slices.Contains(seeds, self):
-			return entrance{}, nil, errors.New("this node has data of its own, which joining the cluster would destroy: start it on an empty folder")
+			return joinStep{}, nil, errors.New("this node has data of its own, which joining the cluster would destroy: start it on an empty folder")
 		case !slices.Contains(greetings[i].Names, self):
-			return entrance{}, notAMember(self), nil
+			return joinStep{}, notAMember(self), nil
 		}
-		return entrance{join: greetings[i].Cluster}, nil, nil
+		return joinStep{join: greetings[i].Cluster}, nil, nil
 	}
 	for i, g := range greetings {
 		if g.Cluster != "" {
-			return entrance{}, fmt.Errorf("this node is new, and node %s belongs to a cluster that has no leader", names[i]), nil
+			return joinStep{}, fmt.Errorf("this node is new, and node %s belongs to a cluster that has no leader", names[i]), nil
 		}
 	}
 	for i, g := range greetings {
 		if failures[i] != nil {
-			return entrance{}, fmt.Errorf("the cluster forms when all its nodes answer: %w", failures[i]), nil
+			return joinStep{}, fmt.Errorf("the cluster forms when all its nodes answer: %w", failures[i]), nil
 		} else if !slices.Equal(g.Names, names) {
-			return entrance{}, fmt.Errorf("node %s has other nodes in --cluster: %s", names[i], strings.Join(g.Names, ", ")), nil
+			return joinStep{}, fmt.Errorf("node %s has other nodes in --cluster: %s", names[i], strings.Join(g.Names, ", ")), nil
 		}
 	}
 	switch {
 	case len(names) != 3 && len(names) != 5:
-		return entrance{}, nil, fmt.Errorf("a new cluster has three or five nodes, and --cluster lists %d", len(names))
+		return joinStep{}, nil, fmt.Errorf("a new cluster has three or five nodes, and --cluster lists %d", len(names))
 	case len(seeds) > 1:
-		return entrance{}, fmt.Errorf("nodes %s have data, and only one can seed a cluster: empty the others' folders", strings.Join(seeds, " and ")), nil
+		return joinStep{}, fmt.Errorf("nodes %s have data, and only one can seed a cluster: empty the others' folders", strings.Join(seeds, " and ")), nil
 	}
-	return entrance{found: self == append(seeds, names[0])[0]}, nil, nil
+	return joinStep{found: self == append(seeds, names[0])[0]}, nil, nil
 }
 
 func notAMember(name string) error {
@@ -168,8 +178,8 @@ func (n *Node) found() error {
 	return n.become(self)
 }
 
-// obstruct records, and logs once, what keeps the node out. Nil is nothing.
-func (n *Node) obstruct(obstacle error) {
+// setObstacle records, and logs once, what keeps the node out. Nil is nothing.
+func (n *Node) setObstacle(obstacle error) {
 	if obstacle == nil {
 		n.obstacle.Store(nil)
 	} else if last := n.obstacle.Swap(&obstacle); (last == nil || (*last).Error() != obstacle.Error()) && n.life.Err() == nil {
@@ -185,7 +195,7 @@ func (n *Node) stayMember() {
 		v := n.view.Load()
 		if v.leader.ID != 0 || v.listed && n.Leaderless() < silence {
 			ignored = 0
-			n.obstruct(nil)
+			n.setObstacle(nil)
 			continue
 		}
 		var obstacle error
@@ -198,12 +208,13 @@ func (n *Node) stayMember() {
 			if why, refused := errors.AsType[refusal](failures[0]); refused && why.Error() != errBusy.Error() {
 				obstacle = why
 			} else if failures[0] == nil {
-				if ignored++; ignored > int(silence/joinPause) {
+				ignored++
+				if ignored > int(silence/joinPause) {
 					obstacle = fmt.Errorf("the leader, node %s, does not reach this node: check the address that it has for %s, and the network", names[i], n.config.Name)
 				}
 			}
 		}
-		n.obstruct(obstacle)
+		n.setObstacle(obstacle)
 	}
 }
 

@@ -14,18 +14,18 @@ func TestWhatANodeWithoutAClusterDoes(t *testing.T) {
 	silent := greeting{}
 	for name, row := range map[string]struct {
 		greetings []greeting
-		want      entrance
+		want      joinStep
 		cause     string
 	}{
-		"all are empty":             {[]greeting{empty, empty, empty}, entrance{found: true}, ""},
-		"another has data":          {[]greeting{empty, empty, seed}, entrance{}, ""},
-		"two have data":             {[]greeting{seed, empty, seed}, entrance{}, "a and c have data"},
-		"one does not answer":       {[]greeting{empty, empty, silent}, entrance{}, "all its nodes answer"},
-		"one lists others":          {[]greeting{empty, {Names: names[:2]}, empty}, entrance{}, "node b has other nodes"},
-		"two have lost their disks": {[]greeting{empty, empty, follower}, entrance{}, "has no leader"},
-		"there is a leader":         {[]greeting{empty, silent, leader}, entrance{join: "x"}, ""},
-		"it does not expect this":   {[]greeting{empty, silent, {Cluster: "x", Leading: true, Names: names[1:]}}, entrance{}, "not a member"},
-		"this one has data":         {[]greeting{seed, follower, leader}, entrance{}, "data of its own"},
+		"all are empty":             {[]greeting{empty, empty, empty}, joinStep{found: true}, ""},
+		"another has data":          {[]greeting{empty, empty, seed}, joinStep{}, ""},
+		"two have data":             {[]greeting{seed, empty, seed}, joinStep{}, "a and c have data"},
+		"one does not answer":       {[]greeting{empty, empty, silent}, joinStep{}, "all its nodes answer"},
+		"one lists others":          {[]greeting{empty, {Names: names[:2]}, empty}, joinStep{}, "node b has other nodes"},
+		"two have lost their disks": {[]greeting{empty, empty, follower}, joinStep{}, "has no leader"},
+		"there is a leader":         {[]greeting{empty, silent, leader}, joinStep{join: "x"}, ""},
+		"it does not expect this":   {[]greeting{empty, silent, {Cluster: "x", Leading: true, Names: names[1:]}}, joinStep{}, "not a member"},
+		"this one has data":         {[]greeting{seed, follower, leader}, joinStep{}, "data of its own"},
 	} {
 		failures := make([]error, len(names))
 		for i, g := range row.greetings {

@@ -65,7 +65,7 @@ type request struct {
 	Purpose string `json:"purpose"`
 	Cluster string `json:"cluster,omitempty"`
 	From    member `json:"from"`
-	// ToID is 0 if any life of that node will do.
+	// ToID is 0 if the node of that name will do, whatever its ID.
 	To   string `json:"to"`
 	ToID uint64 `json:"to_id,omitempty"`
 	// Term is that of a leader which sends a checkpoint.
@@ -96,7 +96,7 @@ func newLink(ctx context.Context, conn *tls.Conn) link {
 	return link{conn, context.AfterFunc(ctx, func() { _ = conn.NetConn().Close() })}
 }
 
-// Close says no goodbye, which could wait for a peer that does not read.
+// Close does not send TLS's closing alert, which could wait for a peer that does not read.
 func (l link) Close() error {
 	l.forget()
 	return l.NetConn().Close()
@@ -123,7 +123,8 @@ func (n *Node) call(ctx context.Context, to member, r request) (link, reply, err
 		return link{}, answer, fmt.Errorf("cannot reach node %s: %w", to.Name, err)
 	}
 	l := newLink(ctx, tls.Client(conn, n.links.config))
-	if err = writeJSON(l, r); err == nil {
+	err = writeJSON(l, r)
+	if err == nil {
 		err = readJSON(l, &answer)
 	}
 	if err != nil {
@@ -154,7 +155,8 @@ func (n *Node) answer(conn net.Conn) {
 		} else if slot.Admit() == nil {
 			defer slot.Forget()
 		}
-		if err = n.checkCaller(r); err == nil {
+		err = n.checkCaller(r)
+		if err == nil {
 			err = n.serve(l, r)
 		}
 		if err != nil {

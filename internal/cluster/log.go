@@ -52,7 +52,8 @@ func openRaftLog(options kv.Options) (*raftLog, error) {
 		return nil, err
 	}
 	l, gapless := &raftLog{Journal: journal}, true
-	if _, err = l.readNote(stateNote, &l.logState); err == nil {
+	_, err = l.readNote(stateNote, &l.logState)
+	if err == nil {
 		err = journal.Scan(l.BaseIndex+1, math.MaxUint64, func(e kv.JournalEntry) bool {
 			gapless = e.Index == l.last()+1
 			l.extend(e.Term, len(e.Data))

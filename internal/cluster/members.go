@@ -28,7 +28,8 @@ func CheckAddress(address string) error {
 	return nil
 }
 
-// propose starts the one change of members that may be under way. Raft ignores one for the ID 0, but logs its roster.
+// propose starts a change of members, of which only one may be under way. With the ID 0 it changes
+// nothing for Raft, and serves only to put a new roster in the log.
 func (c *core) propose(kind raftpb.ConfChangeType, id uint64, next roster, done chan<- error) error {
 	if c.changing != nil || c.successor != 0 || !c.settled() {
 		return errBusy
@@ -40,7 +41,8 @@ func (c *core) propose(kind raftpb.ConfChangeType, id uint64, next roster, done 
 	return err
 }
 
-func unheeded() chan<- error { return make(chan error, 1) }
+// nobodyWaits returns a place for the outcome of a change that the node makes by itself.
+func nobodyWaits() chan<- error { return make(chan error, 1) }
 
 // change returns once what a function has proposed is committed.
 func (n *Node) change(propose func(c *core, done chan<- error) error) error {
@@ -110,7 +112,7 @@ func (n *Node) Transfer(name string) error {
 		case !found:
 			return fault.NotFound.Errorf("the cluster has no node %s", name)
 		case m.ID == c.id:
-		case !m.Voter || !c.runs(m.ID):
+		case !m.Voter || !c.isRunning(m.ID):
 			return fault.Precondition.Errorf("node %s is not a running voter", name)
 		case c.inStep(m.ID) == 0:
 			return fault.Precondition.Errorf("node %s is still catching up", name)
@@ -132,16 +134,16 @@ func (c *core) admit(joiner member) error {
 	switch known, found := c.roster.byName(joiner.Name); {
 	case !found:
 		return notAMember(joiner.Name)
-	case c.runs(known.ID):
+	case c.isRunning(known.ID):
 		return fault.Precondition.Errorf("another node is running under the name %s", joiner.Name)
 	case known.ID == 0:
 		joiner.Address = known.Address
-		return c.propose(raftpb.ConfChangeAddLearnerNode, joiner.ID, c.roster.without(known).with(joiner), unheeded())
+		return c.propose(raftpb.ConfChangeAddLearnerNode, joiner.ID, c.roster.without(known).with(joiner), nobodyWaits())
 	case known.Voter:
 		joiner.Address = known.Address
-		return c.propose(raftpb.ConfChangeAddLearnerNode, joiner.ID, c.roster.with(joiner), unheeded())
+		return c.propose(raftpb.ConfChangeAddLearnerNode, joiner.ID, c.roster.with(joiner), nobodyWaits())
 	default: // a learner that has lost its folder too
-		return c.propose(raftpb.ConfChangeRemoveNode, known.ID, c.roster.without(known).with(member{Name: known.Name, Address: known.Address}), unheeded())
+		return c.propose(raftpb.ConfChangeRemoveNode, known.ID, c.roster.without(known).with(member{Name: known.Name, Address: known.Address}), nobodyWaits())
 	}
 }
 
@@ -157,15 +159,15 @@ func (c *core) promoteLearners() {
 		// A refusal only means that it is tried again at the next tick.
 		switch {
 		case !p.IsLearner:
-		case replaces && c.runs(old.ID): // the folder that was thought lost is back
-			_ = c.propose(raftpb.ConfChangeRemoveNode, id, c.roster.without(learner), unheeded())
-		case !c.runs(id) || p.State != tracker.StateReplicate || p.Match+nearlyCaughtUp < committed:
+		case replaces && c.isRunning(old.ID): // the folder that was thought lost is back
+			_ = c.propose(raftpb.ConfChangeRemoveNode, id, c.roster.without(learner), nobodyWaits())
+		case !c.isRunning(id) || p.State != tracker.StateReplicate || p.Match+nearlyCaughtUp < committed:
 		case replaces:
-			_ = c.propose(raftpb.ConfChangeRemoveNode, old.ID, c.roster.without(old), unheeded())
+			_ = c.propose(raftpb.ConfChangeRemoveNode, old.ID, c.roster.without(old), nobodyWaits())
 		default:
 			voter := learner
 			voter.Voter = true
-			_ = c.propose(raftpb.ConfChangeAddNode, id, c.roster.without(learner).with(voter), unheeded())
+			_ = c.propose(raftpb.ConfChangeAddNode, id, c.roster.without(learner).with(voter), nobodyWaits())
 		}
 	}
 }

@@ -16,7 +16,7 @@ func TestALeaderThatIsRemovedStepsDown(t *testing.T) {
 	first := awaitOffice(t, machines)
 	must(t, first.node.ask(func(c *core) error {
 		self, _ := c.roster.byID(c.id)
-		return c.propose(raftpb.ConfChangeRemoveNode, c.id, c.roster.without(self), unheeded())
+		return c.propose(raftpb.ConfChangeRemoveNode, c.id, c.roster.without(self), nobodyWaits())
 	}))
 	await(t, "its office has ended", closed(first.Ended()))
 	second := awaitOffice(t, without(machines, first.node))

@@ -46,9 +46,9 @@ type Config struct {
 	Folder  kv.Options
 	// Callers bounds the sockets on this node's port that are not yet known for a link or a client. Zero means 1,024.
 	Callers int
-	// Door returns what takes a relayed client of a protocol, or why there is nothing.
-	Door func(protocol string) (admit func(net.Conn), _ error)
-	Log  zerolog.Logger
+	// AcceptorFor returns the function that takes over a relayed client of a protocol, or why there is none now.
+	AcceptorFor func(protocol string) (admit func(net.Conn), _ error)
+	Log         zerolog.Logger
 }
 
 // OffHeap returns the memory that the log's database takes outside Go's heap.
@@ -77,7 +77,7 @@ type Node struct {
 
 	identity atomic.Pointer[identity] // nil until the node belongs to a cluster
 	view     atomic.Pointer[view]
-	// obstacle is what keeps the node from joining, or nil.
+	// obstacle is why the node cannot join, or nil.
 	obstacle  atomic.Pointer[error]
 	lowOnDisk atomic.Bool
 	// busySince is nil while Raft's goroutine waits for work.
@@ -95,20 +95,19 @@ func Start(config Config) (_ *Node, err error) {
 	n.strangers = config.Log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.view.Store(&view{since: time.Now()})
-	if n.links, err = newLinks(config.Secret); err != nil {
+	n.links, err = newLinks(config.Secret)
+	if err != nil {
 		return nil, err
 	}
-	if n.Replica, err = kv.OpenReplica(n.config.Folder); err != nil {
+	n.Replica, err = kv.OpenReplica(n.config.Folder)
+	if err != nil {
 		return nil, err
 	}
-	if n.raftLog, err = openRaftLog(logOptions(n.config.Folder)); err != nil {
+	n.raftLog, err = openRaftLog(logOptions(n.config.Folder))
+	if err != nil {
 		return nil, errors.Join(err, n.Replica.Close())
 	}
-	if err = n.remember(); err != nil {
-		err = fmt.Errorf("data folder %s: %w", config.Folder.Dir, err)
-	} else if n.listener, err = net.Listen("tcp", config.Addresses[config.Name]); err != nil {
-		err = fmt.Errorf("cannot listen for other nodes (choose another address in --cluster): %w", err)
-	}
+	err = n.rememberAndListen()
 	if err != nil {
 		return nil, errors.Join(err, n.raftLog.Close(), n.Replica.Close())
 	}
@@ -120,6 +119,17 @@ func Start(config Config) (_ *Node, err error) {
 	n.running.Go(func() { n.end(n.run()) })
 	n.running.Go(n.watchDisks)
 	return n, nil
+}
+
+func (n *Node) rememberAndListen() (err error) {
+	if err := n.remember(); err != nil {
+		return fmt.Errorf("data folder %s: %w", n.config.Folder.Dir, err)
+	}
+	n.listener, err = net.Listen("tcp", n.config.Addresses[n.config.Name])
+	if err != nil {
+		return fmt.Errorf("cannot listen for other nodes (choose another address in --cluster): %w", err)
+	}
+	return nil
 }
 
 func (n *Node) run() error {
@@ -186,7 +196,10 @@ func (n *Node) Failed() <-chan struct{} { return n.life.Done() }
 func (n *Node) Stop() error {
 	if n.Leading() {
 		n.do((*core).leave)
-		for start := time.Now(); n.view.Load().awaitsHandover() && time.Since(start) < silence && n.pause(tick/10); {
+		for start := time.Now(); n.view.Load().awaitsHandover() && time.Since(start) < silence; {
+			if !n.pause(tick / 10) {
+				break
+			}
 		}
 	}
 	n.end(errStopped)

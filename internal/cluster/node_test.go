@@ -130,7 +130,7 @@ func TestTheLogWaitsForACheckpointWhileItIsSmallerThanTheData(t *testing.T) {
 	var base, sent uint64
 	await(t, "the log is trimmed", func() (trimmed bool) {
 		must(t, r.node.ask(func(c *core) error {
-			trimmed = !c.tidying.Load()
+			trimmed = !c.truncating.Load()
 			clear(c.heard) // a node is silent while it installs a large one
 			err := c.trimLog()
 			base, sent = c.BaseIndex, c.progress()[slow.identity.Load().ID].PendingSnapshot

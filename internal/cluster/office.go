@@ -6,11 +6,25 @@ import (
 	"go.etcd.io/raft/v3"
 )
 
+// A broker keeps much in memory that is ahead of its disk, and each of its commits is worked out
+// from that. So a commit makes sense only on top of exactly the commits that this broker has made
+// or recovered. Being Raft's leader is not enough for that: a new leader may not have applied its
+// predecessor's last entries yet, and a node can lose the lead and win it back without its broker
+// noticing, while another has written in between.
+//
+// An Office closes both gaps. It begins when the leader has applied an entry of its own term, and
+// so all earlier ones, and it ends with any change of role. Its holder starts a new broker from the
+// replica, as after a restart, and throws that broker away at the end:
+//
+//	elected --> own term applied --> Office --+-- the lead is lost ----------------------> Ended
+//	                                          +-- Transfer --> Resigning --> Vacate -----> Ended
+//
+// A proposal is never forwarded, and one from an Office that has ended is dropped.
+
 // ErrDeposed is the failure of a commit on a node that has lost the lead. The commit may or may not hold.
 var ErrDeposed = errors.New("this node no longer leads the cluster")
 
-// Office is the right to run the broker. It begins once the leader has applied an entry of its own
-// term, so that the replica has all that was ever committed, and it never outlasts that term.
+// Office is the right to run the broker. It never outlasts a term.
 type Office struct {
 	node             *Node
 	term             uint64
@@ -18,7 +32,7 @@ type Office struct {
 	resigning, ended chan struct{}
 }
 
-// Offices yields each that this node gets. The holder releases one before it takes the next.
+// Offices yields each that this node gets. The holder vacates one before it takes the next.
 func (n *Node) Offices() <-chan *Office { return n.offices }
 
 // Replicate returns once a majority has the changes on disk, and this node's replica has applied them. It takes one call at a time.
@@ -44,8 +58,8 @@ func (o *Office) Resigning() <-chan struct{} { return o.resigning }
 // Ended is closed when nothing more can be committed.
 func (o *Office) Ended() <-chan struct{} { return o.ended }
 
-// Release says that the holder has stopped.
-func (o *Office) Release() {
+// Vacate says that the holder has stopped.
+func (o *Office) Vacate() {
 	o.node.do(func(c *core) {
 		if c.office != o {
 			return
@@ -85,12 +99,13 @@ func (c *core) considerOffice() {
 	c.offices <- c.office
 }
 
-// noteLeader follows any change of this node's role, or of who leads. None leaves an office standing.
+// noteLeader follows any change of this node's role, or of who leads. Any such change ends the office.
 func (c *core) noteLeader() {
 	if c.leads() {
 		c.failOn(c.endDoubt())
 	}
-	if c.endOffice(); c.changing != nil {
+	c.endOffice()
+	if c.changing != nil {
 		c.changing <- ErrDeposed
 		c.changing = nil
 	}
@@ -106,7 +121,7 @@ func (c *core) leave() {
 	c.endOffice()
 	var best, most uint64
 	for id, p := range c.progress() {
-		if id != c.id && !p.IsLearner && c.runs(id) && p.Match >= most {
+		if id != c.id && !p.IsLearner && c.isRunning(id) && p.Match >= most {
 			best, most = id, p.Match
 		}
 	}

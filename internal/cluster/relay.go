@@ -41,11 +41,11 @@ func (n *Node) Relay(protocol string, conn net.Conn) error {
 		return errNoMajority
 	}
 	caller := client{protocol, socket.AddressOf(conn.RemoteAddr()), socket.AddressOf(conn.LocalAddr()), socket.SlotOf(conn).ManagementOnly()}
-	l, _, err := n.call(v.reign, v.leader, request{Purpose: toRelay, Client: caller})
+	l, _, err := n.call(v.leadership, v.leader, request{Purpose: toRelay, Client: caller})
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(v.reign, func() {
+	defer context.AfterFunc(v.leadership, func() {
 		_ = l.Close()
 		_ = conn.SetWriteDeadline(time.Now()) // the client may not be reading
 	})()
@@ -76,7 +76,7 @@ func (r *relayed) ManagementOnly() bool { return r.client.ManagementOnly }
 func (r *relayed) CloseWrite() error    { return r.link.CloseWrite() }
 
 func (n *Node) admitRelayed(l link, c client) error {
-	admit, err := n.config.Door(c.Protocol)
+	admit, err := n.config.AcceptorFor(c.Protocol)
 	if err != nil {
 		return err
 	} else if !l.accept() {

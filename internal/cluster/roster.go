@@ -10,7 +10,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 )
 
-// member is a node in one life of its data folder. Raft knows it by its ID, which a node with a new folder draws anew.
+// member is a node with one data folder. Raft knows it by its ID, and a node that starts on an empty folder draws a new one.
 type member struct {
 	// ID is 0 for a node that is expected, and has not come.
 	ID      uint64 `json:"id"`

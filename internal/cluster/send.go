@@ -11,11 +11,19 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 )
 
+// Raft takes a silent leader for a dead one, so nothing may delay a heartbeat. Two things would: a
+// large entry ahead of it on the wire, and a slow sync on Raft's goroutine. Against the first, each
+// node has two links to each other, one for entries and one for all else. Against the second, a
+// sender repeats its last heartbeat while Raft's goroutine is busy, for up to maxBusy.
+//
+// A link that the network has silently cut still takes writes for minutes. So the receiver sends its
+// health back along each link several times a second, and the sender dials again when that stops.
+
 const (
 	senderBacklog = 512
 	linkBuffer    = 64 << 10
 	redialPause   = 2 * tick
-	vitalsPause   = 4 * tick
+	healthPause   = 4 * tick
 )
 
 // route is one of the two links to a node. Entries have their own, so that no heartbeat waits behind a large one.
@@ -33,8 +41,8 @@ type sender struct {
 	beat atomic.Pointer[raftpb.Message]
 }
 
-// vitals go back along every link, several times in each period of silence.
-type vitals struct {
+// health goes back along every link, several times in each period of silence.
+type health struct {
 	LowOnDisk bool `json:"low_on_disk,omitempty"`
 }
 
@@ -60,7 +68,7 @@ func (c *core) send(m *raftpb.Message) {
 		c.senders[via] = c.startSender(to)
 	}
 	if m.GetType() == raftpb.MsgHeartbeat {
-		m.Index = new(c.progress()[to.ID].Match) // for heedHeartbeat; Raft does not use the field
+		m.Index = new(c.progress()[to.ID].Match) // for checkHeartbeat; Raft does not use the field
 	}
 	if m.GetType() == raftpb.MsgHeartbeat || m.GetType() == raftpb.MsgHeartbeatResp {
 		c.senders[via].beat.Store(m)
@@ -83,7 +91,7 @@ func (c *core) probing(node uint64) (probing bool) {
 	return probing
 }
 
-// dismissSenders ends those to nodes that are no members, which start anew if there is more to send.
+// dismissSenders stops the senders to nodes that are not members. If there is more to send, send starts a new one.
 func (c *core) dismissSenders() {
 	for via, s := range c.senders {
 		if _, listed := c.roster.byID(via.to); !listed {
@@ -115,7 +123,7 @@ func (s *sender) run(ctx context.Context, n *Node, to member) {
 			linked, broken := context.WithCancel(ctx)
 			go func() {
 				defer broken()
-				n.heed(l, to)
+				n.watchHealth(l, to)
 			}()
 			s.pump(linked, n, l, first)
 			_ = l.Close()
@@ -133,15 +141,15 @@ func (s *sender) run(ctx context.Context, n *Node, to member) {
 	}
 }
 
-// heed reads a node's vitals, and closes the link when they stop: it leads nowhere, though the writes to it may succeed.
-func (n *Node) heed(l link, from member) {
+// watchHealth reads a node's health, and closes the link when that stops: it leads nowhere, though the writes to it may succeed.
+func (n *Node) watchHealth(l link, from member) {
 	defer func() { _ = l.Close() }()
 	for l.SetReadDeadline(time.Now().Add(2*silence)) == nil {
-		var v vitals
+		var v health
 		if readJSON(l, &v) != nil {
 			return
 		}
-		n.do(func(c *core) { c.vitals[from.ID] = v })
+		n.do(func(c *core) { c.health[from.ID] = v })
 	}
 }
 
@@ -154,7 +162,8 @@ func (s *sender) pump(ctx context.Context, n *Node, l link, m *raftpb.Message) {
 		if writeMessage(out, m) != nil || len(s.messages) == 0 && out.Flush() != nil {
 			return
 		}
-		for m = nil; m == nil; {
+		m = nil
+		for m == nil {
 			select {
 			case m = <-s.messages:
 			case <-beats.C:
@@ -181,7 +190,10 @@ func (n *Node) receive(l link, from member) error {
 	}
 	n.do(func(c *core) { c.contacts[from.ID] = from })
 	go func() {
-		for writeJSON(l, vitals{n.lowOnDisk.Load()}) == nil && n.pause(vitalsPause) {
+		for writeJSON(l, health{n.lowOnDisk.Load()}) == nil {
+			if !n.pause(healthPause) {
+				return
+			}
 		}
 	}()
 	in := bufio.NewReaderSize(l, linkBuffer)

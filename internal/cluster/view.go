@@ -33,9 +33,9 @@ type view struct {
 	// leader has the ID 0 if there is none, and since is when that last changed.
 	leader member
 	since  time.Time
-	// reign ends when the leader changes.
-	reign    context.Context
-	endReign context.CancelFunc
+	// leadership ends when the leader changes.
+	leadership    context.Context
+	endLeadership context.CancelFunc
 
 	leading, listed, inDoubt bool
 	roster                   roster
@@ -48,18 +48,18 @@ func (v *view) awaitsHandover() bool { return v.leading || v.leader.ID == 0 }
 
 func (c *core) publishView() {
 	status, previous := c.raw.BasicStatus(), c.view.Load()
-	v := &view{since: previous.since, reign: previous.reign, endReign: previous.endReign, leading: c.leads(), inDoubt: c.InDoubt(), roster: c.roster}
+	v := &view{since: previous.since, leadership: previous.leadership, endLeadership: previous.endLeadership, leading: c.leads(), inDoubt: c.InDoubt(), roster: c.roster}
 	_, v.listed = c.roster.byID(c.id)
-	// A node without a vote never gives up on a leader by itself.
-	if c.runs(status.Lead) {
+	// Raft's own idea of the leader is not enough: a learner keeps it for ever, since it calls no election.
+	if c.isRunning(status.Lead) {
 		v.leader, _ = c.locate(status.Lead)
 	}
 	if v.leader.ID != previous.leader.ID {
-		if previous.endReign != nil {
-			previous.endReign()
+		if previous.endLeadership != nil {
+			previous.endLeadership()
 		}
 		v.since = time.Now()
-		v.reign, v.endReign = context.WithCancel(c.life)
+		v.leadership, v.endLeadership = context.WithCancel(c.life)
 		if v.leader.ID == 0 {
 			c.config.Log.Warn().Msg("the cluster has no leader")
 		} else {
@@ -75,7 +75,7 @@ func (c *core) publishView() {
 
 func (c *core) statuses(committed uint64) (nodes []Status) {
 	progress := c.progress()
-	c.vitals[c.id] = vitals{c.lowOnDisk.Load()}
+	c.health[c.id] = health{c.lowOnDisk.Load()}
 	for _, m := range c.roster.Members {
 		if newest, _ := c.roster.byName(m.Name); newest != m {
 			continue
@@ -87,8 +87,8 @@ func (c *core) statuses(committed uint64) (nodes []Status) {
 			role = Expected
 		}
 		nodes = append(nodes, Status{
-			Name: m.Name, Address: c.addressOf(m), Role: role, Running: c.runs(m.ID), Leader: m.ID == c.id,
-			Lag: committed - min(progress[m.ID].Match, committed), LowOnDisk: c.runs(m.ID) && c.vitals[m.ID].LowOnDisk,
+			Name: m.Name, Address: c.addressOf(m), Role: role, Running: c.isRunning(m.ID), Leader: m.ID == c.id,
+			Lag: committed - min(progress[m.ID].Match, committed), LowOnDisk: c.isRunning(m.ID) && c.health[m.ID].LowOnDisk,
 		})
 	}
 	slices.SortFunc(nodes, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })

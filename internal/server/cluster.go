@@ -73,7 +73,7 @@ func Join(config Config) (_ *Member, err error) {
 	}
 	m.node, err = cluster.Start(cluster.Config{
 		Name: config.Node, Addresses: config.Cluster, Secret: config.ClusterSecret, LogSize: config.ClusterLogSize,
-		Folder: config.storeOptions().Folder(), Callers: config.descriptors().callers, Door: m.relayedHandoff, Log: config.Log,
+		Folder: config.storeOptions().Folder(), Callers: config.descriptors().callers, AcceptorFor: m.relayedHandoff, Log: config.Log,
 	})
 	if err != nil {
 		closeAll(m.listeners)
@@ -158,7 +158,7 @@ func (m *Member) serve(office *cluster.Office) error {
 	}
 	// A node that is stopping hands over the lead by itself.
 	if err == nil && m.stopping.Err() == nil {
-		office.Release()
+		office.Vacate()
 	}
 	return err
 }

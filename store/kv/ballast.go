@@ -58,7 +58,8 @@ func (s *survey) removeSpentLogs() error {
 // less than reserve. One goroutine at a time may call it.
 func (d *DB) Spare(reserve int64) (spare int64, known bool) {
 	usage, err := d.fs.GetDiskUsage(d.dir)
-	if spare = int64(usage.AvailBytes); err != nil || !d.ballastMissing {
+	spare = int64(usage.AvailBytes)
+	if err != nil || !d.ballastMissing {
 		return spare, err == nil
 	}
 	// With less than its own size beside it, the next start would delete it again.

@@ -57,7 +57,8 @@ func (b *Builder) build(options Options, fill func(*Builder) error) (err error) 
 	}
 	options.FS, options.unlogged = b.fs, true
 	b.impatient.Store(true)
-	if b.pebble, err = pebble.Open(b.dir, b.pebbleOptions(options)); err != nil {
+	b.pebble, err = pebble.Open(b.dir, b.pebbleOptions(options))
+	if err != nil {
 		return err
 	}
 	b.batch = b.newPebbleBatch()

@@ -12,7 +12,8 @@ import (
 // A deletion has the size of what it deletes in place of a value.
 const changeListVersion = 1
 
-// Pebble is not told the size of a smaller deletion. Ours are estimates, and it formats a report of each that is inexact.
+// minSizedDelete is the smallest deletion whose size Pebble is told. Our sizes are estimates, and
+// Pebble formats a report for each that proves inexact, which for small records costs more than it gains.
 const minSizedDelete = 16 << 10
 
 type changeKind byte

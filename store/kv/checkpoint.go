@@ -41,10 +41,12 @@ func (r *Replica) ReceiveCheckpoint(from io.Reader) (*Checkpoint, error) {
 		return nil, fmt.Errorf("the leader has format %.20q, and this CairnMQ reads format %s: use a newer release", reader.Format, formatVersion)
 	}
 	c := &Checkpoint{replica: r}
-	if err = r.fs.MkdirAll(r.stagingDir(), 0o700); err == nil {
+	err = r.fs.MkdirAll(r.stagingDir(), 0o700)
+	if err == nil {
 		err = reader.Each(c.add)
 	}
-	if err = errors.Join(err, c.closeTable()); err != nil {
+	err = errors.Join(err, c.closeTable())
+	if err != nil {
 		return nil, errors.Join(err, c.Discard())
 	}
 	return c, nil
@@ -68,7 +70,8 @@ func (c *Checkpoint) add(key, value []byte) error {
 	}
 	err := c.table.Set(key, value)
 	// The position changes with every commit, and so is kept out of the tables of messages.
-	if c.size += len(key) + len(value); err == nil && (c.size >= checkpointTableSize || key[0] == kindPosition) {
+	c.size += len(key) + len(value)
+	if err == nil && (c.size >= checkpointTableSize || key[0] == kindPosition) {
 		return c.closeTable()
 	}
 	return err

@@ -17,7 +17,7 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// stuckAfter is how long a call into Pebble has to return once the disk has halted.
+// stuckAfter is how long a call into Pebble has to return once the DB has halted.
 const stuckAfter = time.Second
 
 // ErrInUse means that another process has the data folder open.
@@ -43,7 +43,8 @@ type DB struct {
 	memTableSize   int64
 	ballastSize    int64
 	ballastMissing bool
-	// opening is set while Pebble opens. Then, and while impatient is set, no error of background work can be waited out.
+	// opening is set while Pebble opens, and impatient while a caller waits for a last flush.
+	// At those times even an error of background work that could pass halts the DB.
 	opening, impatient atomic.Bool
 	// stuck is set when a call into Pebble was given up. The goroutine that made it owns the folder from then on.
 	stuck bool
@@ -78,7 +79,8 @@ func Open(options Options, load func(*DB) error) (*DB, error) {
 func (d *DB) Dir() string { return d.dir }
 
 func (d *DB) lockFolder() (err error) {
-	if d.lock, err = pebble.LockDirectory(d.dir, d.fs); err == nil {
+	d.lock, err = pebble.LockDirectory(d.dir, d.fs)
+	if err == nil {
 		return nil
 	} else if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
 		return err
@@ -119,7 +121,8 @@ func (d *DB) openPebble(options Options, found *survey) (err error) {
 	defer d.opening.Store(false)
 	tracing := &tracingFS{FS: d.fs}
 	options.FS = tracing
-	if d.pebble, err = pebble.Open(d.dir, d.pebbleOptions(options)); err != nil {
+	d.pebble, err = pebble.Open(d.dir, d.pebbleOptions(options))
+	if err != nil {
 		return d.explain(tracing.explain(err), found)
 	}
 	// The first log of a new database has an older format, without sync offsets. A flush begins the second.
@@ -130,7 +133,7 @@ func (d *DB) openPebble(options Options, found *survey) (err error) {
 }
 
 // unlessHalted runs work that waits for Pebble's flushes. Pebble tries a failed flush again for
-// ever, and cannot be interrupted. So once the disk has halted, the work is left behind.
+// ever, and cannot be interrupted. So once the DB has halted, this returns without the work.
 func (d *DB) unlessHalted(work func() error) error {
 	done := make(chan error, 1)
 	go func() {

@@ -49,12 +49,14 @@ func Examine(ctx context.Context, options Options) (*Examined, error) {
 
 func (e *Examined) readFolders(ctx context.Context, options Options) (err error) {
 	d := newDB(options, "")
-	if e.data, err = e.read(ctx, d); err != nil {
+	e.data, err = e.read(ctx, d)
+	if err != nil {
 		return fmt.Errorf("data folder %s: %w", d.dir, err)
 	}
 	options.Dir, options.Layout = d.fs.PathJoin(d.dir, JournalFolder), Layout{}
 	if names, _ := d.fs.List(d.dir); slices.Contains(names, JournalFolder) {
-		if e.journal, err = e.read(ctx, newDB(options, "")); err != nil && !errors.Is(err, errNoStore) {
+		e.journal, err = e.read(ctx, newDB(options, ""))
+		if err != nil && !errors.Is(err, errNoStore) {
 			return fmt.Errorf("data folder %s: %w", options.Dir, err)
 		}
 	}
@@ -87,7 +89,8 @@ func (e *Examined) read(ctx context.Context, d *DB) (*salvage, error) {
 	}
 	e.locked = append(e.locked, d)
 	version, err := atomicfs.ReadMarker(d.fs, d.dir, formatMarker)
-	if err = cmp.Or(err, checkFormat(cmp.Or(version, formatVersion))); err != nil {
+	err = cmp.Or(err, checkFormat(cmp.Or(version, formatVersion)))
+	if err != nil {
 		return nil, err
 	}
 	found, err := surveyFolder(d.fs, d.dir)
@@ -111,7 +114,8 @@ func (e *Examined) Findings() Findings {
 		if s == nil {
 			continue
 		}
-		if r.Damage = append(r.Damage, s.damage...); s.doubt != nil {
+		r.Damage = append(r.Damage, s.damage...)
+		if s.doubt != nil {
 			r.Doubts = append(r.Doubts, *s.doubt)
 		}
 	}

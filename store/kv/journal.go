@@ -34,7 +34,7 @@ type JournalEntry struct {
 }
 
 // Journal keeps a cluster's log, and a few named notes, in a database of its own. Changes gather until Commit.
-// One goroutine at a time may use it, and another Forget.
+// One goroutine at a time may use it, and a second may call Forget meanwhile.
 type Journal struct {
 	*DB
 	batch   *pebble.Batch
@@ -58,7 +58,8 @@ func (j *Journal) recordDoubt(found *survey) error {
 	path := j.fs.PathJoin(j.dir, doubtName)
 	if found.doubt == nil {
 		_, err := j.fs.Stat(path)
-		if j.inDoubt = err == nil; errors.Is(err, fs.ErrNotExist) {
+		j.inDoubt = err == nil
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return err
@@ -143,7 +144,8 @@ func (j *Journal) Commit(sync bool) (err error) {
 	if j.err != nil || j.batch.Empty() {
 		return j.err
 	}
-	if j.err = j.batch.Commit(&pebble.WriteOptions{Sync: sync}); j.err == nil {
+	j.err = j.batch.Commit(&pebble.WriteOptions{Sync: sync})
+	if j.err == nil {
 		j.batch.Reset()
 	}
 	return j.err

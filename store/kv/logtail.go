@@ -67,7 +67,8 @@ func (l logContent) hasOnlyABadHeaderAt(offset int) bool {
 	}
 	binary.LittleEndian.PutUint32(mended.bytes[plainHeader:], l.number)
 	for kind := range byte(fragmentParts * len(headerSizes)) {
-		if mended.bytes[6] = kind + 1; mended.fragmentAt(0).sound {
+		mended.bytes[6] = kind + 1
+		if mended.fragmentAt(0).sound {
 			return true
 		}
 	}

@@ -16,7 +16,8 @@ func isManifest(name string) bool { return strings.HasPrefix(name, "MANIFEST-") 
 func (s *survey) checkManifest(name string) error {
 	if name == "" {
 		// Pebble would start a new database here, and delete the tables.
-		if s.manifestSound = len(s.tables)+len(s.logs) == 0; !s.manifestSound {
+		s.manifestSound = len(s.tables)+len(s.logs) == 0
+		if !s.manifestSound {
 			s.foundNoMarker("manifest")
 		}
 		return nil
@@ -137,7 +138,8 @@ func (d *editDecoder) table(number uint64, hasExtras bool) listedTable {
 	t := listedTable{file: number}
 	t.first, _ = d.bound()
 	last, exclusive := d.bound()
-	if t.end = last; !exclusive {
+	t.end = last
+	if !exclusive {
 		t.end += "\x00"
 	}
 	if lowest, highest := d.number(), d.number(); lowest == highest {

@@ -57,9 +57,10 @@ func (d *DB) pebbleOptions(options Options) *pebble.Options {
 			},
 		},
 	}
-	// Pebble moves a table down without rewriting it only if it is alone in its compaction, and
-	// adds neighbours to one until it has 25 tables of the next level's size. So a flush of one
-	// queue's backlog is a table too large for that. It is then written twice in all, not three times.
+	// Pebble can move a table down a level without rewriting it, but only if the table is alone in
+	// its compaction. And it adds neighbours to a compaction until that is as large as 25 tables of
+	// the next level. These sizes make one flush larger than that, so it stays alone, and a queue's
+	// backlog is written twice in all (the log and one table), not three times.
 	tuned.TargetFileSizes[0], tuned.TargetFileSizes[1], tuned.TargetFileSizes[2] = 2*options.MemTableSize, options.MemTableSize/32, options.MemTableSize/2
 	tuned.L0CompactionFileThreshold = 8
 	tuned.Levels[0].BlockSize = blockSize
@@ -76,7 +77,7 @@ func (d *DB) pebbleOptions(options Options) *pebble.Options {
 }
 
 // backgroundFailed stops the store, since Pebble would try again for ever with writes stalled.
-// A lack of file descriptors passes, and a file system need not tell its free space.
+// Two causes are let go: a lack of file descriptors, which passes, and a file system that cannot tell its free space.
 func (d *DB) backgroundFailed(err error) {
 	if errors.Is(err, pebble.ErrCancelledCompaction) {
 		return // an excision has made a flush start again

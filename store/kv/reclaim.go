@@ -13,6 +13,16 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
+// A deletion in Pebble is one more record, and the space comes back only when a compaction brings the
+// two together. Pebble compacts as more is written, so a broker that has drained a backlog and then
+// goes quiet would keep the backlog's disk space for good. Yet to compact after every deletion would
+// rewrite the messages that still wait, over and over.
+//
+// So the reclaimer sums what each commit deletes, by ranges of keys: one for each owner that may have
+// much. Every few seconds it takes the ranges in which the deleting has stopped, or has gone on for
+// long, and compacts those of which enough is dead. A range that is not worth it is merged with the
+// others of its kind, so that many small queues together are reclaimed like one large one.
+
 const (
 	// reclaimPause is the time between two rounds of compaction, each of which may flush a memtable early.
 	reclaimPause = 5 * time.Second
@@ -20,7 +30,7 @@ const (
 	reclaimPatience = 6
 	// A range is compacted once reclaimBytes of it, and a reclaimShare, are deleted.
 	reclaimBytes, reclaimShare = 1 << 20, 4
-	// To measure a range is to list every table, so a round takes only as many ranges as list this many.
+	// Measuring one range lists every table. A round takes only so many ranges that it lists this many tables in all.
 	reclaimListings = 1 << 20
 
 	// ownerKeySize is that of a kind and an owner.
@@ -54,7 +64,8 @@ type reclaimer struct {
 	owned []byte // see Layout
 
 	mu sync.Mutex
-	// ranges are by kind and owner. Under a kind alone are the kinds that have no large owners, and what was too small by itself.
+	// ranges are by the prefix of their keys, which is a kind and an owner. It is the kind alone
+	// if that has no large owners, and for the ranges that were too small by themselves.
 	ranges map[string]*freed
 	wake   chan struct{}
 }
@@ -71,7 +82,7 @@ func (r *reclaimer) rangeOf(prefix []byte) *freed {
 // prefixOf returns the name of the range in which deletions from one key to another are summed.
 func (r *reclaimer) prefixOf(from, to []byte) []byte {
 	if slices.Contains(r.owned, from[0]) {
-		// The whole of an owner ends at the bare id of the next, which is not a record.
+		// A deletion of all that an owner has ends at the next owner's prefix, and touches none of that one's records.
 		if len(to) == ownerKeySize || len(from) >= ownerKeySize && bytes.HasPrefix(to, from[:ownerKeySize]) {
 			return from[:min(len(from), ownerKeySize)]
 		}
@@ -103,12 +114,13 @@ func (r *reclaimer) wakeIfNeeded() {
 	}
 }
 
-// take returns the ranges whose turn it is.
+// take removes and returns the ranges that are due in this round.
 func (r *reclaimer) take() (due []*freed) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for prefix, f := range r.ranges {
-		if f.rounds++; f.busy && f.rounds <= reclaimPatience {
+		f.rounds++
+		if f.busy && f.rounds <= reclaimPatience {
 			f.busy = false
 			continue
 		}
@@ -181,7 +193,7 @@ func (d *DB) reclaim(ctx context.Context, f *freed) (err error) {
 		return nil
 	}
 	end := append(f.to, 0)
-	// What is not in a table yet will never be.
+	// What was deleted before it reached a table takes no space there.
 	stored, err := d.bytesInTables(f.from, end)
 	if size := min(f.bytes, stored); err != nil || size == 0 {
 		return err

@@ -77,7 +77,8 @@ func TestRangesPastARoundsShareWaitWholeAndTheLargestGoFirst(t *testing.T) {
 		for _, f := range r.largest(r.take(), 2) {
 			got = append(got, f.bytes)
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Fatalf("the round has ranges of %v bytes, want %v", got, want)
 		}
 	}

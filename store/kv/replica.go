@@ -17,8 +17,10 @@ type Position struct {
 	Members []byte
 }
 
-// Replica is the data folder of a node in a cluster. Only the cluster's log changes it, and stands in for
-// a write-ahead log: a crash takes it back to an earlier Position. While the node leads, a store runs on it.
+// Replica is the data folder of a node in a cluster. It has no write-ahead log, since all its changes
+// come from the cluster's log, which is synced already. A crash takes it back to its last flush. Its
+// Position is written in the same batch as each change, and so says where to apply the log from again.
+// While the node leads, a store reads it.
 type Replica struct {
 	*DB
 	batch   *pebble.Batch
@@ -85,7 +87,8 @@ func (at *Position) read(key, value []byte) error {
 func (r *Replica) Apply(at Position, list []byte) (err error) {
 	defer catchFatal(&err)
 	defer func() { r.changes = emptied(r.changes) }()
-	if r.changes, err = decodeChanges(r.changes, list); err != nil {
+	r.changes, err = decodeChanges(r.changes, list)
+	if err != nil {
 		return err
 	}
 	r.changes = append(r.changes, change{key: positionKey, value: binary.AppendUvarint(binary.AppendUvarint(nil, at.Index), at.Term)})

@@ -15,8 +15,15 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable/block"
 )
 
-// salvage is all that can be read of a database. It does without Pebble's DB, which gives up at
-// the first bad byte, and changes the folder. Making one checks every checksum.
+// Pebble gives up at the first bad byte of a folder, and changes the folder as it opens it. So a
+// check or a repair reads the files itself. Every write has a sequence number, and the database is
+// simply the newest version of each key that no range deletion hides. Salvage finds the sound blocks
+// of each table and the sound commits of the logs, and merges them by key (salvage_merge.go).
+//
+// A bad block then costs only its own records. What it cannot know is what those were: an older
+// version of such a key may show through, and a deleted record come back. Package store mends that.
+
+// salvage is all that can be read of a database. Making one checks every checksum.
 type salvage struct {
 	*survey
 	contents  []Content
@@ -41,7 +48,8 @@ func newSalvage(ctx context.Context, found *survey, contents []Content) (*salvag
 	s := &salvage{survey: found, contents: contents}
 	runs, err := s.tableRuns()
 	for _, r := range runs {
-		if err = cmp.Or(err, ctx.Err()); err == nil {
+		err = cmp.Or(err, ctx.Err())
+		if err == nil {
 			err = s.examine(r)
 		}
 	}
@@ -83,9 +91,13 @@ func (s *salvage) examine(r *run) error {
 	}
 	var bad []block.Handle
 	for _, at := range blocks {
-		if versions, err := file.readBlock(at); err != nil {
+		versions, err := file.readBlock(at)
+		if err != nil {
 			bad = append(bad, at)
-		} else if r.blocks = append(r.blocks, at); r.first == nil && len(versions) > 0 {
+			continue
+		}
+		r.blocks = append(r.blocks, at)
+		if r.first == nil && len(versions) > 0 {
 			r.first = versions[0].key
 		}
 	}

@@ -33,7 +33,8 @@ func (s *salvage) each(visit func(key, value []byte) error) error {
 			newest := next.versions[0]
 			next.versions = next.versions[1:]
 			hidden := bytes.Equal(newest.key, last) || deletions.hides(newest)
-			if last = newest.key; !hidden && !newest.deleted {
+			last = newest.key
+			if !hidden && !newest.deleted {
 				if err := visit(newest.key, newest.value); errors.Is(err, ErrStop) {
 					return nil
 				} else if err != nil {
@@ -66,7 +67,8 @@ func (c *coverage) hides(v version) bool {
 func (s *salvage) refill(r *run) (err error) {
 	for ; len(r.versions) == 0 && len(r.blocks) > 0; r.blocks = r.blocks[1:] {
 		if r.file == nil {
-			if r.file, err = openTableFile(s.fs, r.path); err != nil {
+			r.file, err = openTableFile(s.fs, r.path)
+			if err != nil {
 				return err
 			}
 		}

@@ -67,7 +67,8 @@ func surveyFolder(fs vfs.FS, dir string) (*survey, error) {
 	s := &survey{fs: fs, dir: dir, marks: readSyncMarks(fs, dir), tables: map[uint64]string{}, logs: map[uint64]string{}}
 	names, listErr := fs.List(dir)
 	manifest, err := atomicfs.ReadMarker(fs, dir, "manifest")
-	if err = errors.Join(listErr, err); err != nil {
+	err = errors.Join(listErr, err)
+	if err != nil {
 		return nil, err
 	}
 	for _, name := range names {

@@ -6,14 +6,17 @@ func TestTheAlarmLastsUntilNothingIsShort(t *testing.T) {
 	var a Alarm
 	a.Set(Memory, true)
 	cleared := a.Raised()
-	if a.Set(Disk, true); a.Reason() != "low on disk & memory" || a.Set(Disk, true) {
+	a.Set(Disk, true)
+	if a.Reason() != "low on disk & memory" || a.Set(Disk, true) {
 		t.Errorf("reason %q", a.Reason())
 	}
-	if a.Set(Memory, false); a.Raised() != cleared || a.Reason() != "low on disk" {
+	a.Set(Memory, false)
+	if a.Raised() != cleared || a.Reason() != "low on disk" {
 		t.Errorf("with the disk still short: %v, %q", a.Raised(), a.Reason())
 	}
 	a.Set(Disk, false)
-	if <-cleared; a.Raised() != nil {
+	<-cleared
+	if a.Raised() != nil {
 		t.Error("it is still raised")
 	}
 }

@@ -17,7 +17,8 @@ func TestAFolderGivesItsDefinitionsInOrderOfName(t *testing.T) {
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
 	}
-	if err = errors.Join(err, os.Symlink("..data/10.json", filepath.Join(folder, "10.json"))); err != nil {
+	err = errors.Join(err, os.Symlink("..data/10.json", filepath.Join(folder, "10.json")))
+	if err != nil {
 		t.Fatal(err)
 	}
 	files, warnings, err := Read(folder)

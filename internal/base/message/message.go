@@ -92,7 +92,8 @@ func build(flags byte, exchange, key string, properties Properties, body string)
 func FromRecord(record string) (Message, error) {
 	end := addressOffset
 	for range 2 { // the exchange and the key
-		if end++; end <= len(record) {
+		end++
+		if end <= len(record) {
 			end += int(record[end-1])
 		}
 	}

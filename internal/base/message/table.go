@@ -57,7 +57,8 @@ func (t Table) All() iter.Seq2[string, Value] {
 			var name string
 			var value Value
 			name, rest = cutShort(rest)
-			if value, rest = cutValue(rest); !yield(name, value) {
+			value, rest = cutValue(rest)
+			if !yield(name, value) {
 				return
 			}
 		}

@@ -194,7 +194,8 @@ func (v Value) Items() iter.Seq[Value] {
 		}
 		for rest := v.data; rest != ""; {
 			var item Value
-			if item, rest = cutValue(rest); !yield(item) {
+			item, rest = cutValue(rest)
+			if !yield(item) {
 				return
 			}
 		}
