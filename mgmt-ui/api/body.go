@@ -82,7 +82,7 @@ func (c *call) readAll(from io.Reader, length int64) (text []byte, _ error) {
 // discardBody reads a body that is being refused, since many clients look for an answer only once they have
 // sent it all, and would otherwise see a broken connection. One that waits for leave to send is not given it.
 func (c *call) discardBody() error {
-	c.reserved.set(0)
+	c.reserved.refund()
 	if c.request.Header.Get("Expect") != "" {
 		return nil
 	}

@@ -61,7 +61,7 @@ func (c *call) number(parameter string, absent, lowest, highest int) (int, error
 func (a *API) handler(r route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		c := a.newCall(w, request)
-		defer c.reserved.set(0)
+		defer c.reserved.refund()
 		var reply any
 		err := c.admit(r.audience)
 		if err == nil {
@@ -117,11 +117,12 @@ func (c *call) answer(reply any) {
 func (c *call) send(status int, body any, wanted columns) {
 	c.writer.Header().Set("Content-Type", "application/json")
 	c.writer.WriteHeader(status)
-	w := newJSONWriter(c.writer)
+	w := newJSONWriter(c.reserved.limitTime(c.writer))
 	w.write(reflect.ValueOf(body), wanted)
 	w.raw("\n")
 	if err := w.flush(); err != nil {
 		c.options.Log.Debug().Err(err).Msg("a management reply was cut short")
+		panic(http.ErrAbortHandler) // or the answer would seem to have ended well
 	}
 }
 

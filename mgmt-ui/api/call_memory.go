@@ -2,11 +2,12 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/dustin/go-humanize"
 
@@ -18,13 +19,14 @@ import (
 // for calls, which the long poll and the buffers of tails use too, so the API takes only a part:
 //
 //	an eighth   small calls, which large ones therefore cannot crowd out
-//	a half      large calls and tails, as far as the whole share has room
-//	beyond      one large call at a time, whatever its size
+//	an eighth   large calls and tails; they get more while the whole share is at most half full
+//	beyond it   one large call at a time, whatever its size
 //
 // The last line is the overdraft. Without it, a call that needs more than the share could never
 // run, two calls that each hold half of what they need would wait for each other, and a share
 // that others have filled would lock operators out. A call that finds no room, and the overdraft
-// taken, waits briefly and is then refused.
+// taken, waits briefly and is then refused. The share's other users do not see the overdraft,
+// so an import does not make the long poll refuse its workers.
 //
 // A call that reserves nothing, such as a health check or a deletion, never waits here.
 
@@ -33,18 +35,20 @@ const (
 	smallCall = 256 << 10
 	// memoryPatience is how long a call waits for room.
 	memoryPatience = 2 * time.Second
+	// largeAnswerTimeout is how long a client may take to read the answer to a large call.
+	largeAnswerTimeout = 2 * time.Minute
 	// maxCopying is how many calls may be copying from the broker at once.
 	maxCopying = 2
 )
 
 // callMemory is what all calls of one API hold.
 type callMemory struct {
-	share    *budget.Share
-	patience time.Duration
-	copying  chan struct{}
+	share                   *budget.Share
+	patience, answerTimeout time.Duration
+	copying                 chan struct{}
 
 	mu sync.Mutex
-	// held is the bytes in each pool. Their sum is what the API has charged to the share.
+	// held is the bytes in each pool.
 	held [poolCount]int64
 	// refunded is closed, and forgotten, when a call gives memory back. It is nil while nobody waits.
 	refunded chan struct{}
@@ -60,7 +64,7 @@ const (
 )
 
 func newCallMemory(share *budget.Share) *callMemory {
-	return &callMemory{share: share, patience: memoryPatience, copying: make(chan struct{}, maxCopying)}
+	return &callMemory{share: share, patience: memoryPatience, answerTimeout: largeAnswerTimeout, copying: make(chan struct{}, maxCopying)}
 }
 
 // reservation is what one call holds. It is all in one pool, and changes pools as it grows or shrinks.
@@ -74,10 +78,13 @@ type reservation struct {
 func (r *reservation) poolFor(bytes int64, first, last pool) (_ pool, found bool) {
 	m, others := r.of, r.of.held
 	others[r.pool] -= r.bytes
-	limit, inShare := m.share.Limit, m.share.Used()-r.bytes-others[overdraft]
+	limit, inShare := m.share.Limit, m.share.Used()
+	if r.pool != overdraft {
+		inShare -= r.bytes
+	}
 	fits := [poolCount]bool{
 		smallPool: bytes <= smallCall && others[smallPool]+bytes <= limit/8,
-		largePool: limit == 0 || others[largePool]+bytes <= limit/2 && inShare+bytes <= limit,
+		largePool: limit == 0 || others[largePool]+bytes <= limit/8 || inShare+bytes <= limit/2,
 		overdraft: others[overdraft] == 0,
 	}
 	for p := first; p <= last; p++ {
@@ -95,10 +102,18 @@ func (r *reservation) moveTo(p pool, bytes int64) {
 		close(m.refunded)
 		m.refunded = nil
 	}
-	m.held[r.pool] -= r.bytes
-	m.held[p] += bytes
-	m.share.Charge(bytes - r.bytes)
+	m.add(r.pool, -r.bytes)
+	m.add(p, bytes)
 	r.pool, r.bytes = p, bytes
+}
+
+func (m *callMemory) add(p pool, bytes int64) {
+	m.held[p] += bytes
+	if p == overdraft {
+		m.share.Overdraw(bytes)
+	} else {
+		m.share.Charge(bytes)
+	}
 }
 
 // tryResize returns nil if the reservation has its new size, and else a channel that is closed when it is worth trying again.
@@ -151,14 +166,35 @@ func (r *reservation) resizeForLong(bytes int64) error {
 	return nil
 }
 
-// set counts memory that the call cannot refuse to hold, or gives some back.
-func (r *reservation) set(bytes int64) {
-	if bytes == r.bytes {
+// refund gives back all that the call holds.
+func (r *reservation) refund() {
+	if r.bytes == 0 {
 		return
 	}
 	r.of.mu.Lock()
 	defer r.of.mu.Unlock()
-	r.moveTo(r.pool, bytes)
+	r.moveTo(smallPool, 0)
+}
+
+// limitTime makes the writing of a large call's answer fail after a while. The listener limits only
+// each write, so a client that read a little now and then could keep the others' room for ever.
+func (r *reservation) limitTime(out io.Writer) io.Writer {
+	if r.pool == smallPool {
+		return out
+	}
+	return timeLimitedWriter{out, time.Now().Add(r.of.answerTimeout)}
+}
+
+type timeLimitedWriter struct {
+	out      io.Writer
+	deadline time.Time
+}
+
+func (w timeLimitedWriter) Write(p []byte) (int, error) {
+	if !time.Now().Before(w.deadline) {
+		return 0, errors.New("the client reads a large answer too slowly")
+	}
+	return w.out.Write(p)
 }
 
 const outOfMemory = "out_of_memory"
@@ -167,44 +203,5 @@ func (r *reservation) noRoomFor(bytes int64) error {
 	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 	return refusal{http.StatusServiceUnavailable, outOfMemory, fmt.Sprintf(
 		"The call needs %s of memory, and others have taken the room: the share for calls holds %s of %s. Try again, ask for less at once, or raise --memory-limit",
-		size(bytes), size(r.of.share.Used()), size(r.of.share.Limit))}
-}
-
-// reserve adds to what the call holds until it ends.
-func (c *call) reserve(bytes int64) error {
-	return c.reserved.resize(c.request.Context(), c.reserved.bytes+bytes)
-}
-
-// snapshot reserves memory for a copy of something that the broker has, whose size is known only once
-// it is made. If there is no room, it drops the copy while it waits, and then makes another. Few calls
-// copy at once, so there are never many copies that are not counted.
-func snapshot[T any](c *call, take func() (T, error), size func(T) int64) (none T, _ error) {
-	before := c.reserved.bytes
-	attempt := func() (copied T, missing int64, err error) {
-		c.memory.copying <- struct{}{}
-		defer func() { <-c.memory.copying }()
-		copied, err = take()
-		if needed := before + size(copied); err == nil && c.reserved.tryResize(needed, smallPool, overdraft) != nil {
-			return none, needed, nil
-		}
-		return copied, 0, err
-	}
-	for {
-		copied, needed, err := attempt()
-		if needed == 0 {
-			return copied, err
-		}
-		// With some to spare, or a list that keeps growing would be copied again and again.
-		if err := c.reserved.resize(c.request.Context(), needed+needed/8); err != nil {
-			return none, err
-		}
-	}
-}
-
-// sizeOf returns the bytes of a slice's own array. What its items point to is mostly the broker's.
-func sizeOf[T any](items []T) int64 { return int64(cap(items)) * sizeOfOne[T]() }
-
-func sizeOfOne[T any]() int64 {
-	var one T
-	return int64(unsafe.Sizeof(one))
+		size(bytes), size(r.of.share.Held()), size(r.of.share.Limit))}
 }

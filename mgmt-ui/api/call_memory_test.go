@@ -62,13 +62,13 @@ func TestASlowReaderHoldsLittleAndAllOfItIsCharged(t *testing.T) {
 		before, longest := liveHeap(), 0
 		r.ServeHTTP(slowReader{httptest.NewRecorder(), func(size int) {
 			if longest == 0 {
-				held, charged = liveHeap()-before, calls.Used()
+				held, charged = liveHeap()-before, calls.Held()
 				r.do(204, "PUT vhosts/%2F", "{}") // which needs every lock
 			}
 			longest = max(longest, size)
 		}}, requestAs(access.Guest, "GET "+path, ""))
-		if longest < writeSize || longest > writerCost || charged > most || held > charged+slack || calls.Used() != 0 {
-			t.Errorf("%s: wrote %d bytes at once, held %d, charged %d of at most %d, and left %d", path, longest, held, charged, most, calls.Used())
+		if longest < writeSize || longest > writerCost || charged > most || held > charged+slack || calls.Held() != 0 {
+			t.Errorf("%s: wrote %d bytes at once, held %d, charged %d of at most %d, and left %d", path, longest, held, charged, most, calls.Held())
 		}
 	}
 }
@@ -80,8 +80,8 @@ func (r *rig) crowd() (leave func()) {
 	must(r.t, within.resizeNow(r.memory.share.Limit/2))
 	must(r.t, beyond.resizeNow(2*r.memory.share.Limit))
 	return func() {
-		within.set(0)
-		beyond.set(0)
+		within.refund()
+		beyond.refund()
 	}
 }
 
@@ -121,7 +121,19 @@ func TestLargeCallsAreRefusedWhileSmallOnesGoOn(t *testing.T) {
 		r.ServeHTTP(got, requestAs(access.Guest, line, body))
 		equal(t, fmt.Sprint(line, " ", got.Code), line+" 200")
 	}
-	equal(t, r.memory.share.Used(), 0)
+	equal(t, r.memory.share.Held(), 0)
+}
+
+func TestALargeAnswerThatIsOutOfTimeIsAborted(t *testing.T) {
+	r := newRig(t)
+	r.addQueues(1000)
+	r.memory.answerTimeout = 0
+	r.get("queues?page=1")
+	defer func() {
+		equal(t, recover(), any(http.ErrAbortHandler))
+		equal(t, r.memory.share.Held(), 0)
+	}()
+	r.get("queues?sort=messages")
 }
 
 func TestOneCallAtATimeMayOverdraw(t *testing.T) {
@@ -130,19 +142,21 @@ func TestOneCallAtATimeMayOverdraw(t *testing.T) {
 	m.patience = patience
 	share.Charge(share.Limit) // as the long poll might
 	first, second := &reservation{of: m}, &reservation{of: m}
-	must(t, first.resizeNow(1<<20))
+	must(t, first.resizeNow(share.Limit/8+1))
 	must(t, first.resizeNow(100<<20))
-	equal(t, second.resizeNow(1<<20) != nil, true)
+	must(t, second.resizeNow(share.Limit/8))
+	equal(t, second.resizeNow(5<<20) != nil, true)
 
 	granted := make(chan error)
-	go func() { granted <- second.resize(context.Background(), 1<<20) }()
-	first.set(0)
+	go func() { granted <- second.resize(context.Background(), 5<<20) }()
+	first.refund()
 	must(t, receive(t, granted))
-	equal(t, share.Used(), share.Limit+1<<20)
+	equal(t, share.Held(), share.Limit+5<<20)
 
 	// What is overdrawn does not take the others' room.
 	share.Refund(share.Limit)
 	must(t, second.resizeNow(100<<20))
+	equal(t, share.Used(), 0)
 	must(t, first.resizeNow(share.Limit/2))
 	equal(t, first.resizeNow(share.Limit/2+1) != nil, true)
 }
@@ -158,8 +172,6 @@ func TestACopyThatFindsNoRoomIsMadeAgainOnceThereIs(t *testing.T) {
 		return copies, nil
 	}, func(int) int64 {
 		if copies == 1 {
-			waiting := (&reservation{of: r.memory}).tryResize(1<<20, largePool, overdraft)
-			equal(t, waiting != nil, true)
 			leaving.Go(func() {
 				r.memory.copying <- struct{}{} // both places are free only once the first copy has been dropped
 				r.memory.copying <- struct{}{}
@@ -236,7 +248,7 @@ func TestANodeSaysWhatHoldsItsMemory(t *testing.T) {
 	shares := r.broker.Shares()
 	shares.Partials.Charge(1 << 20)
 	got := r.get("nodes/cairnmq@test?columns=memory_shares.share,memory_shares.used,memory_shares.limit").Body.String()
-	for _, want := range []string{`{"limit":268435456,"share":"partials","used":1048576}`, fmt.Sprintf(`{"share":"other","used":%d}`, 32<<20-shares.Used())} {
+	for _, want := range []string{`{"limit":268435456,"share":"partials","used":1048576}`, fmt.Sprintf(`{"share":"other","used":%d}`, 32<<20-shares.Held())} {
 		if !strings.Contains(got, want) {
 			t.Errorf("%s lacks %s", got, want)
 		}

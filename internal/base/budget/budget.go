@@ -16,7 +16,7 @@ type Share struct {
 	// Limit is in bytes.
 	Limit int64
 
-	used atomic.Int64
+	used, overdraft atomic.Int64
 }
 
 // Charge adds bytes, also beyond the limit. A negative number refunds them.
@@ -24,6 +24,13 @@ func (s *Share) Charge(bytes int64) { s.used.Add(bytes) }
 
 // Refund gives back bytes that were charged.
 func (s *Share) Refund(bytes int64) { s.used.Add(-bytes) }
+
+// Overdraw adds bytes that one user may hold beyond the limit, and a negative number refunds them.
+// Operators see them, but Used and Full leave them out, so that they lock no other user out.
+func (s *Share) Overdraw(bytes int64) { s.overdraft.Add(bytes) }
+
+// Held returns what is charged and what is overdrawn.
+func (s *Share) Held() int64 { return s.used.Load() + s.overdraft.Load() }
 
 // Used returns the bytes that are charged now.
 func (s *Share) Used() int64 { return s.used.Load() }

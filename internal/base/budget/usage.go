@@ -25,13 +25,13 @@ var adviceByKey = map[string]string{
 	otherKey:     "Raise --memory-limit. If it grows while the shares do not, report that as a bug.",
 }
 
-// Used returns the bytes that are charged to all shares together. Nil Shares hold nothing.
-func (s *Shares) Used() (bytes int64) {
+// Held returns the bytes that all shares hold together. Nil Shares hold nothing.
+func (s *Shares) Held() (bytes int64) {
 	if s == nil {
 		return 0
 	}
 	for _, share := range s.All() {
-		bytes += share.Used()
+		bytes += share.Held()
 	}
 	return bytes
 }
@@ -41,7 +41,7 @@ func (s *Shares) Used() (bytes int64) {
 func (s *Shares) Usage(live int64) (parts []Usage) {
 	if s != nil {
 		for _, share := range s.All() {
-			used := max(share.Used(), 0)
+			used := max(share.Held(), 0)
 			parts = append(parts, Usage{share.Key, share.Name, used, share.Limit, adviceByKey[share.Key]})
 			live -= used
 		}

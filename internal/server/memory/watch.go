@@ -99,7 +99,7 @@ func (w *watcher) check(now time.Time, live int64) {
 	switch {
 	case !raised && part > raiseShare:
 		w.alarm.Set(alarm.Memory, true)
-		w.collectedAt, w.charged = now, w.shares().Used()
+		w.collectedAt, w.charged = now, w.shares().Held()
 		w.report(now, live, "memory is low: publishers are blocked")
 	case raised && part < clearShare:
 		w.alarm.Set(alarm.Memory, false)
@@ -107,13 +107,13 @@ func (w *watcher) check(now time.Time, live int64) {
 	case raised && now.Sub(w.reportedAt) >= reportInterval:
 		w.report(now, live, "memory is still low: publishers are blocked")
 	case raised && w.isCollectionDue(now):
-		w.collectedAt, w.charged = now, w.shares().Used()
+		w.collectedAt, w.charged = now, w.shares().Held()
 		w.cost = w.collect()
 	}
 }
 
 func (w *watcher) isCollectionDue(now time.Time) bool {
-	rested, freed := now.Sub(w.collectedAt), w.charged-w.shares().Used()
+	rested, freed := now.Sub(w.collectedAt), w.charged-w.shares().Held()
 	return rested >= leastRest && (rested >= restFactor*w.cost || float64(freed) >= freedShare*float64(w.limit))
 }
 
