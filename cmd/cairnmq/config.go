@@ -17,8 +17,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// addVariables gives each flag of serve a variable. The other commands name
-// their few, so that a stray variable cannot delay a publish.
+// addVariables gives each flag of serve a variable. The other commands name the few
+// that they read, or a stray variable in a shell could, say, delay every message that is published there.
 func addVariables(k *kong.Kong) error {
 	for _, command := range k.Model.Children {
 		if command.Name == "serve" {

@@ -8,7 +8,7 @@ import (
 
 type definitionsCommand struct {
 	brokerFlags
-	// No variable, so that a backup cannot shrink to one vhost unnoticed.
+	// This flag has no variable, since one that was set for other commands would narrow an export to one vhost unnoticed.
 	VHost  string            `name:"vhost" placeholder:"NAME" help:"Only this vhost's queues, exchanges, bindings and policies."`
 	Export exportDefinitions `cmd:"" help:"Write the definitions as JSON."`
 	Import importDefinitions `cmd:"" help:"Apply definitions from CairnMQ or RabbitMQ, in one step."`

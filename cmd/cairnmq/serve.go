@@ -164,7 +164,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	log.Info().Str("version", config.Version).Str("data_dir", c.DataDir).Stringer("memory_limit", c.MemoryLimit).Msg("starting")
-	// Before the start, since a SIGHUP that nobody listens for ends the process.
+	// This comes before the start, since a SIGHUP that nobody listens for ends the process.
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	running, err := startUnlessStopped(ctx, config)

@@ -11,7 +11,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/server"
 )
 
-// Whoever reaches a node's port can try guesses at leisure, so a secret cannot be a password.
+// Whoever reaches a node's port can try any number of guesses, so a secret must be longer than a password would be.
 const minSecret = 32
 
 type clusterFlags struct {

@@ -15,8 +15,6 @@ import (
 const (
 	// Each of the store's write buffers gets a part of the limit, up to the size past which more would not make it faster.
 	memTableShare, maxMemTable = 20, 16 << 20
-	// PartialShare is that of half-received messages, and so bounds the largest message.
-	PartialShare = 4
 	// A connection in its handshake takes about 20 KiB, and more with TLS.
 	memoryPerHandshake = 128 << 10
 )

@@ -22,7 +22,7 @@ func loadDefinitions(b *broker.Broker, config Config) error {
 	return nil
 }
 
-// tryDefinitions finds what is wrong with the file itself. What it refers to may be in the cluster alone.
+// tryDefinitions checks only the form of the file. The vhosts and users that it refers to may exist only in the cluster.
 func tryDefinitions(config Config) error {
 	files, _, err := importfile.Read(config.DefinitionsFile)
 	if err != nil {

@@ -8,7 +8,8 @@ import (
 
 const diskCheckInterval = 100 * time.Millisecond
 
-// diskWatch finds a disk low below the limit, and well again a little above, so that the alarm does not flicker.
+// diskWatch reports a disk as low when its free space falls below the limit. It reports a recovery
+// only a little above the limit, so that the alarm does not flicker.
 type diskWatch struct {
 	spare func(reserve int64) (spare int64, known bool)
 	limit int64

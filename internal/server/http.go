@@ -33,8 +33,8 @@ type httpServer struct {
 	handler http.Handler
 	log     zerolog.Logger
 	cancel  context.CancelFunc
-	// open is held shared by each request, and for good by stop, since
-	// http.Server.Close does not wait for handlers.
+	// open lets stop wait for the handlers, which http.Server.Close does not do.
+	// Each request holds it shared, and stop locks it and never unlocks it.
 	open sync.RWMutex
 }
 
@@ -78,7 +78,7 @@ func (h *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer h.open.RUnlock()
 	if socket.SlotIn(r.Context()).ManagementOnly() {
-		w.Header().Set("Connection", "close") // the node that relays it has few such places, and cannot tell an idle one
+		w.Header().Set("Connection", "close") // the relaying node has few descriptors for these, and cannot see that one is idle
 	}
 	timed := timedWriter{w}
 	h.handler.ServeHTTP(timed, r)

@@ -76,7 +76,8 @@ func (r *refuser) refuse(stopping context.Context, l listener, conn net.Conn, wh
 	socket.StartClose(stopping, conn).Finish(nil)
 }
 
-// ServeHTTP answers in a form that is at once a health check's, the management API's and the long poll's.
+// ServeHTTP answers with the members that a health check, the management API and the long poll each have
+// in a failure, so that any of their clients can read the reason.
 func (r *refuser) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	reason := *r.reason.Load()
 	status, body := http.StatusServiceUnavailable, map[string]string{

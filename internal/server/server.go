@@ -116,7 +116,7 @@ func (s *Server) withWebSocket(others http.Handler) http.Handler {
 func (s *Server) withLongPoll(config Config, others http.Handler) http.Handler {
 	return poll.NewHandler(poll.Options{
 		Broker: s.broker, Log: config.Log, Alarm: &s.alarm,
-		MaxMessageSize: config.MaxMessageSize, SendBudget: config.MemoryLimit / PartialShare / 2,
+		MaxMessageSize: config.MaxMessageSize, SendBudget: s.broker.Shares().Partials.Limit / 2,
 	}, others)
 }
 
@@ -164,7 +164,7 @@ func (s *Server) Stop() error {
 	closeAll(s.listeners)
 	s.accepting.Wait()
 	s.broker.BeginStop()
-	// Side by side, so that no protocol's clients wait for another's to leave.
+	// The protocols stop side by side, so that no protocol's clients wait for another's to leave.
 	var protocols sync.WaitGroup
 	protocols.Go(s.mqtt.Stop)
 	protocols.Go(s.amqp.Stop)

@@ -17,7 +17,7 @@ type TLS struct {
 	RequireClientCert bool
 }
 
-// certificates is what the files held when they last made sense together.
+// certificates is the contents of the TLS files as of the last load that succeeded.
 type certificates struct {
 	files   TLS
 	current atomic.Pointer[tls.Config]
@@ -28,7 +28,7 @@ func (c *certificates) load() error {
 	if err != nil {
 		return fmt.Errorf("--tls-cert %s with --tls-key %s: %w", c.files.CertFile, c.files.KeyFile, err)
 	}
-	// A resumed session would get round the files of a reload.
+	// A resumed session skips the check of certificates, so it would outlive a reload that withdrew one.
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true}
 	if c.files.ClientCAFile != "" {
 		config.ClientCAs, err = trust.Load(c.files.ClientCAFile)

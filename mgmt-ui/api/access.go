@@ -16,7 +16,7 @@ type audience struct {
 	// tag is what the user needs. Empty means no login.
 	tag string
 	// everyVHost is the tag that opens a vhost without a permission in it.
-	// Empty leaves the vhost in the path, which need not exist, to the handler.
+	// If it is empty, the vhost in the path is not checked at all: that is left to the handler, which may create it.
 	everyVHost string
 }
 

@@ -1,6 +1,15 @@
 // Package api serves RabbitMQ's management API, and the routes that go beyond
 // it. It decides who may log in, what a user's tags allow and which vhosts a
 // user sees; rights to queues and exchanges are the broker's to check.
+//
+// A route is one line in routes.go, which names its path, who may call it, and
+// its handler. A handler takes a call, and returns a reply or an error; it never
+// writes. The OpenAPI document is derived from the handlers' types. A request goes:
+//
+//	admit (access.go) → read the body (body.go) → handler → write the reply (json_writer.go)
+//
+// A handler that holds much memory reserves it first (reserve.go), and one that
+// lists things returns a listing (listing.go), which is made as it is written.
 package api
 
 import (
@@ -62,7 +71,7 @@ type API struct {
 	sampler *sampler
 	memory  *callMemory
 	closed  atomic.Bool
-	// editing is held by a change that depends on the record which it replaces.
+	// editing is held by a call that reads a record and then replaces it, so that no other call changes it in between.
 	editing sync.Mutex
 }
 

@@ -16,7 +16,7 @@ func (c *call) sendBackup() {
 	}
 	if err := c.broker.Backup(c.writer); err != nil {
 		c.options.Log.Error().Err(err).Str("user", c.user.Name).Msg("a backup was cut short")
-		panic(http.ErrAbortHandler) // or the client would take what it has for all
+		panic(http.ErrAbortHandler) // or the client would take the part that it got for the whole
 	}
 	c.options.Log.Info().Str("user", c.user.Name).Msg("a backup was taken")
 }

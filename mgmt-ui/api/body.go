@@ -40,7 +40,7 @@ func (c *call) readBody(into any) error {
 	if err := c.reserve(decodingFactor * int64(len(text))); err != nil {
 		return err
 	}
-	// RabbitMQ takes no body for an empty object, and also the word that a script sends for a missing one.
+	// RabbitMQ reads an empty body as an empty object, and likewise "undefined", which JavaScript sends for a missing value.
 	if len(text) == 0 || string(text) == "undefined" {
 		text = []byte("{}")
 	}
@@ -80,7 +80,7 @@ func (c *call) readAll(from io.Reader, length int64) (text []byte, _ error) {
 }
 
 // discardBody reads a body that is being refused, since many clients look for an answer only once they have
-// sent it all, and would otherwise see a broken connection. One that waits for leave to send is not given it.
+// sent it all, and would otherwise see a broken connection. A client that sent Expect has not begun, and need not.
 func (c *call) discardBody() error {
 	c.reserved.refund()
 	if c.request.Header.Get("Expect") != "" {

@@ -36,12 +36,12 @@ func (a *API) newCall(w http.ResponseWriter, r *http.Request) *call {
 // path returns a variable of the route, or "" if it has none of that name.
 func (c *call) path(variable string) string { return unescape(mux.Vars(c.request)[variable]) }
 
-// pathAllows reports whether a variable of the route has a value, or is not in the route.
+// pathAllows reports whether a variable of the route has the given value. A route without that variable allows any.
 func (c *call) pathAllows(variable, value string) bool {
 	return c.path(variable) == "" || c.path(variable) == value
 }
 
-// isFromPage reports whether a page's script has named itself, as such scripts do.
+// isFromPage reports whether the request comes from a script in a web page, by the header that those send.
 func (c *call) isFromPage() bool { return c.request.Header.Get("X-Requested-With") != "" }
 
 func (c *call) isSet(parameter string) bool { return c.query.Get(parameter) == "true" }
@@ -79,7 +79,7 @@ func (a *API) handler(r route) http.Handler {
 	})
 }
 
-// bodiless is a reply that is all in its status.
+// bodiless is a reply that has only a status.
 type bodiless interface{ status() int }
 
 type (

@@ -202,6 +202,14 @@ func TestABodyOfUnknownLengthIsChargedAsItComes(t *testing.T) {
 	r.send(chunked(smallCall)).is(503)
 }
 
+func TestAFormOfManyTinyFilesIsASmallCall(t *testing.T) {
+	r := newRig(t)
+	defer r.crowd()()
+	asked := requestAs(access.Guest, "POST definitions", strings.Repeat("--b\r\nContent-Disposition: form-data; name=file\r\n\r\n{}\r\n", 200)+"--b--")
+	asked.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+	r.send(asked).is(204)
+}
+
 func TestAnImportTakesNoMoreThanItReserves(t *testing.T) {
 	r := newRig(t)
 	repeated := func(object string) string {

@@ -72,7 +72,7 @@ type queueDefinition struct {
 	// Type is in some of RabbitMQ's exports. An import only compares it with the type that the queue gets.
 	Type string `json:"type,omitempty"`
 	queueSettings
-	// Exclusive is in a list of queues that was made into definitions.
+	// Exclusive is in no export, but is in a document that someone made from the answer of /api/queues.
 	Exclusive flag `json:"exclusive,omitempty"`
 }
 
@@ -115,7 +115,7 @@ func (o *objects[T]) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// decodeObject lets an object lack members, but for a policy: with no pattern it would apply to everything.
+// decodeObject lets an object lack any member except a policy's pattern, without which it would apply to everything.
 func decodeObject(text []byte, into any) error {
 	err := cmp.Or(json.Unmarshal(text, into), checkSpelling(text, reflect.TypeOf(into).Elem()))
 	if _, isPolicy := into.(interface{ isPolicy() }); isPolicy && err == nil {
@@ -126,8 +126,8 @@ func decodeObject(text []byte, into any) error {
 
 var withoutSeparators = strings.NewReplacer("-", "", "_", "")
 
-// checkSpelling refuses a key that is nearly a known one. Other unknown keys are
-// some version of RabbitMQ's, but ignoring routing-key would bind with no key.
+// checkSpelling refuses a key that is nearly a known one. Other unknown keys are ignored, since
+// versions of RabbitMQ export many. But to ignore "routing-key" would silently bind with no key.
 func checkSpelling(object []byte, of reflect.Type) error {
 	fields := jsonFields(of)
 	var misspelt, meant string // the first in alphabetical order

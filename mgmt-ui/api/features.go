@@ -79,7 +79,7 @@ func listDeprecatedFeatures(*call) ([]deprecatedFeature, error) {
 	}, nil
 }
 
-// listUsedDeprecatedFeatures looks for the one of them that RabbitMQ detects.
+// listUsedDeprecatedFeatures looks only for the one deprecated feature whose use RabbitMQ detects too.
 func listUsedDeprecatedFeatures(c *call) ([]deprecatedFeature, error) {
 	if slices.ContainsFunc(gather(c.vhosts(member), c.broker.Queues), func(q broker.QueueInfo) bool { return !q.Durable && !q.Exclusive }) {
 		return []deprecatedFeature{transientQueues}, nil

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -92,19 +93,19 @@ const (
 // reserveForImport reserves what decoding and translating take. That depends on the number of objects
 // as much as on the size of the text, which may have one in every three bytes.
 func (c *call) reserveForImport(files []importfile.File) error {
-	var bytes, objects int64
+	var needed, objects int64
 	for _, file := range files {
-		bytes += int64(len(file.Text))
+		needed += int64(len(file.Text))
 		for _, value := range members(file.Text) {
 			objects += int64(arrayLength(value))
 		}
 	}
-	bytes += objects * importedObjectCost
-	if limit := c.options.MemoryLimit; limit > 0 && c.reserved.bytes+bytes > limit {
+	needed += objects * importedObjectCost
+	if limit := c.options.MemoryLimit; limit > 0 && c.reserved.bytes+needed > limit {
 		return refusal{http.StatusRequestEntityTooLarge, "payload_too_large",
 			fmt.Sprintf("Reading %d objects would take more than the memory limit: import them in parts, or raise --memory-limit", objects)}
 	}
-	return c.reserve(bytes)
+	return c.reserve(needed)
 }
 
 func (c *call) readFiles() ([]importfile.File, error) {
@@ -134,7 +135,7 @@ func (c *call) readForm(form *multipart.Reader) (files []importfile.File, _ erro
 			return nil, err
 		}
 		if part.FormName() == "file" || part.FileName() != "" {
-			text, err := c.readAll(part, -1)
+			text, err := c.readPart(part)
 			if err != nil {
 				return nil, err
 			}
@@ -143,6 +144,16 @@ func (c *call) readForm(form *multipart.Reader) (files []importfile.File, _ erro
 			c.writer.Header().Set(warningHeader, escapeWarning("ignored the form's 'redirect'"))
 		}
 	}
+}
+
+// readPart keeps only the room that a part needs, since a form may have thousands of tiny ones.
+func (c *call) readPart(part io.Reader) ([]byte, error) {
+	before := c.reserved.bytes
+	text, err := c.readAll(part, -1)
+	if err != nil {
+		return nil, err
+	}
+	return bytes.Clone(text), c.reserved.resizeNow(before + int64(len(text)) + importedObjectCost)
 }
 
 func importDefinitions(c *call, d definitions) (done, error) {

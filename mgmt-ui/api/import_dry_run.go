@@ -49,7 +49,8 @@ func administratorsAmong(users []access.User) []string {
 	return keep(slices.Sorted(maps.Keys(can)), func(name string) bool { return can[name] })
 }
 
-// tryImport has a path of its own. A broker that did not know a parameter for it would import in earnest.
+// tryImport answers what an import would do. It has a path of its own, and is not a parameter of the import,
+// because an older broker would ignore the parameter and really import.
 func tryImport(c *call, d definitions) (dryRun, error) {
 	var accepted broker.Definitions
 	warnings, err := d.importWith(func(translated broker.Definitions) (omissions []broker.Omission, err error) {

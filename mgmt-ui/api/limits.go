@@ -30,7 +30,7 @@ func (l *limits) UnmarshalJSON(text []byte) error {
 	}
 	*l = limits{}
 	for name, value := range given {
-		if value == nil { // taken for 0, it would shut everybody out
+		if value == nil { // read as 0, it would shut everybody out
 			return invalid("the limit '%.40s' is null: give a number, or -1 for no limit", name)
 		}
 		(*l)[name] = *value

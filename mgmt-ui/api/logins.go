@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// cookieName is the start of every login cookie's name, and by itself the name that scripts may know.
+	// cookieName is the start of every login cookie's name. A script may also send a token under this name alone.
 	cookieName = "cairnmq_session"
 	loginLife  = 8 * time.Hour
 	maxLogins  = 4096
@@ -57,7 +57,7 @@ func (l *logins) user(token string) (access.User, bool) {
 	return access.User{}, false
 }
 
-// prune forgets the logins that have ended, which putting an old user or password back would revive.
+// prune forgets the logins whose user or password is gone. They would work again if that were ever put back.
 func (l *logins) prune() {
 	for _, token := range l.byToken.Keys() {
 		l.user(token)

@@ -84,7 +84,7 @@ type getRequest struct {
 	payloadFormat
 }
 
-// Looking at a message is no attempt to handle it, so it brings no retry delay and no delivery limit nearer.
+// A message that is put back has only been looked at. So it gets no retry delay, and nothing counts towards its delivery limit.
 var ackModes = map[string]queue.Outcome{
 	"ack_requeue_true": queue.Interrupted, "reject_requeue_true": queue.Interrupted,
 	"ack_requeue_false": queue.Acked, "reject_requeue_false": queue.Discarded,
@@ -139,7 +139,7 @@ func take(session *broker.Session, queueName string, count int) (taken []broker.
 
 type publication struct {
 	RoutingKey string `json:"routing_key" required:"true"`
-	// Properties, as a table, take more room than in a frame, so any that are accepted fit one.
+	// Properties need no limit of their own: a table is limited to a frame, and they take less room in a frame than as a table.
 	Properties      table  `json:"properties" required:"true"`
 	Payload         string `json:"payload" required:"true"`
 	PayloadEncoding string `json:"payload_encoding" jsonschema:"string or base64"`

@@ -8,7 +8,9 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 )
 
-// maxEffects bounds the items of a dry run, which a form repeats as it is typed in.
+// This file answers what setting or deleting a policy would do, and what depends on a queue. It changes nothing.
+
+// maxEffects bounds the items of an answer, since the web UI asks again at each keystroke in a policy's form.
 const maxEffects = 100
 
 type policyOutcome struct {

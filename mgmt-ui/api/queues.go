@@ -172,7 +172,7 @@ func (c *call) findQueue() error {
 	return err
 }
 
-// checkDeclarable refuses a name that the broker would alter, so that the path would not lead to it.
+// checkDeclarable refuses a name with a line end. The broker would strip that, and the path would then not lead to the new object.
 func checkDeclarable(name string) error {
 	if strings.ContainsAny(name, "\r\n") {
 		return invalid("the name %.40q has a line end", name)

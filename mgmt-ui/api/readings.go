@@ -114,7 +114,7 @@ func observeChannel(connection string, c broker.ChannelInfo) observation {
 	return observation{subject{ofChannel, "", connection, uint64(c.Number)}, reading{flowIn: c.Published, flowOut: c.Delivered}}
 }
 
-// observeMQTTFlow keeps the messages of an MQTT connection, which has no channels, under the number that no channel has.
+// observeMQTTFlow keeps the messages of an MQTT connection, which has no channels, as its channel 0.
 func observeMQTTFlow(c *broker.ConnectionInfo) observation {
 	return observeChannel(c.Name, broker.ChannelInfo{Published: c.Published, Delivered: c.Delivered})
 }

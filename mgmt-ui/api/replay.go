@@ -58,7 +58,7 @@ func viewReplayed(r broker.Replayed) replayOutcome {
 	return outcome
 }
 
-// selection keeps a request that picks nothing from being taken for one that picks all.
+// selection checks the request. To the broker a limit of 0 and nil ids mean all, so a request for none must not become either.
 func (r replayRequest) selection() (which broker.Replay, err error) {
 	which.Reason = dlx.Reason(r.Reason)
 	if !slices.Contains([]dlx.Reason{"", dlx.Rejected, dlx.Expired, dlx.MaxLen, dlx.DeliveryLimit}, which.Reason) {

@@ -80,7 +80,7 @@ func healthRoutes() []route {
 		on("GET health/checks/certificate-expiration/{within}/{unit}", member, "Whether the certificate lasts so long", checkCertificate),
 		on("GET health/checks/node-is-quorum-critical", member, "Whether a cluster could lose a node", checkSpareNode),
 	}
-	// These all come to the same. The node that answers leads every queue.
+	// These checks all have the same answer, since the node that answers leads every queue.
 	const leaderless = "quorum-queues-without-elected-leaders/"
 	for _, check := range []string{
 		"virtual-hosts", "is-in-service", "ready-to-serve-clients", "below-node-connection-limit",
@@ -243,7 +243,7 @@ func settingRoutes() []route {
 		on("GET parameters/{component}", policymaker, "List a component's parameters", listOf(parameters)),
 		on("GET parameters/{component}/{vhost}", policymaker, "List a component's parameters in a vhost", listOf(parameters)),
 		on("GET parameters/{component}/{vhost}/{name}", policymaker, "A parameter", oneOf(parameters)),
-		// Both components bind policymakers, who therefore may not change them.
+		// Operator policies and vhost limits are there to restrict policymakers, who therefore may not change them.
 		onBody("PUT parameters/{component}/{vhost}/{name}", administrator, "Set an operator policy, or all of a vhost's limits", putParameter),
 		on("DELETE parameters/{component}/{vhost}/{name}", administrator, "Delete an operator policy, or all of a vhost's limits", deleteParameter),
 	}

@@ -75,7 +75,7 @@ func listScheduled(c *call) (page scheduledPage, err error) {
 	if err := cmp.Or(sessionErr, limitErr, formatErr, err); err != nil {
 		return page, err
 	}
-	// The size of scheduled messages is not counted anywhere, so take them for such as would fill the largest page.
+	// The size of scheduled messages is not counted anywhere, so guess the size at which the longest page is just full.
 	if err := c.reserveForMessages(limit, maxPageBytes/maxMessagesPerPage, maxPageBytes); err != nil {
 		return page, err
 	}

@@ -33,7 +33,7 @@ func (c *call) span(prefix string) (span, error) {
 	return span{min(age/period, roundsKept), max(step/period, 1)}, stepErr
 }
 
-// samples returns how many one object can have in all its charts, but for that of what streams keep.
+// samples returns how many one object can have in all its charts, not counting the chart of what streams keep.
 func (c charts) samples() int {
 	return c.lengths.samples()*int(inStreams) + c.events.samples()*int(measures-flowIn)
 }

@@ -18,7 +18,7 @@ type userSettings struct {
 	Tags             *tags   `json:"tags"`
 	Limits           limits  `json:"limits"`
 
-	// The rest only ever comes in.
+	// The fields from here on are only read, and never written.
 	Password      *string           `json:"password,omitempty"`
 	Administrator *flag             `json:"administrator,omitempty" jsonschema:"what RabbitMQ had before tags"`
 	Permissions   map[string]rights `json:"permissions,omitempty" jsonschema:"by vhost, for a new user only"`
@@ -81,7 +81,7 @@ func (s userSettings) hashedPassword(user string) (access.Password, error) {
 	if err != nil {
 		return access.Password{}, invalid("user '%s' has an invalid password_hash: %v", user, err)
 	}
-	// Old exports name no algorithm, and each has a length of its own.
+	// Old exports name no algorithm, but the length of the hash tells which it is.
 	for _, algorithm := range []string{access.MD5, access.SHA512, access.Argon2id} {
 		if guess := (access.Password{Algorithm: algorithm, Hash: string(hash)}); s.HashingAlgorithm == "" && guess.Check() == nil {
 			return guess, nil

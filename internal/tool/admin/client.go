@@ -57,7 +57,7 @@ func New(options Options) (*Console, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	c.client = http.Client{
 		Transport: transport,
-		// Following one would turn a write into a GET, and report success.
+		// Following a redirect would change a write into a GET, which would then seem to have succeeded.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	var err error
@@ -175,7 +175,7 @@ func (c *Console) open(ctx context.Context, r request) (*http.Response, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	var said struct{ Error, Reason string }
-	_ = json.NewDecoder(response.Body).Decode(&said) // a proxy's page leaves the status to speak
+	_ = json.NewDecoder(response.Body).Decode(&said) // a proxy's error page is no JSON, and then the status is the reason
 	return nil, &refusal{response.StatusCode, cmp.Or(said.Reason, said.Error, http.StatusText(response.StatusCode)), r, c.User}
 }
 

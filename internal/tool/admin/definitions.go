@@ -83,7 +83,7 @@ func (r request) withFiles(files []importfile.File) (request, error) {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
 	for _, file := range files {
-		// Of several parts named "file", RabbitMQ would import the last and report success. These it refuses.
+		// Of several parts named "file", RabbitMQ would import only the last and report success. It refuses those named "files", which is safer.
 		part, err := form.CreateFormFile("files", file.Name)
 		if err == nil {
 			_, err = part.Write(file.Text)

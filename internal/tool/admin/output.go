@@ -61,7 +61,7 @@ func writeJSON(out io.Writer, document []byte) error {
 	return err
 }
 
-// say tells a person what was done. A script has the exit code.
+// say tells a person what was done. With --json it prints nothing, since a script has the exit code.
 func (c *Console) say(format string, args ...any) error {
 	if c.JSON {
 		return nil

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// progressInterval is also how long work may take before it is worth a word.
+// progressInterval is the time between reports of progress, and before the first.
 const progressInterval = 2 * time.Second
 
 // await sends a request that may take long, and says now and then what status returns.

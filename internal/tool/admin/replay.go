@@ -20,7 +20,7 @@ func (c *Console) Replay(ctx context.Context, queue string, which Replay) error 
 	if which.Limit != nil && *which.Limit == 0 {
 		return errors.New("--limit must be above zero: leave it out to replay all")
 	}
-	// One request, not batches: each batch would find the letters that have died again since the first.
+	// This is one request. In batches, a later one would replay the letters that had failed again since the first.
 	answer, _, err := c.await(ctx, c.queueRoute(http.MethodPost, queue, "replay").with(which), func(ctx context.Context) string {
 		var left counts
 		if c.call(ctx, c.queueRoute(http.MethodGet, queue), &left) != nil {

@@ -33,7 +33,7 @@ type Shop struct {
 // A service works on one channel, until that fails or the context ends.
 type service func(context.Context, *amqp.Channel) error
 
-// Open gives the broker at url a past, and then keeps it busy until Close.
+// Open fills the broker at url with what some hours of trade would leave, and then keeps it busy until Close.
 func Open(url string) (*Shop, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Shop{url: url, stop: stop}
