@@ -118,7 +118,10 @@ func (r *rig) dial(user, vhost string) *amqp091.Connection {
 }
 
 func (r *rig) dialWith(user, vhost string, config amqp091.Config) *amqp091.Connection {
-	server := amqp.NewServer(amqp.Options{Broker: r.broker, MaxMessageSize: maxTestMessage, Partials: &socket.Partials{Budget: 1 << 20}, Alarm: &alarm.Alarm{}, Log: zerolog.Nop()})
+	server := amqp.NewServer(amqp.Options{
+		Broker: r.broker, MaxMessageSize: maxTestMessage, Alarm: &alarm.Alarm{}, Log: zerolog.Nop(),
+		Partials: &socket.Partials{Budget: 1 << 20}, Outboxes: socket.NewOutboxes(&r.broker.Shares().Outboxes),
+	})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(r.t, err)
 	var serving sync.WaitGroup
