@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // A hard client is one way to treat the broker badly. Whatever becomes of it, the
@@ -60,8 +62,8 @@ var hardClients = []hardClient{
 
 	{"dead-letter-loop", 256, bindDeadLetterLoop, publishIntoLoop},
 	{"expiring-queues", 256, queuesOf(expiringQueues), expireTogether},
-	{"priorities-255", 256, nil, useEachPriority(1200, 255)},
-	{"priorities-10", 256, nil, useEachPriority(22_000, 10)},
+	{"priorities-255", 256, queuesOf(1200, number("x-max-priority", 255)), useEachPriority(1200, 255)},
+	{"priorities-10", 256, queuesOf(22_000, number("x-max-priority", 10)), useEachPriority(22_000, 10)},
 	{"purged-queues", 256, queuesOf(purgedQueues), purgeAndRefill},
 	{"priority-restart", 256, restartWithLargeHeads, countLargeHeads},
 
@@ -205,6 +207,6 @@ func backlogOf(count int, body []byte) measurement {
 	return func(ctx context.Context, b *broker) error { return b.fillWith(ctx, backlogQueue, count, body) }
 }
 
-func queuesOf(count int) measurement {
-	return func(ctx context.Context, b *broker) error { return b.declareQueues(ctx, count) }
+func queuesOf(count int, arguments ...message.Field) measurement {
+	return func(ctx context.Context, b *broker) error { return b.declareQueues(ctx, count, arguments...) }
 }

@@ -186,11 +186,14 @@ func consumeLargeSlowly(ctx context.Context, b *broker) (string, error) {
 // fanOutLargeMessages sends more than the broker keeps in memory, so that the queues must read them back.
 func fanOutLargeMessages(ctx context.Context, b *broker) error {
 	const messages = 64
+	_, err := b.overConnections(ctx, fanoutConsumers, manyConnections, func(c *bench.Client, i int) {
+		c.DeclareQueue(queueName(i))
+		c.Bind(queueName(i), "amq.fanout", "")
+	})
+	if err != nil {
+		return err
+	}
 	return b.withClient(ctx, func(c *bench.Client) error {
-		for i := range fanoutConsumers {
-			c.DeclareQueue(queueName(i))
-			c.Bind(queueName(i), "amq.fanout", "")
-		}
 		m := bench.Message{Exchange: "amq.fanout", Properties: persistent, Body: make([]byte, 1<<20)}
 		_, err := inBatches(c, messages, 1, func(int) { c.Publish(m) })
 		return err

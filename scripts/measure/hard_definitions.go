@@ -18,26 +18,9 @@ import (
 const endless = math.MaxInt
 
 // define makes so many durable objects, or with endless as many as the broker takes.
-// Each of its connections waits for the answer to one before it asks for the next.
 func (b *broker) define(ctx context.Context, count int, request func(c *bench.Client, i int)) (string, error) {
-	idle := make(chan *bench.Client, atOnce)
-	for range atOnce {
-		c, err := b.amqp.Dial(ctx)
-		if err != nil {
-			return "", err
-		}
-		idle <- c
-	}
 	start := time.Now()
-	made, err := inParallel(count, atOnce, func(i int) error {
-		c := <-idle
-		request(c, i)
-		err := c.Wait()
-		if err == nil {
-			idle <- c
-		}
-		return err
-	})
+	made, err := b.overConnections(ctx, count, atOnce, request)
 	outcome := fmt.Sprintf("%d were made, %.0f/s", made, float64(made)/time.Since(start).Seconds())
 	if count == endless {
 		return orRefusal(outcome, err)
@@ -100,11 +83,12 @@ func importManyDefinitions(ctx context.Context, b *broker) (string, error) {
 }
 
 // addGroups declares a stream, and makes groups by joining and leaving them.
-func addGroups(c *bench.Client, stream string, partitions, groups int) (made int, _ error) {
-	const cursorsAtOnce = 1000
-	c.DeclareQueue(stream, text("x-queue-type", "stream"), number("x-stream-partitions", partitions))
-	c.Prefetch(1, false)
-	return inBatches(c, groups, max(cursorsAtOnce/partitions, 1), func(i int) {
+func (b *broker) addGroups(ctx context.Context, stream string, partitions, groups, connections int) (made int, _ error) {
+	if err := b.declareQueue(ctx, stream, text("x-queue-type", "stream"), number("x-stream-partitions", partitions)); err != nil {
+		return 0, err
+	}
+	return b.overConnections(ctx, groups, connections, func(c *bench.Client, i int) {
+		c.Prefetch(1, false)
 		c.Consume(stream, "member", bench.ManualAck, text("x-consumer-group", fmt.Sprint("group-", i)))
 		c.Cancel("member")
 	})
@@ -114,13 +98,11 @@ const crowdedStream = "crowded"
 
 // addManyGroups makes the most that a stream may have, or as many as the broker takes.
 func addManyGroups(ctx context.Context, b *broker) error {
-	return b.withClient(ctx, func(c *bench.Client) error {
-		made, err := addGroups(c, crowdedStream, 1, 100_000)
-		if made > 0 && refusedAtLimit(err) {
-			return nil
-		}
-		return err
-	})
+	made, err := b.addGroups(ctx, crowdedStream, 1, 100_000, manyConnections)
+	if made > 0 && refusedAtLimit(err) {
+		return nil
+	}
+	return err
 }
 
 func deleteStream(ctx context.Context, b *broker) (string, error) {
@@ -133,15 +115,10 @@ func deleteStream(ctx context.Context, b *broker) (string, error) {
 func addManyCursors(ctx context.Context, b *broker) (string, error) {
 	const streams, partitions, groups = 4, 1024, 1000
 	cursors := 0
-	err := b.withClient(ctx, func(c *bench.Client) error {
-		for i := range streams {
-			made, err := addGroups(c, queueName(i), partitions, groups)
-			cursors += made * partitions
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+	_, err := inParallel(streams, 1, func(i int) error {
+		made, err := b.addGroups(ctx, queueName(i), partitions, groups, 1)
+		cursors += made * partitions
+		return err
 	})
 	return orRefusal(fmt.Sprint(cursors, " cursors were made"), err)
 }

@@ -130,7 +130,6 @@ func useEachPriority(queues, priorities int) hardRun {
 func fillAndEmpty(c *bench.Client, first, end, priorities int) error {
 	nackedBefore := c.Nacked()
 	for i := first; i < end; i++ {
-		c.DeclareQueue(queueName(i), number("x-max-priority", priorities))
 		for priority := range priorities {
 			c.Publish(withPriority(toQueue(queueName(i), tinyBody), priority+1))
 		}
@@ -158,22 +157,17 @@ func fillAndEmpty(c *bench.Client, first, end, priorities int) error {
 // purgeAndRefill leaves one small message in each of many queues that have each held hundreds.
 func purgeAndRefill(ctx context.Context, b *broker) (string, error) {
 	const purgedEach = 250
-	refilled := 0
-	err := b.withClient(ctx, func(c *bench.Client) (err error) {
-		_, err = inBatches(c, purgedQueues, 20, func(i int) {
-			m := toQueue(queueName(i), tinyBody)
-			for range purgedEach {
-				c.Publish(m)
-			}
-			c.Purge(m.Key)
-		})
-		if err != nil {
-			return err
+	_, err := b.overConnections(ctx, purgedQueues, 4, func(c *bench.Client, i int) {
+		m := toQueue(queueName(i), tinyBody)
+		for range purgedEach {
+			c.Publish(m)
 		}
-		refilled, err = inBatches(c, purgedQueues, 100, func(i int) { c.Publish(toQueue(queueName(i), tinyBody)) })
-		refilled -= c.Nacked()
-		return err
+		c.Purge(m.Key)
 	})
+	if err != nil {
+		return orRefusal("It filled and purged queues", err)
+	}
+	refilled, err := b.overConnections(ctx, purgedQueues, atOnce, func(c *bench.Client, i int) { c.Publish(toQueue(queueName(i), tinyBody)) })
 	return orRefusal(fmt.Sprint(refilled, " purged queues have a message"), err)
 }
 
@@ -197,6 +191,7 @@ func countLargeHeads(ctx context.Context, b *broker) (string, error) {
 	if err == nil && ready != largeHeads {
 		err = fmt.Errorf("%d of %d messages are left", ready, largeHeads)
 	}
-	m, memoryErr := b.memoryAfter(ctx, aftermath)
+	err = errors.Join(err, sleep(ctx, aftermath))
+	m, memoryErr := b.memory()
 	return fmt.Sprintf("The peak after the restart was %d MiB", m.peak>>20), errors.Join(err, memoryErr)
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -137,29 +138,59 @@ func (b *broker) withClient(ctx context.Context, use func(*bench.Client) error) 
 	return use(c)
 }
 
+func (b *broker) declareQueue(ctx context.Context, name string, arguments ...message.Field) error {
+	return b.withClient(ctx, func(c *bench.Client) error {
+		c.DeclareQueue(name, arguments...)
+		return c.Wait()
+	})
+}
+
 // fillWith declares a queue, and puts so many copies of a body in it.
 func (b *broker) fillWith(ctx context.Context, queue string, count int, body []byte) error {
 	const bytesInFlight = 1 << 20
+	if err := b.declareQueue(ctx, queue); err != nil {
+		return err
+	}
 	return b.withClient(ctx, func(c *bench.Client) error {
-		c.DeclareQueue(queue)
-		if err := c.Wait(); err != nil {
-			return err
-		}
 		_, err := inBatches(c, count, bytesInFlight/(len(body)+100)+1, func(int) { c.Publish(toQueue(queue, body)) })
 		return err
 	})
 }
 
-func (b *broker) declareQueue(ctx context.Context, name string) error {
-	return b.fillWith(ctx, name, 0, nil)
+// overConnections makes a request so many times, or until it fails, on several connections in confirm mode.
+// A connection waits for a sync after each durable change, and several can share one.
+func (b *broker) overConnections(ctx context.Context, count, connections int, request func(c *bench.Client, i int)) (done int, _ error) {
+	idle := make(chan *bench.Client, connections)
+	for range connections {
+		c, err := b.amqp.Dial(ctx)
+		if err != nil {
+			return 0, err
+		}
+		defer c.Close()
+		c.Confirm()
+		idle <- c
+	}
+	return inParallel(count, connections, func(i int) error {
+		c := <-idle
+		request(c, i)
+		err := c.Wait()
+		if err == nil && c.Nacked() > 0 {
+			err = errors.New("a message was nacked")
+		}
+		if err == nil {
+			idle <- c
+		}
+		return err
+	})
 }
+
+// manyConnections is for setting a scene quickly.
+const manyConnections = 50
 
 // declareQueues declares those that queueName gives.
 func (b *broker) declareQueues(ctx context.Context, count int, arguments ...message.Field) error {
-	return b.withClient(ctx, func(c *bench.Client) error {
-		_, err := inBatches(c, count, 1000, func(i int) { c.DeclareQueue(queueName(i), arguments...) })
-		return err
-	})
+	_, err := b.overConnections(ctx, count, manyConnections, func(c *bench.Client, i int) { c.DeclareQueue(queueName(i), arguments...) })
+	return err
 }
 
 // comeAndGo is churn: a client of each protocol connects, makes something under a new name, and leaves.
