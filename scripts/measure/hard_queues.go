@@ -158,6 +158,7 @@ func fillAndEmpty(c *bench.Client, first, end, priorities int) error {
 func purgeAndRefill(ctx context.Context, b *broker) (string, error) {
 	const purgedEach = 250
 	_, err := b.overConnections(ctx, purgedQueues, 4, func(c *bench.Client, i int) {
+		c.Confirm()
 		m := toQueue(queueName(i), tinyBody)
 		for range purgedEach {
 			c.Publish(m)
@@ -167,7 +168,10 @@ func purgeAndRefill(ctx context.Context, b *broker) (string, error) {
 	if err != nil {
 		return orRefusal("It filled and purged queues", err)
 	}
-	refilled, err := b.overConnections(ctx, purgedQueues, atOnce, func(c *bench.Client, i int) { c.Publish(toQueue(queueName(i), tinyBody)) })
+	refilled, err := b.overConnections(ctx, purgedQueues, atOnce, func(c *bench.Client, i int) {
+		c.Confirm()
+		c.Publish(toQueue(queueName(i), tinyBody))
+	})
 	return orRefusal(fmt.Sprint(refilled, " purged queues have a message"), err)
 }
 

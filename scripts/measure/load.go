@@ -157,7 +157,7 @@ func (b *broker) fillWith(ctx context.Context, queue string, count int, body []b
 	})
 }
 
-// overConnections makes a request so many times, or until it fails, on several connections in confirm mode.
+// overConnections makes a request so many times, or until it fails, on several connections.
 // A connection waits for a sync after each durable change, and several can share one.
 func (b *broker) overConnections(ctx context.Context, count, connections int, request func(c *bench.Client, i int)) (done int, _ error) {
 	idle := make(chan *bench.Client, connections)
@@ -167,7 +167,6 @@ func (b *broker) overConnections(ctx context.Context, count, connections int, re
 			return 0, err
 		}
 		defer c.Close()
-		c.Confirm()
 		idle <- c
 	}
 	return inParallel(count, connections, func(i int) error {

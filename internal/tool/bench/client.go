@@ -134,8 +134,11 @@ func (c *Client) Requeue(tag uint64) {
 // BeginTransaction puts the channel in transaction mode.
 func (c *Client) BeginTransaction() { c.ask(wire.Begin(nil, mainChannel, wire.TxSelect)) }
 
-// Confirm makes Wait also wait until every later publish is acked or nacked.
+// Confirm makes Wait also wait until every later publish is acked or nacked. A second call does nothing.
 func (c *Client) Confirm() {
+	if c.confirming {
+		return
+	}
 	c.confirming = true
 	c.ask(wire.Begin(nil, mainChannel, wire.ConfirmSelect).Bits())
 }
