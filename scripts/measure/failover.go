@@ -125,6 +125,7 @@ func failOver(ctx context.Context, nodes []*broker, queue string, signal syscall
 	}
 	// Until the witness loses its connection, a confirm could still come from the old leader.
 	_ = witness.Listen(time.Minute)
+	_ = witness.Socket().Close() // a broker that stops waits for its clients to hang up
 	for follower.confirmOne(ctx, queue) != nil {
 		if ctx.Err() != nil {
 			return 0, context.Cause(ctx)

@@ -109,6 +109,7 @@ func withPriority(m bench.Message, priority int) bench.Message {
 }
 
 // useEachPriority leaves queues that are empty, but have each had a message at every priority.
+// The messages are transient, since the first delivery at each priority would otherwise wait for a sync.
 func useEachPriority(queues, priorities int) hardRun {
 	const messagesAtOnce = 1000
 	return func(ctx context.Context, b *broker) (string, error) {
@@ -131,7 +132,7 @@ func fillAndEmpty(c *bench.Client, first, end, priorities int) error {
 	nackedBefore := c.Nacked()
 	for i := first; i < end; i++ {
 		for priority := range priorities {
-			c.Publish(withPriority(toQueue(queueName(i), tinyBody), priority+1))
+			c.Publish(withPriority(bench.Message{Key: queueName(i), Body: tinyBody}, priority+1))
 		}
 	}
 	if err := c.Wait(); err != nil {
