@@ -12,8 +12,10 @@ const departureSlice = 1024
 // DeadLetter is a message that the queue has given up on.
 type DeadLetter struct {
 	Message message.Message
-	// Reason is empty for a stranded letter, whose death is already recorded.
+	// Reason is empty for a letter that was stranded or postponed, whose death is already recorded.
 	Reason dlx.Reason
+	// Stranded says that it must not be dropped, whatever the queue's settings now are.
+	Stranded bool
 }
 
 // departures are the messages on their way to the dead-letter exchange.
@@ -24,9 +26,10 @@ type departures struct {
 	// store, and must reach their next queue in the same epoch.
 	dead []DeadLetter
 
-	// These are since Advance began.
+	// departed counts the messages that have expired or moved since Advance began.
 	departed int
-	cutShort bool // by a full epoch
+	// cutShort is set if a move had to wait, since Advance began, because the epoch was full.
+	cutShort bool
 }
 
 type dying struct {
@@ -59,8 +62,13 @@ func (q *Queue) discard(ref Ref, reason dlx.Reason) {
 func (q *Queue) dieUnstored(m message.Message, reason dlx.Reason) {
 	q.countDeath(reason)
 	if q.settings.deadLetters {
-		q.dead = append(q.dead, DeadLetter{m, reason})
+		q.dead = append(q.dead, DeadLetter{Message: m, Reason: reason})
 	}
+}
+
+// WouldDeadLetter reports whether one more message would overflow the queue, and so make a dead letter.
+func (q *Queue) WouldDeadLetter(m message.Message) bool {
+	return q.settings.deadLetters && q.settings.overflow != rejectPublish && !q.fits(int64(len(m.Body())))
 }
 
 // expire discards what has run out at the head of each lane, and among the
@@ -113,7 +121,7 @@ func (q *Queue) hasDeadLetters() bool {
 	if _, _, ok := q.nextStranded(); ok || len(q.dead) > 0 {
 		return true
 	}
-	if len(q.dying) == 0 {
+	if len(q.dying) == 0 || q.Postponing() {
 		return false
 	}
 	_, resident := q.dying[0].ref.Lane().Message(q.dying[0].ref)
@@ -121,8 +129,8 @@ func (q *Queue) hasDeadLetters() bool {
 }
 
 // TakeDeadLetters appends to letters, in order, all the dead letters that cannot
-// wait and at most limit of those that can. The caller routes them before it
-// leaves the gate, and advances the queue again.
+// wait and at most limit of those that can. The caller routes or postpones them
+// before it leaves the gate, and advances the queue again.
 func (q *Queue) TakeDeadLetters(letters []DeadLetter, limit int) []DeadLetter {
 	letters, q.dead = append(letters, q.dead...), nil
 	for ; limit > 0; limit-- {
@@ -130,16 +138,16 @@ func (q *Queue) TakeDeadLetters(letters []DeadLetter, limit int) []DeadLetter {
 		if !ok {
 			break
 		}
-		letters = append(letters, DeadLetter{Message: letter})
+		letters = append(letters, letter)
 	}
-	for ; limit > 0 && len(q.dying) > 0; limit-- {
+	for ; limit > 0 && len(q.dying) > 0 && !q.Postponing(); limit-- {
 		next := q.dying[0]
 		m, resident := next.ref.Lane().Message(next.ref)
 		if !resident {
 			break
 		}
 		next.ref.Lane().Settle(next.ref)
-		letters = append(letters, DeadLetter{m, next.reason})
+		letters = append(letters, DeadLetter{Message: m, Reason: next.reason})
 		q.dying[0], q.dying = dying{}, q.dying[1:]
 	}
 	return letters

@@ -58,6 +58,8 @@ type Effects struct {
 	Unfinished bool
 	// WakeAt is when the queue next needs an Advance, or store.Never.
 	WakeAt int64
+	// Departed is how many messages have expired or moved, which measures the work that was done.
+	Departed int
 	// Resident is the memory that the queue's messages take.
 	Resident int
 }
@@ -137,7 +139,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	q.noteStall(now)
 	q.chargeDeliveries()
 
-	effects.DeadLetters = q.hasDeadLetters()
+	effects.DeadLetters, effects.Departed = q.hasDeadLetters(), q.departed
 	effects.Unfinished = q.departed >= departureSlice || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||
 		q.retriesNeedRead(now) || q.Unused(now)
 	effects.WakeAt, effects.Resident = store.Never, 0

@@ -11,21 +11,40 @@ import (
 // A pass rewrites them all, and the topology may be changing all the time.
 const strandedRest = 100 * time.Millisecond
 
-// stranded are the at-least-once dead letters that found no queue. They stay
-// with the queue that they died in. A pass hands each to the broker once more.
+// postponedMark stands in the place of a letter's attempts, which a dead letter has no
+// use for, and tells a postponed letter from a stranded one.
+const postponedMark = 1
+
+// stranded are the dead letters that stay, for now, with the queue that they died in: those
+// that must be delivered at least once and found no queue, and those that were postponed for
+// lack of time. A pass hands each to the broker once more.
 type stranded struct {
 	letters             *store.Lane // nil until there has been one
 	passWanted          bool
 	passLeft            int64
 	restFrom, restUntil int64
+	// postponed is how many of the letters were postponed since the broker started.
+	postponed int64
 }
 
 // Strand keeps a dead letter that found no queue.
-func (q *Queue) Strand(letter message.Message) {
+func (q *Queue) Strand(letter message.Message) { q.keepLetter(letter, 0) }
+
+// Postpone keeps a dead letter that this hold of the gate has no time to route. It comes back from TakeDeadLetters.
+func (q *Queue) Postpone(letter message.Message) {
+	q.keepLetter(letter, postponedMark)
+	q.postponed++
+	q.passWanted, q.restUntil = true, 0
+}
+
+// Postponing reports whether postponed letters wait. Later ones must then be postponed too, to keep their order.
+func (q *Queue) Postponing() bool { return q.postponed > 0 && q.settings.deadLetters }
+
+func (q *Queue) keepLetter(letter message.Message, mark uint32) {
 	if q.letters == nil {
 		q.letters = q.newStoredLane(strandedLane)
 	}
-	q.letters.Append(store.Entry{Message: letter, Deadline: store.Never}, 0)
+	q.letters.Append(store.Entry{Message: letter, Deadline: store.Never}, mark)
 }
 
 // RetryStranded has the stranded letters routed again, and reports whether there are any.
@@ -58,18 +77,24 @@ func (s *stranded) nextStranded() (message.Message, Ref, bool) {
 	return s.letters.Head()
 }
 
-func (s *stranded) takeStranded() (message.Message, bool) {
-	letter, ref, ok := s.nextStranded()
-	if ok {
-		s.letters.Take(ref)
-		s.letters.Settle(ref)
-		s.passLeft--
+func (s *stranded) takeStranded() (DeadLetter, bool) {
+	m, ref, ok := s.nextStranded()
+	if !ok {
+		return DeadLetter{}, false
 	}
-	return letter, ok
+	letter := DeadLetter{Message: m, Stranded: ref.Attempts() != postponedMark}
+	s.letters.Take(ref)
+	s.letters.Settle(ref)
+	s.passLeft--
+	if !letter.Stranded {
+		s.postponed = max(s.postponed-1, 0)
+	}
+	return letter, true
 }
 
 func (s *stranded) purgeStranded() {
-	if s.passLeft = 0; s.letters != nil {
+	s.passLeft, s.postponed = 0, 0
+	if s.letters != nil {
 		s.letters.Purge()
 	}
 }

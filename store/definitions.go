@@ -18,6 +18,23 @@ func (s *Store) Define(id uint64, fields message.Table) {
 	s.addPending(len(fields.Encoded()))
 }
 
+// DefineAll is Define for many definitions, in a time that does not depend on their number. It keeps the
+// slice. They are written before the epoch's other changes, so the open epoch must not have changed any of them.
+func (s *Store) DefineAll(definitions []Definition) { s.touch(definitionSet(definitions)) }
+
+type definitionSet []Definition
+
+func (set definitionSet) seal(e *sealedEpoch) {
+	e.durable, e.definitions = true, append(e.definitions, set)
+}
+
+func (s *Store) writeDefinitions(set definitionSet) {
+	for _, d := range set {
+		encoded := d.Fields.Encoded()
+		copy(s.batch.Reserve(idKey(kindDefinition, d.ID), len(encoded)), encoded)
+	}
+}
+
 // Undefine removes a definition. The caller holds the gate.
 func (s *Store) Undefine(id uint64) { s.touch(Definition{ID: id}) }
 

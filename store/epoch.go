@@ -30,6 +30,7 @@ type sealedEpoch struct {
 	durable bool
 
 	cleared     [][2][]byte // key ranges, deleted first: the rest of the epoch may fill them again
+	definitions []definitionSet
 	chunks      []chunkImage
 	timed       []timedImage
 	pages       []pageImage
@@ -75,6 +76,9 @@ func (s *Store) write(e *sealedEpoch) error {
 		if err := s.batch.DeleteRange(keys[0], keys[1]); err != nil {
 			return err
 		}
+	}
+	for _, set := range e.definitions {
+		s.writeDefinitions(set)
 	}
 	bodies := bodyChanges{}
 	for i := range e.chunks {

@@ -11,6 +11,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -47,40 +48,42 @@ func TestEachOperationNeedsExactlyItsRights(t *testing.T) {
 		needs string // the first letter of each right, and what it is on
 		do    func() error
 	}{
-		"declare queue": {"c:new", func() error { return errorOf(s.DeclareQueue(queue.Spec{Name: "new"})) }},
+		"declare queue": {"c:new", func() error { return errorOf(s.Topology.DeclareQueue(queue.Spec{Name: "new"})) }},
 		"dead-letter": {"c:dl r:dl w:x", func() error {
-			return errorOf(s.DeclareQueue(queue.Spec{Name: "dl", Arguments: table("x-dead-letter-exchange", "x")}))
+			return errorOf(s.Topology.DeclareQueue(queue.Spec{Name: "dl", Arguments: table("x-dead-letter-exchange", "x")}))
 		}},
-		"declare exchange": {"c:new", func() error { return s.DeclareExchange(exchange.Spec{Name: "new", Type: "topic"}) }},
+		"declare exchange": {"c:new", func() error { return s.Topology.DeclareExchange(exchange.Spec{Name: "new", Type: "topic"}) }},
 		"alternate": {"c:ae r:ae w:x", func() error {
-			return s.DeclareExchange(exchange.Spec{Name: "ae", Type: "topic", Arguments: table("alternate-exchange", "x")})
+			return s.Topology.DeclareExchange(exchange.Spec{Name: "ae", Type: "topic", Arguments: table("alternate-exchange", "x")})
 		}},
-		"delete queue":    {"c:q", func() error { return errorOf(s.DeleteQueue("q", false, false)) }},
-		"delete exchange": {"c:x", func() error { return s.DeleteExchange("x", false) }},
-		"pause":           {"c:q", func() error { return s.PauseQueue("q", false) }},
-		"bind":            {"r:x w:q", func() error { return s.Bind(toQueue) }},
-		"unbind":          {"r:x w:q", func() error { return s.Unbind(toQueue) }},
-		"bind exchange":   {"r:x w:amq.topic", func() error { return s.Bind(toExchange) }},
-		"get":             {"r:q", func() error { return errorOf(s.Get("q", true)) }},
-		"purge":           {"r:q", func() error { return errorOf(s.PurgeQueue("q")) }},
-		"consume":         {"r:q", func() error { return s.Consume("q", &queue.Consumer{Sink: &collector{}}, func(*Subscription) {}) }},
-		"browse":          {"r:q", func() error { _, _, err := s.Browse(t.Context(), "q", queue.Front, 1); return err }},
-		"replay":          {"r:q w:amq.default", func() error { return errorOf(s.Replay(t.Context(), "q", Replay{})) }},
-		"explain":         {"r:x", func() error { _, _, err := s.Explain(toX); return err }},
+		"delete queue":    {"c:q", func() error { return errorOf(s.Topology.DeleteQueue("q", false, false)) }},
+		"delete exchange": {"c:x", func() error { return s.Topology.DeleteExchange("x", false) }},
+		"pause":           {"c:q", func() error { return s.Topology.PauseQueue("q", false) }},
+		"bind":            {"r:x w:q", func() error { return s.Topology.Bind(toQueue) }},
+		"unbind":          {"r:x w:q", func() error { return s.Topology.Unbind(toQueue) }},
+		"bind exchange":   {"r:x w:amq.topic", func() error { return s.Topology.Bind(toExchange) }},
+		"get":             {"r:q", func() error { return errorOf(s.Consumers.Get("q", true)) }},
+		"purge":           {"r:q", func() error { return errorOf(s.Backlog.Purge("q")) }},
+		"consume": {"r:q", func() error {
+			return s.Consumers.Consume("q", &queue.Consumer{Sink: &collector{}}, func(*Subscription) {})
+		}},
+		"browse":          {"r:q", func() error { _, _, err := s.Backlog.Browse(t.Context(), "q", queue.Front, 1); return err }},
+		"replay":          {"r:q w:amq.default", func() error { return errorOf(s.Backlog.Replay(t.Context(), "q", Replay{})) }},
+		"explain":         {"r:x", func() error { _, _, err := s.Topology.Explain(toX); return err }},
 		"publish":         {"w:x", func() error { return publishBy(batch, toX) }},
 		"publish by name": {"w:amq.default", func() error { return publishBy(batch, message.New("", "none", persistent, "")) }},
 		"weigh":           {"w:x", func() error { defer batch.End(); return errorOf(batch.Weigh(toX)) }},
-		"list":            {"w:x", func() error { return errorOf(s.ListScheduled(atX, later().Scheduled, 1)) }},
-		"forecast":        {"w:x", func() error { return errorOf(s.ForecastScheduled(atX, startOfTests, time.Second, 1)) }},
-		"cancel":          {"w:x", func() error { return s.CancelScheduled(later().Scheduled) }},
-		"cancel by id":    {"w:x", func() error { return errorOf(s.CancelByMessageID(atX)) }},
+		"list":            {"w:x", func() error { return errorOf(s.Scheduled.List(atX, later().Scheduled, 1)) }},
+		"forecast":        {"w:x", func() error { return errorOf(s.Scheduled.Forecast(atX, startOfTests, time.Second, 1)) }},
+		"cancel":          {"w:x", func() error { return s.Scheduled.Cancel(ScheduledFilter{}, later().Scheduled) }},
+		"cancel by id":    {"w:x", func() error { return errorOf(s.Scheduled.CancelByMessageID(atX)) }},
 		"release": {"w:x", func() error {
-			r.must(r.Bind(toQueue))
-			return s.ReleaseScheduled(later().Scheduled)
+			r.must(r.Topology.Bind(toQueue))
+			return s.Scheduled.Release(later().Scheduled)
 		}},
 	} {
 		r.declare("q")
-		r.must(r.DeclareExchange(exchange.Spec{Name: "x", Type: "topic"}))
+		r.must(r.Topology.DeclareExchange(exchange.Spec{Name: "x", Type: "topic"}))
 		needs, exact := strings.Fields(c.needs), map[byte]string{}
 		for _, need := range needs {
 			exact[need[0]] = "^" + need[2:] + "$"
@@ -105,14 +108,14 @@ func TestScheduledMessagesOfOtherExchangesAreHidden(t *testing.T) {
 	sent := r.send(message.New("amq.topic", "", properties, "hers"), message.New("amq.direct", "", properties, "not hers"))
 	before := sent[0].Scheduled
 	before.Due--
-	page, err := s.ListScheduled(ScheduledFilter{}, before, 9)
+	page, err := s.Scheduled.List(ScheduledFilter{}, before, 9)
 	r.must(err)
-	forecast, err := s.ForecastScheduled(ScheduledFilter{}, startOfTests, time.Second, 2)
+	forecast, err := s.Scheduled.Forecast(ScheduledFilter{}, startOfTests, time.Second, 2)
 	r.must(err)
-	if counts := s.CountScheduled(); len(page.Items) != 1 || forecast[0] != 0 || forecast[1] != 1 || !maps.Equal(counts, map[string]int64{"amq.topic": 1}) {
+	if counts := s.Scheduled.Count(); len(page.Items) != 1 || forecast[0] != 0 || forecast[1] != 1 || !maps.Equal(counts, map[string]int64{"amq.topic": 1}) {
 		t.Errorf("%+v, %v, %v", page, forecast, counts)
 	}
-	if cancelled, err := s.CancelByMessageID(ScheduledFilter{MessageID: "id"}); cancelled != 1 || err != nil {
+	if cancelled, err := s.Scheduled.CancelByMessageID(ScheduledFilter{MessageID: "id"}); cancelled != 1 || err != nil {
 		t.Errorf("cancelled %d: %v", cancelled, err)
 	}
 }
@@ -127,9 +130,11 @@ func TestTopicPermissionsCoverEveryKey(t *testing.T) {
 		{"/", "a.n", "amq.topic", "^{vhost}{username}$", "^public"}, {"/", "a.n", "amq.direct", "", ""},
 	}})
 	publish := func(via, key, header, copyTo string) error {
-		return publishBy(batch, message.New(via, key, persistent.WithHeaders(message.NewTable(texts(header, []string{copyTo}))), ""))
+		return publishBy(batch, message.New(via, key, persistent.WithHeaders(message.NewTable(stored.Texts(header, []string{copyTo}))), ""))
 	}
-	bind := func(key string) error { return s.Bind(Binding{Source: "amq.topic", Destination: "q", Key: key}) }
+	bind := func(key string) error {
+		return s.Topology.Bind(Binding{Source: "amq.topic", Destination: "q", Key: key})
+	}
 	for range 2 { // the second time the batch remembers both exchanges
 		r.must(errors.Join(publish("amq.topic", "/a.n", "CC", "/a.n"), publish("amq.direct", "any", "CC", "any"), bind("public.#")))
 		for i, err := range []error{
@@ -157,9 +162,9 @@ func TestALostRightEndsAConsumerAndItsAutoDeleteQueue(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	s, hers := r.login("ann"), &collector{}
 	r.declare("q", "x-single-active-consumer", true)
-	r.must(errorOf(s.DeclareQueue(queue.Spec{Name: "auto", AutoDelete: true})))
+	r.must(errorOf(s.Topology.DeclareQueue(queue.Spec{Name: "auto", AutoDelete: true})))
 	for _, name := range []string{"q", "auto"} {
-		r.must(s.Consume(name, &queue.Consumer{Sink: hers}, func(*Subscription) {}))
+		r.must(s.Consumers.Consume(name, &queue.Consumer{Sink: hers}, func(*Subscription) {}))
 	}
 	next, err := r.consume("q", queue.Consumer{})
 	r.must(err)
@@ -211,7 +216,7 @@ func TestLimitsCountWhatIsOpen(t *testing.T) {
 	r.must(ann.OpenChannel())
 	r.declare("q")
 	r.declare("q")
-	wantRefusal(errorOf(r.DeclareQueue(queue.Spec{Name: "second"})))
+	wantRefusal(errorOf(r.Topology.DeclareQueue(queue.Spec{Name: "second"})))
 
 	r.must(errors.Join(ann.Close(), ann.Close(), annAgain.OpenChannel()))
 	r.attach(annAgain, "2")

@@ -1,11 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/internal/shard"
 )
 
 // DefaultVHost exists at first start.
@@ -38,35 +39,45 @@ func (b *Broker) Import(d Definitions) (omissions []Omission, err error) {
 }
 
 // TryImport returns what Import would apply and what it would pass over, and changes nothing.
-func (b *Broker) TryImport(d Definitions) (accepted Definitions, _ []Omission, _ error) {
+func (b *Broker) TryImport(d Definitions) (accepted Definitions, omissions []Omission, err error) {
 	if err := b.tryPatterns(d.Policies); err != nil {
 		return accepted, nil, err
 	}
-	b.store.Gate.RLock()
-	defer b.store.Gate.RUnlock()
-	p, err := b.checkDefinitions(d, true)
-	if err != nil {
-		return accepted, nil, err
-	}
-	return p.accepted, p.omissions, nil
+	err = b.shard.Freeze(func(frozen shard.Frozen) error {
+		p, err := b.checkDefinitions(frozen, d, true)
+		if err == nil {
+			accepted, omissions = p.accepted, p.omissions
+		}
+		return err
+	})
+	return accepted, omissions, err
 }
 
+// checkAndApply does its long work outside the gate, so messages flow meanwhile. The freeze
+// makes other changes of the topology wait, so that what it has checked stays true.
 func (b *Broker) checkAndApply(d Definitions, mayOmit bool) (created int, omissions []Omission, err error) {
 	b.administering.Lock()
 	defer b.administering.Unlock()
 	if err := b.tryPatterns(d.Policies); err != nil {
 		return 0, nil, err
 	}
-	err = b.change(func() error {
-		p, err := b.checkDefinitions(d, mayOmit)
+	var u *update
+	err = b.shard.Freeze(func(frozen shard.Frozen) error {
+		p, err := b.checkDefinitions(frozen, d, mayOmit)
 		if err != nil {
 			return err
 		}
 		omissions = p.omissions
-		created, err = b.apply(p.accepted)
-		return err
+		u, err = b.prepareUpdate(p)
+		if err != nil {
+			return err
+		}
+		return frozen.Change(u.install)
 	})
-	return created, omissions, err
+	if err != nil {
+		return 0, nil, err
+	}
+	return u.created, omissions, b.enforce(u.keys())
 }
 
 func (b *Broker) tryPatterns(policies []Policy) error {
@@ -78,122 +89,97 @@ func (b *Broker) tryPatterns(policies []Policy) error {
 	return nil
 }
 
-// apply is for definitions that a plan has accepted.
-func (b *Broker) apply(d Definitions) (created int, err error) {
-	var changed []Key
-	for _, r := range d.records() {
-		id := b.records[r.key()].id
-		if id == 0 {
-			id, created = b.store.NewID(), created+1
-		}
-		b.defineRecord(id, r)
-		err = firstError(err, b.install(id, r, nil))
-		changed = append(changed, r.key())
-	}
-	for _, x := range d.Exchanges {
-		err = firstError(err, b.vhosts[x.VHost].system().declareExchange(x.Spec))
-	}
-	for _, q := range d.Queues {
-		if v := b.vhosts[q.VHost]; v.queues[q.Name] == nil {
-			v.system().createQueue(withDefaultType(q.Spec, v.described(), false))
-		}
-	}
-	for _, bound := range d.Bindings {
-		err = firstError(err, b.vhosts[bound.VHost].system().bind(bound.Binding))
-	}
-	if err != nil {
-		// The check has missed something. Half of a change must not reach the disk.
-		b.store.Fail(fmt.Errorf("definitions that passed their check could not be applied: %w", err))
-		return created, err
-	}
-	// Last, since it lets go of the gate, and may delete an auto-delete queue that the check has counted on.
-	b.enforce(changed)
-	return created, nil
-}
-
-// install gives a record its effect in memory.
-func (b *Broker) install(id uint64, r record, recovered *store.Recovered) (err error) {
-	key := r.key()
-	b.records[key] = identified{id, r}
-	v := b.vhosts[key.VHost]
-	switch r := r.(type) {
-	case VHost:
-		if v == nil {
-			b.vhosts[r.Name] = b.newVHost(id, r.Name, recovered)
-		}
-	case Permission:
-		v.grants[r.User] = compileGrant(r)
-	case Policy:
-		err = v.setPolicy(r)
-		if recovered != nil {
-			for builtIn := range v.exchanges.All() {
-				v.governExchange(builtIn)
-			}
-		}
-	}
-	return err
-}
-
 // Delete removes a record, with all that depends on it. A protected vhost is refused with a fault.Precondition.
 func (b *Broker) Delete(key Key) error {
 	b.administering.Lock()
 	defer b.administering.Unlock()
-	return b.change(func() error {
-		if b.records[key].id == 0 {
-			return fault.NotFound.Errorf("there is no %v", key)
+	if b.records[key].id == 0 {
+		return fault.NotFound.Errorf("there is no %v", key)
+	}
+	if v, _ := lookup[VHost](b, key); v.Protected {
+		return fault.Precondition.Errorf("Refusing to delete virtual host '%s' because it is protected from deletion", v.Name)
+	}
+	removed := []Key{key}
+	for other := range b.records {
+		if other != key && (key.Kind == KindVHost && other.VHost == key.VHost || key.Kind == KindUser && other.User == key.User) {
+			removed = append(removed, other)
 		}
-		if v, _ := lookup[VHost](b.records, key); v.Protected {
-			return fault.Precondition.Errorf("Refusing to delete virtual host '%s' because it is protected from deletion", v.Name)
-		}
-		removed := []Key{key}
-		for other := range b.records {
-			if other != key && (key.Kind == KindVHost && other.VHost == key.VHost || key.Kind == KindUser && other.User == key.User) {
-				removed = append(removed, other)
-			}
-		}
-		for _, key := range removed {
-			b.uninstall(key)
-		}
+	}
+	edit := b.directory.Edit()
+	for _, key := range removed {
+		revoke(edit, key)
+	}
+	applyRights := edit.Finish()
+	err := b.shard.Change(func(c *shard.Change) error {
+		b.uninstall(c, removed)
+		applyRights(func() {})
 		if key.Kind == KindVHost {
-			b.rightsVersion++
-			b.removeVHost(b.vhosts[key.VHost])
-		} else {
-			b.enforce(removed)
+			b.removeVHost(c, key.VHost)
 		}
 		return nil
 	})
+	if key.Kind == KindVHost {
+		b.finishEmptying()
+		return err
+	}
+	return cmp.Or(err, b.enforce(removed))
 }
 
-func (b *Broker) uninstall(key Key) {
-	b.undefine(b.records[key].id)
-	delete(b.records, key)
-	switch v := b.vhosts[key.VHost]; key.Kind {
-	case KindPermission:
-		delete(v.grants, key.User)
-	case KindPolicy, KindOperatorPolicy:
-		v.policies = v.policies.without(key)
+// uninstall removes records from the disk and from memory.
+func (b *Broker) uninstall(c *shard.Change, keys []Key) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, key := range keys {
+		c.Undefine(b.records[key].id)
+		delete(b.records, key)
+	}
+	// A vhost's policies go with it, so there is at most this one to take out of force.
+	if key := keys[0]; key.Kind == KindPolicy || key.Kind == KindOperatorPolicy {
+		v := b.vhosts[key.VHost]
+		v.policies.Store(new(v.policies.Load().without(key)))
 	}
 }
 
-// enforce brings open connections, queues and exchanges into line with records that have changed, in slices.
-func (b *Broker) enforce(changed []Key) {
-	b.rightsVersion++
+// removeVHost deletes a vhost whose records have gone, so that nobody has any right left in it.
+func (b *Broker) removeVHost(c *shard.Change, name string) {
+	b.mu.Lock()
+	v := b.vhosts[name]
+	b.emptying = v
+	delete(b.vhosts, name)
+	b.mu.Unlock()
+	v.mqtt.DropRetained(c)
+	b.disconnectBarred(v)
+	v.empty(c)
+}
+
+func (b *Broker) finishEmptying() {
+	totals := b.emptying.info().Totals
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.deletedVHosts.Add(totals)
+	b.emptying = nil
+}
+
+// enforce brings open connections, queues and exchanges into line with records that have changed.
+func (b *Broker) enforce(changed []Key) (err error) {
 	done := map[Key]bool{}
 	for _, key := range changed {
 		v, once := b.vhosts[key.VHost], Key{Kind: key.Kind, VHost: key.VHost}
 		if done[once] {
 			continue
 		}
-		switch done[once] = true; key.Kind {
+		done[once] = true
+		switch key.Kind {
 		case KindPermission:
-			v.disconnectBarred()
-			v.enforceConsumers()
+			b.disconnectBarred(v)
+			err = cmp.Or(err, v.plane.CancelBarredConsumers())
 			fallthrough
 		case KindTopicPermission:
-			v.enforceTaps()
-			v.enforceSubscribers()
+			v.plane.CloseBarredTaps()
+			err = cmp.Or(err, v.mqtt.Enforce())
 		case KindPolicy, KindOperatorPolicy:
-			v.enforcePolicies()
+			err = cmp.Or(err, v.enforcePolicies())
 		}
 	}
+	return err
 }

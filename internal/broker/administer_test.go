@@ -120,7 +120,7 @@ func nested(levels int) (t message.Table) {
 func TestARefusedImportNamesTheObjectAndChangesNothing(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	r.declare("old", "x-max-length", 1)
-	_, err := r.DeclareQueue(queue.Spec{Name: "mine", Exclusive: true})
+	_, err := r.Topology.DeclareQueue(queue.Spec{Name: "mine", Exclusive: true})
 	r.must(err)
 	before, tooDeep := r.broker.Export(), nested(message.MaxNesting)
 	for want, spoil := range map[string]func(*Definitions){
@@ -165,7 +165,7 @@ func TestARefusedImportNamesTheObjectAndChangesNothing(t *testing.T) {
 		if _, err := r.broker.Apply(d); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
-		r.must(r.broker.store.Err())
+		r.must(r.broker.shard.Store().Err())
 		r.wantExport(before)
 	}
 }
@@ -174,7 +174,7 @@ func TestAnImportPassesOverWhatDiffersAndATrialChangesNothing(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	r.declare("old", "x-max-length", 1)
 	r.send(message.New("", "old", persistent, "kept"))
-	_, err := r.DeclareQueue(queue.Spec{Name: "mine", Exclusive: true})
+	_, err := r.Topology.DeclareQueue(queue.Spec{Name: "mine", Exclusive: true})
 	r.must(err)
 	before := r.broker.Export()
 	d := Definitions{Exchanges: []ExchangeDefinition{{"/", exchange.Spec{Name: "amq.topic", Type: "fanout", Durable: true}}}}
@@ -221,11 +221,11 @@ func TestArgumentsAreRefusedUnlessARestartCanReadThem(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	for _, levels := range []int{message.MaxNesting, message.MaxNesting - 1} {
 		deep := nested(levels)
-		_, err := r.DeclareQueue(queue.Spec{Name: "q", Durable: true, Arguments: deep})
+		_, err := r.Topology.DeclareQueue(queue.Spec{Name: "q", Durable: true, Arguments: deep})
 		r.declare("plain")
 		for _, err := range []error{
-			err, r.DeclareExchange(exchange.Spec{Name: "x", Type: "topic", Durable: true, Arguments: deep}),
-			r.Bind(Binding{Source: "amq.topic", Destination: "plain", Arguments: deep}),
+			err, r.Topology.DeclareExchange(exchange.Spec{Name: "x", Type: "topic", Durable: true, Arguments: deep}),
+			r.Topology.Bind(Binding{Source: "amq.topic", Destination: "plain", Arguments: deep}),
 		} {
 			if errors.Is(err, fault.Precondition) != (levels == message.MaxNesting) {
 				t.Errorf("%d levels: %v", levels, err)
@@ -239,10 +239,10 @@ func TestADeletedVHostLeavesNothingBehind(t *testing.T) {
 	for _, budget := range []int64{roomyBudget, tinyBudget} {
 		r := newRig(t, budget)
 		r.setPolicy("p", "^q$", "delayed-retry-type", "all", "delayed-retry-min", 1000)
-		r.must(r.DeclareExchange(exchange.Spec{Name: "x", Type: "fanout", Durable: true}))
+		r.must(r.Topology.DeclareExchange(exchange.Spec{Name: "x", Type: "fanout", Durable: true}))
 		for _, name := range []string{"q", "other"} {
 			r.declare(name)
-			r.must(r.Bind(Binding{Source: "x", Destination: name}))
+			r.must(r.Topology.Bind(Binding{Source: "x", Destination: name}))
 		}
 		now := message.New("x", "", persistent, padded("now", 40_000))
 		later := message.New("x", "", withHeaders("x-deliver-in", 1000).WithText(message.MessageID, "id"), "later")
@@ -258,11 +258,11 @@ func TestADeletedVHostLeavesNothingBehind(t *testing.T) {
 		r.must(r.broker.Delete(vhost))
 		r.apply(firstDefinitions(access.NewGuest())) // the old session is not one of the new vhost
 		r.settle(queue.Failed, unacked)
-		r.must(r.Cancel(consumer.from))
+		r.must(r.Consumers.Cancel(consumer.from))
 		_, publishErr := r.publish(later)
-		_, declareErr := r.DeclareQueue(queue.Spec{Name: "q", Durable: true})
-		_, repliesErr := r.ConsumeReplies(&queue.Consumer{Sink: consumer}, func(*Subscription) {})
-		if slices.Contains([]error{publishErr, declareErr, repliesErr, r.ReleaseScheduled(scheduled)}, nil) || client.reason == "" {
+		_, declareErr := r.Topology.DeclareQueue(queue.Spec{Name: "q", Durable: true})
+		_, repliesErr := r.Consumers.ConsumeReplies(&queue.Consumer{Sink: consumer}, func(*Subscription) {})
+		if slices.Contains([]error{publishErr, declareErr, repliesErr, r.Scheduled.Release(scheduled)}, nil) || client.reason == "" {
 			t.Errorf("the old session still works: %v, %v, %v, %q", publishErr, declareErr, repliesErr, client.reason)
 		}
 		r.must(r.Close())
@@ -300,9 +300,9 @@ func TestAVHostCanBeDeletedUnderLoad(t *testing.T) {
 	var busy, all sync.WaitGroup
 	for _, use := range []func() error{
 		func() error { return errorOf(r.publish(message.New("", "q", withHeaders("x-deliver-in", 1), "a"))) },
-		func() error { return errorOf(r.Replay(t.Context(), "dead", Replay{})) },
-		func() error { return errorOf(r.ListScheduled(ScheduledFilter{Exchange: new("")}, schedule.ID{}, 9)) },
-		func() error { _, _, err := r.Browse(t.Context(), "dead", queue.Front, 9); return err },
+		func() error { return errorOf(r.Backlog.Replay(t.Context(), "dead", Replay{})) },
+		func() error { return errorOf(r.Scheduled.List(ScheduledFilter{Exchange: new("")}, schedule.ID{}, 9)) },
+		func() error { _, _, err := r.Backlog.Browse(t.Context(), "dead", queue.Front, 9); return err },
 		func() error { r.clock.Add(int64(time.Millisecond)); return errorOf(r.broker.VHost("/")) },
 	} {
 		busy.Add(1)

@@ -1,27 +1,27 @@
-// Package broker holds the vhosts and their topology. It looks things up, takes
-// locks, and carries out what queues, exchanges and dlx decide. Every protocol
-// is a front on its Session and Batch.
+// Package broker is what the fronts call. It has the sessions of clients, the definitions that
+// administrators make (vhosts, users, permissions, limits, policies), and the means to inspect all that.
 //
-// Lock order: Broker.administering, the store's gate, a queue's burial lock, one
-// queue's lock, then whatever a Sink takes. Topology changes hold the gate
-// exclusively, so holding it shared is all that routing needs.
+// It moves no message itself. It ties three packages together: access knows who may do
+// what, shard is the data plane, and mqttsession has MQTT's sessions. It stores their
+// definitions, restores them at the start, and enforces a change in one on the others.
+//
+// Lock order: Broker.administering, the shard's locks, then Broker.mu or that of the clients.
 package broker
 
 import (
+	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/budget"
-	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/task"
-	"github.com/cairnmq/cairnmq/internal/mailbox"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -32,172 +32,128 @@ type Options struct {
 	Now func() time.Time
 	// FirstUser is created, with every right, in a new data folder. Nil means access.NewGuest.
 	FirstUser func() access.User
-	// OnRelease, unless nil, is told how late each scheduled message is routed.
+	// OnRelease, unless nil, is told how late each scheduled message is routed. It must not block.
 	OnRelease func(lateness time.Duration)
 	// OfflineMessages bounds those that wait for an MQTT client that is away.
 	OfflineMessages int64
-	// TopologyBudget bounds the memory of queues, exchanges, bindings, and MQTT's sessions and subscriptions.
-	// ClientBudget bounds that of connections, channels and consumers. Zero is no limit.
-	TopologyBudget, ClientBudget int64
-	Log                          zerolog.Logger
+	Log             zerolog.Logger
 }
 
 // Broker is the running core.
 type Broker struct {
-	store     *store.Store
-	tasks     *task.Runner
-	clock     func() time.Time
+	shard     *shard.Shard
+	directory *access.Directory
+	mqtt      mqttsession.Options
 	log       zerolog.Logger
-	onRelease func(time.Duration)
 	startedAt time.Time
+	clients   clients
 
-	offlineLimit                 mailbox.Limit
-	topologyBudget, clientBudget int64
-
-	// administering is held over a change of records, and the slices in which it is enforced.
+	// administering is held over a change of records, until it has been enforced. Its holder may read the fields below without mu.
 	administering sync.Mutex
 
-	// These are guarded by the gate.
-	vhosts        map[string]*vhost
-	records       records
-	deletedVHosts Totals
+	mu      sync.RWMutex
+	records records
+	vhosts  map[string]*vhost
 	// emptying is a vhost that has been deleted and still has queues, or nil.
-	emptying *vhost
-	hold     hold
-	// rightsVersion changes whenever a user's rights may have.
-	rightsVersion uint64
-	// definedIn is the last epoch that changed a definition.
-	definedIn store.Epoch
-
-	verifier  *access.Verifier
-	clients   clients
-	shedder   shedder
-	stopping  atomic.Bool
-	stopBegun chan struct{}
-	// run tells receipts from those of earlier runs.
-	run uint64
+	emptying      *vhost
+	deletedVHosts Totals
 }
 
 // Open starts a broker on a data folder.
 func Open(options Options) (*Broker, error) {
-	options.Store.Log = options.Log
-	s, recovered, err := store.Open(options.Store)
+	s, recovered, err := shard.Open(shard.Options{Store: options.Store, Now: options.Now, OnRelease: options.OnRelease, Log: options.Log})
 	if err != nil {
 		return nil, err
 	}
 	b := &Broker{
-		store: s, clock: options.Now, log: options.Log, onRelease: options.OnRelease, startedAt: time.Now(),
-		stopBegun: make(chan struct{}), run: rand.Uint64(), offlineLimit: mailbox.Limit{Messages: options.OfflineMessages, Bytes: offlineBytes},
-		vhosts: map[string]*vhost{}, records: records{}, verifier: access.NewVerifier(),
-		topologyBudget: options.TopologyBudget, clientBudget: options.ClientBudget,
-		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}}, hold: hold{slice: changeSlice},
+		shard: s, directory: access.NewDirectory(), log: options.Log, startedAt: time.Now(),
+		mqtt:    mqttsession.Options{OfflineMessages: options.OfflineMessages, Log: options.Log},
+		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}},
+		vhosts:  map[string]*vhost{}, records: records{},
 	}
 	if options.FirstUser == nil {
 		options.FirstUser = access.NewGuest
 	}
-	if b.clock == nil {
-		b.clock = time.Now
-	}
-	b.tasks = task.NewRunner(b.now)
-	b.shedder.task = b.tasks.NewTask(b.shed)
 	if recovered.Fresh {
 		_, err = b.Apply(firstDefinitions(options.FirstUser()))
 	} else {
-		err = b.change(func() error { return b.restore(recovered) })
+		err = b.restore(recovered)
 	}
 	if err != nil {
-		b.tasks.Stop()
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(err, s.Close(func(*shard.Change) {}))
 	}
 	return b, nil
 }
 
-// Shares returns the shares of memory, for the fronts to charge.
-func (b *Broker) Shares() *budget.Shares { return b.store.Shares() }
+// User returns a user by name.
+func (b *Broker) User(name string) (access.User, bool) { return b.directory.User(name) }
 
-// Now returns the time by the clock that messages live by.
-func (b *Broker) Now() time.Time { return b.clock() }
-
-func (b *Broker) now() int64 { return b.clock().UnixNano() }
-
-// NewTask returns background work that can be set to run by that clock.
-func (b *Broker) NewTask(run func()) *task.Task { return b.tasks.NewTask(run) }
-
-// vhost finds a vhost. The caller holds the gate.
-func (b *Broker) vhost(name string) (*vhost, error) {
-	if v := b.vhosts[name]; v != nil {
-		return v, nil
-	}
-	return nil, fault.NotFound.Errorf("vhost %s not found", name)
+// Login checks a user's password. A refusal takes its time.
+func (b *Broker) Login(ctx context.Context, name, password string, origin access.Origin) (access.User, bool) {
+	return b.directory.Login(ctx, name, password, origin)
 }
 
-// Epoch identifies a commit. The zero Epoch counts as committed.
-type Epoch = store.Epoch
+// Principal returns what a user may do in a vhost now, which may be nothing.
+func (b *Broker) Principal(user, vhost string) *access.Principal {
+	return b.directory.Account(user, vhost).Principal()
+}
 
-// Committed reports whether an epoch is on disk.
-func (b *Broker) Committed(epoch Epoch) bool { return b.store.IsCommitted(epoch) }
+// Shares returns the shares of memory, for the fronts to charge.
+func (b *Broker) Shares() *budget.Shares { return b.shard.Store().Shares() }
 
-// Notify tells a waiter, which must not block, when an epoch is on disk.
-func (b *Broker) Notify(epoch Epoch, waiter store.Waiter) { b.store.Notify(epoch, waiter) }
+// Now returns the time by the clock that messages live by.
+func (b *Broker) Now() time.Time { return b.shard.Now() }
 
-// Wait returns when an epoch is on disk.
-func (b *Broker) Wait(epoch Epoch) error { return b.store.Wait(epoch) }
+// NewTask returns background work that can be set to run by that clock.
+func (b *Broker) NewTask(run func()) *task.Task { return b.shard.Tasks().NewTask(run) }
 
-// Halted is closed when the store has failed, or the broker is closed.
-func (b *Broker) Halted() <-chan struct{} { return b.store.Halted() }
-
-// Fail halts the store: nothing is committed or confirmed afterwards.
-func (b *Broker) Fail(cause error) { b.store.Fail(cause) }
+// NextDue returns a time before which nothing falls due.
+func (b *Broker) NextDue() time.Time { return time.Unix(0, b.shard.Tasks().NextDue()) }
 
 // Quiesce returns once all that is due has been done, and is on disk. It is for
 // a caller that moves the clock, and may never return under a steady load.
-func (b *Broker) Quiesce() error {
-	for runs := b.tasks.Drain(); ; {
-		// The second commit starts only when the first has woken all its waiters.
-		if err := errors.Join(b.store.Sync(), b.store.Sync()); err != nil {
-			return err
-		}
-		before := runs
-		if runs = b.tasks.Drain(); runs == before {
-			return nil
-		}
-	}
-}
+func (b *Broker) Quiesce() error { return b.shard.Quiesce() }
 
-// NextDue returns a time before which nothing falls due.
-func (b *Broker) NextDue() time.Time { return time.Unix(0, b.tasks.NextDue()) }
+// Committed reports whether a ticket's commit is on disk.
+func (b *Broker) Committed(t Ticket) bool { return b.shard.Committed(t) }
 
-// BeginStop says that clients are about to be disconnected through no fault of
-// theirs: it counts as no attempt, and deletes no auto-delete queue.
-// Each Receive returns.
-func (b *Broker) BeginStop() {
-	if !b.stopping.Swap(true) {
-		close(b.stopBegun)
-	}
-}
+// Notify tells a waiter, which must not block, when a ticket's commit is on disk.
+func (b *Broker) Notify(t Ticket, waiter store.Waiter) { b.shard.Notify(t, waiter) }
 
-// Stopping is closed by BeginStop.
-func (b *Broker) Stopping() <-chan struct{} { return b.stopBegun }
+// Wait returns when a ticket's commit is on disk.
+func (b *Broker) Wait(t Ticket) error { return b.shard.Wait(t) }
+
+// Halted is closed when the store has failed, or the broker is closed.
+func (b *Broker) Halted() <-chan struct{} { return b.shard.Store().Halted() }
+
+// Fail halts the store: nothing is committed or confirmed afterwards.
+func (b *Broker) Fail(cause error) { b.shard.Store().Fail(cause) }
 
 // SpareDisk is store.Store.Spare.
-func (b *Broker) SpareDisk(reserve int64) (spare int64, known bool) { return b.store.Spare(reserve) }
+func (b *Broker) SpareDisk(reserve int64) (spare int64, known bool) {
+	return b.shard.Store().Spare(reserve)
+}
 
 // Backup writes all that is stored, as of now.
-func (b *Broker) Backup(w io.Writer) error { return b.store.Backup(w) }
+func (b *Broker) Backup(w io.Writer) error { return b.shard.Store().Backup(w) }
+
+// BeginStop says that clients are about to be disconnected through no fault of
+// theirs: it counts as no attempt, and deletes no auto-delete queue. Each Receive returns.
+func (b *Broker) BeginStop() { b.shard.BeginStop() }
+
+// Stopping is closed by BeginStop.
+func (b *Broker) Stopping() <-chan struct{} { return b.shard.Stopping() }
 
 // Close flushes and closes the store. Every session must have been closed.
 func (b *Broker) Close() error {
-	b.awaitHandovers()
-	b.tasks.Stop()
-	b.store.Gate.Lock()
-	for _, v := range b.vhosts {
-		for _, q := range v.queues {
-			q.engine.EndDeliveries()
-		}
-		for _, sub := range v.subscribers {
-			sub.mailbox.EndDeliveries()
-		}
+	vhosts := b.allVHosts()
+	for _, v := range vhosts {
+		v.mqtt.AwaitHandovers()
 	}
-	b.store.Gate.Unlock()
-	return b.store.Close()
+	return b.shard.Close(func(c *shard.Change) {
+		for _, v := range vhosts {
+			c.EndDeliveries(v.plane)
+			v.mqtt.EndDeliveries(c)
+		}
+	})
 }

@@ -22,7 +22,7 @@ import (
 func (r *rig) browse(name string, pageSize int) (all []queue.Seen) {
 	r.t.Helper()
 	for from := queue.Front; ; from = all[len(all)-1].Position.Next() {
-		page, more, err := r.Browse(r.t.Context(), name, from, pageSize)
+		page, more, err := r.Backlog.Browse(r.t.Context(), name, from, pageSize)
 		r.must(err)
 		if all = append(all, page...); !more {
 			return all
@@ -43,7 +43,7 @@ func (r *rig) wantReady(name string, pageSize int, want ...string) {
 
 func (r *rig) wantReplay(name string, which Replay, want Replayed) {
 	r.t.Helper()
-	if got, err := r.Replay(r.t.Context(), name, which); got.Moved != want.Moved || got.Skipped != want.Skipped || want.Skips != nil && !maps.Equal(got.Skips, want.Skips) || err != nil {
+	if got, err := r.Backlog.Replay(r.t.Context(), name, which); got.Moved != want.Moved || got.Skipped != want.Skipped || want.Skips != nil && !maps.Equal(got.Skips, want.Skips) || err != nil {
 		r.t.Fatalf("replay of %+v: %+v and %v, want %+v", which, got, err, want)
 	}
 }
@@ -67,13 +67,13 @@ func TestALetterWhoseQueueIsFullOrGoneStays(t *testing.T) {
 	for _, overflow := range []string{"drop-head", "reject-publish", "reject-publish-dlx"} {
 		r := newRig(t, tinyBudget)
 		r.expireInto(5, 8, "x-max-length", 2, "x-overflow", overflow)
-		r.wantReplay("dead", Replay{}, Replayed{2, 3, map[Skip]int{{SkipQueueFull, "q"}: 3}})
+		r.wantReplay("dead", Replay{}, Replayed{Moved: 2, Skipped: 3, Skips: map[Skip]int{{Cause: SkipQueueFull, Queue: "q"}: 3}})
 		r.wantReady("q", 9, "0", "1")
-		_, err := r.DeleteQueue("q", false, false)
+		_, err := r.Topology.DeleteQueue("q", false, false)
 		r.must(err)
-		r.wantReplay("dead", Replay{}, Replayed{0, 3, map[Skip]int{{SkipQueueMissing, "q"}: 3}})
+		r.wantReplay("dead", Replay{}, Replayed{Moved: 0, Skipped: 3, Skips: map[Skip]int{{Cause: SkipQueueMissing, Queue: "q"}: 3}})
 		r.declare("q", "x-queue-type", "stream")
-		r.wantReplay("dead", Replay{}, Replayed{0, 3, map[Skip]int{{SkipQueueIsStream, "q"}: 3}})
+		r.wantReplay("dead", Replay{}, Replayed{Moved: 0, Skipped: 3, Skips: map[Skip]int{{Cause: SkipQueueIsStream, Queue: "q"}: 3}})
 		r.wantReady("dead", 9, "2", "3", "4")
 	}
 }
@@ -88,7 +88,7 @@ func TestNamedMessagesThatAreNotThereAreSkipped(t *testing.T) {
 		r.must(err)
 		named = append(named, position)
 	}
-	r.wantReplay("dead", Replay{Positions: named}, Replayed{1, 4, map[Skip]int{{Cause: SkipNotFound}: 4}})
+	r.wantReplay("dead", Replay{Positions: named}, Replayed{Moved: 1, Skipped: 4, Skips: map[Skip]int{{Cause: SkipNotFound}: 4}})
 	r.wantReady("q", 9, "2")
 	for _, id := range []string{"", "1", "0-1x", "-1-1", "00-1", "65536-0", "0-18446744073709551615"} {
 		if _, err := queue.ParsePosition(id); !errors.Is(err, fault.Precondition) {
@@ -135,10 +135,10 @@ func TestAReplayStopsWithItsCallerItsRightsOrItsQueue(t *testing.T) {
 		r := newRig(t, tinyBudget)
 		r.expireInto(count, 40_000)
 		ctx, cancel := context.WithCancel(t.Context())
-		got, err := r.Replay(&afterSteps{ctx, 4, map[string]func(){
+		got, err := r.Backlog.Replay(&afterSteps{ctx, 4, map[string]func(){
 			"caller": cancel,
 			"rights": func() { r.permit("guest", ".*", "", ".*") },
-			"queue":  func() { _, _ = r.DeleteQueue("dead", false, false) },
+			"queue":  func() { _, _ = r.Topology.DeleteQueue("dead", false, false) },
 		}[name]}, "dead", Replay{})
 		if cancel(); !errors.Is(err, want) || got.Moved == count || got.Moved != len(r.drain("q")) {
 			t.Errorf("%s: %+v, %v", name, got, err)
@@ -161,7 +161,7 @@ func TestReplaysBesideAConsumerAndExpiryTakeEachMessageOnce(t *testing.T) {
 			others.Go(func() {
 				for range 20 {
 					r.clock.Add(int64(time.Second))
-					if _, err := r.Replay(t.Context(), "dead", Replay{Limit: 3}); err != nil {
+					if _, err := r.Backlog.Replay(t.Context(), "dead", Replay{Limit: 3}); err != nil {
 						t.Error(err)
 					}
 				}
@@ -171,7 +171,7 @@ func TestReplaysBesideAConsumerAndExpiryTakeEachMessageOnce(t *testing.T) {
 		for got, ok := r.get("dead"); ok; got, ok = r.get("dead") {
 			r.settle(queue.Acked, got)
 			numbers = append(numbers, number(got))
-			_, _, err := r.Browse(t.Context(), "dead", queue.Front, 10)
+			_, _, err := r.Backlog.Browse(t.Context(), "dead", queue.Front, 10)
 			r.must(err)
 		}
 		others.Wait()

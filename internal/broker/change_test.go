@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -21,17 +24,16 @@ const smallSlice, many = 16, 50
 func (r *rig) inSlices(change func() error, atPause func()) (cuts []*disk) {
 	r.t.Helper()
 	b, nested := r.broker, false
-	b.exclusively(func() {
-		b.hold.slice, b.hold.onPause = smallSlice, func() {
-			if !nested {
-				nested, cuts = true, append(cuts, r.disk.afterPowerCut(0, 0))
-				atPause()
-				nested = false
-			}
+	b.shard.SetBudget(smallSlice*shard.StepCost, func() {
+		if !nested {
+			nested, cuts = true, append(cuts, r.disk.afterPowerCut(0, 0))
+			atPause()
+			nested = false
 		}
 	})
 	r.must(change())
-	if b.exclusively(func() { b.hold.onPause = nil }); len(cuts) < many/smallSlice {
+	b.shard.SetBudget(smallSlice*shard.StepCost, nil)
+	if len(cuts) < many/smallSlice {
 		r.t.Fatalf("the change let go of the gate only %d times", len(cuts))
 	}
 	return cuts
@@ -41,7 +43,7 @@ func (r *rig) after(cut *disk) *rig { return openRig(r.t, cut, r.budget, r.clock
 
 func (r *rig) declareExchange(name string, autoDelete bool, arguments ...any) {
 	r.t.Helper()
-	r.must(r.DeclareExchange(exchange.Spec{Name: name, Type: "direct", Durable: true, AutoDelete: autoDelete, Arguments: table(arguments...)}))
+	r.must(r.Topology.DeclareExchange(exchange.Spec{Name: name, Type: "direct", Durable: true, AutoDelete: autoDelete, Arguments: table(arguments...)}))
 }
 
 func (r *rig) bindMany(b Binding) {
@@ -62,8 +64,8 @@ func (r *rig) wantDefinitions(want int) {
 }
 
 func TestAnEndOfManyBindingsGoesAtOnceAndTheyInSlices(t *testing.T) {
-	deleteQueue := func(r *rig) error { return errorOf(r.DeleteQueue("end", false, false)) }
-	deleteExchange := func(r *rig) error { return r.DeleteExchange("end", false) }
+	deleteQueue := func(r *rig) error { return errorOf(r.Topology.DeleteQueue("end", false, false)) }
+	deleteExchange := func(r *rig) error { return r.Topology.DeleteExchange("end", false) }
 	declareQueue, declareExchange := func(r *rig) { r.declare("end") }, func(r *rig) { r.declareExchange("end", false) }
 	for name, c := range map[string]struct {
 		bound   Binding
@@ -79,14 +81,14 @@ func TestAnEndOfManyBindingsGoesAtOnceAndTheyInSlices(t *testing.T) {
 			r.declare("other")
 			r.declareExchange("x", false, "alternate-exchange", "amq.fanout")
 			kept := []BindingDefinition{{"/", Binding{Source: "amq.fanout", Destination: "other"}}}
-			r.must(r.Bind(kept[0].Binding))
+			r.must(r.Topology.Bind(kept[0].Binding))
 			c.declare(r)
 			r.bindMany(c.bound)
 			check := func(r *rig) {
 				c.declare(r) // the new one of that name has none of them
 				listed, err := r.broker.Bindings("/")
 				to, toErr := r.broker.BindingsTo("/", "other", false)
-				if r.must(firstError(err, toErr)); !slices.Equal(listed, kept) || !slices.Equal(to, kept) || !slices.Equal(r.broker.Export().Bindings, kept) {
+				if r.must(cmp.Or(err, toErr)); !slices.Equal(listed, kept) || !slices.Equal(to, kept) || !slices.Equal(r.broker.Export().Bindings, kept) {
 					t.Fatalf("the bindings are %v, and to the other queue %v", listed, to)
 				}
 				r.send(message.New("x", "0", persistent, "by the alternate"), message.New(c.bound.Source, "0", persistent, "too, unless from the end"))
@@ -110,8 +112,8 @@ func TestAutoDeleteExchangesFollowASlicedDeletionAcrossACrash(t *testing.T) {
 	r.declareExchange("far", true)
 	r.bindMany(Binding{Source: "near", Destination: "q"})
 	r.bindMany(Binding{Source: "far", Destination: "near", ToExchange: true})
-	cuts := r.inSlices(func() error { return errorOf(r.DeleteQueue("q", false, false)) }, func() {})
-	if r.vhost.exchanges.Weight() != 0 {
+	cuts := r.inSlices(func() error { return errorOf(r.Topology.DeleteQueue("q", false, false)) }, func() {})
+	if r.broker.Shares().Topology.Used() != 0 {
 		t.Error("something is left when the deletion is answered")
 	}
 	for _, cut := range cuts {
@@ -130,7 +132,7 @@ func (d *device) subscribeToMany(share string) {
 func TestAVHostIsEmptiedInSlices(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	r.declareExchange("x", false)
-	for i := range many / removalCost {
+	for i := range many * shard.StepCost / shard.QueueCost {
 		r.declare(fmt.Sprint(i), "x-queue-type", []string{"classic", "stream"}[i%2])
 		r.send(message.New("", fmt.Sprint(i), persistent, "queued"))
 	}
@@ -161,13 +163,13 @@ func TestAVHostIsEmptiedInSlices(t *testing.T) {
 func TestASessionEndsAtOnceAndItsSubscriptionsInSlices(t *testing.T) {
 	for _, share := range []string{"", "group"} {
 		r := newRig(t, roomyBudget)
-		old, other := r.arrive(lasting("id")), r.arrive(Arrival{ClientID: "other"})
+		old, other := r.arrive(lasting("id")), r.arrive(mqttsession.Request{ClientID: "other"})
 		old.subscribeToMany(share)
 		other.subscribeToMany(share)
-		fresh := func() error { r.arrive(Arrival{ClientID: "id", Fresh: true, Expiry: 1}); return nil }
+		fresh := func() error { r.arrive(mqttsession.Request{ClientID: "id", Fresh: true, Expiry: 1}); return nil }
 		for _, cut := range r.inSlices(fresh, func() {
 			for i := range 2 * many { // twice, since a share's members take turns
-				r.send(message.New(TopicExchange, fmt.Sprint(i/2), persistent, ""))
+				r.send(message.New(mqttsession.TopicExchange, fmt.Sprint(i/2), persistent, ""))
 			}
 			received := other.take()
 			if old.want(); len(received) != 2*many {
@@ -185,7 +187,7 @@ func TestASessionEndsAtOnceAndItsSubscriptionsInSlices(t *testing.T) {
 
 func TestSessionsOfAUserWhoLostTheVHostDoNotOutliveACrash(t *testing.T) {
 	r := newRig(t, roomyBudget)
-	for i := range many / removalCost {
+	for i := range many * shard.StepCost / shard.QueueCost {
 		r.arrive(lasting(fmt.Sprint(i)))
 	}
 	for _, cut := range r.inSlices(func() error { return r.broker.Delete(Key{KindPermission, "/", "guest", ""}) }, func() {}) {
@@ -199,7 +201,7 @@ func TestSessionsOfAUserWhoLostTheVHostDoNotOutliveACrash(t *testing.T) {
 func TestExclusiveQueuesAndPoliciesGoInSlices(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	for i := range many {
-		r.must(errorOf(r.DeclareQueue(queue.Spec{Name: fmt.Sprint(i), Exclusive: true})))
+		r.must(errorOf(r.Topology.DeclareQueue(queue.Spec{Name: fmt.Sprint(i), Exclusive: true})))
 	}
 	r.inSlices(func() error { r.setPolicy("p", "", "max-length", 1); return nil }, func() {})
 	queues, err := r.broker.Queues("/")
@@ -207,7 +209,7 @@ func TestExclusiveQueuesAndPoliciesGoInSlices(t *testing.T) {
 		t.Error("the policy has missed a queue")
 	}
 	r.inSlices(r.Close, func() {})
-	if _, err := r.InspectQueue("0"); !errors.Is(err, fault.NotFound) || len(r.vhost.queues) > 0 {
-		t.Errorf("%d queues are left", len(r.vhost.queues))
+	if _, err := r.Topology.InspectQueue("0"); !errors.Is(err, fault.NotFound) || r.vhost.plane.Sums().Queues > 0 {
+		t.Errorf("%d queues are left", r.vhost.plane.Sums().Queues)
 	}
 }

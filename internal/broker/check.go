@@ -1,34 +1,23 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/cairnmq/cairnmq/internal/access/pattern"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
 	"github.com/cairnmq/cairnmq/queue"
 )
-
-const maxNameLength = 255
-
-// checkNames refuses what AMQP's short strings could not carry.
-func checkNames(names ...string) error {
-	for _, name := range names {
-		if len(name) > maxNameLength || !utf8.ValidString(name) {
-			return fault.Precondition.Errorf("a name must be UTF-8 of at most %d bytes, and %.40q is not", maxNameLength, name)
-		}
-	}
-	return nil
-}
 
 func checkNamed(name string) error {
 	if name == "" {
 		return fault.Precondition.Errorf("it has no name")
 	}
-	return checkNames(name)
+	return fault.CheckNames(name)
 }
 
 // checkDeclared is for a queue or an exchange. A client's declaration loses its line ends, and could not name it.
@@ -36,7 +25,7 @@ func checkDeclared(name string, arguments message.Table) error {
 	if withoutLineEnds.Replace(name) != name {
 		return fault.Precondition.Errorf("its name has a line end")
 	}
-	return firstError(checkNamed(name), checkStorable(arguments))
+	return cmp.Or(checkNamed(name), stored.CheckArguments(arguments))
 }
 
 func checkChoice(what, value string, choices ...string) error {
@@ -59,32 +48,23 @@ func checkRight(right, source string) error {
 	return nil
 }
 
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (v VHost) check() error {
 	if v.DefaultQueueType == "" {
 		return checkNamed(v.Name)
 	}
-	return firstError(checkNamed(v.Name),
+	return cmp.Or(checkNamed(v.Name),
 		checkChoice("default_queue_type", v.DefaultQueueType, queue.TypeClassic, queue.TypeQuorum, queue.TypeStream))
 }
 
-func (u user) check() error      { return firstError(checkNamed(u.Name), u.Password.Check()) }
+func (u user) check() error      { return cmp.Or(checkNamed(u.Name), u.Password.Check()) }
 func (p Parameter) check() error { return checkNamed(p.Name) }
 
 func (p Permission) check() error {
-	return firstError(checkRight("configure", p.Configure), checkRight("write", p.Write), checkRight("read", p.Read))
+	return cmp.Or(checkRight("configure", p.Configure), checkRight("write", p.Write), checkRight("read", p.Read))
 }
 
 func (p TopicPermission) check() error {
-	return firstError(checkNames(p.Exchange), checkRight("write", p.Write), checkRight("read", p.Read))
+	return cmp.Or(fault.CheckNames(p.Exchange), checkRight("write", p.Write), checkRight("read", p.Read))
 }
 
 func (l Limit) check() error {

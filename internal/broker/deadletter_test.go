@@ -33,7 +33,7 @@ func deadLettersAmong(seen []queue.Seen) []queue.Position {
 func (r *rig) wantDeadLetters(after string, want int64) {
 	r.t.Helper()
 	r.quiesce()
-	found, _, err := r.BrowseDeadLetters(r.t.Context(), "dead", queue.Front, 1000)
+	found, _, err := r.Backlog.BrowseDeadLetters(r.t.Context(), "dead", queue.Front, 1000)
 	r.must(err)
 	if info := r.inspectQueue("dead"); info.DeadLetters != want || info.CountingDeadLetters || int64(len(found)) != want {
 		r.t.Fatalf("after %s: counts %d dead letters and finds %d, want %d", after, info.DeadLetters, len(found), want)
@@ -67,7 +67,7 @@ func TestAQueueCountsItsReadyDeadLetters(t *testing.T) {
 
 		r.loseAndRepair(func(key, _ []byte) bool { return key[0] == 'l' })
 		r.wantDeadLetters("a repair without the lanes' records", 5)
-		_, err := r.PurgeQueue("dead")
+		_, err := r.Backlog.Purge("dead")
 		r.must(err)
 		r.wantDeadLetters("a purge", 0)
 	}
@@ -88,16 +88,16 @@ func TestADeadLetterTargetThatLeadsNowhereIsNamed(t *testing.T) {
 	want("direct", "The dead-letter queue 'parked' does not exist.")
 
 	r.declare("parked")
-	r.must(r.DeclareExchange(exchange.Spec{Name: "dlx", Type: "topic", Arguments: table(exchange.AlternateKey, "rest")}))
-	r.must(r.DeclareExchange(exchange.Spec{Name: "rest", Type: "fanout"}))
-	r.must(r.Bind(Binding{Source: "rest", Destination: "dlx", ToExchange: true}))
+	r.must(r.Topology.DeclareExchange(exchange.Spec{Name: "dlx", Type: "topic", Arguments: table(exchange.AlternateKey, "rest")}))
+	r.must(r.Topology.DeclareExchange(exchange.Spec{Name: "rest", Type: "fanout"}))
+	r.must(r.Topology.Bind(Binding{Source: "rest", Destination: "dlx", ToExchange: true}))
 	want("direct", "")
 	want("any", "No queue is bound to the dead-letter exchange 'dlx'.")
 
-	r.must(r.Bind(Binding{Source: "dlx", Destination: "parked", Key: "other"}))
+	r.must(r.Topology.Bind(Binding{Source: "dlx", Destination: "parked", Key: "other"}))
 	want("any", "")
 	want("keyed", "No queue is bound to the dead-letter exchange 'dlx' for the key 'k'.")
-	r.must(r.Bind(Binding{Source: "rest", Destination: "parked"}))
+	r.must(r.Topology.Bind(Binding{Source: "rest", Destination: "parked"}))
 	want("keyed", "")
 }
 
@@ -134,13 +134,13 @@ func TestALongPollWorkerCountsUntilItsLastLeaseEnds(t *testing.T) {
 	}
 	r.declare("q")
 	r.send(message.New("", "q", persistent, "a"), message.New("", "q", persistent, "b"), message.New("", "q", persistent, "c"))
-	first, err := r.Receive(t.Context(), "q", Poll{Max: 2, Invisible: time.Hour})
+	first, err := r.Leases.Receive(t.Context(), "q", Poll{Max: 2, Invisible: time.Hour})
 	r.must(err)
-	_, err = r.Receive(t.Context(), "q", Poll{Max: 1, Invisible: time.Second})
+	_, err = r.Leases.Receive(t.Context(), "q", Poll{Max: 1, Invisible: time.Second})
 	r.must(err)
 	want(2)
 	for i, l := range first {
-		_, err = r.SettleLeases("q", []string{l.Receipt}, queue.Acked)
+		_, err = r.Leases.Settle("q", []string{l.Receipt}, queue.Acked)
 		r.must(err)
 		want(2 - i)
 	}

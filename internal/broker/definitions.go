@@ -1,12 +1,15 @@
 package broker
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -88,10 +91,15 @@ type BindingDefinition struct {
 }
 
 // Accounts returns the definitions other than exchanges, queues and bindings, in order of creation.
-func (b *Broker) Accounts() Definitions {
-	b.store.Gate.RLock()
-	defer b.store.Gate.RUnlock()
-	return b.accounts()
+func (b *Broker) Accounts() (d Definitions) {
+	b.mu.RLock()
+	all := slices.Collect(maps.Values(b.records))
+	b.mu.RUnlock()
+	slices.SortFunc(all, func(a, b identified) int { return cmp.Compare(a.id, b.id) })
+	for _, r := range all {
+		r.addTo(&d)
+	}
+	return d
 }
 
 // ClusterNameParameter is the global parameter that names the installation.
@@ -99,39 +107,33 @@ const ClusterNameParameter = "cluster_name"
 
 // ClusterName returns that parameter if it is set to a string, and else the given name.
 func (b *Broker) ClusterName(name string) string {
-	b.store.Gate.RLock()
-	defer b.store.Gate.RUnlock()
-	if p, set := lookup[Parameter](b.records, Key{Kind: KindParameter, Name: ClusterNameParameter}); set {
+	if p, set := lookup[Parameter](b, Key{Kind: KindParameter, Name: ClusterNameParameter}); set {
 		_ = json.Unmarshal([]byte(p.Value), &name)
 	}
 	return name
 }
 
-func (b *Broker) accounts() (d Definitions) {
-	for _, r := range b.records.inOrder() {
-		r.addTo(&d)
-	}
-	return d
-}
-
 // Export returns all that is stored, as of one moment, but for the built-in exchanges.
-func (b *Broker) Export() Definitions {
+func (b *Broker) Export() (d Definitions) {
 	type contents struct {
-		queues    []*Queue
-		exchanges []*exchangeNode
+		queues    []*shard.Queue
+		exchanges []*shard.Exchange
 		bindings  bindingListing
 	}
-	// Only pointers are copied inside the gate. What is read through them never changes.
-	b.store.Gate.RLock()
-	d, vhosts := b.accounts(), map[string]contents{}
-	for name, v := range b.vhosts {
-		vhosts[name] = contents{v.allQueues(), slices.Collect(v.exchanges.All()), v.exchanges.Bindings()}
-	}
-	b.store.Gate.RUnlock()
+	vhosts := map[string]contents{}
+	// A freeze sees no import that is half made. Only pointers are copied in it: what is read through them never changes.
+	_ = b.shard.Freeze(func(shard.Frozen) error {
+		d = b.Accounts()
+		for _, v := range b.allVHosts() {
+			graph := v.plane.Exchanges()
+			vhosts[v.plane.Name()] = contents{v.plane.AllQueues(), slices.Collect(graph.All()), graph.Bindings()}
+		}
+		return nil
+	})
 	for name, v := range vhosts {
 		for _, q := range v.queues {
-			if q.durable {
-				d.Queues = append(d.Queues, QueueDefinition{name, q.spec.WithType(queue.TypeClassic)})
+			if q.Stored() {
+				d.Queues = append(d.Queues, QueueDefinition{name, q.Spec().WithType(queue.TypeClassic)})
 			}
 		}
 		for _, x := range v.exchanges {

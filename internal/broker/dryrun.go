@@ -7,6 +7,7 @@ import (
 	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -61,29 +62,29 @@ func (c policyChange) effectOn(name string, applyTo ...string) (_ PolicyEffect, 
 }
 
 func (b *Broker) tryPolicyChange(key Key, wanted *policy) (effects []PolicyEffect, err error) {
-	change := policyChange{key: key}
-	var queues []*Queue
-	var exchanges []*exchangeNode
-	err = b.inspect(key.VHost, func(v *vhost) error {
-		if wanted == nil && b.records[key].id == 0 {
-			return fault.NotFound.Errorf("there is no %v", key)
-		}
-		change.before, queues, exchanges = slices.Clone(v.policies), v.allQueues(), slices.Collect(v.exchanges.All())
-		return nil
-	})
-	if change.after = slices.Clone(change.before).without(key); wanted != nil {
+	v, err := b.vhost(key.VHost)
+	if err != nil {
+		return nil, err
+	}
+	if _, exists := lookup[Policy](b, key); wanted == nil && !exists {
+		return nil, fault.NotFound.Errorf("there is no %v", key)
+	}
+	change := policyChange{key: key, before: *v.policies.Load()}
+	change.after = change.before.without(key)
+	if wanted != nil {
 		change.after, change.wanted = change.after.with(wanted), policies{wanted}
 	}
+	queues, exchanges := v.contents()
 	routes := deadLetterRoutes{}
 	for _, q := range queues {
-		if effect, concerned := change.effectOn(q.spec.Name, applyToQueues, applyToType[q.spec.Type()]); concerned {
-			b.foresee(q, change, routes, &effect)
+		if effect, concerned := change.effectOn(q.Spec().Name, applyToQueues, applyToType[q.Spec().Type()]); concerned {
+			v.foresee(q, change, routes, &effect)
 			effects = append(effects, effect)
 		}
 	}
 	for _, x := range exchanges {
 		if effect, concerned := change.effectOn(x.Name, applyToExchanges); concerned && x.Name != "" && key.Kind == KindPolicy {
-			had, has := change.before.forExchange(x).Definition, change.after.forExchange(x).Definition
+			had, has := change.before.forExchange(x.Name).Definition, change.after.forExchange(x.Name).Definition
 			if name := exchange.AlternateKey; had.Get(name).Present() && !has.Get(name).Present() && !x.Arguments.Get(name).Present() {
 				effect.Lost = []string{name}
 			}
@@ -91,39 +92,39 @@ func (b *Broker) tryPolicyChange(key Key, wanted *policy) (effects []PolicyEffec
 			effects = append(effects, effect)
 		}
 	}
-	return effects, err
+	return effects, nil
 }
 
 // foresee fills in what a change does to a queue's settings and messages.
-func (b *Broker) foresee(q *Queue, change policyChange, routes deadLetterRoutes, effect *PolicyEffect) {
-	before, after := change.before.forQueue(q.spec).Definition, change.after.forQueue(q.spec).Definition
-	effect.Lost = q.spec.Lost(before, after)
-	settings := q.spec.Settings(after)
-	b.visitQueues([]*Queue{q}, func(q *Queue) {
-		if q.engine.Deleted() {
+func (v *vhost) foresee(q *shard.Queue, change policyChange, routes deadLetterRoutes, effect *PolicyEffect) {
+	before, after := change.before.forQueue(q.Spec()).Definition, change.after.forQueue(q.Spec()).Definition
+	effect.Lost = q.Spec().Lost(before, after)
+	settings := q.Spec().Settings(after)
+	v.plane.InspectQueues([]*shard.Queue{q}, func(q *shard.Queue) {
+		if q.Deleted() {
 			return
 		}
-		effect.Excess = q.engine.Excess(q.spec, after, b.now())
-		effect.Expires = q.engine.ConsumerCount() == 0 && settings.ExpiresSooner(q.spec.Settings(before))
+		effect.Excess = q.Excess(after)
+		effect.Expires = q.ConsumerCount() == 0 && settings.ExpiresSooner(q.Spec().Settings(before))
 		if target, has := settings.DeadLetterTarget(); has && effect.Messages > 0 {
 			// A letter that would come back to its own queue is dropped as a cycle.
-			effect.DeadLettered = target.AtLeastOnce || slices.ContainsFunc(routes.of(q.vhost, target), func(to *Queue) bool { return to != q })
+			effect.DeadLettered = target.AtLeastOnce || slices.ContainsFunc(routes.of(v, target), func(to *shard.Endpoint) bool { return to != q.Endpoint() })
 		}
 	})
 }
 
 // deadLetterRoutes remembers where dead letters may go, since many queues share a target.
-type deadLetterRoutes map[dlx.Target][]*Queue
+type deadLetterRoutes map[dlx.Target][]*shard.Endpoint
 
 // of needs the gate.
-func (r deadLetterRoutes) of(v *vhost, target dlx.Target) []*Queue {
+func (r deadLetterRoutes) of(v *vhost, target dlx.Target) []*shard.Endpoint {
 	queues, known := r[target]
-	if x, err := v.exchanges.Lookup(target.Exchange); !known && err == nil {
+	if x, err := v.plane.Exchanges().Lookup(target.Exchange); !known && err == nil {
 		var key *string
 		if target.HasKey {
 			key = &target.Key
 		}
-		queues = v.exchanges.QueuesInReach(x, key)
+		queues = v.plane.Exchanges().QueuesInReach(x, key)
 		r[target] = queues
 	}
 	return queues
@@ -141,37 +142,42 @@ type QueueDependents struct {
 
 // TryDeleteQueue returns what depends on a queue.
 func (b *Broker) TryDeleteQueue(vhostName, name string) (d QueueDependents, err error) {
-	var doomed *Queue
-	var queues []*Queue
+	var doomed *shard.Queue
+	var queues []*shard.Queue
 	var bindings bindingListing
-	err = b.inspect(vhostName, func(v *vhost) (err error) {
-		if doomed, err = v.queue(name); err != nil {
-			return err
+	var unused []*shard.Exchange
+	v, err := b.view(vhostName, func(v *vhost) (err error) {
+		doomed, err = v.plane.Queue(name)
+		if err == nil {
+			graph := v.plane.Exchanges()
+			queues, bindings, unused = v.plane.AllQueues(), graph.BindingsTo(shard.Target{Queue: doomed.Endpoint()}), graph.LeftUnused(doomed.Endpoint())
 		}
-		queues, bindings = v.allQueues(), v.exchanges.BindingsTo(exchange.Destination[*Queue]{Queue: doomed})
-		scheduled := v.scheduler.counts()
-		for _, x := range v.exchanges.LeftUnused(doomed) {
-			d.Exchanges, d.Scheduled = append(d.Exchanges, x.Name), d.Scheduled+scheduled[x.Name]
-		}
-		return nil
+		return err
 	})
+	if err != nil {
+		return d, err
+	}
+	scheduled := v.plane.ScheduledCounts()
+	for _, x := range unused {
+		d.Exchanges, d.Scheduled = append(d.Exchanges, x.Name), d.Scheduled+scheduled[x.Name]
+	}
 	for range bindings.All {
 		d.Bindings++
 	}
 	sources := map[dlx.Target][]string{}
-	b.visitQueues(queues, func(q *Queue) {
-		if target, has := q.spec.Settings(q.governance.Definition).DeadLetterTarget(); has && q != doomed {
-			sources[target] = append(sources[target], q.spec.Name)
+	v.plane.InspectQueues(queues, func(q *shard.Queue) {
+		if target, has := q.Spec().Settings(q.Governance().Definition).DeadLetterTarget(); has && q != doomed {
+			sources[target] = append(sources[target], q.Spec().Name)
 		}
 	})
 	for target, names := range sources {
-		b.store.Gate.RLock()
-		if slices.Contains(deadLetterRoutes{}.of(doomed.vhost, target), doomed) {
-			d.DeadLetterSources = append(d.DeadLetterSources, names...)
-		}
-		b.store.Gate.RUnlock()
+		b.shard.View(func() {
+			if slices.Contains(deadLetterRoutes{}.of(v, target), doomed.Endpoint()) {
+				d.DeadLetterSources = append(d.DeadLetterSources, names...)
+			}
+		})
 	}
 	slices.Sort(d.Exchanges)
 	slices.Sort(d.DeadLetterSources)
-	return d, err
+	return d, nil
 }

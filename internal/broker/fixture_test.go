@@ -3,6 +3,7 @@ package broker
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	stdflag "flag"
 	"io"
 	"io/fs"
@@ -19,6 +20,7 @@ import (
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
 	"github.com/cairnmq/cairnmq/internal/stream"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
@@ -44,33 +46,33 @@ func (fixtureDevice) Evict(bool)     {}
 
 func fromDevice(key, body string, marks message.Marks) message.Message {
 	var builder message.Builder
-	builder.Start([]byte(TopicExchange), []byte(key))
+	builder.Start([]byte(mqttsession.TopicExchange), []byte(key))
 	builder.UseProperties(persistent, message.FromMQTT|message.ExactlyOnce|marks)
 	return builder.Finish(nil, []byte(body))
 }
 
-func (r *rig) visitAsMeter(device fixtureDevice) *Visit {
-	visit, err := r.Visit(device, Arrival{ClientID: "meter", Expiry: 24 * time.Hour})
+func (r *rig) openAsMeter(device fixtureDevice) *mqttsession.Handle {
+	handle, err := r.OpenMQTT(device, mqttsession.Request{ClientID: "meter", Expiry: 24 * time.Hour})
 	r.must(err)
-	return visit
+	return handle
 }
 
-func (r *rig) publishOnce(visit *Visit, m message.Message) {
+func (r *rig) publishOnce(handle *mqttsession.Handle, m message.Message) {
 	batch := r.NewBatch()
-	_, err := visit.Publish(batch, m, 7, 10)
-	r.must(firstError(err, batch.Commit()))
+	_, err := handle.Publish(batch, m, 7, 10)
+	r.must(cmp.Or(err, batch.Commit()))
 }
 
 func (r *rig) furnishFixture() {
 	r.setPolicy("retry", "^retrying$", "delayed-retry-type", "all", "delayed-retry-min", 60_000)
-	r.must(r.DeclareExchange(exchange.Spec{Name: "both", Type: "fanout", Durable: true}))
+	r.must(r.Topology.DeclareExchange(exchange.Spec{Name: "both", Type: "fanout", Durable: true}))
 	r.declare("orders", "x-delivery-limit", 5)
 	r.declare("copy")
 	r.declare("retrying")
 	r.declare("purged")
 	r.declare("s", "x-queue-type", "stream", "x-stream-partitions", 2)
-	r.must(r.Bind(Binding{Source: "both", Destination: "orders"}))
-	r.must(r.Bind(Binding{Source: "both", Destination: "copy"}))
+	r.must(r.Topology.Bind(Binding{Source: "both", Destination: "orders"}))
+	r.must(r.Topology.Bind(Binding{Source: "both", Destination: "copy"}))
 	r.send(message.New("", "orders", persistent, "acked"), message.New("", "orders", persistent, "tried"),
 		message.New("both", "", persistent, padded("shared", 20_000)), message.New("", "orders", persistent.WithText(message.Expiration, "30000"), "early"),
 		message.New("", "copy", withHeaders("x-deliver-in", 3_600_000).WithText(message.MessageID, "id"), "scheduled"), message.New("", "retrying", persistent, "retried"))
@@ -84,11 +86,11 @@ func (r *rig) furnishFixture() {
 	r.write(0, 4, 0)
 	r.move(stream.AllPartitions, stream.AtOffset(1))
 
-	visit := r.visitAsMeter(fixtureDevice{})
-	_, err := visit.Subscribe([]*mailbox.Subscription{{Filter: "meter.+", QoS: 2}})
+	handle := r.openAsMeter(fixtureDevice{})
+	_, err := handle.Subscribe([]*mailbox.Subscription{{Filter: "meter.+", QoS: 2}})
 	r.must(err)
-	r.publishOnce(visit, fromDevice("meter.state", "on", message.Retain))
-	visit.Leave(24*time.Hour, true)
+	r.publishOnce(handle, fromDevice("meter.state", "on", message.Retain))
+	handle.Close(24*time.Hour, true)
 
 	// Clearing up after so many early messages takes more than one commit.
 	many := []message.Message{message.New("", "purged", persistent, "")}
@@ -119,7 +121,7 @@ func makeFixture(t *testing.T, path string) {
 	r.furnishFixture()
 	r.budget = tinyBudget // so that what is purged is on disk alone
 	r.restart(false, 0)
-	_, err := r.PurgeQueue("purged")
+	_, err := r.Backlog.Purge("purged")
 	r.must(err)
 	cut := r.disk.afterPowerCut(0, 0) // the later commits of the purge are not synced
 	var archive bytes.Buffer
@@ -129,11 +131,11 @@ func makeFixture(t *testing.T, path string) {
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		from, openErr := cut.Open("data/" + name)
 		to, createErr := out.Create(name)
-		r.must(firstError(openErr, createErr))
+		r.must(cmp.Or(openErr, createErr))
 		_, err = io.Copy(to, from)
-		r.must(firstError(err, from.Close()))
+		r.must(cmp.Or(err, from.Close()))
 	}
-	r.must(firstError(out.Close(), os.WriteFile(path+".zip", archive.Bytes(), 0o644)))
+	r.must(cmp.Or(out.Close(), os.WriteFile(path+".zip", archive.Bytes(), 0o644)))
 
 	var backup bytes.Buffer
 	r.must(r.broker.Backup(&backup))
@@ -155,14 +157,14 @@ func restoreFixture(t *testing.T, path string) *disk {
 func loadFixture(t *testing.T, path string) *disk {
 	d, archive := newDisk(vfs.NewCrashableMem()), &rig{t: t}
 	in, err := zip.OpenReader(path)
-	archive.must(firstError(err, d.MkdirAll("data", 0o700)))
+	archive.must(cmp.Or(err, d.MkdirAll("data", 0o700)))
 	defer func() { _ = in.Close() }()
 	for _, file := range in.File {
 		content, readErr := fs.ReadFile(in, file.Name)
 		to, createErr := d.Create("data/"+file.Name, vfs.WriteCategoryUnspecified)
-		archive.must(firstError(readErr, createErr))
+		archive.must(cmp.Or(readErr, createErr))
 		_, err = to.Write(content)
-		archive.must(firstError(err, to.Close()))
+		archive.must(cmp.Or(err, to.Close()))
 	}
 	return d.afterPowerCut(100, 0)
 }
@@ -216,13 +218,13 @@ func wantFixtureWhole(t *testing.T, d *disk) {
 	r.expect(r.join(9), "2 3")
 
 	device := fixtureDevice{make(chan string, 10)}
-	visit, batch := r.visitAsMeter(device), r.NewBatch()
-	_, err := visit.Use(batch, func(box *mailbox.Mailbox) { box.Attach(device, 10) })
-	r.must(firstError(err, batch.Commit()))
-	r.publishOnce(visit, fromDevice("meter.state", "a repeat of its packet id", 0))
-	r.send(message.New(TopicExchange, "meter.command", persistent, "off"))
+	handle, batch := r.openAsMeter(device), r.NewBatch()
+	_, err := handle.Use(batch, func(box *mailbox.Mailbox) { box.Attach(device, 10) })
+	r.must(cmp.Or(err, batch.Commit()))
+	r.publishOnce(handle, fromDevice("meter.state", "a repeat of its packet id", 0))
+	r.send(message.New(mqttsession.TopicExchange, "meter.command", persistent, "off"))
 	r.quiesce()
-	r.must(visit.SendRetained(batch, &mailbox.Subscription{Filter: "#"}, func() {}))
+	r.must(handle.SendRetained(batch, &mailbox.Subscription{Filter: "#"}, func() {}))
 	close(device.bodies)
 	var got []string
 	for body := range device.bodies {

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )
@@ -60,6 +61,8 @@ func (d *disk) afterPowerCut(unsyncedPercent int, seed uint64) *disk {
 var startOfTests = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 const (
+	offlineMessages = 1000
+
 	roomyBudget = 32 << 20
 	// tinyBudget sends every message to the disk and back, and has changes made in the smallest slices.
 	tinyBudget = 1
@@ -111,11 +114,25 @@ func (r *rig) start() {
 		Now:   func() time.Time { return time.Unix(0, r.clock.Load()) },
 		Log:   zerolog.Nop(),
 
-		OfflineMessages: 1000,
+		OfflineMessages: offlineMessages,
 	})
 	r.must(err)
-	if r.broker = opened; r.budget == tinyBudget {
-		opened.exclusively(func() { opened.hold.slice = 1 })
+	r.broker = opened
+	if r.budget < roomyBudget {
+		opened.shard.SetBudget(r.holdBudget(), nil)
+	}
+	opened.shard.HeaviestHold() // the restore is one hold, with nobody to wait for it
+}
+
+// holdBudget is the work that one hold of the gate may do. It shrinks with the paging budget.
+func (r *rig) holdBudget() int {
+	switch {
+	case r.budget == tinyBudget:
+		return shard.StepCost
+	case r.budget < roomyBudget:
+		return 16 * shard.StepCost
+	default:
+		return shard.DefaultBudget
 	}
 }
 
@@ -160,7 +177,7 @@ func table(pairs ...any) message.Table {
 
 func (r *rig) declare(name string, arguments ...any) {
 	r.t.Helper()
-	_, err := r.DeclareQueue(queue.Spec{Name: name, Durable: true, Arguments: table(arguments...)})
+	_, err := r.Topology.DeclareQueue(queue.Spec{Name: name, Durable: true, Arguments: table(arguments...)})
 	r.must(err)
 }
 
@@ -184,19 +201,19 @@ func idOf(m message.Message) string { return strings.TrimRight(m.Body(), " ") }
 // publish returns once the messages are confirmed.
 func (r *rig) publish(messages ...message.Message) (results []Published, err error) {
 	batch := r.NewBatch()
-	var epoch Epoch
+	var ticket Ticket
 	for _, m := range messages {
 		var published Published
 		if published, err = batch.Publish(m, false); err != nil {
 			break
 		}
-		results, epoch = append(results, published), max(epoch, published.Epoch)
+		results, ticket = append(results, published), ticket.Max(published.Ticket)
 	}
 	batch.End()
 	if err != nil {
 		return nil, err
 	}
-	return results, r.broker.Wait(epoch)
+	return results, r.broker.Wait(ticket)
 }
 
 func (r *rig) send(messages ...message.Message) []Published {
@@ -208,7 +225,7 @@ func (r *rig) send(messages ...message.Message) []Published {
 
 func (r *rig) get(name string) (Got, bool) {
 	r.t.Helper()
-	got, err := r.Get(name, false)
+	got, err := r.Consumers.Get(name, false)
 	r.must(err)
 	return got, got.From != nil
 }
@@ -245,12 +262,15 @@ func (r *rig) drainAtRest(name string) (all []Got) {
 }
 
 func (r *rig) counts(name string) (counts queue.Counts, exists bool) {
-	r.broker.store.Gate.Lock()
-	defer r.broker.store.Gate.Unlock()
-	if q := r.vhost.queues[name]; q != nil {
-		return q.engine.Counts(), true
-	}
-	return counts, false
+	info, _, err := r.vhost.plane.QueueInfo(name)
+	return info.Counts, err == nil
+}
+
+func (r *rig) info(name string) QueueInfo {
+	r.t.Helper()
+	info, _, err := r.vhost.plane.QueueInfo(name)
+	r.must(err)
+	return info
 }
 
 // withHeaders returns the properties of a persistent message.
@@ -266,6 +286,7 @@ func idsOf(deliveries []Got) (ids []string) {
 // collector is a queue.Sink that takes whatever it is given.
 type collector struct {
 	mu       sync.Mutex
+	consumer *queue.Consumer
 	from     *Subscription
 	received []Got
 }
@@ -289,9 +310,9 @@ func (c *collector) take() []Got {
 }
 
 func (r *rig) consume(name string, options queue.Consumer) (*collector, error) {
-	c := &collector{}
+	c := &collector{consumer: &options}
 	options.Sink = c
-	return c, r.Consume(name, &options, func(s *Subscription) { c.from = s })
+	return c, r.Consumers.Consume(name, &options, func(s *Subscription) { c.from = s })
 }
 
 // seeds is fewer with -short, which is how the race detector is run.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/exchange"
+	"github.com/cairnmq/cairnmq/internal/shard"
 )
 
 // The methods in this file report exchanges and bindings, and check nobody's rights.
@@ -21,40 +22,38 @@ type ExchangeInfo struct {
 	Scheduled int64
 }
 
-func (v *vhost) exchangeInfo(x *exchangeNode, scheduled map[string]int64) ExchangeInfo {
-	return ExchangeInfo{v.name, x.Spec, v.policies.forExchange(x), x.PublishedIn.Load(), x.PublishedOut.Load(), scheduled[x.Name]}
+func (v *vhost) exchangeInfo(x *shard.Exchange, scheduled map[string]int64) ExchangeInfo {
+	return ExchangeInfo{v.plane.Name(), x.Spec, v.policies.Load().forExchange(x.Name), x.PublishedIn.Load(), x.PublishedOut.Load(), scheduled[x.Name]}
 }
 
 // Exchanges returns a vhost's exchanges, in no order.
-func (b *Broker) Exchanges(vhostName string) (infos []ExchangeInfo, err error) {
-	var in *vhost
-	var exchanges []*exchangeNode
-	var scheduled map[string]int64
-	err = b.inspect(vhostName, func(v *vhost) error {
-		in, exchanges, scheduled = v, slices.Collect(v.exchanges.All()), v.scheduler.counts()
+func (b *Broker) Exchanges(vhostName string) ([]ExchangeInfo, error) {
+	var exchanges []*shard.Exchange
+	v, err := b.view(vhostName, func(v *vhost) error {
+		exchanges = slices.Collect(v.plane.Exchanges().All())
 		return nil
 	})
-	infos = make([]ExchangeInfo, 0, len(exchanges))
-	for slice := range slices.Chunk(exchanges, inspectionSlice) {
-		b.store.Gate.RLock()
-		for _, x := range slice {
-			infos = append(infos, in.exchangeInfo(x, scheduled))
-		}
-		b.store.Gate.RUnlock()
+	if err != nil {
+		return nil, err
 	}
-	return infos, err
+	infos, scheduled := make([]ExchangeInfo, len(exchanges)), v.plane.ScheduledCounts()
+	for i, x := range exchanges {
+		infos[i] = v.exchangeInfo(x, scheduled)
+	}
+	return infos, nil
 }
 
 // Exchange returns one exchange.
-func (b *Broker) Exchange(vhostName, name string) (info ExchangeInfo, err error) {
-	err = b.inspect(vhostName, func(v *vhost) error {
-		x, err := v.exchanges.Lookup(name)
-		if err == nil {
-			info = v.exchangeInfo(x, v.scheduler.counts())
-		}
+func (b *Broker) Exchange(vhostName, name string) (ExchangeInfo, error) {
+	var x *shard.Exchange
+	v, err := b.view(vhostName, func(v *vhost) (err error) {
+		x, err = v.plane.Exchanges().Lookup(name)
 		return err
 	})
-	return info, err
+	if err != nil {
+		return ExchangeInfo{}, err
+	}
+	return v.exchangeInfo(x, v.plane.ScheduledCounts()), nil
 }
 
 // DeadLetterProblem says why no dead letter that is sent to a target could reach a queue, or returns "".
@@ -63,14 +62,14 @@ func (b *Broker) DeadLetterProblem(vhostName string, to dlx.Target) (problem str
 	if to.HasKey {
 		keys = []string{to.Key}
 	}
-	_ = b.inspect(vhostName, func(v *vhost) error { // a vhost that has just gone has no problem
-		switch x, missing := v.exchanges.Lookup(to.Exchange); {
+	_, _ = b.view(vhostName, func(v *vhost) error { // a vhost that has just gone has no problem
+		switch x, missing := v.plane.Exchanges().Lookup(to.Exchange); {
 		case missing != nil:
 			problem = fmt.Sprintf("The dead-letter exchange '%s' does not exist.", to.Exchange)
-		case v.exchanges.MayReach(x, keys):
+		case v.plane.Exchanges().MayReach(x, keys):
 		case to.Exchange == "":
 			problem = fmt.Sprintf("The dead-letter queue '%s' does not exist.", to.Key)
-		case v.exchanges.MayReach(x, nil):
+		case v.plane.Exchanges().MayReach(x, nil):
 			problem = fmt.Sprintf("No queue is bound to the dead-letter exchange '%s' for the key '%s'.", to.Exchange, to.Key)
 		default:
 			problem = fmt.Sprintf("No queue is bound to the dead-letter exchange '%s'.", to.Exchange)
@@ -80,16 +79,16 @@ func (b *Broker) DeadLetterProblem(vhostName string, to dlx.Target) (problem str
 	return problem
 }
 
-type bindingListing = exchange.Listing[*Queue]
+type bindingListing = exchange.Listing[*shard.Endpoint]
 
-func describeBinding(vhostName string, b *exchange.Binding[*Queue]) BindingDefinition {
+func describeBinding(vhostName string, b *exchange.Binding[*shard.Endpoint]) BindingDefinition {
 	return BindingDefinition{vhostName, Binding{b.Source.Name, b.Destination.Name, b.Destination.Exchange != nil, b.Key, b.Arguments}}
 }
 
 // bindings returns, in order, those that a function finds. The default exchange has none.
 func (b *Broker) bindings(vhostName string, find func(*vhost) (bindingListing, error)) (all []BindingDefinition, err error) {
 	var found bindingListing
-	err = b.inspect(vhostName, func(v *vhost) (err error) {
+	_, err = b.view(vhostName, func(v *vhost) (err error) {
 		found, err = find(v)
 		return err
 	})
@@ -102,37 +101,37 @@ func (b *Broker) bindings(vhostName string, find func(*vhost) (bindingListing, e
 
 // Bindings returns a vhost's bindings, without the implicit ones of the default exchange.
 func (b *Broker) Bindings(vhostName string) ([]BindingDefinition, error) {
-	return b.bindings(vhostName, func(v *vhost) (bindingListing, error) { return v.exchanges.Bindings(), nil })
+	return b.bindings(vhostName, func(v *vhost) (bindingListing, error) { return v.plane.Exchanges().Bindings(), nil })
 }
 
 // BindingsFrom is Bindings for one source.
 func (b *Broker) BindingsFrom(vhostName, source string) ([]BindingDefinition, error) {
 	return b.bindings(vhostName, func(v *vhost) (bindingListing, error) {
-		x, err := v.exchanges.Lookup(source)
+		x, err := v.plane.Exchanges().Lookup(source)
 		if err != nil {
 			return bindingListing{}, err
 		}
-		return v.exchanges.BindingsFrom(x), nil
+		return v.plane.Exchanges().BindingsFrom(x), nil
 	})
 }
 
 // BindingsTo is Bindings for one destination: a queue, or with toExchange an exchange.
 func (b *Broker) BindingsTo(vhostName, destination string, toExchange bool) ([]BindingDefinition, error) {
-	return b.bindings(vhostName, func(v *vhost) (_ bindingListing, err error) {
-		var to exchange.Destination[*Queue]
-		if toExchange {
-			to.Exchange, err = v.exchanges.Lookup(destination)
-		} else {
-			to.Queue, err = v.queue(destination)
-		}
+	return b.bindings(vhostName, func(v *vhost) (bindingListing, error) {
+		// Any source will do to find the destination, and the default exchange is always there.
+		e, err := v.findEnds(Binding{Destination: destination, ToExchange: toExchange}, v.plane.Queue)
 		if err != nil {
 			return bindingListing{}, err
 		}
-		return v.exchanges.BindingsTo(to), nil
+		return v.plane.Exchanges().BindingsTo(e.target), nil
 	})
 }
 
 func compareBindings(a, b BindingDefinition) int {
 	return cmp.Or(byName(a.VHost, a.Source, b.VHost, b.Source), byName(a.Destination, a.Key, b.Destination, b.Key),
 		cmp.Compare(a.Arguments.Encoded(), b.Arguments.Encoded()))
+}
+
+func byName(vhostA, nameA, vhostB, nameB string) int {
+	return cmp.Or(cmp.Compare(vhostA, vhostB), cmp.Compare(nameA, nameB))
 }

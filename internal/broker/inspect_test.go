@@ -11,6 +11,7 @@ import (
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -24,19 +25,19 @@ func TestExplainAgreesWithRouting(t *testing.T) {
 		for _, name := range exchanges {
 			kind := pick(random, "direct", "fanout", "topic", "headers", "x-consistent-hash", "x-delayed-message")
 			arguments := table("x-delayed-type", "topic", "alternate-exchange", pick(random, "", "a", "b", "missing"))
-			r.must(errors.Join(r.DeleteExchange(name, false), r.DeclareExchange(exchange.Spec{Name: name, Type: kind, Arguments: arguments})))
+			r.must(errors.Join(r.Topology.DeleteExchange(name, false), r.Topology.DeclareExchange(exchange.Spec{Name: name, Type: kind, Arguments: arguments})))
 		}
 		for range 9 {
 			b := Binding{pick(random, exchanges...), pick(random, queues...), false, pick(random, "1", "2", "*", "1.#"), table("h", random.IntN(2))}
 			if random.IntN(3) == 0 {
 				b.Destination, b.ToExchange = pick(random, exchanges...), true
 			}
-			_ = r.Bind(b) // a consistent hash takes only numbers
+			_ = r.Topology.Bind(b) // a consistent hash takes only numbers
 		}
 		for range 10 {
-			headers := table("h", random.IntN(3)).With(texts(pick(random, "CC", "BCC", "other"), []string{"2"}))
+			headers := table("h", random.IntN(3)).With(stored.Texts(pick(random, "CC", "BCC", "other"), []string{"2"}))
 			m := message.New(pick(random, "", "a", "b", "c", "d"), pick(random, "1", "2", "1.2", "9"), message.Properties{}.WithHeaders(headers), "")
-			explained, steps, err := r.Explain(m)
+			explained, steps, err := r.Topology.Explain(m)
 			r.must(err)
 			var stepped []string
 			for _, step := range steps {
@@ -78,7 +79,7 @@ func TestTotalsAddUpAndOutliveTheirQueue(t *testing.T) {
 	r.declare("q", deadLettersTo("nowhere", "x-max-length", 3, "x-overflow", "reject-publish")...)
 	m, lost := message.New("", "q", persistent, "a"), message.New("", "none", persistent, "")
 	later := message.New("", "none", withHeaders("x-deliver-in", 1000), "")
-	r.must(r.CancelScheduled(r.send(later, later, m, m, m, m, lost)[0].Scheduled))
+	r.must(r.Scheduled.Cancel(ScheduledFilter{}, r.send(later, later, m, m, m, m, lost)[0].Scheduled))
 	for _, outcome := range []queue.Outcome{queue.Returned, queue.Acked, queue.Discarded} {
 		got, _ := r.get("q")
 		r.settle(outcome, got)
@@ -92,7 +93,7 @@ func TestTotalsAddUpAndOutliveTheirQueue(t *testing.T) {
 		if info, err := r.broker.VHost("/"); err != nil || info.Totals != want || info.Counts != (queue.Counts{Ready: ready}) {
 			t.Errorf("%+v, %v", info, err)
 		}
-		r.must(errorOf(r.DeleteQueue("q", false, false)))
+		r.must(errorOf(r.Topology.DeleteQueue("q", false, false)))
 	}
 	if x, err := r.broker.Exchange("/", ""); err != nil || x.PublishedIn != 7 || x.PublishedOut != 3 {
 		t.Errorf("%+v, %v", x, err)

@@ -1,9 +1,10 @@
 package broker
 
 import (
+	"slices"
 	"time"
 
-	"github.com/cairnmq/cairnmq/queue"
+	"github.com/cairnmq/cairnmq/internal/shard"
 )
 
 // The methods in this file report vhosts and the broker as a whole, and check nobody's rights.
@@ -11,67 +12,47 @@ import (
 // VHostInfo is a vhost at one moment.
 type VHostInfo struct {
 	VHost
-	// Counts sums the vhost's queues.
-	queue.Counts
-	// InStreams is the part of Ready that streams keep.
-	InStreams                    int64
-	Scheduled                    int64
-	Queues, Exchanges, Consumers int
+	shard.Sums
 	// Sessions are MQTT's, and InSessions the messages that they hold.
 	Sessions   int
 	InSessions int64
-	Totals     Totals
 }
 
-// VHostSettings returns a vhost's record. Unlike VHost, it visits no queue.
+// VHostNames returns the vhosts in order: all, or if user is not empty those that the user has a permission in.
+func (b *Broker) VHostNames(user string) (names []string) {
+	for _, v := range b.allVHosts() {
+		if name := v.plane.Name(); user == "" || b.Principal(user, name).Admitted() {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// VHostSettings returns a vhost's record. Unlike VHost, it looks at no queue.
 func (b *Broker) VHostSettings(name string) (_ VHost, exists bool) {
-	b.store.Gate.RLock()
-	defer b.store.Gate.RUnlock()
-	return lookup[VHost](b.records, Key{Kind: KindVHost, VHost: name})
+	return lookup[VHost](b, Key{Kind: KindVHost, VHost: name})
 }
 
 // VHost returns one vhost, with sums over its queues.
-func (b *Broker) VHost(name string) (info VHostInfo, err error) {
-	var queues []*Queue
-	err = b.inspect(name, func(v *vhost) error {
-		info, queues = v.info()
-		return nil
-	})
-	b.addQueues(&info, queues)
-	return info, err
+func (b *Broker) VHost(name string) (VHostInfo, error) {
+	settings, _ := b.VHostSettings(name)
+	v, err := b.vhost(name)
+	if err != nil {
+		return VHostInfo{}, err
+	}
+	info := v.info()
+	info.VHost = settings
+	info.Name = name // it may have been made since its settings were looked for
+	return info, nil
 }
 
-// info leaves the sums over the queues and sessions that it returns to addQueues.
-func (v *vhost) info() (VHostInfo, []*Queue) {
-	queues := v.allQueues()
-	info := VHostInfo{VHost: v.described(), Queues: len(queues), Exchanges: v.exchanges.Len(), Sessions: len(v.subscribers), Totals: v.counters.totals()}
-	for _, sub := range v.subscribers {
-		queues = append(queues, sub.Queue)
-	}
-	for sub := range v.ending {
-		queues = append(queues, sub.Queue)
-	}
-	for _, count := range v.scheduler.counts() {
-		info.Scheduled += count
-	}
-	return info, queues
-}
-
-func (b *Broker) addQueues(info *VHostInfo, queues []*Queue) {
-	// A queue that is deleted meanwhile keeps its totals, so the sums never fall.
-	b.visitQueues(queues, func(q *Queue) {
-		if q.subscriber != nil {
-			info.Totals.Queues.Add(q.subscriber.mailbox.Totals())
-			info.InSessions += q.subscriber.mailbox.Backlog()
-			return
-		}
-		counts := q.engine.Counts()
-		if info.Add(counts); q.stream != nil {
-			info.InStreams += counts.Ready
-		}
-		info.Totals.Queues.Add(q.engine.Totals())
-		info.Consumers += q.engine.ConsumerCount()
-	})
+// info returns all but the vhost's record.
+func (v *vhost) info() VHostInfo {
+	mqtt := v.mqtt.Sums()
+	info := VHostInfo{Sums: v.plane.Sums(), Sessions: mqtt.Sessions, InSessions: mqtt.Backlog}
+	info.Totals.Queues.Add(mqtt.Totals)
+	return info
 }
 
 // Footprint is what the broker takes, in bytes.
@@ -84,8 +65,8 @@ type Footprint struct {
 
 // Footprint returns what the broker takes now.
 func (b *Broker) Footprint() Footprint {
-	used, free := b.store.DiskUsage()
-	return Footprint{b.store.Resident(), used, free}
+	used, free := b.shard.Store().DiskUsage()
+	return Footprint{b.shard.Store().Resident(), used, free}
 }
 
 // StartedAt returns when the broker was opened, by the real clock.
@@ -93,14 +74,14 @@ func (b *Broker) StartedAt() time.Time { return b.startedAt }
 
 // DeletedVHosts returns the totals of the vhosts that have gone, for sums that must never fall.
 func (b *Broker) DeletedVHosts() Totals {
-	var info VHostInfo
-	var queues []*Queue
-	b.store.Gate.RLock()
-	if b.emptying != nil {
-		info, queues = b.emptying.info()
+	b.mu.RLock()
+	totals, emptying := b.deletedVHosts, b.emptying
+	b.mu.RUnlock()
+	if emptying != nil {
+		totals.Add(emptying.info().Totals)
 	}
-	info.Totals.Add(b.deletedVHosts)
-	b.store.Gate.RUnlock()
-	b.addQueues(&info, queues)
-	return info.Totals
+	return totals
 }
+
+// LongestHold returns the longest that anything has held the gate, and so everybody else, in the last 60 to 90 seconds.
+func (b *Broker) LongestHold() time.Duration { return b.shard.LongestHold() }

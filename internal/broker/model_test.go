@@ -231,8 +231,8 @@ func (x *trial) compare() {
 	x.quiesce()
 	m.rest()
 	want := queue.Counts{Ready: int64(len(m.ready)), Unacked: int64(len(m.unacked)), Delayed: int64(len(m.retrying)), Held: int64(len(m.held))}
-	if got, _ := x.counts("q"); got != want || x.CountScheduled()[""] != int64(len(m.scheduled)) {
-		x.t.Fatalf("at %v: %+v and %v scheduled, want %+v and %d", m.now, got, x.CountScheduled(), want, len(m.scheduled))
+	if got, _ := x.counts("q"); got != want || x.Scheduled.Count()[""] != int64(len(m.scheduled)) {
+		x.t.Fatalf("at %v: %+v and %v scheduled, want %+v and %d", m.now, got, x.Scheduled.Count(), want, len(m.scheduled))
 	}
 	dead := describeAll(x.drain("dead"))
 	slices.Sort(dead)
@@ -333,7 +333,7 @@ func (x *trial) wait(d time.Duration) {
 
 func (x *trial) purge() {
 	m := x.model
-	if purged, err := x.PurgeQueue("q"); err != nil || purged.Ready != int64(len(m.ready)) {
+	if purged, err := x.Backlog.Purge("q"); err != nil || purged.Ready != int64(len(m.ready)) {
 		x.t.Fatalf("at %v: purged %d of %d: %v", m.now, purged.Ready, len(m.ready), err)
 	}
 	m.ready, m.retrying = nil, nil

@@ -122,7 +122,7 @@ func (r *rig) expectEachOnce(names ...string) (all []Got) {
 	for _, name := range names {
 		r.expectCounts(name, queue.Counts{})
 	}
-	if left := r.CountScheduled(); len(left) > 0 {
+	if left := r.Scheduled.Count(); len(left) > 0 {
 		r.t.Fatalf("%v are still scheduled", left)
 	}
 	return all
@@ -140,7 +140,7 @@ func TestAPowerCutDuringARelease(t *testing.T) {
 		r.declare("roomy")
 		r.declare("full", "x-max-length", 2, "x-overflow", "reject-publish")
 		for _, name := range []string{"roomy", "full"} {
-			r.must(r.Bind(Binding{Source: "amq.fanout", Destination: name}))
+			r.must(r.Topology.Bind(Binding{Source: "amq.fanout", Destination: name}))
 		}
 		r.sendMoved("amq.fanout", "", inTwoWaves)
 		return r.twoSeconds
@@ -154,9 +154,9 @@ func TestAPowerCutDuringAnEarlyRelease(t *testing.T) {
 	cutAtEveryWrite(t, func(r *rig) func() {
 		r.declare("q")
 		r.sendMoved("", "q", inTwoWaves)
-		page, err := r.ListScheduled(ScheduledFilter{}, ScheduledPage{}.Last, 1)
+		page, err := r.Scheduled.List(ScheduledFilter{}, ScheduledPage{}.Last, 1)
 		r.must(err)
-		return func() { r.must(r.ReleaseScheduled(page.Items[0].ID)) }
+		return func() { r.must(r.Scheduled.Release(page.Items[0].ID)) }
 	}, func(r *rig, finished bool) {
 		if finished {
 			r.expectCounts("q", queue.Counts{Ready: 1})
@@ -239,7 +239,7 @@ func TestAPowerCutDuringADeadLetterMove(t *testing.T) {
 			r.sendMoved("", "q", expiring)
 			return func() {
 				r.twoSeconds()
-				r.must(r.Bind(Binding{Source: "amq.fanout", Destination: "dead"}))
+				r.must(r.Topology.Bind(Binding{Source: "amq.fanout", Destination: "dead"}))
 			}
 		},
 	} {
@@ -251,7 +251,7 @@ func TestAPowerCutDuringADeadLetterMove(t *testing.T) {
 				if finished {
 					r.expectCounts("dead", queue.Counts{Ready: moved})
 				}
-				r.must(r.Bind(Binding{Source: "amq.fanout", Destination: "dead"}))
+				r.must(r.Topology.Bind(Binding{Source: "amq.fanout", Destination: "dead"}))
 				r.expectEachOnce("q", "dead")
 			})
 		})
@@ -289,7 +289,7 @@ func TestAPowerCutLeavesABatchWholeOrNotAtAll(t *testing.T) {
 			r.declare(name)
 		}
 		for _, name := range []string{"left", "right"} {
-			r.must(r.Bind(Binding{Source: "amq.fanout", Destination: name}))
+			r.must(r.Topology.Bind(Binding{Source: "amq.fanout", Destination: name}))
 		}
 		r.sendMoved("", "in", plain)
 		deliveries := r.getMoved("in")
@@ -303,7 +303,7 @@ func TestAPowerCutLeavesABatchWholeOrNotAtAll(t *testing.T) {
 				r.must(err)
 			}
 			// A commit that is asked for halfway has to wait for the rest.
-			r.broker.Notify(batch.Epoch(), store.WaiterFunc(func() {}))
+			r.broker.Notify(batch.Ticket(), store.WaiterFunc(func() {}))
 			for i, outcome := range []queue.Outcome{queue.Acked, queue.Acked, queue.Discarded, queue.Discarded, queue.Failed} {
 				batch.Settle(deliveries[i].From, outcome, deliveries[i].Ref)
 			}

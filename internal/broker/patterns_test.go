@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"testing"
@@ -10,11 +11,14 @@ import (
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )
 
-func declareBy(s *Session, name string) error { return errorOf(s.DeclareQueue(queue.Spec{Name: name})) }
+func declareBy(s *Session, name string) error {
+	return errorOf(s.Topology.DeclareQueue(queue.Spec{Name: name}))
+}
 
 func publishToTopic(s *Session, key string) error {
 	return publishBy(s.NewBatch(), message.New("amq.topic", key, persistent, ""))
@@ -32,7 +36,7 @@ func TestAPatternThatDeniesDoesNotAllow(t *testing.T) {
 	s := r.login("ann.b")
 	r.permit("ann.b", `^(?!\Qpayroll.\E|a\hb)`, Everything, Everything)
 	r.apply(Definitions{TopicPermissions: []TopicPermission{{"/", "ann.b", "amq.topic", `^(?!\Q{username}.audit\E)`, ""}}})
-	r.must(firstError(declareBy(s, "payrolls"), publishToTopic(s, "ann.b.orders")))
+	r.must(cmp.Or(declareBy(s, "payrolls"), publishToTopic(s, "ann.b.orders")))
 	r.wantDenied(declareBy(s, "payroll.may"))
 	r.wantDenied(declareBy(s, "a b"))
 	r.wantDenied(publishToTopic(s, "ann.b.audit"))
@@ -47,7 +51,7 @@ func TestAMatchThatGivesUpDenies(t *testing.T) {
 	r.wantDenied(declareBy(s, name))
 
 	r.setPolicy("bounded", slow, "max-length", 1)
-	for _, err := range []error{declareBy(r.Session, name), r.DeclareExchange(exchange.Spec{Name: name, Type: "topic"})} {
+	for _, err := range []error{declareBy(r.Session, name), r.Topology.DeclareExchange(exchange.Spec{Name: name, Type: "topic"})} {
 		if !errors.Is(err, fault.Precondition) || !strings.Contains(err.Error(), "policy 'bounded'") {
 			t.Errorf("got %v, want a refusal that names the policy", err)
 		}
@@ -60,11 +64,11 @@ func TestAStoredPatternThatIsNowRefusedOpensNothingAndLosesNothing(t *testing.T)
 	r.login("ann")
 	r.declare("orders")
 	r.declare("orders.dlq1")
-	r.must(r.broker.change(func() error {
+	r.must(r.broker.shard.Change(func(c *shard.Change) error {
 		permission := Permission{"/", "ann", refused, Everything, Everything}
-		r.broker.defineRecord(r.broker.records[permission.key()].id, permission)
-		r.broker.defineRecord(r.broker.store.NewID(), TopicPermission{"/", "ann", "amq.topic", refused, Everything})
-		r.broker.defineRecord(r.broker.store.NewID(), Policy{VHost: "/", Name: "p", Pattern: refused, ApplyTo: applyToAll, Definition: table("max-length", 1)})
+		c.Define(r.broker.records[permission.key()].id, encodeRecord(permission))
+		c.Define(c.NewID(), encodeRecord(TopicPermission{"/", "ann", "amq.topic", refused, Everything}))
+		c.Define(c.NewID(), encodeRecord(Policy{VHost: "/", Name: "p", Pattern: refused, ApplyTo: applyToAll, Definition: table("max-length", 1)}))
 		return nil
 	}))
 	r.must(r.broker.Close())
@@ -80,10 +84,10 @@ func TestAStoredPatternThatIsNowRefusedOpensNothingAndLosesNothing(t *testing.T)
 	r.must(err)
 	r.wantDenied(declareBy(s, "new"))
 	r.wantDenied(publishToTopic(s, "key"))
-	r.must(errorOf(s.Get("orders", true)))
+	r.must(errorOf(s.Consumers.Get("orders", true)))
 	for name, want := range map[string]string{"orders": "p", "orders.dlq1": ""} {
-		if got := s.vhost.queues[name].governance.Policy; got != want {
-			t.Errorf("%s has the policy %q, want %q", name, got, want)
+		if info, _, _ := r.broker.Queue("/", name); info.Policy != want {
+			t.Errorf("%s has the policy %q, want %q", name, info.Policy, want)
 		}
 	}
 	r.must(r.broker.Close())

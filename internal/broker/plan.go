@@ -1,19 +1,22 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
 // plan checks definitions against the broker, and changes nothing. Invariant:
-// once it has passed them, applying them in the same hold of the gate cannot fail.
+// once it has passed them, applying them in the same freeze cannot fail.
 type plan struct {
-	*Broker
+	broker  *Broker
 	records map[Key]record
 	vhosts  map[string]*plannedVHost
 	// mayOmit is false if what would be an omission is an error.
@@ -21,6 +24,15 @@ type plan struct {
 	// accepted is the definitions less the omissions.
 	accepted  Definitions
 	omissions []Omission
+	// These are the accepted objects that do not exist yet, each once. A queue has the type that it will get.
+	newExchanges []ExchangeDefinition
+	newQueues    []QueueDefinition
+	newBindings  []newBinding
+}
+
+type newBinding struct {
+	BindingDefinition
+	stored bool
 }
 
 type plannedVHost struct {
@@ -58,19 +70,21 @@ func (o Omission) Warning() string {
 	return "ignored " + o.Object + ": " + why
 }
 
-// checkDefinitions needs the gate.
-func (b *Broker) checkDefinitions(d Definitions, mayOmit bool) (*plan, error) {
-	p := &plan{Broker: b, records: map[Key]record{}, vhosts: map[string]*plannedVHost{}, mayOmit: mayOmit, accepted: d}
+// checkDefinitions reads the topology without the gate, which the freeze makes safe.
+func (b *Broker) checkDefinitions(_ shard.Frozen, d Definitions, mayOmit bool) (*plan, error) {
+	p := &plan{broker: b, records: map[Key]record{}, vhosts: map[string]*plannedVHost{}, mayOmit: mayOmit, accepted: d}
 	for _, r := range d.records() {
 		if err := p.addRecord(r); err != nil {
 			return nil, fmt.Errorf("%v: %w", r.key(), err)
 		}
 	}
 	var err error
-	if p.accepted.Exchanges, err = accept(p, d.Exchanges, p.addExchange); err != nil {
+	p.accepted.Exchanges, err = accept(p, d.Exchanges, p.addExchange)
+	if err != nil {
 		return nil, err
 	}
-	if p.accepted.Queues, err = accept(p, d.Queues, p.addQueue); err != nil {
+	p.accepted.Queues, err = accept(p, d.Queues, p.addQueue)
+	if err != nil {
 		return nil, err
 	}
 	p.accepted.Bindings, err = accept(p, d.Bindings, p.addBinding)
@@ -105,7 +119,8 @@ func (p *plan) find(key Key) record {
 	if planned := p.records[key]; planned != nil {
 		return planned
 	}
-	return p.Broker.records[key].record
+	found, _ := lookup[record](p.broker, key)
+	return found
 }
 
 func (p *plan) require(key Key) error {
@@ -122,10 +137,10 @@ func (p *plan) addRecord(r record) error {
 	limit, isLimit := r.(Limit)
 	ofUser := key.Kind == KindUser || isLimit && limit.User != ""
 	if !ofUser && key.Kind != KindParameter {
-		err = firstError(err, p.require(Key{Kind: KindVHost, VHost: key.VHost}))
+		err = cmp.Or(err, p.require(Key{Kind: KindVHost, VHost: key.VHost}))
 	}
 	if ofUser || key.Kind == KindPermission || key.Kind == KindTopicPermission {
-		err = firstError(err, p.require(Key{Kind: KindUser, User: key.User}))
+		err = cmp.Or(err, p.require(Key{Kind: KindUser, User: key.User}))
 	}
 	return err
 }
@@ -136,14 +151,15 @@ func (p *plan) vhost(name string) (*plannedVHost, error) {
 	}
 	if p.vhosts[name] == nil {
 		noQueues := func(string) (string, bool) { return "", false }
-		p.vhosts[name] = &plannedVHost{p.Broker.vhosts[name], map[string]queue.Spec{}, exchange.NewGraph(name, noQueues), map[bindingEnd]bool{}}
+		existing, _ := p.broker.vhost(name)
+		p.vhosts[name] = &plannedVHost{existing, map[string]queue.Spec{}, exchange.NewGraph(name, noQueues), map[bindingEnd]bool{}}
 	}
 	return p.vhosts[name], nil
 }
 
 func (v *plannedVHost) exchange(name string) (*exchange.Exchange[string], error) {
 	if v.existing != nil && name != "" {
-		if x, err := v.existing.exchanges.Lookup(name); err == nil {
+		if x, err := v.existing.plane.Exchanges().Lookup(name); err == nil {
 			_, _, _ = v.exchanges.Declare(x.Spec) // it was accepted before
 		}
 	}
@@ -151,8 +167,10 @@ func (v *plannedVHost) exchange(name string) (*exchange.Exchange[string], error)
 }
 
 func (v *plannedVHost) queue(name string) (spec queue.Spec, found bool) {
-	if v.existing != nil && v.existing.queues[name] != nil {
-		return v.existing.queues[name].spec, true
+	if v.existing != nil {
+		if q, err := v.existing.plane.Queue(name); err == nil {
+			return q.Spec(), true
+		}
 	}
 	spec, found = v.queues[name]
 	return spec, found
@@ -160,11 +178,14 @@ func (v *plannedVHost) queue(name string) (spec queue.Spec, found bool) {
 
 func (p *plan) addExchange(x ExchangeDefinition) error {
 	v, err := p.vhost(x.VHost)
-	if err = firstError(err, checkDeclared(x.Name, x.Arguments)); err != nil {
+	if err := cmp.Or(err, checkDeclared(x.Name, x.Arguments)); err != nil {
 		return err
 	}
 	_, missing := v.exchange(x.Name)
-	switch _, _, err = v.exchanges.Declare(x.Spec); {
+	_, created, err := v.exchanges.Declare(x.Spec)
+	switch {
+	case created:
+		p.newExchanges = append(p.newExchanges, x)
 	case err != nil && missing == nil:
 		return Omission{Kept: true, Cause: err}
 	case err != nil && strings.HasPrefix(x.Name, "amq."):
@@ -176,7 +197,7 @@ func (p *plan) addExchange(x ExchangeDefinition) error {
 
 func (p *plan) addQueue(q QueueDefinition) error {
 	v, err := p.vhost(q.VHost)
-	if err = firstError(err, checkDeclared(q.Name, q.Arguments)); err != nil {
+	if err := cmp.Or(err, checkDeclared(q.Name, q.Arguments)); err != nil {
 		return err
 	}
 	current, exists := v.queue(q.Name)
@@ -197,9 +218,9 @@ func (p *plan) addQueue(q QueueDefinition) error {
 	}
 	count := len(v.queues)
 	if v.existing != nil {
-		count += len(v.existing.queues)
+		count += v.existing.plane.QueueCount()
 	}
-	v.queues[q.Name] = spec
+	v.queues[q.Name], p.newQueues = spec, append(p.newQueues, QueueDefinition{q.VHost, spec})
 	limit, limited := p.find(Key{Kind: KindLimit, VHost: q.VHost, Name: MaxQueues}).(Limit)
 	if limited && limit.reachedBy(count) {
 		return limit.refusal()
@@ -241,7 +262,7 @@ func checkImportable(spec queue.Spec, vhost string) error {
 
 func (p *plan) addBinding(b BindingDefinition) error {
 	v, err := p.vhost(b.VHost)
-	if err = firstError(err, checkNames(b.Key), checkStorable(b.Arguments)); err != nil {
+	if err := cmp.Or(err, fault.CheckNames(b.Key), stored.CheckArguments(b.Arguments)); err != nil {
 		return err
 	}
 	source, err := v.exchange(b.Source)
@@ -254,8 +275,23 @@ func (p *plan) addBinding(b BindingDefinition) error {
 	if err != nil && (v.unbindable[bindingEnd{b.Source, true}] || v.unbindable[bindingEnd{b.Destination, b.ToExchange}]) {
 		return Omission{Cause: err}
 	}
-	if err == nil {
-		_, _, err = v.exchanges.Bind(source, to, b.Key, b.Arguments)
+	if err != nil {
+		return err
+	}
+	_, created, err := v.exchanges.Bind(source, to, b.Key, b.Arguments)
+	if created && !v.isBound(b.Binding) {
+		spec, _ := v.queue(b.Destination)
+		targetStored := b.ToExchange && to.Exchange.Durable || !b.ToExchange && shard.IsStored(spec)
+		p.newBindings = append(p.newBindings, newBinding{b, source.Durable && targetStored})
 	}
 	return err
+}
+
+// isBound reports whether a binding exists already.
+func (v *plannedVHost) isBound(b Binding) bool {
+	if v.existing == nil {
+		return false
+	}
+	e, missing := v.existing.findEnds(b, v.existing.plane.Queue)
+	return missing == nil && v.existing.plane.Exchanges().Bound(e.source, e.target, b.Key, b.Arguments)
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/access/pattern"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
-	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -58,8 +59,8 @@ func (p Policy) check() error {
 			return fault.Precondition.Errorf("invalid value of '%s': expected a string, got %s", key, value)
 		}
 	}
-	return firstError(checkNamed(p.Name), checkChoice("apply-to", p.ApplyTo, choices...),
-		checkPattern(p.Pattern), checkStorable(p.Definition), queue.CheckPolicy(p.Definition))
+	return cmp.Or(checkNamed(p.Name), checkChoice("apply-to", p.ApplyTo, choices...),
+		checkPattern(p.Pattern), stored.CheckArguments(p.Definition), queue.CheckPolicy(p.Definition))
 }
 
 // policy is a Policy that is in force.
@@ -68,31 +69,48 @@ type policy struct {
 	pattern *pattern.Pattern
 }
 
-// tryPattern refuses a pattern that is too slow on the names that exist, before it gets to run inside the gate.
+// tryPattern refuses a pattern that is too slow on the names that exist.
 func (b *Broker) tryPattern(p Policy) error {
 	compiled, err := pattern.Compile(p.Pattern)
 	if err != nil {
 		return err
 	}
-	var names []string
-	_ = b.inspect(p.VHost, func(v *vhost) error { // a vhost that is yet to be made has none
-		names = slices.AppendSeq(make([]string, 0, len(v.queues)+v.exchanges.Len()), maps.Keys(v.queues))
-		for x := range v.exchanges.All() {
-			names = append(names, x.Name)
-		}
+	v, missing := b.vhost(p.VHost)
+	if missing != nil || !compiled.Backtracks() { // a vhost that is yet to be made has no names
 		return nil
-	})
+	}
+	queues, exchanges := v.contents()
+	names := make([]string, 0, len(queues)+len(exchanges))
+	for _, q := range queues {
+		names = append(names, q.Spec().Name)
+	}
+	for _, x := range exchanges {
+		names = append(names, x.Name)
+	}
 	return compiled.Try(names)
 }
 
 // tryName refuses a new name on which a policy's pattern gives up, since it would escape that policy.
-func (v *vhost) tryName(name string) error {
-	for _, p := range v.policies {
+func (all policies) tryName(name string) error {
+	for _, p := range all {
 		if err := p.pattern.Try([]string{name}); err != nil {
 			return fault.Precondition.Errorf("%v: %v", p.key(), err)
 		}
 	}
 	return nil
+}
+
+// matchPolicies finds the policies of a new queue or exchange, outside the gate. The function
+// that it returns gives the answer inside, and matches again only if the policies have changed since.
+func (v *vhost) matchPolicies(name string, match func(policies) Governance) func() (Governance, error) {
+	seen := v.policies.Load()
+	governance, err := match(*seen), seen.tryName(name)
+	return func() (Governance, error) {
+		if now := v.policies.Load(); now != seen {
+			return match(*now), now.tryName(name)
+		}
+		return governance, err
+	}
 }
 
 func compilePolicy(p Policy) (*policy, error) {
@@ -105,35 +123,22 @@ func compilePolicy(p Policy) (*policy, error) {
 	return &policy{p, compiled}, err
 }
 
-func (v *vhost) setPolicy(p Policy) error {
-	compiled, err := compilePolicy(p)
-	if err == nil {
-		v.policies = v.policies.without(p.key()).with(compiled)
-	}
-	return err
-}
-
-// policies are those of a vhost, the highest priority first. Like append, with and without reuse the slice.
+// policies are those of a vhost, the highest priority first. A list never changes: with and without return another.
 type policies []*policy
 
-func (all policies) with(p *policy) policies {
-	all = append(all, p)
-	slices.SortFunc(all, func(a, b *policy) int {
+// with adds policies, each in place of any with its key.
+func (all policies) with(more ...*policy) policies {
+	byKey := map[Key]*policy{}
+	for _, p := range slices.Concat(all, more) {
+		byKey[p.key()] = p
+	}
+	return slices.SortedFunc(maps.Values(byKey), func(a, b *policy) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
 	})
-	return all
 }
 
 func (all policies) without(key Key) policies {
-	return slices.DeleteFunc(all, func(p *policy) bool { return p.key() == key })
-}
-
-// Governance is what policies say of a queue or an exchange.
-type Governance struct {
-	// Policy and OperatorPolicy are names, or empty.
-	Policy, OperatorPolicy string
-	// Definition is what the two say together.
-	Definition message.Table
+	return slices.DeleteFunc(slices.Clone(all), func(p *policy) bool { return p.key() == key })
 }
 
 func (all policies) find(name string, operator bool, applyTo ...string) Policy {
@@ -148,30 +153,38 @@ func (all policies) find(name string, operator bool, applyTo ...string) Policy {
 func (all policies) forQueue(spec queue.Spec) Governance {
 	ordinary := all.find(spec.Name, false, applyToQueues, applyToType[spec.Type()])
 	operator := all.find(spec.Name, true, applyToQueues, applyToType[spec.Type()])
-	return Governance{ordinary.Name, operator.Name, queue.MergePolicies(ordinary.Definition, operator.Definition)}
+	return Governance{Policy: ordinary.Name, OperatorPolicy: operator.Name, Definition: queue.MergePolicies(ordinary.Definition, operator.Definition)}
 }
 
-func (all policies) forExchange(x *exchangeNode) Governance {
-	if x.Name == "" {
+func (all policies) forExchange(name string) Governance {
+	if name == "" {
 		return Governance{}
 	}
-	p := all.find(x.Name, false, applyToExchanges)
+	p := all.find(name, false, applyToExchanges)
 	return Governance{Policy: p.Name, Definition: p.Definition}
 }
 
-func (v *vhost) governExchange(x *exchangeNode) { x.ApplyPolicy(v.policies.forExchange(x).Definition) }
-
-func (v *vhost) enforcePolicies() {
-	for x := range v.exchanges.All() {
-		v.governExchange(x)
-		v.pace(1)
+// enforcePolicies puts the queues and exchanges under the policies that are now in force. Whatever is declared
+// meanwhile finds them by itself. Patterns may be slow, so all are matched before the gate is taken.
+func (v *vhost) enforcePolicies() error {
+	all := *v.policies.Load()
+	queues, exchanges := v.contents()
+	forQueues, forExchanges := make([]Governance, len(queues)), make([]Governance, len(exchanges))
+	for i, q := range queues {
+		forQueues[i] = all.forQueue(q.Spec())
 	}
-	for _, q := range v.queues {
-		q.governance = v.policies.forQueue(q.spec)
-		if q.engine.Configure(q.spec, q.governance.Definition, v.now()) {
-			q.task.Wake()
+	for i, x := range exchanges {
+		forExchanges[i] = all.forExchange(x.Name)
+	}
+	return v.plane.Shard().Change(func(c *shard.Change) error {
+		for i, x := range exchanges {
+			c.GovernExchange(v.plane, x, forExchanges[i])
+			c.Pace(0)
 		}
-		v.pace(1 + len(v.policies)/4) // each pattern may be tried
-	}
-	v.retryStranded()
+		for i, q := range queues {
+			c.Govern(q, forQueues[i])
+			c.Pace(0)
+		}
+		return nil
+	})
 }

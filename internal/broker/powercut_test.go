@@ -53,14 +53,14 @@ func TestAPowerCutUnderLoadLosesNothingConfirmed(t *testing.T) {
 	for seed, budget := range []int64{roomyBudget, 256 << 10, tinyBudget} {
 		t.Run(fmt.Sprint("budget ", budget), func(t *testing.T) {
 			r := newRig(t, budget)
-			r.must(r.DeclareExchange(exchange.Spec{Name: "all", Type: "fanout", Durable: true}))
+			r.must(r.Topology.DeclareExchange(exchange.Spec{Name: "all", Type: "fanout", Durable: true}))
 			r.declare("rejected")
 			r.declare("expired")
 			r.declare("keep")
 			r.declare("work", deadLettersTo("rejected")...)
 			r.declare("wait", deadLettersTo("expired", "x-message-ttl", 30)...)
 			for _, name := range []string{"keep", "work", "wait"} {
-				r.must(r.Bind(Binding{Source: "all", Destination: name}))
+				r.must(r.Topology.Bind(Binding{Source: "all", Destination: name}))
 			}
 			for i, c := range cutsUnderLoad(r, rand.New(rand.NewPCG(uint64(seed), 1))) {
 				t.Run(fmt.Sprint("cut ", i), func(t *testing.T) { checkCut(t, c) })
@@ -142,12 +142,12 @@ func TestDefinitionsAndPurgesAreOnDiskWhenTheyReturn(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	r.declare("q")
 	r.restart(true, 0)
-	r.must(r.Bind(Binding{Source: "amq.direct", Destination: "q", Key: "k"}))
+	r.must(r.Topology.Bind(Binding{Source: "amq.direct", Destination: "q", Key: "k"}))
 	r.restart(true, 0)
 	if !r.send(message.New("amq.direct", "k", persistent, "a"))[0].Routed {
 		t.Fatal("the binding was lost")
 	}
-	if purged, err := r.PurgeQueue("q"); purged.Ready != 1 || err != nil {
+	if purged, err := r.Backlog.Purge("q"); purged.Ready != 1 || err != nil {
 		t.Fatalf("purged %d: %v", purged, err)
 	}
 	r.restart(true, 0)

@@ -15,6 +15,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/schedule"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -48,13 +49,10 @@ type polled struct {
 
 // park returns once a Receive waits, for longer than any test.
 func (r leaseRig) park(ctx context.Context) <-chan polled {
-	consumers := func() (count int) {
-		r.must(r.withQueue("q", func(q *Queue, _ int64) error { count = q.engine.ConsumerCount(); return nil }))
-		return count
-	}
+	consumers := func() int { return r.info("q").Consumers }
 	before, done := consumers(), make(chan polled, 1)
 	go func() {
-		leased, err := r.Receive(ctx, "q", Poll{Max: 10, Invisible: leaseTime, Wait: time.Minute})
+		leased, err := r.Leases.Receive(ctx, "q", Poll{Max: 10, Invisible: leaseTime, Wait: time.Minute})
 		done <- polled{leased, err}
 	}()
 	for consumers() == before {
@@ -84,7 +82,7 @@ func (r leaseRig) wantNow(want string) []string {
 	r.t.Helper()
 	var all polled
 	for more := true; more; {
-		leased, err := r.Receive(r.t.Context(), "q", Poll{Max: 1, Invisible: leaseTime})
+		leased, err := r.Leases.Receive(r.t.Context(), "q", Poll{Max: 1, Invisible: leaseTime})
 		all, more = polled{append(all.leased, leased...), err}, len(leased) > 0
 	}
 	return r.wantLeased(all, want)
@@ -93,7 +91,7 @@ func (r leaseRig) wantNow(want string) []string {
 // wantSettled wants every receipt to fail for a reason, or none to fail.
 func (r leaseRig) wantSettled(receipts []string, outcome queue.Outcome, reason error) {
 	r.t.Helper()
-	failed, err := r.SettleLeases("q", receipts, outcome)
+	failed, err := r.Leases.Settle("q", receipts, outcome)
 	r.must(err)
 	if reason == nil && len(failed) > 0 || reason != nil && (len(failed) != len(receipts) || !errors.Is(failed[0].Err, reason)) {
 		r.t.Fatalf("failed: %v, want the reason %v", failed, reason)
@@ -166,14 +164,14 @@ func TestStaleReceiptSettlesNoLaterDelivery(t *testing.T) {
 		r.put("a")
 		old := r.wantNow("a#1")
 		r.clock.Add(int64(leaseTime)) // and nothing has noticed yet
-		r.wantSettled(old, queue.Acked, ErrStaleReceipt)
+		r.wantSettled(old, queue.Acked, shard.ErrStaleReceipt)
 		current := r.wantNow("a#2")
-		r.wantSettled(old, queue.Discarded, ErrStaleReceipt)
-		if failed, err := r.ExtendLeases("q", old, time.Hour); len(failed) != 1 || err != nil {
+		r.wantSettled(old, queue.Discarded, shard.ErrStaleReceipt)
+		if failed, err := r.Leases.Extend("q", old, time.Hour); len(failed) != 1 || err != nil {
 			r.t.Fatalf("extending a stale receipt: %v, %v", failed, err)
 		}
 		r.wantSettled(current, queue.Acked, nil)
-		r.wantSettled(current, queue.Acked, ErrStaleReceipt)
+		r.wantSettled(current, queue.Acked, shard.ErrStaleReceipt)
 		r.advance(time.Hour)
 		r.wantNow("")
 		r.wantDead("")
@@ -184,13 +182,13 @@ func TestReceiptOfAnotherQueueIsUnknown(t *testing.T) {
 	withLeaseRig(t, func(r leaseRig) {
 		r.put("a")
 		old := r.wantNow("a#1")
-		_, err := r.DeleteQueue("q", false, false)
+		_, err := r.Topology.DeleteQueue("q", false, false)
 		r.must(err)
 		r.declare("q")
 		r.put("b")
 		r.wantNow("b#1")
-		r.wantSettled(old, queue.Acked, ErrUnknownReceipt)
-		r.wantSettled([]string{"nonsense"}, queue.Acked, ErrUnknownReceipt)
+		r.wantSettled(old, queue.Acked, shard.ErrUnknownReceipt)
+		r.wantSettled([]string{"nonsense"}, queue.Acked, shard.ErrUnknownReceipt)
 		r.wantWokenAfter(leaseTime, "b#2")
 	})
 }
@@ -200,7 +198,7 @@ func TestLeaseCanBeLengthenedAndShortened(t *testing.T) {
 		r.put("a")
 		receipts := r.wantNow("a#1")
 		for i, d := range []time.Duration{time.Hour, time.Second} {
-			_, err := r.ExtendLeases("q", receipts, d)
+			_, err := r.Leases.Extend("q", receipts, d)
 			r.must(err)
 			receipts = r.wantWokenAfter(d, fmt.Sprint("a#", i+2))
 		}
@@ -215,10 +213,10 @@ func TestPowerCutKeepsSettlementsAndEndsLeases(t *testing.T) {
 		r.wantSettled(old[1:2], queue.Discarded, nil)
 		r.restart(true, 0)
 		current := r.wantNow("held#2")
-		r.wantSettled(old, queue.Acked, ErrStaleReceipt)
+		r.wantSettled(old, queue.Acked, shard.ErrStaleReceipt)
 		r.wantDead("rejected")
 		r.restart(false, 0)
-		r.wantSettled(current, queue.Acked, ErrStaleReceipt)
+		r.wantSettled(current, queue.Acked, shard.ErrStaleReceipt)
 		r.wantNow("held#2")
 	})
 }
@@ -226,7 +224,7 @@ func TestPowerCutKeepsSettlementsAndEndsLeases(t *testing.T) {
 func TestReceiveReturnsOnlyWhatIsOnDisk(t *testing.T) {
 	withLeaseRig(t, func(r leaseRig) {
 		receive := func(want string) []string {
-			leased, err := r.Receive(r.t.Context(), "q", Poll{Max: 1, Invisible: leaseTime})
+			leased, err := r.Leases.Receive(r.t.Context(), "q", Poll{Max: 1, Invisible: leaseTime})
 			return r.wantLeased(polled{leased, err}, want)
 		}
 		batch := r.NewBatch()
@@ -249,7 +247,7 @@ func TestCallerThatHasGoneTakesNothing(t *testing.T) {
 		call := r.park(ctx)
 		cancel()
 		r.put("a")
-		_, err := r.Receive(ctx, "q", Poll{Max: 1, Invisible: leaseTime})
+		_, err := r.Leases.Receive(ctx, "q", Poll{Max: 1, Invisible: leaseTime})
 		if got := <-call; !errors.Is(got.err, context.Canceled) || !errors.Is(err, context.Canceled) {
 			r.t.Fatalf("got %+v and %v", got, err)
 		}
@@ -266,7 +264,7 @@ func TestCallerThatGoesDuringTheSyncTakesNothing(t *testing.T) {
 	var publishing sync.WaitGroup
 	publishing.Go(func() { _, _ = r.publish(message.New("", "q", persistent, "a")) })
 	for parked := true; parked; runtime.Gosched() {
-		r.must(r.withQueue("q", func(q *Queue, _ int64) error { parked = q.engine.ConsumerCount() > 0; return nil }))
+		parked = r.info("q").Consumers > 0
 	}
 	cancel()
 	close(leased)
@@ -280,7 +278,7 @@ func TestCallerThatGoesDuringTheSyncTakesNothing(t *testing.T) {
 func TestWhatElseEndsAParkedCall(t *testing.T) {
 	withLeaseRig(t, func(r leaseRig) {
 		call := r.park(r.t.Context())
-		_, err := r.DeleteQueue("q", false, false)
+		_, err := r.Topology.DeleteQueue("q", false, false)
 		if got := <-call; err != nil || !errors.Is(got.err, fault.NotFound) {
 			r.t.Fatalf("after a deletion (%v): %+v", err, got)
 		}
@@ -302,9 +300,9 @@ func TestWhatElseEndsAParkedCall(t *testing.T) {
 func TestBatchIsBoundedByCountAndBytes(t *testing.T) {
 	r := leaseRig{newRig(t, roomyBudget)}
 	r.declare("q")
-	r.put("a", "b", "c", padded("d", receiveBytes+1), "e")
+	r.put("a", "b", "c", padded("d", 3<<20+1), "e")
 	for _, want := range []string{"a#1 b#1", "c#1", "d#1", "e#1"} {
-		leased, err := r.Receive(t.Context(), "q", Poll{Max: 2, Invisible: leaseTime})
+		leased, err := r.Leases.Receive(t.Context(), "q", Poll{Max: 2, Invisible: leaseTime})
 		r.wantLeased(polled{leased, err}, want)
 	}
 }
@@ -312,7 +310,7 @@ func TestBatchIsBoundedByCountAndBytes(t *testing.T) {
 func TestStreamLeasesNothing(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	r.declare("s", "x-queue-type", "stream")
-	if _, err := r.Receive(t.Context(), "s", Poll{Max: 1}); !errors.Is(err, fault.Unsupported) || !strings.Contains(err.Error(), "is a stream") {
+	if _, err := r.Leases.Receive(t.Context(), "s", Poll{Max: 1}); !errors.Is(err, fault.Unsupported) || !strings.Contains(err.Error(), "is a stream") {
 		t.Fatal(err)
 	}
 }

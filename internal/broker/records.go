@@ -1,13 +1,11 @@
 package broker
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
 )
 
 // record is a definition that an administrator puts in place whole: anything but
@@ -65,13 +63,11 @@ type identified struct {
 	record
 }
 
-func (r records) inOrder() []identified {
-	return slices.SortedFunc(maps.Values(r), func(a, b identified) int { return cmp.Compare(a.id, b.id) })
-}
-
 // lookup returns the record of one type under a key, or the zero value.
-func lookup[R record](r records, key Key) (R, bool) {
-	found, ok := r[key].record.(R)
+func lookup[R record](b *Broker, key Key) (R, bool) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	found, ok := b.records[key].record.(R)
 	return found, ok
 }
 
@@ -119,54 +115,52 @@ func (p Policy) addTo(d *Definitions)          { d.Policies = append(d.Policies,
 
 func (v VHost) fields() []message.Field {
 	return []message.Field{
-		text("description", v.Description), texts("tags", v.Tags), text("default_queue_type", v.DefaultQueueType), flag("protected", v.Protected),
+		stored.Text("description", v.Description), stored.Texts("tags", v.Tags), stored.Text("default_queue_type", v.DefaultQueueType), stored.Flag("protected", v.Protected),
 	}
 }
 
 func (u user) fields() []message.Field {
-	return []message.Field{text("algorithm", u.Password.Algorithm), text("password_hash", u.Password.Hash), texts("tags", u.Tags)}
+	return []message.Field{stored.Text("algorithm", u.Password.Algorithm), stored.Text("password_hash", u.Password.Hash), stored.Texts("tags", u.Tags)}
 }
 
 func (p Permission) fields() []message.Field {
-	return []message.Field{text("configure", p.Configure), text("write", p.Write), text("read", p.Read)}
+	return []message.Field{stored.Text("configure", p.Configure), stored.Text("write", p.Write), stored.Text("read", p.Read)}
 }
 
 func (p TopicPermission) fields() []message.Field {
-	return []message.Field{text("write", p.Write), text("read", p.Read)}
+	return []message.Field{stored.Text("write", p.Write), stored.Text("read", p.Read)}
 }
 
-func (l Limit) fields() []message.Field     { return []message.Field{integer("value", l.Value)} }
-func (p Parameter) fields() []message.Field { return []message.Field{text("value", p.Value)} }
+func (l Limit) fields() []message.Field     { return []message.Field{stored.Integer("value", l.Value)} }
+func (p Parameter) fields() []message.Field { return []message.Field{stored.Text("value", p.Value)} }
 
 func (p Policy) fields() []message.Field {
-	return []message.Field{text("pattern", p.Pattern), text("apply_to", p.ApplyTo), integer("priority", p.Priority), arguments(p.Definition)}
+	return []message.Field{stored.Text("pattern", p.Pattern), stored.Text("apply_to", p.ApplyTo), stored.Integer("priority", p.Priority), stored.Arguments(p.Definition)}
 }
 
-func (b *Broker) defineRecord(id uint64, r record) { b.putDefinition(id, recordFields(r)) }
-
-func recordFields(r record) message.Table {
+func encodeRecord(r record) message.Table {
 	key := r.key()
-	return definitionOf(string(key.Kind), append(r.fields(), text("vhost", key.VHost), text("user", key.User), text("name", key.Name))...)
+	return stored.New(string(key.Kind), append(r.fields(), stored.Text("vhost", key.VHost), stored.Text("user", key.User), stored.Text("name", key.Name))...)
 }
 
 // decodeRecord returns nil for a definition that is no record.
-func decodeRecord(d stored) record {
-	vhost, userName, name := d.text("vhost"), d.text("user"), d.text("name")
-	switch kind := Kind(d.text("kind")); kind {
+func decodeRecord(d stored.Fields) record {
+	vhost, userName, name := d.Text("vhost"), d.Text("user"), d.Text("name")
+	switch kind := Kind(d.Text("kind")); kind {
 	case KindVHost:
-		return VHost{vhost, d.text("description"), d.texts("tags"), d.text("default_queue_type"), d.flag("protected")}
+		return VHost{vhost, d.Text("description"), d.Texts("tags"), d.Text("default_queue_type"), d.Flag("protected")}
 	case KindUser:
-		return user{userName, access.Password{Algorithm: d.text("algorithm"), Hash: d.text("password_hash")}, d.texts("tags")}
+		return user{userName, access.Password{Algorithm: d.Text("algorithm"), Hash: d.Text("password_hash")}, d.Texts("tags")}
 	case KindPermission:
-		return Permission{vhost, userName, d.text("configure"), d.text("write"), d.text("read")}
+		return Permission{vhost, userName, d.Text("configure"), d.Text("write"), d.Text("read")}
 	case KindTopicPermission:
-		return TopicPermission{vhost, userName, name, d.text("write"), d.text("read")}
+		return TopicPermission{vhost, userName, name, d.Text("write"), d.Text("read")}
 	case KindLimit:
-		return Limit{vhost, userName, name, d.integer("value")}
+		return Limit{vhost, userName, name, d.Integer("value")}
 	case KindParameter:
-		return Parameter{name, d.text("value")}
+		return Parameter{name, d.Text("value")}
 	case KindPolicy, KindOperatorPolicy:
-		return Policy{vhost, name, kind == KindOperatorPolicy, d.text("pattern"), d.text("apply_to"), d.integer("priority"), d.arguments()}
+		return Policy{vhost, name, kind == KindOperatorPolicy, d.Text("pattern"), d.Text("apply_to"), d.Integer("priority"), d.Arguments()}
 	default:
 		return nil
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
 	"github.com/cairnmq/cairnmq/internal/stream"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
@@ -18,7 +20,7 @@ import (
 
 // Repair makes a data folder from what can be read of another. Its notes say what it had to make up or leave out.
 func Repair(ctx context.Context, from, to store.Options) (_ store.Report, notes []string, _ error) {
-	r := &repair{definitions: map[uint64]stored{}}
+	r := &repair{definitions: map[uint64]stored.Fields{}}
 	report, err := store.Repair(ctx, from, to, r.plan)
 	return report, r.notes, err
 }
@@ -28,7 +30,7 @@ func Repair(ctx context.Context, from, to store.Options) (_ store.Report, notes 
 // of a deletion, and remove it.
 type repair struct {
 	store.Remains
-	definitions map[uint64]stored
+	definitions map[uint64]stored.Fields
 	// ids are those of the records, by key.
 	ids map[Key]uint64
 	// moved has the vhost that gets the retained messages of an owner which is lost.
@@ -40,7 +42,7 @@ type repair struct {
 func (r *repair) plan(remains store.Remains) store.Plan {
 	r.Remains, r.ids, r.moved = remains, map[Key]uint64{}, map[uint64]uint64{}
 	for _, d := range remains.Definitions {
-		r.definitions[d.ID] = stored{d.Fields}
+		r.definitions[d.ID] = stored.Fields{Table: d.Fields}
 	}
 	if remains.Damaged {
 		r.dropReplaced()
@@ -51,7 +53,7 @@ func (r *repair) plan(remains store.Remains) store.Plan {
 	owners := map[uint64]store.Owner{}
 	for id := range remains.Holdings {
 		if d, defined := r.definitions[id]; defined || r.moved[id] != 0 {
-			owner := d.asOwner()
+			owner := ownerOf(d)
 			owner.RetainedTo = r.moved[id]
 			owners[id] = owner
 		}
@@ -66,12 +68,12 @@ func (r *repair) note(format string, args ...any) {
 func (r *repair) inOrder() []uint64 { return slices.Sorted(maps.Keys(r.definitions)) }
 
 func (r *repair) put(id uint64, fields message.Table) {
-	r.definitions[id], r.changes = stored{fields}, append(r.changes, store.Definition{ID: id, Fields: fields})
+	r.definitions[id], r.changes = stored.Fields{Table: fields}, append(r.changes, store.Definition{ID: id, Fields: fields})
 }
 
 func (r *repair) putRecord(id uint64, record record) {
 	r.ids[record.key()] = id
-	r.put(id, recordFields(record))
+	r.put(id, encodeRecord(record))
 }
 
 func (r *repair) drop(id uint64) {
@@ -85,14 +87,14 @@ func (r *repair) dropReplaced() {
 	newest, sessions := map[string]uint64{}, map[[2]string]uint64{}
 	for _, id := range r.inOrder() {
 		d := r.definitions[id]
-		identity, session := d.identity(), [2]string{d.text("vhost"), cmp.Or(d.text("name"), d.text("ended"))}
-		switch d.text("kind") {
-		case "mqtt_session":
+		identity, session := identityOf(d), [2]string{d.Text("vhost"), cmp.Or(d.Text("name"), d.Text("ended"))}
+		switch d.Kind() {
+		case mqttsession.KindSession:
 			sessions[session] = id
-		case "mqtt_subscription": // it belongs to the latest session of its name so far
+		case mqttsession.KindSubscription: // it belongs to the latest session of its name so far
 			identity += fmt.Sprint(sessions[session])
 		}
-		if older, taken := newest[identity]; taken && !d.isRemnant() {
+		if older, taken := newest[identity]; taken && !isRemnant(d) {
 			r.drop(older)
 		}
 		newest[identity] = id
@@ -110,18 +112,18 @@ func (r *repair) dropReplaced() {
 }
 
 // isRemnant is true of an MQTT session that has ended, and of a former subscription. They have no names, and so replace nothing.
-func (d stored) isRemnant() bool { return d.text("ended") != "" || d.text("former_of") != "" }
+func isRemnant(d stored.Fields) bool { return d.Text("ended") != "" || d.Text("former_of") != "" }
 
-// identity is the same for two definitions only if a broker cannot have both.
-func (d stored) identity() string {
-	parts := []any{d.flag("to_exchange")}
+// identityOf is the same for two definitions only if a broker cannot have both.
+func identityOf(d stored.Fields) string {
+	parts := []any{d.Flag("to_exchange")}
 	for _, name := range []string{"kind", "vhost", "name", "source", "destination", "key", "filter", "share"} {
-		parts = append(parts, d.text(name))
+		parts = append(parts, d.Text(name))
 	}
 	if decodeRecord(d) != nil {
-		parts = append(parts, d.text("user"))
-	} else if d.text("kind") == "binding" {
-		parts = append(parts, d.arguments().Encoded())
+		parts = append(parts, d.Text("user"))
+	} else if d.Kind() == kindBinding {
+		parts = append(parts, d.Arguments().Encoded())
 	}
 	return fmt.Sprintf("%#v", parts)
 }
@@ -130,7 +132,7 @@ func (d stored) identity() string {
 func (r *repair) restoreVHosts() {
 	var lost []string
 	for _, id := range r.inOrder() {
-		if name := r.definitions[id].text("vhost"); name != "" && r.ids[Key{Kind: KindVHost, VHost: name}] == 0 && !slices.Contains(lost, name) {
+		if name := r.definitions[id].Text("vhost"); name != "" && r.ids[Key{Kind: KindVHost, VHost: name}] == 0 && !slices.Contains(lost, name) {
 			lost = append(lost, name)
 		}
 	}
@@ -182,11 +184,11 @@ func (r *repair) adoptMessages() {
 		}
 		// A quorum queue keeps transient messages too, as the lost owner may have.
 		settings := []message.Field{
-			text("x-queue-type", queue.TypeQuorum), integer("x-delivery-limit", -1),
-			text("x-dead-letter-exchange", ""), text("x-dead-letter-routing-key", recoveredExpired), text("x-dead-letter-strategy", "at-least-once"),
+			stored.Text("x-queue-type", queue.TypeQuorum), stored.Integer("x-delivery-limit", -1),
+			stored.Text("x-dead-letter-exchange", ""), stored.Text("x-dead-letter-routing-key", recoveredExpired), stored.Text("x-dead-letter-strategy", "at-least-once"),
 		}
 		if holding.Partitions > 0 {
-			settings = []message.Field{text("x-queue-type", queue.TypeStream), integer("x-stream-partitions", int64(holding.Partitions))}
+			settings = []message.Field{stored.Text("x-queue-type", queue.TypeStream), stored.Integer("x-stream-partitions", int64(holding.Partitions))}
 		} else if !holding.Lanes && !holding.Timeline {
 			continue
 		}
@@ -201,7 +203,7 @@ func (r *repair) adoptMessages() {
 }
 
 func (r *repair) putQueue(id uint64, name string, settings ...message.Field) {
-	r.put(id, definitionOf("queue", text("vhost", recoveredVHost), text("name", name), arguments(message.NewTable(settings...))))
+	r.put(id, stored.New(kindQueue, stored.Text("vhost", recoveredVHost), stored.Text("name", name), stored.Arguments(message.NewTable(settings...))))
 }
 
 // openRecoveredVHost returns its id, and defines it unless an earlier call or an earlier repair has.
@@ -209,7 +211,7 @@ func (r *repair) openRecoveredVHost() uint64 {
 	key := Key{Kind: KindVHost, VHost: recoveredVHost}
 	if r.ids[key] == 0 {
 		r.putRecord(r.NewID(), VHost{Name: recoveredVHost, Description: "Messages that a repair found no owner for"})
-		r.putQueue(r.NewID(), recoveredExpired, text("x-queue-type", queue.TypeQuorum), integer("x-delivery-limit", -1))
+		r.putQueue(r.NewID(), recoveredExpired, stored.Text("x-queue-type", queue.TypeQuorum), stored.Integer("x-delivery-limit", -1))
 		for _, name := range r.administrators() {
 			r.putRecord(r.NewID(), Permission{recoveredVHost, name, Everything, Everything, Everything})
 		}
@@ -242,18 +244,18 @@ func (r *repair) ensureAdministrator() {
 	r.note("No administrator was left, so there is a new one: user %s, password %s", name, password)
 }
 
-func (d stored) asOwner() store.Owner {
-	vhost, name := d.text("vhost"), d.text("name")
-	switch kind := d.text("kind"); kind {
+func ownerOf(d stored.Fields) store.Owner {
+	vhost, name := d.Text("vhost"), d.Text("name")
+	switch d.Kind() {
 	case string(KindVHost):
 		return store.Owner{Name: fmt.Sprintf("the schedule of vhost '%s'", vhost), Indexed: true}
-	case "queue":
-		spec := queue.Spec{Name: name, Durable: true, Arguments: d.arguments()}
+	case kindQueue:
+		spec, _ := decodeQueue(d)
 		if spec.Type() == queue.TypeStream {
 			return store.Owner{Name: fault.Object("stream", name, vhost), Partitions: stream.Partitions(spec)}
 		}
 		return store.Owner{Name: fault.Object("queue", name, vhost), KeepsAll: spec.Settings(message.Table{}).KeepsAll}
 	default:
-		return store.Owner{Name: fault.Object("MQTT session", cmp.Or(name, d.text("ended")), vhost)}
+		return store.Owner{Name: fault.Object("MQTT session", cmp.Or(name, d.Text("ended")), vhost)}
 	}
 }

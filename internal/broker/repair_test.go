@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -42,7 +43,7 @@ func (r *rig) editRecords(edit func([]storedRecord) []storedRecord) {
 	for keys.First(); keys.Valid(); keys.Next() {
 		all = append(all, storedRecord{bytes.Clone(keys.Key()), bytes.Clone(keys.Value())})
 	}
-	r.must(firstError(keys.Close(), db.DeleteRange([]byte{0}, []byte{0xff}, pebble.NoSync)))
+	r.must(cmp.Or(keys.Close(), db.DeleteRange([]byte{0}, []byte{0xff}, pebble.NoSync)))
 	for _, record := range edit(all) {
 		r.must(db.Set(record.key, record.value, pebble.NoSync))
 	}
@@ -50,7 +51,7 @@ func (r *rig) editRecords(edit func([]storedRecord) []storedRecord) {
 	options, err := r.disk.Create("data/OPTIONS-999999", vfs.WriteCategoryUnspecified)
 	r.must(err)
 	_, err = options.Write([]byte("[Options]\ncomparer=damaged\n"))
-	r.must(firstError(err, options.Close()))
+	r.must(cmp.Or(err, options.Close()))
 }
 
 func (r *rig) recordsNow() (all []storedRecord) {
@@ -88,18 +89,15 @@ func (r *rig) eachQueue(visit func(name string, isStream bool)) {
 	for _, vhost := range []string{"/", recoveredVHost} {
 		r.connectAsAdministrator(vhost)
 		for _, name := range slices.Backward(r.queueNames()) {
-			visit(name, r.vhost.queues[name].stream != nil)
+			visit(name, r.info(name).Type() == queue.TypeStream)
 		}
 	}
 }
 
 func (r *rig) queueNames() (names []string) {
-	r.broker.exclusively(func() {
-		for name := range r.vhost.queues {
-			names = append(names, name)
-		}
-	})
-	slices.Sort(names)
+	for info := range r.vhost.plane.EachQueue() {
+		names = append(names, info.Name)
+	}
 	return names
 }
 
@@ -139,8 +137,8 @@ func TestARepairedFolderAgreesWithItself(t *testing.T) {
 					delivered = len(r.drainAtRest(name))
 				} else {
 					reader := &collector{}
-					consumer, err := r.NewConsumer(name, queue.Consumer{Sink: reader, Prefetch: 100}, table("x-stream-offset", "first"))
-					r.must(firstError(err, r.Consume(name, consumer, func(s *Subscription) { reader.from = s })))
+					consumer, err := r.Consumers.New(name, queue.Consumer{Sink: reader, Prefetch: 100}, table("x-stream-offset", "first"))
+					r.must(cmp.Or(err, r.Consumers.Consume(name, consumer, func(s *Subscription) { reader.from = s })))
 					r.quiesce()
 					delivered = len(reader.take())
 				}
@@ -169,7 +167,7 @@ func TestMessagesOutlastTheLossOfEveryDefinition(t *testing.T) {
 	r.send(message.New("", "orders", persistent, "one"), message.New("", "orders", message.Properties{}, "two"))
 	r.send(message.New("", "orders", persistent.WithText(message.Expiration, "1000"), "expiring"), message.New("", "orders", withHeaders("x-deliver-in", 1000), "scheduled"))
 	r.write(0, 3, 0)
-	r.publishOnce(r.visitAsMeter(fixtureDevice{}), fromDevice("meter.state", "retained", message.Retain))
+	r.publishOnce(r.openAsMeter(fixtureDevice{}), fromDevice("meter.state", "retained", message.Retain))
 	_, notes := r.loseAndRepair(func(key, _ []byte) bool { return 'd' <= key[0] && key[0] <= 'l' })
 
 	r.advance(time.Minute)
@@ -181,7 +179,7 @@ func TestMessagesOutlastTheLossOfEveryDefinition(t *testing.T) {
 			got = append(got, strings.Join(idsOf(r.drain(name)), " "))
 		}
 	})
-	retained, _, err := r.broker.store.ReadRetained(r.vhost.id, "", "", func(string) bool { return true })
+	retained, _, err := r.broker.shard.Store().ReadRetained(r.vhost.plane.ID(), "", "", func(string) bool { return true })
 	if slices.Sort(got); !slices.Equal(got, []string{"3 in a stream", "expiring", "one two", "scheduled"}) || len(retained) != 1 || err != nil {
 		t.Errorf("the queues have %q, %d are retained, and the error is %v", got, len(retained), err)
 	}
@@ -220,7 +218,7 @@ func TestWhatIsBackGivesWayToWhatReplacedIt(t *testing.T) {
 	r.must(r.broker.Delete(Key{Kind: KindUser, User: "ann"}))
 	_, err = r.broker.Apply(Definitions{Users: ann.Users})
 	r.must(err)
-	_, err = r.DeleteQueue("orders", false, false)
+	_, err = r.Topology.DeleteQueue("orders", false, false)
 	r.must(err)
 	r.declare("orders")
 	r.send(message.New("", "orders", persistent, "new"))

@@ -41,13 +41,13 @@ func TestBrowseAndReplayAgreeWithAPlainModel(t *testing.T) {
 		budget := []int64{roomyBudget, 100 << 10, tinyBudget}[seed%3]
 		t.Run(fmt.Sprintf("seed %d, budget %d", seed, budget), func(t *testing.T) {
 			x := &replayTrial{rig: newRig(t, budget), random: rand.New(rand.NewPCG(seed, 3))}
-			x.must(x.DeclareExchange(exchange.Spec{Name: "dlx", Type: "fanout", Durable: true}))
+			x.must(x.Topology.DeclareExchange(exchange.Spec{Name: "dlx", Type: "fanout", Durable: true}))
 			x.declare("a", "x-dead-letter-exchange", "dlx")
 			x.declare("b", "x-dead-letter-exchange", "dlx")
 			x.declare("dead", "x-max-priority", 1)
 			x.declare("copy")
-			x.must(x.Bind(Binding{Source: "dlx", Destination: "dead"}))
-			x.must(x.Bind(Binding{Source: "dlx", Destination: "copy"}))
+			x.must(x.Topology.Bind(Binding{Source: "dlx", Destination: "dead"}))
+			x.must(x.Topology.Bind(Binding{Source: "dlx", Destination: "copy"}))
 			x.changeTTL()
 			for range 120 {
 				x.operate()

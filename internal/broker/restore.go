@@ -1,12 +1,14 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
-	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
-	"github.com/cairnmq/cairnmq/queue"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -15,39 +17,45 @@ import (
 // deleted. Definitions come in order of id, so an orphan comes before whatever has
 // since taken the name that it refers to, and is known by finding nothing.
 type restoration struct {
-	*Broker
+	broker    *Broker
+	change    *shard.Change
 	recovered *store.Recovered
+	sessions  *mqttsession.Restorer
 	// deleted are vhosts that had not been emptied yet.
 	deleted map[string]*vhost
 	// unbound are the auto-delete exchanges that have lost an orphan.
-	unbound map[*exchangeNode]*vhost
-	// sessions has the latest MQTT session of each name so far, which may be one that has ended.
-	sessions map[sessionName]*subscriber
+	unbound map[*shard.Exchange]*vhost
 }
 
 func (b *Broker) restore(recovered *store.Recovered) error {
-	r := restoration{b, recovered, map[string]*vhost{}, map[*exchangeNode]*vhost{}, map[sessionName]*subscriber{}}
-	// Records go first, so that a queue starts under its policy.
-	for _, records := range []bool{true, false} {
-		for _, definition := range recovered.Definitions {
-			d := stored{definition.Fields}
-			var err error
-			if record := decodeRecord(d); record != nil && records {
-				b.warnOfRefusedPatterns(record)
-				err = b.install(definition.ID, record, recovered)
-			} else if record == nil && !records {
-				err = r.restoreTopology(definition.ID, d)
-			}
-			if errors.Is(err, fault.NotFound) {
-				b.undefine(definition.ID)
-			} else if err != nil {
-				return fmt.Errorf("cannot restore stored %s %q: %w", d.text("kind"), d.text("name"), err)
-			}
+	records := &update{broker: b, recovered: recovered}
+	var objects []store.Definition
+	for _, d := range recovered.Definitions {
+		if r := decodeRecord(stored.Fields{Table: d.Fields}); r != nil {
+			b.warnOfRefusedPatterns(r)
+			records.records = append(records.records, identified{d.ID, r})
+		} else {
+			objects = append(objects, d)
 		}
 	}
-	recovered.DropUnclaimed()
-	r.finishChanges()
-	return nil
+	if err := records.compileRecords(); err != nil {
+		return fmt.Errorf("cannot restore stored %w", err)
+	}
+	// No task may run before all is restored, so this change does not pause until then.
+	err := b.shard.Change(func(c *shard.Change) error {
+		// Records go first, so that a queue starts under its policy.
+		records.installRecords(c, func() {})
+		records.applyRights(func() {})
+		r := restoration{b, c, recovered, mqttsession.NewRestorer(c, recovered, b.directory), map[string]*vhost{}, map[*shard.Exchange]*vhost{}}
+		return r.restoreObjects(objects)
+	})
+	if err != nil {
+		return err
+	}
+	for _, v := range b.vhosts {
+		err = cmp.Or(err, v.mqtt.Enforce())
+	}
+	return err
 }
 
 // warnOfRefusedPatterns names the patterns that an earlier release stored, and that this one would not take.
@@ -69,66 +77,65 @@ func (b *Broker) warnOfRefusedPatterns(r record) {
 	}
 }
 
-func (r restoration) finishChanges() {
-	for x, v := range r.unbound {
-		if removal, inUse := v.exchanges.Delete(x.Name, true); inUse == nil {
-			v.forget(removal)
+func (r restoration) restoreObjects(objects []store.Definition) error {
+	for _, v := range r.broker.vhosts {
+		for builtIn := range v.plane.Exchanges().All() {
+			r.change.GovernExchange(v.plane, builtIn, v.policies.Load().forExchange(builtIn.Name))
 		}
+	}
+	for _, definition := range objects {
+		d := stored.Fields{Table: definition.Fields}
+		if err := r.restoreObject(definition.ID, d); errors.Is(err, fault.NotFound) {
+			r.change.Undefine(definition.ID)
+		} else if err != nil {
+			return fmt.Errorf("cannot restore stored %s %q: %w", d.Kind(), d.Text("name"), err)
+		}
+	}
+	r.recovered.DropUnclaimed()
+	for x, v := range r.unbound {
+		_ = r.change.DeleteExchange(v.plane, x.Name, true) // one that has other bindings stays
 	}
 	for _, v := range r.deleted {
-		v.empty()
-	}
-	for _, v := range r.vhosts {
-		v.enforceSubscribers()
-	}
-}
-
-func (r restoration) vhostNamed(name string) *vhost {
-	if v := r.vhosts[name]; v != nil {
-		return v
-	}
-	if r.deleted[name] == nil {
-		r.deleted[name] = r.newVHost(r.store.NewID(), name, nil)
-	}
-	return r.deleted[name]
-}
-
-func (r restoration) restoreTopology(id uint64, d stored) error {
-	switch v, name := r.vhostNamed(d.text("vhost")), d.text("name"); d.text("kind") {
-	case "queue":
-		q := v.addQueue(id, queue.Spec{Name: name, Durable: true, AutoDelete: d.flag("auto_delete"), Arguments: d.arguments()}, r.recovered)
-		q.engine.Pause(d.flag("paused"))
-		q.task.Wake()
-	case "exchange":
-		x, _, err := v.exchanges.Declare(exchange.Spec{
-			Name: name, Type: d.text("type"), Durable: true,
-			AutoDelete: d.flag("auto_delete"), Internal: d.flag("internal"), Arguments: d.arguments(),
-		})
-		if err != nil {
-			return err
-		}
-		x.ID = id
-		v.governExchange(x)
-	case "binding":
-		return r.restoreBinding(v, id, d)
-	case "mqtt_session":
-		return r.restoreSubscriber(v, id, d)
-	case "mqtt_subscription":
-		return r.restoreSubscription(v, id, d)
-	default:
-		return errors.New("this release does not know that kind")
+		v.empty(r.change)
 	}
 	return nil
 }
 
-func (r restoration) restoreBinding(v *vhost, id uint64, d stored) error {
-	restored, _, err := v.system().link(Binding{
-		Source: d.text("source"), Destination: d.text("destination"), ToExchange: d.flag("to_exchange"),
-		Key: d.text("key"), Arguments: d.arguments(),
-	})
-	if err == nil {
-		restored.ID = id
-	} else if source, missing := v.exchanges.Lookup(d.text("source")); missing == nil && source.AutoDelete {
+func (r restoration) vhostNamed(name string) *vhost {
+	if v := r.broker.vhosts[name]; v != nil {
+		return v
+	}
+	if r.deleted[name] == nil {
+		r.deleted[name] = r.broker.newVHost(r.change, r.change.NewID(), name, nil)
+	}
+	return r.deleted[name]
+}
+
+func (r restoration) restoreObject(id uint64, d stored.Fields) error {
+	v := r.vhostNamed(d.Text("vhost"))
+	switch d.Kind() {
+	case kindQueue:
+		spec, paused := decodeQueue(d)
+		setup := shard.QueueSetup{ID: id, Spec: spec, Governance: v.policies.Load().forQueue(spec), Recovered: r.recovered}
+		r.change.Pause(r.change.AddQueue(v.plane, setup), paused)
+		return nil
+	case kindExchange:
+		spec := decodeExchange(d)
+		return v.addExchange(r.change, id, spec, v.policies.Load().forExchange(spec.Name))
+	case kindBinding:
+		return r.restoreBinding(v, id, decodeBinding(d))
+	case mqttsession.KindSession:
+		return r.sessions.Session(v.mqtt, id, d)
+	case mqttsession.KindSubscription:
+		return r.sessions.Subscription(v.mqtt, id, d)
+	default:
+		return errors.New("this release does not know that kind")
+	}
+}
+
+func (r restoration) restoreBinding(v *vhost, id uint64, b Binding) error {
+	err := v.addBinding(r.change, id, b)
+	if source, missing := v.plane.Exchanges().Lookup(b.Source); err != nil && missing == nil && source.AutoDelete {
 		r.unbound[source] = v
 	}
 	return err

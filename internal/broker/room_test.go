@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"testing"
@@ -9,25 +10,26 @@ import (
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
 func TestPastItsBudgetTopologyGrowsOnlyAfterADeletion(t *testing.T) {
 	for kind, declare := range map[string]func(s *Session, name string) error{
 		"queue": func(s *Session, name string) error {
-			_, err := s.DeclareQueue(queue.Spec{Name: name})
+			_, err := s.Topology.DeclareQueue(queue.Spec{Name: name})
 			return err
 		},
 		"exchange": func(s *Session, name string) error {
-			return s.DeclareExchange(exchange.Spec{Name: name, Type: "fanout"})
+			return s.Topology.DeclareExchange(exchange.Spec{Name: name, Type: "fanout"})
 		},
 		"binding": func(s *Session, name string) error {
-			return s.Bind(Binding{Source: "amq.topic", Destination: "q", Key: name})
+			return s.Topology.Bind(Binding{Source: "amq.topic", Destination: "q", Key: name})
 		},
 	} {
 		t.Run(kind, func(t *testing.T) {
 			r := newRig(t, tinyBudget)
-			r.broker.topologyBudget = 16 << 10
+			r.broker.Shares().Topology.Limit = 16 << 10
 			fill := func() (count int) {
 				r.declare("q")
 				for ; count < 100; count++ {
@@ -41,12 +43,12 @@ func TestPastItsBudgetTopologyGrowsOnlyAfterADeletion(t *testing.T) {
 			count := fill()
 			r.must(declare(r.Session, "0")) // it exists, so a client that reconnects goes on
 			for i := range count {
-				_, err := r.DeleteQueue(fmt.Sprint(i), false, false)
-				r.must(errors.Join(err, r.DeleteExchange(fmt.Sprint(i), false)))
+				_, err := r.Topology.DeleteQueue(fmt.Sprint(i), false, false)
+				r.must(errors.Join(err, r.Topology.DeleteExchange(fmt.Sprint(i), false)))
 			}
-			_, err := r.DeleteQueue("q", false, false)
+			_, err := r.Topology.DeleteQueue("q", false, false)
 			r.must(err)
-			if v := r.vhost; v.weight != 0 || v.exchanges.Weight() != 0 || fill() != count {
+			if r.broker.Shares().Topology.Used() != 0 || fill() != count {
 				t.Fatal("the deletions did not give all the room back")
 			}
 		})
@@ -69,7 +71,7 @@ func untilNoRoom(t *testing.T, add func(name string) error) int {
 
 func TestPastTheirBudgetClientsAreRefusedUntilSomeLeave(t *testing.T) {
 	r := newRig(t, roomyBudget)
-	r.broker.clientBudget = 3 * connectionWeight
+	r.broker.Shares().Clients.Limit = 3 * connectionWeight
 	r.declare("q")
 	var sessions []*Session
 	var replies []*Subscription
@@ -77,12 +79,12 @@ func TestPastTheirBudgetClientsAreRefusedUntilSomeLeave(t *testing.T) {
 		"connection": func(name string) error {
 			s, err := r.broker.Connect("guest", "/")
 			sessions = append(sessions, s)
-			return firstError(err, s.Attach(&fakeClient{name: name}))
+			return cmp.Or(err, s.Attach(&fakeClient{name: name}))
 		},
 		"channel":  func(string) error { return r.OpenChannel() },
 		"consumer": func(string) error { return errorOf(r.consume("q", queue.Consumer{})) },
 		"consumer of replies": func(string) error {
-			return errorOf(r.ConsumeReplies(&queue.Consumer{Sink: &collector{}}, func(s *Subscription) { replies = append(replies, s) }))
+			return errorOf(r.Consumers.ConsumeReplies(&queue.Consumer{Sink: &collector{}}, func(s *Subscription) { replies = append(replies, s) }))
 		},
 	} {
 		if untilNoRoom(t, add) < 3 {
@@ -92,48 +94,48 @@ func TestPastTheirBudgetClientsAreRefusedUntilSomeLeave(t *testing.T) {
 			r.must(s.Close())
 		}
 		for _, sub := range replies {
-			r.must(r.Cancel(sub))
+			r.must(r.Consumers.Cancel(sub))
 		}
-		r.must(errorOf(r.DeleteQueue("q", false, false)))
-		if r.declare("q"); r.broker.clients.weight.Load() != 0 {
-			t.Fatalf("after each %s has gone, %d bytes are still counted", kind, r.broker.clients.weight.Load())
+		r.must(errorOf(r.Topology.DeleteQueue("q", false, false)))
+		if r.declare("q"); r.broker.Shares().Clients.Used() != 0 {
+			t.Fatalf("after each %s has gone, %d bytes are still counted", kind, r.broker.Shares().Clients.Used())
 		}
 	}
 }
 
 func TestARefusedConsumerOfRepliesLeavesNoQueue(t *testing.T) {
 	r := newRig(t, roomyBudget)
-	consumer, err := r.NewConsumer(DirectReplyTo, queue.Consumer{Sink: &collector{}}, table("x-stream-offset", "first"))
+	consumer, err := r.Consumers.New(DirectReplyTo, queue.Consumer{Sink: &collector{}}, table("x-stream-offset", "first"))
 	r.must(err)
-	if _, err := r.ConsumeReplies(consumer, func(*Subscription) {}); err == nil || len(r.vhost.replyQueues) > 0 {
-		t.Errorf("the error is %v, and there are %d queues", err, len(r.vhost.replyQueues))
+	if _, err := r.Consumers.ConsumeReplies(consumer, func(*Subscription) {}); err == nil || r.broker.Shares().Clients.Used() > 0 {
+		t.Errorf("the error is %v, and %d bytes are counted", err, r.broker.Shares().Clients.Used())
 	}
 }
 
 func TestPastTheBudgetMQTTClientsResumeAndAddNothing(t *testing.T) {
 	r := newRig(t, roomyBudget)
-	r.broker.topologyBudget = 16 << 10
-	visit := func(a Arrival) error { return errorOf(r.Visit(&device{r: r}, a)) }
-	will := &Will{Message: onTopic(padded("will", 2*sessionWeight), persistent), Delay: time.Minute}
-	first := r.arrive(Arrival{ClientID: "first", Expiry: time.Hour, Will: will})
+	r.broker.Shares().Topology.Limit = 16 << 10
+	open := func(a mqttsession.Request) error { return errorOf(r.OpenMQTT(&device{r: r, session: r.Session}, a)) }
+	will := &mqttsession.Will{Message: onTopic(padded("will", 4<<10), persistent), Delay: time.Minute}
+	first := r.arrive(mqttsession.Request{ClientID: "first", Expiry: time.Hour, Will: will})
 	subscribe := func(filter string) error {
 		outcomes, err := first.Subscribe([]*mailbox.Subscription{{Filter: filter}})
-		return firstError(err, outcomes[0].Err)
+		return cmp.Or(err, outcomes[0].Err)
 	}
 	r.must(subscribe("old"))
-	if count := untilNoRoom(t, func(id string) error { return visit(lasting(id)) }); count != 5 {
+	if count := untilNoRoom(t, func(id string) error { return open(lasting(id)) }); count != 5 {
 		t.Errorf("%d more sessions were admitted", count)
 	}
-	r.must(firstError(subscribe("old"), visit(lasting("0"))))
-	weight := r.vhost.weight
-	r.must(visit(Arrival{ClientID: "passing"}))
-	if !errors.Is(subscribe("new"), ErrNoRoom) || !errors.Is(visit(Arrival{ClientID: "rich", Will: will}), ErrNoRoom) {
+	r.must(cmp.Or(subscribe("old"), open(lasting("0"))))
+	weight := r.broker.Shares().Topology.Used()
+	r.must(open(mqttsession.Request{ClientID: "passing"}))
+	if !errors.Is(subscribe("new"), ErrNoRoom) || !errors.Is(open(mqttsession.Request{ClientID: "rich", Will: will}), ErrNoRoom) {
 		t.Error("a new subscription or a large will was admitted")
 	}
-	if r.restart(true, 0); r.vhost.weight != weight {
-		t.Errorf("a restart took the weight from %d to %d", weight, r.vhost.weight)
+	if r.restart(true, 0); r.broker.Shares().Topology.Used() != weight {
+		t.Errorf("a restart took the weight from %d to %d", weight, r.broker.Shares().Topology.Used())
 	}
-	if r.advance(time.Hour); r.vhost.weight != 0 {
-		t.Errorf("%d bytes are counted after every session has ended", r.vhost.weight)
+	if r.advance(time.Hour); r.broker.Shares().Topology.Used() != 0 {
+		t.Errorf("%d bytes are counted after every session has ended", r.broker.Shares().Topology.Used())
 	}
 }

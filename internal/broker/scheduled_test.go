@@ -30,7 +30,7 @@ func TestOneOfACancellationAndAReleaseWins(t *testing.T) {
 		var cancelled [perRound]atomic.Int64
 		racers := []func(){func() {
 			r.clock.Add(int64(time.Second))
-			r.vhost.scheduler.task.Wake()
+			r.broker.shard.Tasks().Drain()
 		}}
 		succeeded := func(err error) bool {
 			if err != nil && !errors.Is(err, fault.NotFound) {
@@ -40,13 +40,13 @@ func TestOneOfACancellationAndAReleaseWins(t *testing.T) {
 		}
 		for n, published := range r.send(burst...) {
 			racers = append(racers, func() {
-				if succeeded(r.CancelScheduled(published.Scheduled)) {
+				if succeeded(r.Scheduled.Cancel(ScheduledFilter{}, published.Scheduled)) {
 					cancelled[n].Add(1)
 				}
 			}, func() {
 				if n%2 == 0 {
-					succeeded(r.ReleaseScheduled(published.Scheduled))
-				} else if count, err := r.CancelByMessageID(ScheduledFilter{MessageID: strconv.Itoa(n)}); succeeded(err) {
+					succeeded(r.Scheduled.Release(published.Scheduled))
+				} else if count, err := r.Scheduled.CancelByMessageID(ScheduledFilter{MessageID: strconv.Itoa(n)}); succeeded(err) {
 					cancelled[n].Add(int64(count))
 				}
 			})
@@ -67,7 +67,7 @@ func TestOneOfACancellationAndAReleaseWins(t *testing.T) {
 				t.Fatalf("round %d: message %d was cancelled %d times and delivered %d", round, n, cancelled[n].Load(), delivered[n])
 			}
 		}
-		if left := r.CountScheduled(); len(left) > 0 {
+		if left := r.Scheduled.Count(); len(left) > 0 {
 			t.Fatalf("round %d: the count is %v", round, left)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/queue"
 )
@@ -157,25 +158,25 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 		for name, value := range routing.All() {
 			arguments = arguments.With(message.Field{Name: name, Value: value})
 		}
-		_, err = s.DeclareQueue(queue.Spec{Name: c.words[0], Durable: true, Arguments: arguments})
+		_, err = s.Topology.DeclareQueue(queue.Spec{Name: c.words[0], Durable: true, Arguments: arguments})
 	case "exchange":
-		err = s.DeclareExchange(exchange.Spec{Name: c.words[0], Type: c.words[1], Durable: true, Arguments: c.rest()})
+		err = s.Topology.DeclareExchange(exchange.Spec{Name: c.words[0], Type: c.words[1], Durable: true, Arguments: c.rest()})
 	case "bind":
-		err = s.Bind(c.binding())
+		err = s.Topology.Bind(c.binding())
 	case "unbind":
-		err = s.Unbind(c.binding())
+		err = s.Topology.Unbind(c.binding())
 	case "delete":
 		if x := c.take("exchange"); x != "" {
-			err = s.DeleteExchange(x, false)
+			err = s.Topology.DeleteExchange(x, false)
 		} else {
-			_, err = s.DeleteQueue(c.words[0], false, c.flag("if-empty"))
+			_, err = s.Topology.DeleteQueue(c.words[0], false, c.flag("if-empty"))
 		}
 	case "purge":
 		var purged queue.Counts
-		purged, err = s.PurgeQueue(c.words[0])
+		purged, err = s.Backlog.Purge(c.words[0])
 		s.say("purged %d", purged.Ready)
 	case "pause", "resume":
-		err = s.PauseQueue(c.words[0], name == "pause")
+		err = s.Topology.PauseQueue(c.words[0], name == "pause")
 	case "browse":
 		err = s.sayReady(c.words[0])
 	case "governance":
@@ -212,7 +213,7 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 	case "consume":
 		err = s.subscribe(c)
 	case "cancel":
-		err = s.Cancel(s.consumers[c.words[0]].from)
+		err = s.Consumers.Cancel(s.consumers[c.words[0]].from)
 	case "ack", "nack", "reject", "discard":
 		var deliveries []Got
 		for _, id := range c.words {
@@ -225,17 +226,17 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 	case "scheduled":
 		s.sayScheduled(c)
 	case "unroutable":
-		s.say("%d unroutable", s.vhost.counters.releasedUnroutable.Load())
+		s.say("%d unroutable", s.vhost.plane.Sums().Totals.ReleasedUnroutable)
 	case "unschedule":
 		if len(c.words) > 0 {
-			err = s.CancelScheduled(s.ids[c.words[0]])
+			err = s.Scheduled.Cancel(ScheduledFilter{}, s.ids[c.words[0]])
 		} else {
 			var cancelled int
-			cancelled, err = s.CancelByMessageID(c.filter())
+			cancelled, err = s.Scheduled.CancelByMessageID(c.filter())
 			s.say("cancelled %d", cancelled)
 		}
 	case "release":
-		err = s.ReleaseScheduled(s.ids[c.words[0]])
+		err = s.Scheduled.Release(s.ids[c.words[0]])
 	case "until":
 		for _, word := range c.words {
 			s.advance(s.timeUntil(word) - 1)
@@ -327,7 +328,7 @@ func (s *script) publishAll(c *command) error {
 
 func (s *script) subscribe(c *command) error {
 	name, options := c.take("as"), queue.Consumer{Prefetch: c.number("prefetch"), Exclusive: c.flag("exclusive")}
-	consumer, err := s.NewConsumer(c.words[0], options, c.rest())
+	consumer, err := s.Consumers.New(c.words[0], options, c.rest())
 	if err == nil {
 		s.consumers[name], err = s.consume(c.words[0], *consumer)
 	}
@@ -363,7 +364,7 @@ func (s *script) sayCounts(name string) {
 }
 
 func (s *script) sayReady(name string) error {
-	page, _, err := s.Browse(s.t.Context(), name, queue.Front, 100)
+	page, _, err := s.Backlog.Browse(s.t.Context(), name, queue.Front, 100)
 	var ids []string
 	for _, seen := range page {
 		ids = append(ids, idOf(seen.Message))
@@ -382,7 +383,7 @@ func (s *script) sayScheduled(c *command) {
 	var pages []string
 	for page := (ScheduledPage{More: true}); page.More; {
 		var err error
-		page, err = s.ListScheduled(filter, page.Last, limit)
+		page, err = s.Scheduled.List(filter, page.Last, limit)
 		s.must(err)
 		var items []string
 		for _, w := range page.Items {
@@ -391,7 +392,7 @@ func (s *script) sayScheduled(c *command) {
 		pages = append(pages, "["+strings.Join(items, ", ")+"]")
 	}
 	s.say("scheduled %s", strings.Join(pages, " "))
-	if counts := s.CountScheduled(); len(counts) > 0 && filter == (ScheduledFilter{}) {
+	if counts := s.Scheduled.Count(); len(counts) > 0 && filter == (ScheduledFilter{}) {
 		s.say("counted %s", strings.TrimPrefix(fmt.Sprintf("%#v", counts), "map[string]int64"))
 	}
 }
@@ -407,9 +408,9 @@ func describe(got Got) string {
 		case name == "x-death":
 			for item := range value.Items() {
 				death, _ := item.Table()
-				d := stored{death}
+				d := stored.Fields{Table: death}
 				count, _ := d.Get("count").Int()
-				parts = append(parts, fmt.Sprintf("(%s in %s x%d)", d.text("reason"), d.text("queue"), count))
+				parts = append(parts, fmt.Sprintf("(%s in %s x%d)", d.Text("reason"), d.Text("queue"), count))
 			}
 		case value.Tag() == message.TagArray:
 			parts = append(parts, name)

@@ -15,12 +15,12 @@ func TestAMessageThatIsReadForAGetIsNotShedFirst(t *testing.T) {
 		r.send(message.New("", "q", persistent, "a"))
 	}
 	r.quiesce()
-	before := r.broker.tasks.Drain()
+	before := r.broker.shard.Tasks().Drain()
 	for range count {
 		r.get("q")
 		r.quiesce()
 	}
-	if turns := r.broker.tasks.Drain() - before; turns > count*turnsPerGet {
+	if turns := r.broker.shard.Tasks().Drain() - before; turns > count*turnsPerGet {
 		t.Fatalf("%d gets took %d turns in the background", count, turns)
 	}
 }
@@ -28,7 +28,7 @@ func TestAMessageThatIsReadForAGetIsNotShedFirst(t *testing.T) {
 func TestSheddingComesToRestWhenTheStoreHasFailed(t *testing.T) {
 	r := newRig(t, tinyBudget)
 	r.declare("q")
-	r.broker.store.Fail(errors.New("the disk is gone"))
+	r.broker.shard.Store().Fail(errors.New("the disk is gone"))
 	if _, err := r.publish(message.New("", "q", persistent, "a")); err == nil {
 		t.Fatal("the publish was confirmed")
 	}

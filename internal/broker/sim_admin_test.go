@@ -65,7 +65,7 @@ func (s *simulation) replay(f *family, letters []queue.Seen) {
 		}
 	}
 	s.fault.startFrom(s.simLedger)
-	got, err := s.Replay(s.t.Context(), f.dead, which)
+	got, err := s.Backlog.Replay(s.t.Context(), f.dead, which)
 	if s.ok(err) && (got.Moved+got.Skipped != len(which.Positions) || got.Skipped > 0 && f.maxLength == noLimit) {
 		s.failf("a replay of %d from %s: %+v", len(which.Positions), f.dead, got)
 	}
@@ -93,7 +93,7 @@ func (s *simulation) remove(gone []copyID) {
 func (s *simulation) purge(name string, ready int, gone []copyID) {
 	s.trace("purge %s of %v", name, gone)
 	s.remove(gone)
-	purged, err := s.PurgeQueue(name)
+	purged, err := s.Backlog.Purge(name)
 	if s.await(err) && purged.Ready != int64(ready) {
 		s.failf("purged %d from %s, want %d", purged.Ready, name, ready)
 	}
@@ -104,6 +104,6 @@ func (s *simulation) deleteWork(f *family, gone []copyID) {
 	s.remove(gone)
 	s.held = slices.DeleteFunc(s.held, func(h *holding) bool { return h.queue == f.work })
 	s.consumers = slices.DeleteFunc(s.consumers, func(c *simConsumer) bool { return c.queue == f.work })
-	_, err := s.DeleteQueue(f.work, false, false)
+	_, err := s.Topology.DeleteQueue(f.work, false, false)
 	s.await(err)
 }

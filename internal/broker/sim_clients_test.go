@@ -9,6 +9,8 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/schedule"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -118,15 +120,15 @@ func (s *simulation) batch(publishes, settlements int) {
 	ending := pick(s.random, "commit", "confirm", "confirm", "no wait", "no wait")
 	batch := s.NewBatch()
 	defer batch.End()
-	batch.enter()
-	var epoch Epoch
+	batch.Enter()
+	var ticket Ticket
 	var promised bool
 	for range publishes {
 		p, m := s.newPosting()
 		published, err := batch.Publish(m, false)
 		s.must(err)
 		s.trace("publish %+v, refused: %t", *p, published.Refused)
-		if epoch = max(epoch, published.Epoch); p.due != 0 {
+		if ticket = ticket.Max(published.Ticket); p.due != 0 {
 			p.scheduled, s.scheduled[p.id], promised = published.Scheduled, true, true
 		} else if s.enter(p, published.Refused) && !published.Refused {
 			promised = true
@@ -144,7 +146,7 @@ func (s *simulation) batch(publishes, settlements int) {
 		s.await(batch.Commit())
 	case "confirm":
 		if batch.End(); promised {
-			s.await(s.broker.Wait(epoch))
+			s.await(s.broker.Wait(ticket))
 		}
 	}
 }
@@ -181,13 +183,13 @@ func (s *simulation) ackAll() {
 		if s.letGo(h, queue.Acked, s.clock.Load()); h.receipt == "" {
 			s.settle(queue.Acked, h.Got)
 		} else {
-			s.wantNoneFailed(s.SettleLeases(h.queue, []string{h.receipt}, queue.Acked))
+			s.wantNoneFailed(s.Leases.Settle(h.queue, []string{h.receipt}, queue.Acked))
 		}
 	}
 }
 
 func (s *simulation) pull(f *family, name string, autoAck bool) bool {
-	got, err := s.Get(name, autoAck)
+	got, err := s.Consumers.Get(name, autoAck)
 	if !s.ok(err) || got.From == nil {
 		return false
 	}
@@ -200,7 +202,7 @@ func (s *simulation) pull(f *family, name string, autoAck bool) bool {
 
 func (s *simulation) lease(f *family, name string) {
 	invisible := pick(s.random, time.Second, 3*time.Second, 20*time.Second)
-	leased, err := s.Receive(s.t.Context(), name, Poll{Max: 1 + s.random.IntN(4), Invisible: invisible})
+	leased, err := s.Leases.Receive(s.t.Context(), name, Poll{Max: 1 + s.random.IntN(4), Invisible: invisible})
 	if !s.ok(err) {
 		return
 	}
@@ -218,12 +220,12 @@ func (s *simulation) useLeases() {
 		case s.chance(25):
 			s.trace("extend the lease of %v", h.copy)
 			h.until = s.clock.Load() + int64(2*time.Second)
-			s.wantNoneFailed(s.ExtendLeases(h.queue, receipts, 2*time.Second))
+			s.wantNoneFailed(s.Leases.Extend(h.queue, receipts, 2*time.Second))
 		default:
 			outcome := s.pickOutcome()
 			s.letGo(h, outcome, s.clock.Load())
 			s.noteState()
-			if s.wantNoneFailed(s.SettleLeases(h.queue, receipts, outcome)) {
+			if s.wantNoneFailed(s.Leases.Settle(h.queue, receipts, outcome)) {
 				s.confirm()
 			}
 		}
@@ -244,13 +246,13 @@ func (s *simulation) startOrCancelConsumer(f *family, name string) {
 	}
 	c := &simConsumer{simulation: s, family: f, queue: name, prefetch: pick(s.random, 1, 3, 10)}
 	s.trace("consume %s, prefetch %d", name, c.prefetch)
-	s.must(s.Consume(name, &queue.Consumer{Sink: c, Prefetch: c.prefetch}, func(from *Subscription) { c.from = from }))
+	s.must(s.Consumers.Consume(name, &queue.Consumer{Sink: c, Prefetch: c.prefetch}, func(from *Subscription) { c.from = from }))
 	s.consumers = append(s.consumers, c)
 }
 
 func (s *simulation) cancel(c *simConsumer) {
 	s.trace("cancel a consumer of %s", c.queue)
-	s.must(s.Cancel(c.from))
+	s.must(s.Consumers.Cancel(c.from))
 	s.consumers = slices.DeleteFunc(s.consumers, func(other *simConsumer) bool { return other == c })
 }
 
@@ -260,17 +262,17 @@ func (s *simulation) takeFromSchedule() {
 		return
 	}
 	p := s.postings[pick(s.random, slices.Sorted(maps.Keys(s.scheduled))...)]
-	take, release := s.CancelScheduled, s.chance(50)
+	take, release := func(id schedule.ID) error { return s.Scheduled.Cancel(ScheduledFilter{}, id) }, s.chance(50)
 	s.trace("take %d from the schedule, to release it: %t", p.id, release)
 	if release && !s.hasRoute(p) {
-		if err := s.ReleaseScheduled(p.scheduled); !errors.Is(err, fault.Conflict) && s.ok(err) {
+		if err := s.Scheduled.Release(p.scheduled); !errors.Is(err, fault.Conflict) && s.ok(err) {
 			s.failf("%d was released with no route", p.id)
 		}
 		return
 	}
 	delete(s.scheduled, p.id)
 	if release {
-		take = s.ReleaseScheduled
+		take = s.Scheduled.Release
 		s.enter(p, false)
 		for _, f := range s.families {
 			if r := s.dossiers[copyID{f, p.id}]; r != nil {
@@ -292,7 +294,7 @@ func (s *simulation) stepForward(d time.Duration) {
 			continue
 		}
 		s.letGo(h, queue.Failed, h.until)
-		if failed, err := s.ExtendLeases(h.queue, []string{h.receipt}, time.Hour); err != nil || len(failed) != 1 || !errors.Is(failed[0].Err, ErrStaleReceipt) {
+		if failed, err := s.Leases.Extend(h.queue, []string{h.receipt}, time.Hour); err != nil || len(failed) != 1 || !errors.Is(failed[0].Err, shard.ErrStaleReceipt) {
 			s.failf("extending the lapsed lease of %v: %v, %v", h.copy, failed, err)
 		}
 	}
@@ -318,7 +320,7 @@ func (s *simulation) actInGroup() {
 	i := s.random.IntN(len(g.members))
 	switch m, n := g.members[i], s.random.IntN(100); {
 	case n < 15:
-		s.must(s.Cancel(m.from))
+		s.must(s.Consumers.Cancel(m.from))
 		m.settle(s.rig, queue.Failed, 0, noLimit)
 		g.members = slices.Delete(g.members, i, i+1)
 	case n < 30:

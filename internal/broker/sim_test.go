@@ -1,7 +1,7 @@
 package broker
 
 import (
-	flags "flag"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -15,14 +15,16 @@ import (
 )
 
 var (
-	simSeed  = flags.Int("sim.seed", -1, "run only this seed of the simulation, and log its steps")
-	simFrom  = flags.Int("sim.from", 0, "the first seed of the simulation")
-	simSeeds = flags.Int("sim.seeds", 0, "how many seeds of the simulation to run; 0 for a quick run")
+	simSeed  = flag.Int("sim.seed", -1, "run only this seed of the simulation, and log its steps")
+	simFrom  = flag.Int("sim.from", 0, "the first seed of the simulation")
+	simSeeds = flag.Int("sim.seeds", 0, "how many seeds of the simulation to run; 0 for a quick run")
 )
 
 const (
 	simRounds  = 40
 	quickSeeds = 60
+	// largestStep bounds the work that the simulation asks for in one piece, which is a transaction with its dead letters.
+	largestStep = 64
 	// A store that has failed cannot close Pebble, whose memory only the end of the process frees.
 	seedsPerProcess = 200
 )
@@ -149,6 +151,15 @@ func (s *simulation) playRound() {
 	}
 	s.repairTopology()
 	s.audit()
+	s.auditHolds()
+}
+
+// auditHolds fails if a hold of the gate went on past its budget. A batch has a second budget for
+// what its operations set in motion, and the step that uses up a budget is finished.
+func (s *simulation) auditHolds() {
+	if work, most := s.broker.shard.HeaviestHold(), 2*s.holdBudget()+largestStep; work > most {
+		s.failf("one hold of the gate did %d units of work, and may do %d", work, most)
+	}
 }
 
 // empty takes every message out, and wants nothing left of them on the disk.
@@ -186,7 +197,7 @@ func (s *simulation) empty() {
 		s.wantOnlyGuestStored()
 		return
 	}
-	_, err := s.DeleteQueue(simStream, false, false)
+	_, err := s.Topology.DeleteQueue(simStream, false, false)
 	s.must(err)
 	for _, kind := range s.storedKinds() {
 		if kind != 'd' && kind != 'i' && kind != 'l' { // definitions, the last id, and lanes

@@ -81,7 +81,7 @@ func (s *simulation) buildTopology() {
 		{Name: "later", Type: "x-delayed-message", Arguments: table("x-delayed-type", "topic")},
 	} {
 		spec.Durable = true
-		s.must(s.DeclareExchange(spec))
+		s.must(s.Topology.DeclareExchange(spec))
 	}
 	s.declare(journalQueue)
 	s.declare(simStream, "x-queue-type", "stream", "x-stream-partitions", modelPartitions, "x-stream-max-segment-size-bytes", 30_000,
@@ -124,7 +124,7 @@ func (s *simulation) repairTopology() {
 				continue
 			}
 			s.forgetRoutesTo(spec.Name)
-			_, err := s.DeclareQueue(spec)
+			_, err := s.Topology.DeclareQueue(spec)
 			s.must(err)
 			if spec.Name == f.dead {
 				s.must(s.setRoute(f.deadRoute(), true))
@@ -147,10 +147,10 @@ func (s *simulation) randomRoute(f *family) Binding {
 
 func (s *simulation) setRoute(b Binding, bound bool) error {
 	if s.bindings = slices.DeleteFunc(s.bindings, func(other Binding) bool { return other == b }); !bound {
-		return s.Unbind(b)
+		return s.Topology.Unbind(b)
 	}
 	s.bindings = append(s.bindings, b)
-	return s.Bind(b)
+	return s.Topology.Bind(b)
 }
 
 func (t *simTopology) forgetRoutesTo(name string) {

@@ -2,108 +2,43 @@ package broker
 
 import (
 	"github.com/cairnmq/cairnmq/exchange"
-	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
+	"github.com/cairnmq/cairnmq/queue"
 )
 
-// stored is a definition as it is on disk: a field table, so that a later release can add fields.
-type stored struct{ message.Table }
+// How queues, exchanges and bindings are stored. records.go has the other definitions.
 
-func text(name, value string) message.Field {
-	return message.Field{Name: name, Value: message.String(value)}
+const kindQueue, kindExchange, kindBinding = "queue", "exchange", "binding"
+
+func (q QueueDefinition) encode(paused bool) message.Table {
+	return stored.New(kindQueue, stored.Text("vhost", q.VHost), stored.Text("name", q.Name),
+		stored.Flag("auto_delete", q.AutoDelete), stored.Flag("paused", paused), stored.Arguments(q.Arguments))
 }
 
-func texts(name string, values []string) message.Field {
-	items := make([]message.Value, len(values))
-	for i, value := range values {
-		items[i] = message.String(value)
-	}
-	return message.Field{Name: name, Value: message.Array(items...)}
+func decodeQueue(d stored.Fields) (_ queue.Spec, paused bool) {
+	return queue.Spec{Name: d.Text("name"), Durable: true, AutoDelete: d.Flag("auto_delete"), Arguments: d.Arguments()}, d.Flag("paused")
 }
 
-func flag(name string, value bool) message.Field {
-	return message.Field{Name: name, Value: message.Bool(value)}
+func (x ExchangeDefinition) encode() message.Table {
+	return stored.New(kindExchange, stored.Text("vhost", x.VHost), stored.Text("name", x.Name), stored.Text("type", x.Type),
+		stored.Flag("auto_delete", x.AutoDelete), stored.Flag("internal", x.Internal), stored.Arguments(x.Arguments))
 }
 
-func integer(name string, value int64) message.Field {
-	return message.Field{Name: name, Value: message.Int(value)}
-}
-
-func arguments(table message.Table) message.Field {
-	return message.Field{Name: "arguments", Value: message.Nested(table)}
-}
-
-// checkStorable refuses arguments that a definition, which adds a level to them, could not be read back with.
-func checkStorable(table message.Table) error {
-	if _, err := message.ParseTable([]byte(message.NewTable(arguments(table)).Encoded())); err != nil {
-		return fault.Precondition.Errorf("arguments may nest %d levels deep at most", message.MaxNesting-1)
-	}
-	return nil
-}
-
-func (d stored) text(name string) string {
-	value, _ := d.Get(name).Text()
-	return value
-}
-
-func (d stored) texts(name string) (values []string) {
-	for item := range d.Get(name).Items() {
-		value, _ := item.Text()
-		values = append(values, value)
-	}
-	return values
-}
-
-func (d stored) flag(name string) bool {
-	value, _ := d.Get(name).Bool()
-	return value
-}
-
-func (d stored) integer(name string) int64 {
-	value, _ := d.Get(name).Int()
-	return value
-}
-
-func (d stored) arguments() message.Table {
-	value, _ := d.Get("arguments").Table()
-	return value
-}
-
-func definitionOf(kind string, fields ...message.Field) message.Table {
-	return message.NewTable(append(fields, text("kind", kind))...)
-}
-
-func (b *Broker) define(id uint64, kind string, fields ...message.Field) {
-	b.putDefinition(id, definitionOf(kind, fields...))
-}
-
-func (b *Broker) putDefinition(id uint64, fields message.Table) {
-	b.store.Define(id, fields)
-	b.definedIn = b.store.Epoch()
-}
-
-// undefine removes a definition. What was never stored has the id 0.
-func (b *Broker) undefine(id uint64) {
-	if id != 0 {
-		b.store.Undefine(id)
-		b.definedIn = b.store.Epoch()
+func decodeExchange(d stored.Fields) exchange.Spec {
+	return exchange.Spec{
+		Name: d.Text("name"), Type: d.Text("type"), Durable: true,
+		AutoDelete: d.Flag("auto_delete"), Internal: d.Flag("internal"), Arguments: d.Arguments(),
 	}
 }
 
-func (v *vhost) defineQueue(q *Queue) {
-	v.define(q.id, "queue", text("vhost", v.name), text("name", q.spec.Name),
-		flag("auto_delete", q.spec.AutoDelete), flag("paused", q.engine.Paused()), arguments(q.spec.Arguments))
+// encode sorts the arguments, as the graph does, so that one binding has one stored form.
+func (b BindingDefinition) encode() message.Table {
+	return stored.New(kindBinding, stored.Text("vhost", b.VHost), stored.Text("source", b.Source),
+		stored.Text("destination", b.Destination), stored.Flag("to_exchange", b.ToExchange),
+		stored.Text("key", b.Key), stored.Arguments(b.Arguments.Sorted()))
 }
 
-func (v *vhost) defineExchange(x *exchangeNode) {
-	x.ID = v.store.NewID()
-	v.define(x.ID, "exchange", text("vhost", v.name), text("name", x.Name), text("type", x.Type),
-		flag("auto_delete", x.AutoDelete), flag("internal", x.Internal), arguments(x.Arguments))
-}
-
-func (v *vhost) defineBinding(b *exchange.Binding[*Queue]) {
-	b.ID = v.store.NewID()
-	v.define(b.ID, "binding", text("vhost", v.name), text("source", b.Source.Name),
-		text("destination", b.Destination.Name), flag("to_exchange", b.Destination.Exchange != nil),
-		text("key", b.Key), arguments(b.Arguments))
+func decodeBinding(d stored.Fields) Binding {
+	return Binding{d.Text("source"), d.Text("destination"), d.Flag("to_exchange"), d.Text("key"), d.Arguments()}
 }

@@ -206,12 +206,12 @@ func TestGroupsGetEveryMessageInOrderThroughChurnAndPowerCuts(t *testing.T) {
 // churn acts at random, while the broker's commits and deliveries go on beside it.
 func churn(r *rig, a *audience, random *rand.Rand) (confirmed []int) {
 	type publication struct {
-		id    int
-		epoch Epoch
+		id     int
+		ticket Ticket
 	}
 	var unconfirmed []publication
 	for step, next := 0, 0; step < 1200; step++ {
-		for len(unconfirmed) > 0 && r.broker.Committed(unconfirmed[0].epoch) {
+		for len(unconfirmed) > 0 && r.broker.Committed(unconfirmed[0].ticket) {
 			confirmed, unconfirmed = append(confirmed, unconfirmed[0].id), unconfirmed[1:]
 		}
 		g := a.groups[random.IntN(len(a.groups))]
@@ -229,10 +229,10 @@ func churn(r *rig, a *audience, random *rand.Rand) (confirmed []int) {
 			for range 1 + random.IntN(12) {
 				published, err := batch.Publish(message.New("", "s", withHeaders("x-partition-key", next%modelKeys), padded(strconv.Itoa(next), random.IntN(600))), false)
 				r.must(err)
-				unconfirmed, next = append(unconfirmed, publication{next, published.Epoch}), next+1
+				unconfirmed, next = append(unconfirmed, publication{next, published.Ticket}), next+1
 			}
 			if batch.End(); random.IntN(2) == 0 {
-				r.must(r.broker.Wait(unconfirmed[len(unconfirmed)-1].epoch))
+				r.must(r.broker.Wait(unconfirmed[len(unconfirmed)-1].ticket))
 			}
 			r.clock.Add(int64(10 * time.Millisecond))
 		case choice < 62 || len(g.members) == 0:
@@ -241,9 +241,9 @@ func churn(r *rig, a *audience, random *rand.Rand) (confirmed []int) {
 			i := random.IntN(len(g.members))
 			switch m := g.members[i]; {
 			case choice < 68: // it leaves, and may settle later
-				r.must(r.Cancel(m.from))
+				r.must(r.Consumers.Cancel(m.from))
 			case choice < 80: // it crashes
-				r.must(r.Cancel(m.from))
+				r.must(r.Consumers.Cancel(m.from))
 				m.settle(r, queue.Failed, 0, len(m.held))
 				g.members = slices.Delete(g.members, i, i+1)
 			case choice < 90:

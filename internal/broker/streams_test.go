@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,8 +37,11 @@ func (r *rig) write(first, end, size int) {
 }
 
 func (r *rig) subscribe(sink queue.Sink, prefetch int, arguments message.Table, started func(*Subscription)) error {
-	consumer, err := r.NewConsumer("s", queue.Consumer{Sink: sink, Prefetch: prefetch}, arguments)
-	return firstError(err, r.Consume("s", consumer, started))
+	consumer, err := r.Consumers.New("s", queue.Consumer{Sink: sink, Prefetch: prefetch}, arguments)
+	if c, ok := sink.(*collector); ok {
+		c.consumer = consumer
+	}
+	return cmp.Or(err, r.Consumers.Consume("s", consumer, started))
 }
 
 func (r *rig) read(prefetch int, arguments ...any) *collector {
@@ -81,7 +85,7 @@ func (r *rig) expectGroup(want string) {
 
 func (r *rig) move(partition int, to stream.Start) {
 	r.t.Helper()
-	_, err := r.MoveGroup("s", "g", partition, to)
+	_, err := r.Groups.Move("s", "g", partition, to)
 	r.must(err)
 }
 
@@ -138,7 +142,7 @@ func TestAKeyKeepsItsPartition(t *testing.T) {
 		}
 	})
 	onStream(t, []any{"x-stream-partitions", 1000, "x-stream-partition-by", "routing-key"}, func(r *rig) {
-		r.must(r.Bind(Binding{Source: "amq.fanout", Destination: "s"}))
+		r.must(r.Topology.Bind(Binding{Source: "amq.fanout", Destination: "s"}))
 		c := r.read(10)
 		r.send(message.New("amq.fanout", "123456789", withHeaders("x-partition-key", "other"), "m"))
 		if got := r.expect(c, "m")[0]; got.Partition != 262 {
@@ -212,7 +216,7 @@ func TestAPartitionIsTakenFromAnOwnerThatSitsOnIt(t *testing.T) {
 		old := r.join(2)
 		r.write(0, 3, 0)
 		held := r.expect(old, "0 1")
-		r.must(r.Cancel(old.from))
+		r.must(r.Consumers.Cancel(old.from))
 		r.advance(time.Hour) // nobody waits for it yet
 		next := r.join(9)
 		r.advance(4 * time.Second)
@@ -230,7 +234,7 @@ func TestAShorterHandoverTimeoutAppliesToPartitionsThatAlreadyWait(t *testing.T)
 		old := r.join(1)
 		r.write(0, 1, 0)
 		r.expect(old, "0")
-		r.must(r.Cancel(old.from))
+		r.must(r.Consumers.Cancel(old.from))
 		next := r.join(1)
 		r.advance(time.Minute)
 		r.expect(next, "")
@@ -244,32 +248,38 @@ func TestAsFewPartitionsMoveAsCan(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	r.declare("s", "x-queue-type", "stream", "x-stream-partitions", partitions)
 	var members []*collector
-	owners := make([]*queue.Consumer, partitions)
+	owners := make([]string, partitions)
 	check := func(wantMoved int) {
 		t.Helper()
-		moved, shares := 0, map[*queue.Consumer]int{}
-		r.broker.visitQueues([]*Queue{members[0].from.queue}, func(q *Queue) {
-			for p, owner := range q.stream.Groups()[0].Owners {
-				if shares[owner]++; owner != owners[p] {
-					moved, owners[p] = moved+1, owner
+		groups, err := r.broker.Groups("/", "s")
+		r.must(err)
+		moved, assigned := 0, 0
+		for _, m := range groups[0].Members {
+			for _, p := range m.Partitions {
+				if owners[p] != m.Tag {
+					moved, owners[p] = moved+1, m.Tag
 				}
 			}
-		})
-		for _, m := range members {
-			if extra := shares[m.from.consumer] - partitions/len(members); extra < 0 || extra > 1 || shares[nil] > 0 || moved != wantMoved {
-				t.Fatalf("%d members: shares %v; %d moved, want %d", len(members), shares, moved, wantMoved)
+			assigned += len(m.Partitions)
+			if extra := len(m.Partitions) - partitions/len(members); extra < 0 || extra > 1 {
+				t.Fatalf("%d members: one has %v", len(members), m.Partitions)
 			}
+		}
+		if len(groups[0].Members) != len(members) || assigned != partitions || moved != wantMoved {
+			t.Fatalf("%d members: %v; %d moved, want %d", len(members), groups[0].Members, moved, wantMoved)
 		}
 	}
 	for len(members) < partitions+2 {
-		members = append(members, r.join(1))
+		member := r.join(1)
+		member.consumer.Tag = fmt.Sprint(len(members))
+		members = append(members, member)
 		check(partitions / len(members))
 	}
 	for len(members) > 1 {
 		i := len(members) / 3
 		leaver := members[i].from
-		had := len(slices.DeleteFunc(slices.Clone(owners), func(c *queue.Consumer) bool { return c != leaver.consumer }))
-		r.must(r.Cancel(leaver))
+		had := len(slices.DeleteFunc(slices.Clone(owners), func(tag string) bool { return tag != members[i].consumer.Tag }))
+		r.must(r.Consumers.Cancel(leaver))
 		members = slices.Delete(members, i, i+1)
 		check(had)
 	}
@@ -286,12 +296,12 @@ func TestAGroupIsMovedWhileItRuns(t *testing.T) {
 		r.expectGroup("at [{2 0} {0 2}], lag 2, missed 0")
 		r.move(stream.AllPartitions, stream.AtOffset(99))
 		r.expectGroup("at [{2 0} {2 0}], lag 0, missed 0")
-		if err := r.DeleteGroup("s", "g"); !errors.Is(err, fault.Precondition) {
+		if err := r.Groups.Delete("s", "g"); !errors.Is(err, fault.Precondition) {
 			t.Errorf("deleting a group in use: %v", err)
 		}
 		r.restart(true, 0)
 		r.expectGroup("at [{2 0} {2 0}], lag 0, missed 0")
-		r.must(r.DeleteGroup("s", "g"))
+		r.must(r.Groups.Delete("s", "g"))
 		if r.restart(true, 0); len(r.groups()) > 0 {
 			t.Error("the group came back")
 		}
@@ -340,7 +350,7 @@ func TestARecreatedStreamStartsAgain(t *testing.T) {
 	onStream(t, nil, func(r *rig) {
 		r.write(0, 2, 0)
 		held := r.expect(r.join(9), "0 1")
-		_, err := r.DeleteQueue("s", false, false)
+		_, err := r.Topology.DeleteQueue("s", false, false)
 		r.must(err)
 		r.settle(queue.Acked, held...)
 		r.declare("s", "x-queue-type", "stream")
@@ -361,10 +371,10 @@ func TestAReaderFarBehindLeavesTheTailInMemory(t *testing.T) {
 	r.write(4000, 4002, 1000)
 	held := r.expect(atTail, "4000")
 	behind := r.read(3900, "x-stream-offset", "first")
-	if r.quiesce(); len(behind.take()) != 3900 || r.broker.store.Resident() > budget {
-		t.Fatalf("%d bytes are resident, or it did not catch up", r.broker.store.Resident())
+	if r.quiesce(); len(behind.take()) != 3900 || r.broker.shard.Store().Resident() > budget {
+		t.Fatalf("%d bytes are resident, or it did not catch up", r.broker.shard.Store().Resident())
 	}
-	r.broker.tasks.Stop() // so nothing more can be read from the disk
+	r.broker.shard.Tasks().Stop() // so nothing more can be read from the disk
 	if r.settle(queue.Acked, held...); len(atTail.take()) != 1 {
 		t.Error("the tail was evicted")
 	}
@@ -374,11 +384,11 @@ func TestAStreamTakesDeadLettersAndPauses(t *testing.T) {
 	onStream(t, nil, func(r *rig) {
 		r.declare("work", deadLettersTo("s", "x-message-ttl", 1000)...)
 		c := r.read(9)
-		r.must(r.PauseQueue("s", true))
+		r.must(r.Topology.PauseQueue("s", true))
 		r.send(message.New("", "work", persistent, "late"))
 		r.advance(time.Second)
 		r.expect(c, "")
-		r.must(r.PauseQueue("s", false))
+		r.must(r.Topology.PauseQueue("s", false))
 		r.expect(c, "late")
 	})
 }

@@ -33,7 +33,7 @@ type Confirms[A any] struct {
 
 	gathered answers[A]
 	// awaited is the latest commit that it has asked to hear of.
-	awaited broker.Epoch
+	awaited broker.Ticket
 
 	// The outbox's lock guards these.
 	submitted answers[A]
@@ -44,18 +44,18 @@ type Confirms[A any] struct {
 // since an answer that follows another has to wait for the other's commit too.
 type answers[A any] struct {
 	list    []A
-	commits []broker.Epoch
+	commits []broker.Ticket
 }
 
-func (a *answers[A]) latest() (commit broker.Epoch) {
+func (a *answers[A]) latest() (commit broker.Ticket) {
 	if n := len(a.commits); n > 0 {
 		return a.commits[n-1]
 	}
 	return commit
 }
 
-func (a *answers[A]) add(commit broker.Epoch, answer A) {
-	a.list, a.commits = append(a.list, answer), append(a.commits, max(commit, a.latest()))
+func (a *answers[A]) add(commit broker.Ticket, answer A) {
+	a.list, a.commits = append(a.list, answer), append(a.commits, commit.Max(a.latest()))
 }
 
 func (a *answers[A]) dropFirst(n int) {
@@ -72,7 +72,7 @@ func (c *Confirms[A]) Init(b *broker.Broker, burst *Burst, out *socket.Outbox, s
 }
 
 // Add has an answer sent after a commit, and after all that were added before it.
-func (c *Confirms[A]) Add(commit broker.Epoch, answer A) {
+func (c *Confirms[A]) Add(commit broker.Ticket, answer A) {
 	if len(c.gathered.list) == 0 {
 		c.burst.confirming = append(c.burst.confirming, c)
 	}
@@ -81,9 +81,9 @@ func (c *Confirms[A]) Add(commit broker.Epoch, answer A) {
 
 // Last returns the burst's last answer if that waits for the given commit anyway, or else nil.
 // A protocol whose answers can stand for several publishes may change it, in place of adding one.
-func (c *Confirms[A]) Last(commit broker.Epoch) *A {
+func (c *Confirms[A]) Last(commit broker.Ticket) *A {
 	n := len(c.gathered.list)
-	if n == 0 || c.gathered.latest() < commit {
+	if n == 0 || c.gathered.latest().Before(commit) {
 		return nil
 	}
 	return &c.gathered.list[n-1]
@@ -103,7 +103,7 @@ func (c *Confirms[A]) submit() {
 	}
 	c.out.Unlock()
 	c.gathered.dropFirst(len(c.gathered.list))
-	if c.awaited < latest {
+	if c.awaited.Before(latest) {
 		c.awaited = latest
 		c.broker.Notify(latest, c)
 	}

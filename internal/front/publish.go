@@ -50,16 +50,17 @@ func PublishAll(b *broker.Broker, session *broker.Session, messages []message.Me
 	if err := batch.Pace(); err != nil {
 		return nil, err
 	}
+	batch.Screen(messages...)
 	if err := weigh(batch, messages, limit); err != nil {
 		return nil, err
 	}
 	results := make([]broker.Published, len(messages))
-	var latest broker.Epoch
+	var latest broker.Ticket
 	var confirmed int64
 	for i, m := range messages {
 		const mandatory = true                      // so that a delayed message with no route is reported now, not dropped later
 		results[i], _ = batch.Publish(m, mandatory) // weigh has found no error
-		latest = max(latest, results[i].Epoch)
+		latest = latest.Max(results[i].Ticket)
 		if !results[i].Refused {
 			confirmed++
 		}

@@ -1,14 +1,14 @@
 // Package schedule holds the messages of one vhost that wait for their time, and
-// reads the headers that ask for it. It takes no lock, reads no clock and routes
-// nothing: the broker serialises the calls, and routes what is taken out.
+// reads the headers that ask for it. It reads no clock and routes nothing: its
+// caller tells the time, and routes what is taken out.
 package schedule
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/fault"
@@ -51,16 +51,21 @@ func (w Waiting) timed() store.Timed {
 }
 
 // Schedule is the waiting messages of one vhost. Calls that change it need the gate.
+//
+// The messages are on disk only, and nothing reads the disk inside the gate. So whoever
+// wants to release or cancel one first finds it with a Reader, and then enters the gate
+// to Take it. Two callers may find the same message, and Take lets only the first have it.
 type Schedule struct {
-	store     *store.Store
+	store *store.Store
+
+	// mu guards the rest. It is taken after the gate, and is never held while a message is routed.
+	mu        sync.Mutex
 	timeline  *store.Timeline
 	changedIn store.Epoch
-
-	// Releases and cancellations read the disk side by side, and may find the same
-	// message. Invariant: taken has every removal that a read may still find.
+	// Invariant: taken has every removal that an open Reader may not see yet. It is nil after Drop.
 	taken     map[ID]struct{}
 	takenWhen []removal
-	// readers counts the reads under way, by the last epoch that each is sure to see.
+	// readers counts the open Readers, by the last epoch that each is sure to see.
 	readers map[store.Epoch]int
 }
 
@@ -82,36 +87,53 @@ func New(s *store.Store, id uint64, recovered *store.Recovered, owner store.Wait
 
 // Add makes a message wait at an exchange. Messages due at one time keep their order.
 func (s *Schedule) Add(m message.Message, exchange string, due int64) ID {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	w := Waiting{ID{Due: due, ID: s.store.NewID()}, m, exchange}
 	s.timeline.Add(w.timed())
 	s.changedIn = s.store.Epoch()
 	return w.ID
 }
 
-// Counts yields how many messages wait at each exchange.
-func (s *Schedule) Counts() iter.Seq2[string, int64] { return s.timeline.Counts() }
+// Counts returns how many messages wait at each exchange.
+func (s *Schedule) Counts() map[string]int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Collect(s.timeline.Counts())
+}
 
 // NextDue returns a time before which nothing is due, or store.Never.
-func (s *Schedule) NextDue() int64 { return s.timeline.First().Due }
-
-// ChangedIn returns the epoch that must be committed for a Reader to see all changes so far.
-func (s *Schedule) ChangedIn() store.Epoch { return s.changedIn }
+func (s *Schedule) NextDue() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.timeline.First().Due
+}
 
 // Drop removes every message. Reads under way find nothing that Take would accept.
 func (s *Schedule) Drop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.timeline.Purge()
 	s.taken = nil
 }
 
 // Holds reports whether a message that an open Reader has found still waits.
 func (s *Schedule) Holds(w Waiting) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.holdsLocked(w)
+}
+
+func (s *Schedule) holdsLocked(w Waiting) bool {
 	_, gone := s.taken[w.ID]
 	return !gone && s.taken != nil
 }
 
 // Take removes a message that an open Reader has found, and reports false if it has gone since.
 func (s *Schedule) Take(w Waiting) bool {
-	if !s.Holds(w) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.holdsLocked(w) {
 		return false
 	}
 	s.timeline.Remove(new(w.timed()))
@@ -121,24 +143,37 @@ func (s *Schedule) Take(w Waiting) bool {
 	return true
 }
 
-// Reader looks at the stored messages. Its own methods need no lock.
+// Reader looks at the stored messages.
 type Reader struct {
 	timeline *store.Timeline
 	sees     store.Epoch
 	first    store.Moment
-	due      *store.DueRead
 }
 
-// Open returns a Reader, which must be closed.
-func (s *Schedule) Open() *Reader {
+// Read runs a function on a Reader that sees every change made so far. The caller must not hold the gate.
+func (s *Schedule) Read(read func(*Reader) error) error {
+	s.mu.Lock()
+	reader, changedIn := s.openLocked(), s.changedIn
+	s.mu.Unlock()
+	defer s.close(reader)
+	if err := s.store.Wait(changedIn); err != nil {
+		return err
+	}
+	return read(reader)
+}
+
+func (s *Schedule) openLocked() *Reader {
 	r := &Reader{timeline: s.timeline, sees: s.store.LastCommitted(), first: s.timeline.First()}
 	s.readers[r.sees]++
 	return r
 }
 
-// Close ends a Reader, and forgets the removals that no other can find.
-func (s *Schedule) Close(r *Reader) {
-	if s.readers[r.sees]--; s.readers[r.sees] == 0 {
+// close ends a Reader, and forgets the removals that all other Readers see.
+func (s *Schedule) close(r *Reader) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readers[r.sees]--
+	if s.readers[r.sees] == 0 {
 		delete(s.readers, r.sees)
 	}
 	seenByAll := slices.Min(slices.AppendSeq([]store.Epoch{s.store.LastCommitted()}, maps.Keys(s.readers)))

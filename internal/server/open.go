@@ -13,7 +13,6 @@ import (
 func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) {
 	options := broker.Options{Store: config.storeOptions(), Now: config.Now, OnRelease: timings.ObserveRelease, Log: config.Log}
 	options.OfflineMessages = cmp.Or(config.MQTTOfflineMessages, defaultOfflineMessages)
-	options.TopologyBudget, options.ClientBudget = options.Store.Shares.Topology.Limit, options.Store.Shares.Clients.Limit
 	options.Store.OnSync = timings.ObserveSync
 	if config.office != nil {
 		options.Store.Replica, options.Store.Replicate = config.node.Replica, config.office.Replicate

@@ -178,7 +178,7 @@ func getBinding(c *call) (bindingView, error) {
 func bind(c *call, settings bindingSettings) (created, error) {
 	b := c.bindingEnds()
 	b.Key, b.Arguments = settings.RoutingKey, settings.Arguments.Table
-	_, err := c.act(func(s *broker.Session) error { return s.Bind(b) })
+	_, err := c.act(func(s *broker.Session) error { return s.Topology.Bind(b) })
 	if err == nil {
 		// QueryEscape takes a colon too, which in a relative reference would end a scheme.
 		destination := strings.ReplaceAll(url.QueryEscape(b.Destination), "+", "%20")
@@ -192,5 +192,5 @@ func unbind(c *call) (done, error) {
 	if err != nil {
 		return done{}, err
 	}
-	return c.act(func(s *broker.Session) error { return s.Unbind(b.Binding) })
+	return c.act(func(s *broker.Session) error { return s.Topology.Unbind(b.Binding) })
 }

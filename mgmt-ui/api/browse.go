@@ -74,9 +74,9 @@ func browse(c *call) (page queuedPage, err error) {
 	if err := c.reserveForMessages(limit, c.meanBodySize(), maxPageBytes); err != nil {
 		return page, err
 	}
-	look := session.Browse
+	look := session.Backlog.Browse
 	if c.isSet("dead_lettered") {
-		look = session.BrowseDeadLetters
+		look = session.Backlog.BrowseDeadLetters
 	}
 	seen, more, err := look(c.request.Context(), c.path("queue"), from, limit)
 	err = cmp.Or(err, holdMessages(c, seen, func(one queue.Seen) message.Message { return one.Message }))

@@ -75,7 +75,7 @@ func putExchange(c *call, settings exchangeSettings) (stored, error) {
 		return false, err
 	}
 	_, missing := c.broker.Exchange(c.vhost, c.exchange())
-	_, err := c.act(func(s *broker.Session) error { return s.DeclareExchange(settings.spec(c.exchange())) })
+	_, err := c.act(func(s *broker.Session) error { return s.Topology.DeclareExchange(settings.spec(c.exchange())) })
 	return missing != nil, err
 }
 
@@ -83,5 +83,5 @@ func deleteExchange(c *call) (done, error) {
 	if _, err := c.broker.Exchange(c.vhost, c.exchange()); err != nil {
 		return done{}, err
 	}
-	return c.act(func(s *broker.Session) error { return s.DeleteExchange(c.exchange(), c.isSet("if-unused")) })
+	return c.act(func(s *broker.Session) error { return s.Topology.DeleteExchange(c.exchange(), c.isSet("if-unused")) })
 }

@@ -34,7 +34,7 @@ func explain(c *call, asked question) (explanation, error) {
 	if err := cmp.Or(sessionErr, err); err != nil {
 		return explanation{}, err
 	}
-	queues, steps, err := session.Explain(m)
+	queues, steps, err := session.Topology.Explain(m)
 	return explanation{orEmpty(queues), convert(steps, viewStep)}, err
 }
 

@@ -128,7 +128,7 @@ func getMessages(c *call, request getRequest) ([]gotMessage, error) {
 
 func take(session *broker.Session, queueName string, count int) (taken []broker.Got, err error) {
 	for size := 0; len(taken) < count && size < maxGetBytes; {
-		one, err := session.Get(queueName, false)
+		one, err := session.Consumers.Get(queueName, false)
 		if one.From == nil {
 			return taken, err
 		}
@@ -194,10 +194,11 @@ func publish(c *call, p publication) (receipt, error) {
 	if err := batch.Pace(); err != nil {
 		return receipt{}, err
 	}
+	batch.Screen(m)
 	const mandatory = true // so that a delayed message with no route is reported now, not dropped later
 	published, err := batch.Publish(m, mandatory)
 	batch.End()
-	err = cmp.Or(err, c.broker.Wait(published.Epoch))
+	err = cmp.Or(err, c.broker.Wait(published.Ticket))
 	if err != nil {
 		return receipt{}, err
 	}

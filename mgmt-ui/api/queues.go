@@ -186,7 +186,7 @@ func putQueue(c *call, settings queueSettings) (stored, error) {
 	}
 	isNew := c.findQueue() != nil
 	_, err := c.act(func(s *broker.Session) error {
-		_, err := s.DeclareQueue(settings.spec(c.path("queue")))
+		_, err := s.Topology.DeclareQueue(settings.spec(c.path("queue")))
 		return err
 	})
 	return stored(isNew), err
@@ -197,7 +197,7 @@ func deleteQueue(c *call) (done, error) {
 		return done{}, err
 	}
 	return c.act(func(s *broker.Session) error {
-		_, err := s.DeleteQueue(c.path("queue"), c.isSet("if-unused"), c.isSet("if-empty"))
+		_, err := s.Topology.DeleteQueue(c.path("queue"), c.isSet("if-unused"), c.isSet("if-empty"))
 		return err
 	})
 }
@@ -207,7 +207,7 @@ const purgedHeader = "Cairnmq-Purged"
 
 func purgeQueue(c *call) (done, error) {
 	return c.act(func(s *broker.Session) error {
-		purged, err := s.PurgeQueue(c.path("queue"))
+		purged, err := s.Backlog.Purge(c.path("queue"))
 		if err == nil {
 			c.writer.Header().Set(purgedHeader, strconv.FormatInt(purged.Ready+purged.Delayed+purged.Stranded, 10))
 		}
@@ -217,6 +217,6 @@ func purgeQueue(c *call) (done, error) {
 
 func setPaused(paused bool) func(*call) (done, error) {
 	return func(c *call) (done, error) {
-		return c.act(func(s *broker.Session) error { return s.PauseQueue(c.path("queue"), paused) })
+		return c.act(func(s *broker.Session) error { return s.Topology.PauseQueue(c.path("queue"), paused) })
 	}
 }

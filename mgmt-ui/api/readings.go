@@ -91,7 +91,7 @@ func observeVHost(v broker.VHostInfo) observation {
 
 // observeNode includes the vhosts that have gone, so that no count falls.
 func observeNode(b *broker.Broker, vhosts []broker.VHostInfo) observation {
-	node := observation{subject{kind: ofNode}, readVHost(broker.VHostInfo{Totals: b.DeletedVHosts()})}
+	node := observation{subject{kind: ofNode}, readVHost(broker.VHostInfo{Sums: broker.Sums{Totals: b.DeletedVHosts()}})}
 	for _, v := range vhosts {
 		node.add(readVHost(v), 1)
 	}

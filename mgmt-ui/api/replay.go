@@ -88,6 +88,6 @@ func replay(c *call, request replayRequest) (replayOutcome, error) {
 	if err := cmp.Or(sessionErr, err); err != nil {
 		return replayOutcome{}, err
 	}
-	outcome, err := session.Replay(c.request.Context(), c.path("queue"), which)
+	outcome, err := session.Backlog.Replay(c.request.Context(), c.path("queue"), which)
 	return viewReplayed(outcome), err
 }

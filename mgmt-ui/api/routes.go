@@ -156,8 +156,8 @@ func scheduledRoutes() []route {
 		on("GET "+all, member, "List waiting messages by due time", listScheduled, "limit", "after", "exchange", "message_id", "search", "truncate", "encoding"),
 		on("DELETE "+all, member, "Cancel the waiting messages with a message id", cancelByMessageID, "message_id", "exchange"),
 		on("GET "+all+"/forecast", member, "Count waiting messages by when they are due", forecastScheduled, "period", "periods", "exchange"),
-		on("DELETE "+all+"/{id}", member, "Cancel a waiting message", withScheduled((*broker.Session).CancelScheduled)),
-		on("POST "+all+"/{id}/release", member, "Deliver a waiting message now", withScheduled((*broker.Session).ReleaseScheduled)),
+		on("DELETE "+all+"/{id}", member, "Cancel a waiting message", withScheduled(cancelScheduledMessage)),
+		on("POST "+all+"/{id}/release", member, "Deliver a waiting message now", withScheduled(releaseScheduledMessage)),
 	}
 }
 

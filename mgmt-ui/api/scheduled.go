@@ -39,7 +39,7 @@ func (c *call) scheduledFilter() broker.ScheduledFilter {
 }
 
 func countScheduled(session *broker.Session, exchange *string) (total int64) {
-	for name, count := range session.CountScheduled() {
+	for name, count := range session.Scheduled.Count() {
 		if exchange == nil || *exchange == name {
 			total += count
 		}
@@ -56,12 +56,12 @@ func searchScheduled(session *broker.Session, filter broker.ScheduledFilter, tex
 		return broker.ScheduledPage{}, invalid("give search or message_id, not both")
 	}
 	if id, err := schedule.ParseID(text); err == nil && after == (schedule.ID{}) {
-		if page, err := session.FindScheduled(filter, id); err != nil || len(page.Items) > 0 {
+		if page, err := session.Scheduled.Find(filter, id); err != nil || len(page.Items) > 0 {
 			return page, err
 		}
 	}
 	filter.MessageID = cmp.Or(text, filter.MessageID)
-	return session.ListScheduled(filter, after, limit)
+	return session.Scheduled.List(filter, after, limit)
 }
 
 func listScheduled(c *call) (page scheduledPage, err error) {
@@ -82,7 +82,7 @@ func listScheduled(c *call) (page scheduledPage, err error) {
 	filter := c.scheduledFilter()
 	found, err := searchScheduled(session, filter, c.query.Get("search"), after, limit)
 	err = cmp.Or(err, holdMessages(c, found.Items, func(w schedule.Waiting) message.Message { return w.Message }))
-	page.TotalCount, page.HiddenCount = countScheduled(session, filter.Exchange), session.CountHiddenScheduled()
+	page.TotalCount, page.HiddenCount = countScheduled(session, filter.Exchange), session.Scheduled.CountHidden()
 	page.Items = convert(found.Items, func(w schedule.Waiting) scheduledMessage {
 		view := format.view(w.Message, false)
 		view.Exchange = w.Exchange
@@ -109,7 +109,7 @@ func forecastScheduled(c *call) (forecast, error) {
 		return forecast{}, err
 	}
 	filter, start := broker.ScheduledFilter{Exchange: c.scheduledFilter().Exchange}, c.broker.Now()
-	counts, err := session.ForecastScheduled(filter, start, time.Duration(seconds)*time.Second, periods)
+	counts, err := session.Scheduled.Forecast(filter, start, time.Duration(seconds)*time.Second, periods)
 	later := countScheduled(session, filter.Exchange)
 	for _, count := range counts {
 		later -= count
@@ -132,10 +132,16 @@ func withScheduled(do func(*broker.Session, schedule.ID) error) func(*call) (don
 
 func cancelByMessageID(c *call) (done, error) {
 	return c.act(func(s *broker.Session) error {
-		cancelled, err := s.CancelByMessageID(c.scheduledFilter())
+		cancelled, err := s.Scheduled.CancelByMessageID(c.scheduledFilter())
 		if err == nil && cancelled == 0 {
 			return errNotFound
 		}
 		return err
 	})
 }
+
+func cancelScheduledMessage(s *broker.Session, id schedule.ID) error {
+	return s.Scheduled.Cancel(broker.ScheduledFilter{}, id)
+}
+
+func releaseScheduledMessage(s *broker.Session, id schedule.ID) error { return s.Scheduled.Release(id) }

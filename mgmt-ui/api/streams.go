@@ -107,10 +107,10 @@ func moveGroup(c *call, move groupMove) (stored, error) {
 			return false, invalid("partition is below 0; leave it out to move them all")
 		}
 	}
-	isNew, err := session.MoveGroup(c.path("stream"), c.path("group"), partition, to)
+	isNew, err := session.Groups.Move(c.path("stream"), c.path("group"), partition, to)
 	return stored(isNew), err
 }
 
 func deleteGroup(c *call) (done, error) {
-	return c.act(func(s *broker.Session) error { return s.DeleteGroup(c.path("stream"), c.path("group")) })
+	return c.act(func(s *broker.Session) error { return s.Groups.Delete(c.path("stream"), c.path("group")) })
 }

@@ -126,6 +126,9 @@ func (p *Pattern) subject(name string) string {
 	return string(characters)
 }
 
+// Backtracks reports whether a match may take up to the time limit, and not just time linear in the name.
+func (p *Pattern) Backtracks() bool { return p.backtracking != nil }
+
 // Try refuses a pattern that is too slow on some names, alone or together.
 func (p *Pattern) Try(names []string) error {
 	if p.backtracking == nil {

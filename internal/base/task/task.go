@@ -21,17 +21,37 @@ const (
 	maxSleep = time.Second
 )
 
+// Pool is a set of workers. Tasks wait for a worker only behind others of the same pool.
+type Pool int
+
+const (
+	// General is for the work of queues, sessions and connections.
+	General Pool = iota
+	// Punctual is for the few tasks whose lateness users see: those that release scheduled messages.
+	Punctual
+	// Housekeeping is for work that waits for commits on its way, and that may be late.
+	Housekeeping
+	poolCount
+)
+
+// pool is the state of a Pool: its tasks that wait for a worker, in order, and how many workers run.
+type pool struct {
+	ready   []*Task
+	workers int
+}
+
 // Runner runs Tasks.
 type Runner struct {
-	now        func() int64
+	now func() int64
+	// maxWorkers is for each pool.
 	maxWorkers int
 
 	mu      sync.Mutex
 	idle    sync.Cond
-	ready   []*Task
+	pools   [poolCount]pool
 	timed   heap.Heap[*Task]
 	timer   *time.Timer
-	workers int
+	workers int // of all pools
 	runs    uint64
 	stopped bool
 }
@@ -54,6 +74,7 @@ func NewRunner(now func() int64) *Runner {
 // Task is a function that runs when woken, and never twice at once.
 type Task struct {
 	runner *Runner
+	pool   *pool
 	run    func()
 
 	due      atomic.Int64
@@ -62,9 +83,12 @@ type Task struct {
 	running  bool
 }
 
-// NewTask returns a Task at rest.
-func (r *Runner) NewTask(run func()) *Task {
-	t := &Task{runner: r, run: run}
+// NewTask returns a Task at rest, in the General pool.
+func (r *Runner) NewTask(run func()) *Task { return r.NewTaskIn(General, run) }
+
+// NewTaskIn returns a Task at rest.
+func (r *Runner) NewTaskIn(in Pool, run func()) *Task {
+	t := &Task{runner: r, pool: &r.pools[in], run: run}
 	t.due.Store(never)
 	return t
 }
@@ -129,29 +153,33 @@ func (r *Runner) wakeLocked(t *Task) {
 	if t.running {
 		return
 	}
-	r.ready = append(r.ready, t)
-	if r.workers < r.maxWorkers {
+	t.pool.ready = append(t.pool.ready, t)
+	if t.pool.workers < r.maxWorkers {
+		t.pool.workers++
 		r.workers++
-		go r.work()
+		go r.work(t.pool)
 	}
 }
 
-func (r *Runner) work() {
+func (r *Runner) work(p *pool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for len(r.ready) > 0 && !r.stopped {
-		t := r.ready[0]
-		r.ready[0], r.ready = nil, r.ready[1:]
+	for len(p.ready) > 0 && !r.stopped {
+		t := p.ready[0]
+		p.ready[0], p.ready = nil, p.ready[1:]
 		t.woken, t.running = false, true
 		r.mu.Unlock()
 		t.run()
 		r.mu.Lock()
 		r.runs++
-		if t.running = false; t.woken {
-			r.ready = append(r.ready, t)
+		t.running = false
+		if t.woken {
+			p.ready = append(p.ready, t)
 		}
 	}
-	if r.workers--; r.workers == 0 {
+	p.workers--
+	r.workers--
+	if r.workers == 0 {
 		r.idle.Broadcast()
 	}
 }

@@ -48,3 +48,16 @@ func TestATaskWakesOnTimeEvenIfTheClockSteps(t *testing.T) {
 		wantAfter(maxSleep, 2)
 	})
 }
+
+func TestAPoolDoesNotWaitForAnother(t *testing.T) {
+	r := NewRunner(func() int64 { return 0 })
+	defer r.Stop()
+	released := make(chan struct{})
+	for range 2 * r.maxWorkers {
+		r.NewTask(func() { <-released }).Wake()
+	}
+	r.NewTaskIn(Punctual, func() { close(released) }).Wake()
+	if runs := r.Drain(); runs != uint64(2*r.maxWorkers+1) {
+		t.Fatalf("%d runs", runs)
+	}
+}

@@ -39,10 +39,10 @@ func (ch *channel) selectConfirms() error {
 
 func (c *confirms) add(published broker.Published) {
 	c.published++
-	if run := c.Last(published.Epoch); run != nil && run.refused == published.Refused {
+	if run := c.Last(published.Ticket); run != nil && run.refused == published.Refused {
 		run.last = c.published
 	} else {
-		c.Add(published.Epoch, confirmRun{c.published, published.Refused})
+		c.Add(published.Ticket, confirmRun{c.published, published.Refused})
 	}
 }
 

@@ -176,7 +176,7 @@ func (ch *channel) consume() error {
 		c.tag = "amq.ctag-" + rand.Text()
 	}
 	c.weight = int64(consumerWeight + len(c.tag) + len(arguments.Encoded()))
-	options, err := ch.session.NewConsumer(name, queue.Consumer{
+	options, err := ch.session.Consumers.New(name, queue.Consumer{
 		Sink: c, Prefetch: ch.prefetch, AutoAck: c.autoAck, Exclusive: exclusive, Tag: c.tag, Channel: int(ch.id),
 	}, arguments)
 	if err != nil {
@@ -204,7 +204,7 @@ func (ch *channel) consume() error {
 	if name == broker.DirectReplyTo {
 		return ch.consumeReplies(c, options, started)
 	}
-	return ch.session.Consume(name, options, started)
+	return ch.session.Consumers.Consume(name, options, started)
 }
 
 func (ch *channel) cancel() error {
@@ -224,7 +224,7 @@ func (ch *channel) cancel() error {
 		ch.replies = directReplies{}
 	}
 	if c != nil {
-		if err := ch.session.Cancel(c.subscription); err != nil {
+		if err := ch.session.Consumers.Cancel(c.subscription); err != nil {
 			return err
 		}
 	}
@@ -246,6 +246,6 @@ func (ch *channel) cancelConsumers() {
 	}
 	ch.out.Unlock()
 	for _, c := range consumers {
-		_ = ch.session.Cancel(c.subscription)
+		_ = ch.session.Consumers.Cancel(c.subscription)
 	}
 }

@@ -26,7 +26,7 @@ func (ch *channel) get() error {
 			return err
 		}
 	}
-	got, err := ch.session.Get(name, autoAck)
+	got, err := ch.session.Consumers.Get(name, autoAck)
 	if err != nil {
 		return err
 	}

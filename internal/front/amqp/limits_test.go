@@ -75,7 +75,7 @@ func serve(t *testing.T, adjust func(*Server)) *testServer {
 		s.Stop()
 		// Whatever a test did, the connections have left nothing charged. The queue has, for what they gave back.
 		if session, err := b.Connect("guest", "/"); err == nil {
-			_, _ = session.DeleteQueue("q", false, false) // not every test has one
+			_, _ = session.Topology.DeleteQueue("q", false, false) // not every test has one
 		}
 		for name, share := range map[string]*budget.Share{"outboxes": &b.Shares().Outboxes, "partials": &b.Shares().Partials, "deliveries": s.deliveries} {
 			if share.Used() != 0 {

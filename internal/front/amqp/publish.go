@@ -149,6 +149,7 @@ func (ch *channel) finishPublish(last []byte) error {
 	if err != nil {
 		return err
 	}
+	ch.burst.Screen(m)
 	if ch.transaction != nil {
 		return ch.publishLater(m, in.mandatory)
 	}

@@ -19,7 +19,7 @@ func (ch *channel) consumeReplies(c *consumer, options *queue.Consumer, started 
 	case ch.replies.consumer != nil:
 		return preconditionFailed.because("reply consumer already set")
 	}
-	address, err := ch.session.ConsumeReplies(options, started)
+	address, err := ch.session.Consumers.ConsumeReplies(options, started)
 	ch.replies = directReplies{c, address}
 	return err
 }

@@ -33,9 +33,9 @@ func (ch *channel) declareExchange() error {
 	spec.Arguments = d.Table()
 	err := ch.finishArguments()
 	if err == nil && passive {
-		err = ch.session.InspectExchange(spec.Name)
+		err = ch.session.Topology.InspectExchange(spec.Name)
 	} else if err == nil {
-		err = ch.session.DeclareExchange(spec)
+		err = ch.session.Topology.DeclareExchange(spec)
 	}
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func (ch *channel) deleteExchange() error {
 	if err := ch.finishArguments(); err != nil {
 		return err
 	}
-	if err := ch.session.DeleteExchange(name, ifUnused); err != nil {
+	if err := ch.session.Topology.DeleteExchange(name, ifUnused); err != nil {
 		return err
 	}
 	ch.reply(noWait, wire.ExchangeDeleteOk, nil)
@@ -90,14 +90,14 @@ func (ch *channel) bindQueue() error {
 }
 
 func (ch *channel) changeBinding(binding broker.Binding, noWait bool) error {
-	change, answer := ch.session.Bind, wire.QueueBindOk
+	change, answer := ch.session.Topology.Bind, wire.QueueBindOk
 	switch ch.method {
 	case wire.QueueUnbind:
-		change, answer = ch.session.Unbind, wire.QueueUnbindOk
+		change, answer = ch.session.Topology.Unbind, wire.QueueUnbindOk
 	case wire.ExchangeBind:
 		answer = wire.ExchangeBindOk
 	case wire.ExchangeUnbind:
-		change, answer = ch.session.Unbind, wire.ExchangeUnbindOk
+		change, answer = ch.session.Topology.Unbind, wire.ExchangeUnbindOk
 	}
 	if err := change(binding); err != nil {
 		return err
@@ -116,12 +116,12 @@ func (ch *channel) declareQueue() error {
 	if passive {
 		err = ch.finishForQueue(&spec.Name)
 		if err == nil {
-			status, err = ch.session.InspectQueue(spec.Name)
+			status, err = ch.session.Topology.InspectQueue(spec.Name)
 		}
 	} else {
 		err = ch.finishArguments()
 		if err == nil {
-			status, err = ch.session.DeclareQueue(spec)
+			status, err = ch.session.Topology.DeclareQueue(spec)
 		}
 	}
 	if err != nil {
@@ -141,7 +141,7 @@ func (ch *channel) purgeQueue() error {
 	if err := ch.finishForQueue(&name); err != nil {
 		return err
 	}
-	purged, err := ch.session.PurgeQueue(name)
+	purged, err := ch.session.Backlog.Purge(name)
 	if err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (ch *channel) deleteQueue() error {
 	// As in RabbitMQ, delete-ok goes first: a client that closes on the cancel would otherwise never get it.
 	sendCancels := ch.holdCancels()
 	defer sendCancels()
-	deleted, err := ch.session.DeleteQueue(name, ifUnused, ifEmpty)
+	deleted, err := ch.session.Topology.DeleteQueue(name, ifUnused, ifEmpty)
 	if err != nil {
 		return err
 	}

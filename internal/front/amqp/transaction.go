@@ -104,6 +104,11 @@ func (ch *channel) commit() error {
 	if err := ch.burst.Pace(); err != nil {
 		return err
 	}
+	messages := make([]message.Message, len(publishes))
+	for i, p := range publishes {
+		messages[i] = p.message
+	}
+	ch.burst.Screen(messages...)
 	// The topology may have changed since they were published, and cannot while the batch is open.
 	var total int64
 	for _, p := range publishes {

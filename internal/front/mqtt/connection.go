@@ -18,6 +18,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
 )
 
 // closeTimeout is how long a closing connection waits to write its last packets, and then for the client to hang up.
@@ -47,7 +48,7 @@ type connection struct {
 	maxUnreleased int // publishes of QoS 2
 	wantsProblems bool
 	session       *broker.Session
-	visit         *broker.Visit
+	held          *mqttsession.Handle
 	burst         front.Burst
 	answers       front.Confirms[answer]
 
@@ -87,8 +88,8 @@ func (c *connection) run() {
 	c.stopWatch()
 	c.burst.End()
 	c.interrupt(err)
-	if c.visit != nil {
-		c.visit.Leave(c.expiry, c.revokeWill)
+	if c.held != nil {
+		c.held.Close(c.expiry, c.revokeWill)
 	}
 	if c.session != nil {
 		_ = c.session.Close() // it has no queues, so this cannot fail
@@ -224,14 +225,14 @@ func (c *connection) disconnect(body []byte) error {
 }
 
 // use runs a function on the session's mailbox, as part of the burst.
-func (c *connection) use(do func(*mailbox.Mailbox)) (broker.Epoch, error) {
+func (c *connection) use(do func(*mailbox.Mailbox)) (broker.Ticket, error) {
 	if err := c.burst.Pace(); err != nil {
-		return 0, err
+		return broker.Ticket{}, err
 	}
-	return c.visit.Use(c.burst.Batch, do)
+	return c.held.Use(c.burst.Batch, do)
 }
 
-// The rest makes a connection a broker.Client, a broker.Visitor and a socket.Holder.
+// The rest makes a connection a broker.Client, a mqttsession.Connection and a socket.Holder.
 
 func (c *connection) Name() string { return c.info.Name }
 

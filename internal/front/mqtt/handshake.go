@@ -18,6 +18,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
 )
 
 const (
@@ -83,10 +84,10 @@ func (c *connection) admit(ctx context.Context, connect *packet.Connect) (err er
 	if err := c.logIn(ctx, connect); err != nil {
 		return err
 	}
-	arrival := broker.Arrival{ClientID: c.clientID, Fresh: connect.CleanStart, Expiry: c.expiry}
+	request := mqttsession.Request{ClientID: c.clientID, Fresh: connect.CleanStart, Expiry: c.expiry}
 	if will := connect.Will; will != nil {
-		arrival.Will = &broker.Will{Delay: time.Duration(will.Properties.Number(packet.WillDelay, 0)) * time.Second}
-		arrival.Will.Message, err = c.newMessage(will)
+		request.Will = &mqttsession.Will{Delay: time.Duration(will.Properties.Number(packet.WillDelay, 0)) * time.Second}
+		request.Will.Message, err = c.newMessage(will)
 		if err != nil {
 			return err
 		}
@@ -100,7 +101,7 @@ func (c *connection) admit(ctx context.Context, connect *packet.Connect) (err er
 		return packet.QuotaExceeded.Errorf("%v", err)
 	}
 	c.burst.Batch = c.session.NewBatch()
-	c.visit, err = c.session.Visit(c, arrival)
+	c.held, err = c.session.OpenMQTT(c, request)
 	return asRefusal(err)
 }
 
@@ -151,7 +152,7 @@ func (c *connection) describe(connect *packet.Connect) {
 }
 
 func (c *connection) welcome(connect *packet.Connect, offered packet.Properties) error {
-	c.out.add(packet.AppendConnAck(nil, c.version, c.visit.Resumed, packet.Success, offered))
+	c.out.add(packet.AppendConnAck(nil, c.version, c.held.Resumed, packet.Success, offered))
 	c.welcomed.Store(true)
 	c.keepWatch(c.info.Heartbeat * 3 / 2)
 	c.log(zerolog.InfoLevel).Str("vhost", c.info.VHost).Msg("MQTT connection opened")

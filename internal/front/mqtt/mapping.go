@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
-	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
 )
 
 // maxShort is the length of AMQP's short strings: routing keys, most properties, and the names of headers.
@@ -38,7 +38,7 @@ func asText(s string) string {
 }
 
 var (
-	topicExchange = []byte(broker.TopicExchange)
+	topicExchange = []byte(mqttsession.TopicExchange)
 	// By QoS.
 	plainProperties = [...]message.Properties{{}, message.Properties{}.WithPersistence(), message.Properties{}.WithPersistence()}
 )

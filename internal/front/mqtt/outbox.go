@@ -94,7 +94,7 @@ func (c *connection) Flush() { c.out.Flush() }
 func (c *connection) Resume() {
 	batch := c.session.NewBatch()
 	defer batch.End()
-	_, _ = c.visit.Use(batch, (*mailbox.Mailbox).Resume) // if the session is lost, so is the connection
+	_, _ = c.held.Use(batch, (*mailbox.Mailbox).Resume) // if the session is lost, so is the connection
 }
 
 // Broken leaves it to the reader to end the connection, since its next read fails too. A blocked reader makes no read, so it is interrupted.

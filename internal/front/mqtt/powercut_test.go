@@ -21,6 +21,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -60,7 +61,7 @@ func serveFrom(t *testing.T, disk *vfs.MemFS, budget int64, fillers int) (addres
 	session, err := b.Connect("guest", "/")
 	must(t, err)
 	for batch := session.NewBatch(); fillers > 0; fillers-- {
-		_, err := batch.Publish(message.New(broker.TopicExchange, "t", plainProperties[2], "filler"), false)
+		_, err := batch.Publish(message.New(mqttsession.TopicExchange, "t", plainProperties[2], "filler"), false)
 		batch.End()
 		must(t, err)
 	}

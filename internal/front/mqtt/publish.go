@@ -9,6 +9,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/mqtt/packet"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
+	"github.com/cairnmq/cairnmq/internal/mqttsession"
 )
 
 // publishing is the reader's state for what the client publishes.
@@ -46,7 +47,7 @@ func (c *connection) publish(flags byte, body []byte) error {
 		a.code = packet.NoMatchingSubscribers
 	}
 	if p.QoS > 0 {
-		c.answers.Add(result.Epoch, a)
+		c.answers.Add(result.Ticket, a)
 	}
 	return nil
 }
@@ -67,9 +68,9 @@ func (c *connection) route(p *packet.Publish) (result broker.Published, err erro
 	if p.QoS == 2 {
 		packetID = p.ID
 	}
-	result, err = c.visit.Publish(c.burst.Batch, m, packetID, c.maxUnreleased)
+	result, err = c.held.Publish(c.burst.Batch, m, packetID, c.maxUnreleased)
 	switch {
-	case errors.Is(err, broker.ErrTooManyOpen):
+	case errors.Is(err, mqttsession.ErrTooManyOpen):
 		return result, packet.ReceiveMaxExceeded.Errorf("%v", err)
 	case result.Refused && p.QoS > 0:
 		return result, packet.QuotaExceeded.Errorf("a full queue refused the message; any other destinations have it")

@@ -92,7 +92,7 @@ func (c *connection) answerRequest(kind packet.Type, r *request) {
 }
 
 func (c *connection) subscribe(r *request) error {
-	outcomes, err := c.visit.Subscribe(r.valid)
+	outcomes, err := c.held.Subscribe(r.valid)
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (c *connection) subscribe(r *request) error {
 	c.out.setReplaying(true)
 	defer c.out.setReplaying(false)
 	for _, s := range replays {
-		if err := c.visit.SendRetained(c.burst.Batch, s, c.awaitOutbox); err != nil {
+		if err := c.held.SendRetained(c.burst.Batch, s, c.awaitOutbox); err != nil {
 			return err
 		}
 	}
@@ -130,7 +130,7 @@ func (c *connection) awaitOutbox() {
 }
 
 func (c *connection) unsubscribe(r *request) error {
-	existed, err := c.visit.Unsubscribe(r.valid)
+	existed, err := c.held.Unsubscribe(r.valid)
 	if err != nil {
 		return err
 	}

@@ -17,10 +17,10 @@ func (s service) Cancel(ctx context.Context, request *pb.CancelRequest) (*pb.Can
 	id, err := checkCancel(request)
 	err = s.act(ctx, request.Vhost, err, func(session *broker.Session) (err error) {
 		if request.Id == "" {
-			cancelled, err = session.CancelByMessageID(filter)
+			cancelled, err = session.Scheduled.CancelByMessageID(filter)
 			return err
 		}
-		err = session.CancelByID(filter, id)
+		err = session.Scheduled.Cancel(filter, id)
 		if err == nil {
 			cancelled = 1
 		} else if errors.Is(err, fault.NotFound) {

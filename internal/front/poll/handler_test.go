@@ -47,7 +47,7 @@ func newTestHandler(t *testing.T) testHandler {
 	session, err := b.Connect("guest", "/")
 	for _, name := range []string{"q", "empty"} {
 		if err == nil {
-			_, err = session.DeclareQueue(queue.Spec{Name: name, Durable: true})
+			_, err = session.Topology.DeclareQueue(queue.Spec{Name: name, Durable: true})
 		}
 	}
 	if err != nil {

@@ -20,7 +20,7 @@ func (s service) Receive(ctx context.Context, request *pb.ReceiveRequest) (*pb.R
 	reply := &pb.ReceiveResponse{}
 	poll, err := pollOf(request)
 	err = s.act(ctx, request.Vhost, err, func(session *broker.Session) error {
-		leased, err := session.Receive(ctx, request.Queue, poll)
+		leased, err := session.Leases.Receive(ctx, request.Queue, poll)
 		if err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func putBack(session *broker.Session, queueName string, leased []broker.Leased) 
 	for i, one := range leased {
 		receipts[i] = one.Receipt
 	}
-	_, _ = session.SettleLeases(queueName, receipts, queue.Interrupted) // a lease that this cannot end lapses
+	_, _ = session.Leases.Settle(queueName, receipts, queue.Interrupted) // a lease that this cannot end lapses
 }
 
 func pollOf(request *pb.ReceiveRequest) (broker.Poll, error) {
@@ -93,9 +93,9 @@ func (s service) ChangeInvisibleDuration(ctx context.Context, request *pb.Change
 	}
 	failed, err := s.withReceipts(ctx, request, err, func(session *broker.Session) ([]broker.FailedReceipt, error) {
 		if invisible == 0 {
-			return session.SettleLeases(request.Queue, request.Receipts, queue.Returned)
+			return session.Leases.Settle(request.Queue, request.Receipts, queue.Returned)
 		}
-		return session.ExtendLeases(request.Queue, request.Receipts, invisible)
+		return session.Leases.Extend(request.Queue, request.Receipts, invisible)
 	})
 	return &pb.ChangeInvisibleDurationResponse{Failed: failed}, err
 }
@@ -108,7 +108,7 @@ type receiptsRequest interface {
 
 func (s service) settle(ctx context.Context, request receiptsRequest, outcome queue.Outcome) ([]*pb.FailedReceipt, error) {
 	return s.withReceipts(ctx, request, nil, func(session *broker.Session) ([]broker.FailedReceipt, error) {
-		return session.SettleLeases(request.GetQueue(), request.GetReceipts(), outcome)
+		return session.Leases.Settle(request.GetQueue(), request.GetReceipts(), outcome)
 	})
 }
 

@@ -33,7 +33,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 func (c collector) sumVHosts() broker.VHostInfo {
 	for {
 		deleted := c.Broker.DeletedVHosts()
-		sum := broker.VHostInfo{Totals: deleted}
+		sum := broker.VHostInfo{Sums: broker.Sums{Totals: deleted}}
 		for _, name := range c.Broker.VHostNames("") {
 			if v, err := c.Broker.VHost(name); err == nil {
 				sum.Totals.Add(v.Totals)

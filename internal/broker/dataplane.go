@@ -1,0 +1,49 @@
+package broker
+
+import "github.com/cairnmq/cairnmq/internal/shard"
+
+// These are the data plane's, and are named here so that a front needs no other package. Package shard documents them.
+//
+//nolint:revive // see above
+type (
+	Ticket       = shard.Ticket
+	Batch        = shard.Batch
+	Published    = shard.Published
+	Subscription = shard.Subscription
+	Got          = shard.Got
+	Tap          = shard.Tap
+
+	Poll          = shard.Poll
+	Leased        = shard.Leased
+	FailedReceipt = shard.FailedReceipt
+
+	ScheduledFilter = shard.ScheduledFilter
+	ScheduledPage   = shard.ScheduledPage
+	Replay          = shard.Replay
+	Replayed        = shard.Replayed
+	Skip            = shard.Skip
+	SkipCause       = shard.SkipCause
+
+	QueueStatus  = shard.QueueStatus
+	QueueInfo    = shard.QueueInfo
+	ConsumerInfo = shard.ConsumerInfo
+	GroupInfo    = shard.GroupInfo
+	MemberInfo   = shard.MemberInfo
+	Governance   = shard.Governance
+	Sums         = shard.Sums
+	Totals       = shard.Totals
+)
+
+// The data plane's constants, likewise.
+const (
+	DirectReplyTo = shard.DirectReplyTo
+
+	SkipNotFound      = shard.SkipNotFound
+	SkipNotDeadLetter = shard.SkipNotDeadLetter
+	SkipQueueMissing  = shard.SkipQueueMissing
+	SkipQueueIsStream = shard.SkipQueueIsStream
+	SkipQueueFull     = shard.SkipQueueFull
+)
+
+// ErrNoRoom matches a refusal for want of memory, which is also a fault.Precondition.
+var ErrNoRoom = shard.ErrNoRoom

@@ -1,0 +1,184 @@
+package broker
+
+// An import may have a hundred thousand objects, far too many for one hold of the gate. Yet a
+// crash must leave all of them or none. So it is put in place in two steps:
+//
+//  1. All its definitions are stored at once. They were encoded beforehand, so this is quick.
+//  2. Its objects are made in memory, in slices.
+//
+// After a crash in the second step, the restart makes them all from their definitions. Until
+// that step ends, other changes of the topology wait, and messages see a part of the new routes.
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/shard"
+	"github.com/cairnmq/cairnmq/store"
+)
+
+// update is a set of definitions that is ready to be put in force.
+type update struct {
+	broker *Broker
+	// recovered is nil unless the records are those that a restart has found.
+	recovered *store.Recovered
+
+	definitions []store.Definition
+	records     []identified
+	// created counts the records that are new.
+	created int
+	// policies has all that a vhost will have, for each vhost whose policies change.
+	policies    map[string]policies
+	applyRights func(pause func())
+	// objects each make an exchange, a queue or a binding.
+	objects []func(*shard.Change) error
+}
+
+// prepareUpdate gives ids to what a plan has accepted, encodes it, and matches it against the policies.
+func (b *Broker) prepareUpdate(p *plan) (*update, error) {
+	u := &update{broker: b}
+	ids := map[Key]uint64{}
+	for _, r := range p.accepted.records() {
+		id := cmp.Or(ids[r.key()], b.records[r.key()].id)
+		if id == 0 {
+			id = b.shard.Store().NewID()
+			u.created++
+		}
+		ids[r.key()] = id
+		u.records = append(u.records, identified{id, r})
+		u.definitions = append(u.definitions, store.Definition{ID: id, Fields: encodeRecord(r)})
+	}
+	if err := u.compileRecords(); err != nil {
+		return nil, err
+	}
+	for _, x := range p.newExchanges {
+		id, governance := u.define(x.Durable, x.encode), u.policiesOf(x.VHost).forExchange(x.Name)
+		u.objects = append(u.objects, func(c *shard.Change) error { return b.vhosts[x.VHost].addExchange(c, id, x.Spec, governance) })
+	}
+	for _, q := range p.newQueues {
+		id := u.define(shard.IsStored(q.Spec), func() message.Table { return q.encode(false) })
+		if id == 0 {
+			id = b.shard.Store().NewID() // a queue needs one even if it is not stored
+		}
+		setup := shard.QueueSetup{ID: id, Spec: q.Spec, Governance: u.policiesOf(q.VHost).forQueue(q.Spec)}
+		u.objects = append(u.objects, func(c *shard.Change) error {
+			c.AddQueue(b.vhosts[q.VHost].plane, setup)
+			return nil
+		})
+	}
+	for _, bound := range p.newBindings {
+		id := u.define(bound.stored, bound.encode)
+		u.objects = append(u.objects, func(c *shard.Change) error { return b.vhosts[bound.VHost].addBinding(c, id, bound.Binding) })
+	}
+	return u, nil
+}
+
+// define adds a definition if it is wanted, and returns its id or else 0.
+func (u *update) define(wanted bool, encode func() message.Table) (id uint64) {
+	if wanted {
+		id = u.broker.shard.Store().NewID()
+		u.definitions = append(u.definitions, store.Definition{ID: id, Fields: encode()})
+	}
+	return id
+}
+
+// compileRecords compiles the patterns of the records' rights and policies.
+func (u *update) compileRecords() error {
+	edit, changed := u.broker.directory.Edit(), map[string][]*policy{}
+	for _, r := range u.records {
+		grant(edit, r.record)
+		if p, isPolicy := r.record.(Policy); isPolicy {
+			compiled, err := compilePolicy(p)
+			if err != nil {
+				return fmt.Errorf("%v: %w", p.key(), err)
+			}
+			changed[p.VHost] = append(changed[p.VHost], compiled)
+		}
+	}
+	u.applyRights, u.policies = edit.Finish(), map[string]policies{}
+	for vhost, some := range changed {
+		u.policies[vhost] = u.policiesOf(vhost).with(some...)
+	}
+	return nil
+}
+
+// policiesOf returns those that a vhost will have.
+func (u *update) policiesOf(vhost string) policies {
+	if changed, ok := u.policies[vhost]; ok {
+		return changed
+	}
+	if v := u.broker.vhosts[vhost]; v != nil {
+		return *v.policies.Load()
+	}
+	return nil
+}
+
+func (u *update) keys() (keys []Key) {
+	for _, r := range u.records {
+		keys = append(keys, r.key())
+	}
+	return keys
+}
+
+// install does the two steps.
+func (u *update) install(c *shard.Change) error {
+	c.DefineAll(u.definitions)
+	u.installRecords(c, func() { c.Pace(1) })
+	for _, add := range u.objects {
+		if err := add(c); err != nil {
+			// The plan has missed something, so memory and the disk no longer agree.
+			u.broker.Fail(fmt.Errorf("definitions that passed their check could not be applied: %w", err))
+			return err
+		}
+		c.Pace(0)
+	}
+	// Rights come last, so that a new user finds all in place.
+	u.applyRights(func() { c.Pace(1) })
+	return nil
+}
+
+// installRecords puts all but the rights in force, and calls pause between two records.
+func (u *update) installRecords(c *shard.Change, pause func()) {
+	b := u.broker
+	for _, r := range u.records {
+		key := r.key()
+		b.mu.Lock()
+		b.records[key] = r
+		if key.Kind == KindVHost && b.vhosts[key.VHost] == nil {
+			b.vhosts[key.VHost] = b.newVHost(c, r.id, key.VHost, u.recovered)
+		}
+		b.mu.Unlock()
+		pause()
+	}
+	for vhost, all := range u.policies {
+		b.vhosts[vhost].policies.Store(&all)
+	}
+}
+
+// grant adds what a record means for users and their rights to an edit.
+func grant(edit *access.Edit, r record) {
+	switch r := r.(type) {
+	case user:
+		edit.PutUser(access.User(r))
+	case Permission:
+		edit.Grant(r.User, r.VHost, access.Patterns{access.Configure: r.Configure, access.Write: r.Write, access.Read: r.Read})
+	case TopicPermission:
+		edit.Narrow(r.User, r.VHost, r.Exchange, access.Patterns{access.Write: r.Write, access.Read: r.Read})
+	}
+}
+
+// revoke is grant for a record that is deleted.
+func revoke(edit *access.Edit, key Key) {
+	switch key.Kind {
+	case KindUser:
+		edit.DeleteUser(key.User)
+	case KindVHost:
+		edit.DeleteVHost(key.VHost)
+	case KindPermission:
+		edit.Revoke(key.User, key.VHost)
+	case KindTopicPermission:
+		edit.Widen(key.User, key.VHost, key.Name)
+	}
+}

@@ -1,0 +1,167 @@
+package shard
+
+import (
+	"github.com/cairnmq/cairnmq/binding"
+	"github.com/cairnmq/cairnmq/exchange"
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/queue"
+)
+
+// Batch is a run of publishes and settlements under one shared hold of the gate and one
+// reading of the clock. It survives a crash whole or not at all.
+//
+// The first operation opens it. Operations only add to queues or settle in them, and note
+// which they touched. End then advances each of those once, which delivers, expires and
+// dead-letters. So a thousand publishes cost one round of deliveries, and one write to each socket.
+//
+// While a Batch is open its caller must not block. It is reused, by one goroutine at a time.
+type Batch struct {
+	vhost *VHost
+	actor *Actor // nil in the background
+
+	open    bool
+	hold    hold
+	now     int64
+	work    int
+	touched []*Driver
+	// unstored are the dead letters that no queue has, and that must be routed or postponed in this hold.
+	unstored []unstoredLetter
+
+	effects queue.Effects
+	router  exchange.Router[*Endpoint]
+	keys    []string
+	rights  access.WriteCache
+	traffic traffic
+	taps    binding.Matches[*Tap]
+}
+
+// NewBatch returns a Batch for background work. It has no rights, so it cannot publish.
+func (v *VHost) NewBatch() *Batch { return &Batch{vhost: v} }
+
+// NewBatch returns a Batch that acts with the actor's rights.
+func (a *Actor) NewBatch() *Batch { return &Batch{vhost: a.vhost, actor: a} }
+
+// Enter opens the batch, unless it is open.
+func (b *Batch) Enter() {
+	if !b.open {
+		s := b.vhost.shard
+		b.hold = s.gate.enterShared()
+		b.open, b.now = true, s.now()
+	}
+}
+
+// Now returns the time of an open batch, in Unix nanoseconds.
+func (b *Batch) Now() int64 { return b.now }
+
+// Lock locks a Driver whose state is about to change, and sees to it that it is advanced. The caller unlocks it.
+func (b *Batch) Lock(d *Driver) {
+	b.Enter()
+	b.work++
+	d.Lock()
+	if !d.promised {
+		d.promised = true
+		b.touched = append(b.touched, d)
+	}
+}
+
+// Spent reports whether the open batch should start nothing more.
+func (b *Batch) Spent() bool {
+	s := b.vhost.shard
+	return b.open && b.work >= s.gate.budget || s.store.Full()
+}
+
+// overdrawn reports whether an open batch must put off even what its operations have set in motion.
+// That has a budget of its own, or a batch that was used to the full would put off all of it.
+func (b *Batch) overdrawn() bool { return b.work >= 2*b.vhost.shard.gate.budget }
+
+// Pace ends the batch if its budget is spent, and waits if the disk is behind.
+// Call it between operations that need not be atomic.
+func (b *Batch) Pace() error {
+	if !b.Spent() {
+		return nil
+	}
+	b.End()
+	return b.vhost.shard.store.WaitForRoom()
+}
+
+// Ticket returns the one for what an open batch does.
+func (b *Batch) Ticket() Ticket { return b.vhost.shard.openTicket() }
+
+// Commit ends the batch, and returns once all that it did is on disk.
+func (b *Batch) Commit() error {
+	ticket := b.Ticket()
+	b.End()
+	return b.vhost.shard.Wait(ticket)
+}
+
+// End delivers what the batch has made ready, and leaves the gate.
+func (b *Batch) End() {
+	if !b.open {
+		return
+	}
+	work := b.finish()
+	b.vhost.shard.gate.leaveShared(b.hold, work)
+	b.flush()
+}
+
+// finish is the part of End that is inside the gate. It returns the work of the whole hold.
+func (b *Batch) finish() (work int) {
+	b.routeUnstored()
+	before := b.work
+	// Dead letters add their destinations to the list as it is walked.
+	for i := 0; i < len(b.touched); i++ {
+		// One wide fan-out may overdraw the batch by itself. That is no reason to put off its deliveries.
+		if d := b.touched[i]; b.overdrawn() && b.work > before {
+			d.advanceLater()
+		} else {
+			b.advance(d)
+		}
+	}
+	b.touched = emptied(b.touched)
+	b.flushTraffic()
+	work = b.work
+	b.open, b.work = false, 0
+	return work
+}
+
+// flush does the effects, outside the gate.
+func (b *Batch) flush() {
+	for _, sink := range b.effects.Sinks {
+		sink.Flush()
+	}
+	b.effects.Sinks = emptied(b.effects.Sinks)
+	clear(b.keys[:cap(b.keys)])
+	b.vhost.shard.shedIfNeeded()
+}
+
+// advance has a Driver do what its state and the time call for, and leaves the rest to its task.
+func (b *Batch) advance(d *Driver) {
+	effects := &b.effects
+	effects.Departed = 0
+	d.Lock()
+	d.promised = false
+	d.machine.Advance(b.now, effects)
+	if effects.Resident > 0 && d.resident == nil {
+		b.vhost.shard.shedder.track(d)
+	}
+	d.Unlock()
+	b.work += effects.Departed
+	d.task.WakeAt(effects.WakeAt)
+	unfinished := effects.Unfinished
+	if effects.DeadLetters && !b.routeDeadLetters(d.machine.(*queueEngine)) {
+		unfinished = true
+	}
+	if unfinished {
+		d.task.Wake()
+	}
+}
+
+// emptied returns a slice for reuse that keeps nothing alive.
+func emptied[T any](used []T) []T {
+	const maxKept = 256
+	if cap(used) > maxKept {
+		return nil
+	}
+	clear(used)
+	return used[:0]
+}

@@ -1,0 +1,37 @@
+package shard
+
+import "github.com/cairnmq/cairnmq/queue"
+
+// Destination is where routing takes a message: a queue, a stream, an MQTT session, a group
+// of such sessions, or a tap.
+type Destination interface {
+	// Accept offers it a copy, within an open batch.
+	Accept(b *Batch, a Arrival) Acceptance
+}
+
+// Arrival is a message on its way to its destinations.
+type Arrival struct {
+	queue.Arrival
+	// Publisher is the id of the MQTT client that has just published it, or empty.
+	Publisher string
+}
+
+// Acceptance is what a Destination did with its copy.
+type Acceptance struct {
+	// Taken is true if it has the copy, and Refused if it was full and the publisher is to be told.
+	Taken, Refused bool
+	// Stored is true if a confirm has to wait for the batch's commit.
+	Stored bool
+}
+
+// Endpoint is a Destination as the graph of exchanges knows it. The graph hashes
+// and compares what it finds, and that is quicker for a pointer than for an interface.
+type Endpoint struct{ Destination }
+
+// Queue returns the queue or stream that the endpoint stands for, if it stands for one.
+func (e *Endpoint) Queue() (*Queue, bool) {
+	if engine, ok := e.Destination.(engine); ok {
+		return engine.queue(), true
+	}
+	return nil, false
+}

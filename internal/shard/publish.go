@@ -1,0 +1,147 @@
+package shard
+
+import (
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/schedule"
+	"github.com/cairnmq/cairnmq/store"
+)
+
+// Published is what became of a message.
+type Published struct {
+	// Routed is false if the message reached no queue, and does not wait for its time either.
+	Routed bool
+	// Refused is true if some queue was full. The others have the message.
+	Refused bool
+	// Scheduled is the message's id if it waits for its time.
+	Scheduled schedule.ID
+	// Ticket must be committed before the message is confirmed.
+	Ticket Ticket
+
+	copies int // that destinations have taken
+}
+
+// Publish routes a message from the exchange that it names, now or when its
+// headers say. A mandatory message is not delayed unless it has a route now.
+func (b *Batch) Publish(m message.Message, mandatory bool) (Published, error) {
+	x, due, err := b.check(m)
+	if err != nil {
+		return Published{}, err
+	}
+	result := b.publish(x, m, due, mandatory)
+	b.countPublish(x, result, mandatory)
+	if result.Refused {
+		b.routeUnstored()
+	}
+	// A leader that has been cut off must not confirm by bindings that are out of date, even if it stored nothing.
+	if b.vhost.shard.store.Replicated() {
+		result.Ticket = b.Ticket()
+	}
+	return result, nil
+}
+
+func (b *Batch) publish(x *Exchange, m message.Message, due int64, mandatory bool) Published {
+	if due != 0 {
+		m = schedule.WithoutDelivery(m)
+	}
+	if mandatory && (due > b.now || m.Headers().Get(schedule.Delay).Present()) {
+		b.route(x, m, false)
+		if len(b.router.Queues) == 0 {
+			return Published{}
+		}
+	}
+	if due > b.now {
+		return Published{Routed: true, Scheduled: b.schedule(m, x, due), Ticket: b.Ticket()}
+	}
+	return b.dispatch(x, m, origin{publisher: b.actor.ClientID})
+}
+
+// Check returns the error that Publish would.
+func (b *Batch) Check(m message.Message) error {
+	_, _, err := b.check(m)
+	return err
+}
+
+// Weigh returns the error that Publish would, or else about how many bytes it would add to the broker.
+func (b *Batch) Weigh(m message.Message) (int64, error) {
+	x, _, err := b.check(m)
+	if err != nil {
+		return 0, err
+	}
+	b.route(x, m, false)
+	return store.Weight(m, max(len(b.router.Queues), 1)), nil
+}
+
+// check returns the exchange of a message that may be published, and the time
+// that it asks to be routed at, or 0 if it does not ask.
+func (b *Batch) check(m message.Message) (x *Exchange, due int64, err error) {
+	b.Enter()
+	b.work++
+	principal := b.actor.account.Principal()
+	rights := b.rightsOn(principal, m.Exchange())
+	if rights.Err != nil {
+		return nil, 0, rights.Err
+	}
+	x, err = b.vhost.exchanges.Lookup(m.Exchange())
+	if err != nil {
+		return nil, 0, err
+	}
+	if !rights.AllKeys() && x.IsTopic() {
+		if err := b.allowKeys(rights, m); err != nil {
+			return nil, 0, err
+		}
+	}
+	if x.Internal {
+		return nil, 0, fault.AccessRefused.Errorf("cannot publish to internal %s", fault.Object("exchange", x.Name, b.vhost.name))
+	}
+	properties := m.Properties()
+	if !properties.Has(message.Expiration | message.UserID | message.Headers) {
+		return x, 0, nil
+	}
+	if _, err := m.TTL(); err != nil {
+		return nil, 0, fault.Precondition.Errorf("%v", err)
+	}
+	if properties.Has(message.UserID) {
+		if err := checkUserID(principal, properties.Get(message.UserID)); err != nil {
+			return nil, 0, err
+		}
+	}
+	due, err = b.checkHeaders(x, m)
+	return x, due, err
+}
+
+func checkUserID(p *access.Principal, claimed string) error {
+	if claimed == p.Name() || p.Is(access.Impersonator) {
+		return nil
+	}
+	return fault.Precondition.Errorf("user_id property set to '%s' but authenticated user was '%s'", claimed, p.Name())
+}
+
+func (b *Batch) checkHeaders(x *Exchange, m message.Message) (due int64, err error) {
+	var in, at message.Value
+	for name, value := range m.Headers().All() {
+		switch name {
+		case "CC", "BCC":
+			if value.Tag() != message.TagArray && m.Marks()&message.FromMQTT == 0 {
+				return 0, fault.Precondition.Errorf("invalid message: header '%s' must be an array of routing keys", name)
+			}
+		case schedule.DeliverIn:
+			in = value
+		case schedule.DeliverAt:
+			at = value
+		case schedule.Delay:
+			// Anywhere but at a delayed exchange, it is a header like any other.
+			if _, err := schedule.DueAfter(name, value, b.now); err != nil {
+				b.route(x, m, true)
+				if len(b.router.Delaying) > 0 {
+					return 0, err
+				}
+			}
+		}
+	}
+	if !in.Present() && !at.Present() {
+		return 0, nil
+	}
+	return schedule.Due(in, at, b.now)
+}

@@ -1,0 +1,54 @@
+package shard
+
+import (
+	"sync"
+
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/stream"
+	"github.com/cairnmq/cairnmq/queue"
+)
+
+// queueEngine is the engine of a classic or a quorum queue.
+type queueEngine struct {
+	*queue.Queue
+	of *Queue
+	// routing is held from taking stored dead letters until they are routed, to keep their order.
+	routing sync.Mutex
+}
+
+func (e *queueEngine) queue() *Queue { return e.of }
+
+// Accept enqueues a message.
+func (e *queueEngine) Accept(b *Batch, a Arrival) Acceptance {
+	b.Lock(&e.of.driver)
+	taken := e.Enqueue(a.Arrival, b.now, &b.effects)
+	if !taken {
+		b.takeUnstored(e)
+	}
+	stored := e.Persists(a.Message)
+	e.of.driver.Unlock()
+	return Acceptance{Taken: taken, Refused: !taken, Stored: stored}
+}
+
+func (e *queueEngine) subscribe(consumer *queue.Consumer, _ *streamLookup, _ int64) error {
+	if err := stream.RefuseArguments(consumer.Arguments(), e.of.String()); err != nil {
+		return err
+	}
+	return e.addConsumer(consumer)
+}
+
+func (e *queueEngine) addConsumer(consumer *queue.Consumer) error {
+	if err := e.AddConsumer(consumer); err != nil {
+		return fault.AccessRefused.Errorf("%v %v", e.of, err)
+	}
+	return nil
+}
+
+func (e *queueEngine) describe(info *QueueInfo, now int64) {
+	info.DeliveryLimit, info.UnackedBytes = e.DeliveryLimit(), e.UnackedBytes()
+	info.Utilisation, info.StalledFor = e.Utilisation(now), e.StalledFor(now)
+	info.LongPollWorkers = info.Consumers - len(e.of.subscriptions) + e.Holders()
+	info.DeadLetterTo, info.HasDeadLetterTarget = e.DeadLetterTarget(), e.HasDeadLetterTarget()
+	letters, complete := e.DeadLetters()
+	info.DeadLetters, info.CountingDeadLetters = letters, !complete
+}

@@ -1,0 +1,123 @@
+package shard
+
+import (
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/schedule"
+)
+
+// cancelSlice is how many messages are cancelled in one hold of the gate.
+const cancelSlice = 1024
+
+// Cancel removes a waiting message, which must wait at the filter's exchange if that
+// names one. If it returns nil, that message is never delivered.
+func (s Scheduled) Cancel(filter ScheduledFilter, id schedule.ID) error {
+	if _, err := s.picker(filter); err != nil {
+		return err
+	}
+	v := s.actor.vhost
+	return s.change(id, filter.Exchange, func(_ *Batch, w schedule.Waiting) error {
+		if !v.schedule.Take(w) {
+			return v.notScheduled(id)
+		}
+		v.counters.cancelled.Add(1)
+		return nil
+	})
+}
+
+// Release routes a waiting message now. One that has no route now is
+// refused and keeps waiting: it may have one again by the time that it is due.
+func (s Scheduled) Release(id schedule.ID) error {
+	v := s.actor.vhost
+	return s.change(id, nil, func(b *Batch, w schedule.Waiting) error {
+		if err := b.checkRoute(w); err != nil {
+			return err
+		}
+		if !v.schedule.Take(w) {
+			return v.notScheduled(id)
+		}
+		b.release(w)
+		return nil
+	})
+}
+
+// checkRoute refuses the early release of a message that would be dropped.
+func (b *Batch) checkRoute(w schedule.Waiting) error {
+	object := fault.Object("exchange", w.Exchange, b.vhost.name)
+	x, err := b.vhost.exchanges.Lookup(w.Exchange)
+	if err != nil {
+		return fault.Conflict.Errorf("the message keeps waiting: there is no %s; declare and bind it, or cancel the message", object)
+	}
+	if b.hasRoute(x, w.Message) {
+		return nil
+	}
+	if w.Exchange == "" {
+		return fault.Conflict.Errorf("the message keeps waiting: there is no %s; declare it, or cancel the message", fault.Object("queue", w.Message.Key(), b.vhost.name))
+	}
+	return fault.Conflict.Errorf("the message keeps waiting: %s routes it, with the key '%s', to no queue; bind one, or cancel the message", object, w.Message.Key())
+}
+
+func (v *VHost) notScheduled(id schedule.ID) error {
+	return fault.NotFound.Errorf("no scheduled message %s in vhost '%s': it may have been delivered or cancelled", id, v.name)
+}
+
+// change finds a message that the actor may handle, gives it to a function, and waits
+// for the commit. Another caller may still be the first to take the message.
+func (s Scheduled) change(id schedule.ID, at *string, alter func(*Batch, schedule.Waiting) error) error {
+	a, v := s.actor, s.actor.vhost
+	return v.schedule.Read(func(reader *schedule.Reader) error {
+		w, found, err := reader.Get(id)
+		if err != nil {
+			return err
+		}
+		if !found || at != nil && w.Exchange != *at {
+			return v.notScheduled(id)
+		}
+		mayWrite := a.account.JudgeRight(access.Write, "exchange", w.Exchange)
+		mayUseKey := a.account.Judge(func(p *access.Principal) error {
+			return p.Keys(access.Write, w.Exchange, a.ClientID).Allow(w.Message.FullKey())
+		})
+		batch := a.NewBatch()
+		batch.Enter()
+		defer batch.End()
+		switch {
+		case !v.schedule.Holds(w):
+			return v.notScheduled(id)
+		case mayWrite.Err() != nil:
+			return mayWrite.Err()
+		case v.keysMatter(w.Exchange) && mayUseKey.Err() != nil:
+			return mayUseKey.Err()
+		}
+		if err := alter(batch, w); err != nil {
+			return err
+		}
+		return batch.Commit()
+	})
+}
+
+// CancelByMessageID removes the waiting messages that a filter with a message
+// id picks, and returns how many there were.
+func (s Scheduled) CancelByMessageID(filter ScheduledFilter) (cancelled int, err error) {
+	if filter.MessageID == "" {
+		return 0, fault.Precondition.Errorf("a cancellation needs a message id")
+	}
+	v := s.actor.vhost
+	for page := (ScheduledPage{More: true}); page.More && err == nil; {
+		err = v.schedule.Read(func(reader *schedule.Reader) (err error) {
+			page, err = s.readPage(reader, filter, page.Last, cancelSlice)
+			if err != nil || len(page.Items) == 0 {
+				return err
+			}
+			batch := s.actor.NewBatch()
+			batch.Enter()
+			for _, w := range page.Items {
+				if v.schedule.Take(w) {
+					cancelled++
+					v.counters.cancelled.Add(1)
+				}
+			}
+			return batch.Commit()
+		})
+	}
+	return cancelled, err
+}

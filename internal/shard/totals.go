@@ -1,0 +1,89 @@
+package shard
+
+import (
+	"sync/atomic"
+
+	"github.com/cairnmq/cairnmq/queue"
+)
+
+// Totals counts what a vhost has done since the broker started.
+type Totals struct {
+	// Queues sums the vhost's queues, the deleted ones too.
+	Queues queue.Totals
+	// Received is all that was published, and Confirmed what its publisher was told is safe.
+	Received, Confirmed int64
+	// Unroutable messages are dropped, or returned if they are mandatory.
+	UnroutableDropped, UnroutableReturned int64
+	// A scheduled message is in the end released or cancelled. ReleasedUnroutable are among the Released.
+	Scheduled, Released, ReleasedUnroutable, Cancelled int64
+	// DeadLettersDropped found no queue, or only full ones, under the at-most-once strategy.
+	DeadLettersDropped int64
+	ConnectionsOpened  int64
+	// TapsMissed were for a Tap that had no room for them.
+	TapsMissed int64
+}
+
+// Add includes another vhost's totals.
+func (t *Totals) Add(other Totals) {
+	t.Queues.Add(other.Queues)
+	t.Received += other.Received
+	t.Confirmed += other.Confirmed
+	t.UnroutableDropped += other.UnroutableDropped
+	t.UnroutableReturned += other.UnroutableReturned
+	t.Scheduled += other.Scheduled
+	t.Released += other.Released
+	t.ReleasedUnroutable += other.ReleasedUnroutable
+	t.Cancelled += other.Cancelled
+	t.DeadLettersDropped += other.DeadLettersDropped
+	t.ConnectionsOpened += other.ConnectionsOpened
+	t.TapsMissed += other.TapsMissed
+}
+
+type counters struct {
+	received, confirmed                                atomic.Int64
+	unroutableDropped, unroutableReturned              atomic.Int64
+	scheduled, released, releasedUnroutable, cancelled atomic.Int64
+	deadLettersDropped, connectionsOpened, tapsMissed  atomic.Int64
+	// deletedQueues is guarded by the gate.
+	deletedQueues queue.Totals
+}
+
+func (c *counters) totals() Totals {
+	return Totals{
+		c.deletedQueues, c.received.Load(), c.confirmed.Load(), c.unroutableDropped.Load(), c.unroutableReturned.Load(),
+		c.scheduled.Load(), c.released.Load(), c.releasedUnroutable.Load(), c.cancelled.Load(),
+		c.deadLettersDropped.Load(), c.connectionsOpened.Load(), c.tapsMissed.Load(),
+	}
+}
+
+// traffic sums a Batch's run of publishes to one exchange, so that publishers
+// do not contend for its counters at every message.
+type traffic struct {
+	exchange *Exchange
+	in, out  int64
+}
+
+func (b *Batch) countPublish(x *Exchange, result Published, mandatory bool) {
+	if b.traffic.exchange != x {
+		b.flushTraffic()
+		b.traffic.exchange = x
+	}
+	b.traffic.in++
+	b.traffic.out += int64(result.copies)
+	switch {
+	case result.Routed:
+	case mandatory:
+		b.vhost.counters.unroutableReturned.Add(1)
+	default:
+		b.vhost.counters.unroutableDropped.Add(1)
+	}
+}
+
+func (b *Batch) flushTraffic() {
+	if t := b.traffic; t.exchange != nil {
+		t.exchange.PublishedIn.Add(t.in)
+		t.exchange.PublishedOut.Add(t.out)
+		b.vhost.counters.received.Add(t.in)
+		b.traffic = traffic{}
+	}
+}
