@@ -21,7 +21,10 @@ import (
 )
 
 // The bounds of Options.OpenFiles.
-const MinOpenFiles, DefaultOpenFiles = kv.MinOpenFiles, kv.DefaultOpenFiles
+const (
+	MinOpenFiles     = kv.MinOpenFiles
+	DefaultOpenFiles = kv.DefaultOpenFiles
+)
 
 // FS is a file system that a store can live on.
 type FS = kv.FS

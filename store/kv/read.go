@@ -7,7 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// ErrStop, returned by the visitor of a scan, ends that scan without an error.
+// ErrStop is what a Visitor returns to end its scan without an error.
 var ErrStop = errors.New("stop")
 
 // Visitor is given the records of a scan, in order of key. Both slices are only lent.
