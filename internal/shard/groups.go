@@ -62,21 +62,33 @@ type MemberInfo struct {
 type PositionInfo struct{ Offset, Lag uint64 }
 
 // Groups returns a stream's groups, in order of name. It checks nobody's rights.
+// A stream may have very many, so it leaves the gate between one part of them and the next.
 func (v *VHost) Groups(name string) (infos []GroupInfo, err error) {
 	var ends []uint64
 	var groups []stream.GroupState
+	var scan *stream.GroupScan
+	var readMore func()
 	consumers := map[*queue.Consumer]ConsumerInfo{}
 	err = v.inspectQueue(name, func(q *Queue) error {
 		e, err := q.asStream()
 		if err != nil {
 			return err
 		}
-		ends, groups = e.Ends(), e.Groups()
+		scan = e.ScanGroups()
+		ends, groups = e.Ends(), scan.Next()
+		readMore = func() {
+			q.driver.Lock()
+			defer q.driver.Unlock()
+			ends, groups = e.Ends(), append(groups, scan.Next()...)
+		}
 		for sub := range q.subscriptions {
 			consumers[sub.consumer] = sub.info()
 		}
 		return nil
 	})
+	for err == nil && !scan.Done() {
+		v.shard.View(readMore)
+	}
 	for _, g := range groups {
 		infos = append(infos, describeGroup(g, ends, consumers))
 	}
@@ -92,7 +104,9 @@ func describeGroup(g stream.GroupState, ends []uint64, consumers map[*queue.Cons
 		assigned[g.Owners[p]] = append(assigned[g.Owners[p]], p)
 	}
 	for _, member := range g.Members {
-		info.Members = append(info.Members, MemberInfo{consumers[member], assigned[member]})
+		if consumer, known := consumers[member]; known { // or it has joined since the first part
+			info.Members = append(info.Members, MemberInfo{consumer, assigned[member]})
+		}
 	}
 	slices.SortFunc(info.Members, func(a, b MemberInfo) int { return compareConsumers(a.ConsumerInfo, b.ConsumerInfo) })
 	return info
