@@ -2,6 +2,10 @@ package client_test
 
 import (
 	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -108,4 +112,21 @@ func TestTheHTTPURLCanBeGiven(t *testing.T) {
 	r = newRig(t, url, client.Queue{}, client.WithHTTPURL(b.HTTPURL()+"/"))
 	r.send("found")
 	r.lease(1)
+}
+
+func TestReceiveTriesAgainOnlyWhenARefusalAsksForIt(t *testing.T) {
+	var calls atomic.Int64
+	refusing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		reason := "too large"
+		if calls.Add(1) == 1 {
+			reason = "no memory"
+			w.Header().Set("Retry-After", "1")
+		}
+		w.WriteHeader(http.StatusTooManyRequests)
+		_, _ = fmt.Fprintf(w, `{"code": "resource_exhausted", "message": %q}`, reason)
+	}))
+	defer refusing.Close()
+	r := newRig(t, cairnmqtest.Start(t).URL(), client.Queue{}, client.WithHTTPURL(refusing.URL))
+	wantSays(t, errOf(r.Receive(r.ctx, r.queue, 1, 0)), "too large")
+	equal(t, "calls", calls.Load(), 2)
 }

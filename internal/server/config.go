@@ -17,6 +17,8 @@ const (
 	memTableShare, maxMemTable = 20, 16 << 20
 	// A connection in its handshake takes about 20 KiB, and more with TLS.
 	memoryPerHandshake = 128 << 10
+	// A follower has two copy buffers of 32 KiB, two goroutines and a TLS link for each connection that it relays.
+	memoryPerRelay = 128 << 10
 )
 
 const defaultSessionExpiry, defaultOfflineMessages = 7 * 24 * time.Hour, 100_000

@@ -43,7 +43,9 @@ func planDescriptors(limit int, clustered bool) (plan descriptorPlan) {
 }
 
 func (c Config) descriptors() descriptorPlan {
-	return planDescriptors(cmp.Or(c.DescriptorLimit, math.MaxInt32), c.Node != "")
+	plan := planDescriptors(cmp.Or(c.DescriptorLimit, math.MaxInt32), c.Node != "")
+	plan.sockets.Relays = int(c.MemoryLimit / memoryPerRelay)
+	return plan
 }
 
 // checkDescriptors refuses a limit that is too small to work under, and logs any other.

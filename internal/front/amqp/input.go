@@ -128,6 +128,10 @@ func (in *input) read(interruptible bool) error {
 			return nil
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			// If the broker has closed the socket itself, its reason says more than the read's error.
+			if reason := in.interruption.Load(); reason != nil && errors.Is(err, net.ErrClosed) {
+				return reason
+			}
 			return err
 		}
 		if err := in.tick(); err != nil {

@@ -5,6 +5,7 @@ import (
 	"net"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 	"weak"
@@ -145,7 +146,9 @@ func TestDeliveriesUnderAPrefetchLimitAreChargedButNotHeldBack(t *testing.T) {
 func TestAQuickConsumerOfLargeMessagesGetsPastOneThatDoesNotRead(t *testing.T) {
 	const size = 1 << 20
 	var share *budget.Share
+	logged := make(chan struct{})
 	s := serve(t, func(s *Server) {
+		s.Log = zerolog.New(watchedLog{"has not read its messages", sync.OnceFunc(func() { close(logged) })})
 		share, s.Partials.Budget, s.Outboxes.StuckAfter = &s.Broker.Shares().Outboxes, 8<<20, 200*time.Millisecond
 		share.Limit = size / 2
 	})
@@ -171,29 +174,37 @@ func TestAQuickConsumerOfLargeMessagesGetsPastOneThatDoesNotRead(t *testing.T) {
 			t.Fatalf("the outboxes hold %d bytes", used)
 		}
 	}
+	receive(t, logged)
 }
 
-// heldLog is a log whose reader has stopped.
-type heldLog struct{ entered, freed chan struct{} }
+// watchedLog calls a function for each line that has a text.
+type watchedLog struct {
+	text string
+	seen func()
+}
 
-func (l heldLog) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "channel closed") {
-		close(l.entered)
-		<-l.freed
+func (l watchedLog) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), l.text) {
+		l.seen()
 	}
 	return len(line), nil
 }
 
 func TestALogThatBlocksStopsNoConfirm(t *testing.T) {
-	log := heldLog{make(chan struct{}), make(chan struct{})}
-	s := serve(t, func(s *Server) { s.Log = zerolog.New(log) })
-	defer close(log.freed)
+	entered, freed := make(chan struct{}), make(chan struct{})
+	s := serve(t, func(s *Server) {
+		s.Log = zerolog.New(watchedLog{"channel closed", func() {
+			close(entered)
+			<-freed
+		}})
+	})
+	defer close(freed)
 	offender, bystander := s.connect(), s.connect()
 	_, err := bystander.QueueDeclare("kept", true, false, false, false, nil)
 	must(t, errors.Join(err, bystander.Confirm(false)))
 	confirms := bystander.NotifyPublish(make(chan client.Confirmation, 1))
 	must(t, offender.Publish("missing", "", false, false, client.Publishing{}))
-	receive(t, log.entered)
+	receive(t, entered)
 	must(t, bystander.Publish("", "kept", false, false, client.Publishing{DeliveryMode: client.Persistent}))
 	if !receive(t, confirms).Ack {
 		t.Fatal("the message was refused")

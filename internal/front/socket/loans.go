@@ -19,7 +19,7 @@ func (all *Outboxes) hasRoomLocked(id fundID) bool {
 	if id == commonFund {
 		return !all.share.Full()
 	}
-	return all.funds[id].lent < all.share.Limit/extraFundDivisor
+	return all.funds[id].lent < all.extraLimit()
 }
 
 // isFreeLocked reports whether a fund has room that nobody in its line is waiting for.

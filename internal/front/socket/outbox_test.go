@@ -184,6 +184,17 @@ func TestAClientThatHasBeenQuickDoesNotWaitForStuckOnes(t *testing.T) {
 	})
 }
 
+func TestAModestMessageDoesNotWaitForHugeOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit, modest = 1 << 20, 100 << 10
+		all := newOutboxes(t, limit)
+		for range 5 {
+			newConsumer(t, all).enqueue(texts(1, limit)...)
+		}
+		newConsumer(t, all).readAll().enqueue(texts(5, modest)...).wantReceived(t, 5*modest)
+	})
+}
+
 func TestStuckClientsAreClosedOnlyForSomebodyWhoWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = 1 << 20

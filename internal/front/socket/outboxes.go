@@ -11,9 +11,10 @@ package socket
 //
 // A large message needs a loan from a fund, and waits in its queue until there is one. A body that several outboxes
 // hold, as after a fan-out, has one loan between them. A fund lends while it is below its limit, so that no message is
-// too large for it. Beyond the share there are small funds that only clients with a record of quick reading may use:
+// too large for it. Beyond the share there are small funds, each for those whom the clients of the ones above must not hold up:
 //
 //	commonFund      the share itself   anybody
+//	modestFund      an eighth more     a client whose message is no larger than that eighth
 //	promisingFund   an eighth more     a client that has promptly taken as much as it asks for
 //	provenFund      an eighth more     one that has promptly taken more than socket buffers hide
 //	fetchedFund     an eighth more     what clients fetch for themselves, as with basic.get
@@ -37,14 +38,13 @@ const (
 	// grantTimeout is how long room is kept for an outbox that has waited. Its message
 	// may have to be read from the disk first, or may have gone to another consumer.
 	grantTimeout = time.Second
-	// extraFundDivisor gives the limit of each fund but the common one, as a part of the share's.
-	extraFundDivisor = 8
 )
 
 type fundID byte
 
 const (
 	commonFund fundID = iota
+	modestFund
 	promisingFund
 	provenFund
 	fetchedFund
@@ -107,6 +107,9 @@ func (all *Outboxes) overdrawn() bool {
 	return all.share.Limit > 0 && all.share.Used() >= 2*all.share.Limit
 }
 
+// extraLimit is that of each fund but the common one.
+func (all *Outboxes) extraLimit() int64 { return all.share.Limit / 8 }
+
 // charge adds to what a parcel holds apart from its loans.
 func (all *Outboxes) charge(p *Parcel, bytes int) {
 	if bytes > 0 {
@@ -141,6 +144,9 @@ func (all *Outboxes) borrow(o *Outbox, standing fundID, size int, body string) *
 		all.endGrantLocked(o)
 		return shared
 	}
+	if standing == commonFund && int64(size) <= all.extraLimit() {
+		standing = modestFund
+	}
 	switch grant := o.claim.grant; {
 	case grant != nil:
 		all.endGrantLocked(o)
@@ -168,7 +174,7 @@ func (all *Outboxes) queueToFetch(o *Outbox) <-chan struct{} {
 	fetcher := make(chan struct{})
 	c.fetcher = fetcher
 	// The size is unknown, so the grant keeps the whole fund, and those who wait are let in one by one.
-	all.joinLocked(o, fetchedFund, int(all.share.Limit/extraFundDivisor))
+	all.joinLocked(o, fetchedFund, int(all.extraLimit()))
 	all.grantLocked()
 	return fetcher
 }

@@ -24,6 +24,8 @@ type Shares struct {
 	Waiting int
 	// Relaying counts a new connection twice, so that the link which may take it to another node needs no wait.
 	Relaying bool
+	// Relays, unless 0, is the most clients that there is memory to relay.
+	Relays int
 }
 
 func (s Shares) total() int { return s.Clients + s.Management + s.Waiting }

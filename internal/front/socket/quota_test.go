@@ -3,6 +3,7 @@ package socket
 import (
 	"context"
 	"net"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -62,4 +63,24 @@ func TestAManagementRequestHoldsItsPlaceUntilItEnds(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
+}
+
+func TestANodeRelaysNoMoreClientsThanItHasMemoryFor(t *testing.T) {
+	q := NewQuota(Shares{Clients: 100, Management: withLink, Waiting: 10, Relaying: true, Relays: 1})
+	first, _ := arrive(q)
+	second, _ := arrive(q)
+	operator, _ := arrive(q)
+	if err := first.AdmitRelay(false); err != nil {
+		t.Fatal(err)
+	}
+	if err := second.AdmitRelay(false); err == nil || !strings.Contains(err.Error(), "--memory-limit") {
+		t.Fatalf("one more got %v", err)
+	}
+	if err := operator.AdmitRelay(true); err != nil || !operator.ManagementOnly() {
+		t.Fatalf("the management API is out of reach: %v", err)
+	}
+	_ = first.Close()
+	if err := second.AdmitRelay(false); err != nil {
+		t.Fatal(err)
+	}
 }

@@ -24,7 +24,7 @@ const (
 )
 
 // errRelayFull is for a client that another node has relayed on its share for management.
-var errRelayFull = errors.New("too many connections: the node that was called has no file descriptors left for clients (ulimit -n)")
+var errRelayFull = errors.New("too many connections: the node that was called has no file descriptors left for clients (ulimit -n), or no memory to relay them")
 
 // Slot is a connection that a Quota counts until it is closed. A nil Slot admits everyone.
 type Slot struct {
@@ -153,12 +153,17 @@ func (s *Slot) endRequest() {
 // that may be for the management API is admitted as ManagementOnly, and the leader then refuses it any other use.
 func (s *Slot) AdmitRelay(mayManage bool) error {
 	return s.locked(func() error {
+		relays := s.quota.shares.Relays
+		hasMemory := relays == 0 || s.quota.used[client] < relays*withLink
 		switch {
-		case s.fitsLocked(client, withLink):
+		case hasMemory && s.fitsLocked(client, withLink):
 			s.moveLocked(client, withLink)
 		case mayManage && s.fitsLocked(management, withLink):
 			s.managementOnly = true
 			s.moveLocked(management, withLink)
+		case !hasMemory:
+			s.quota.refused++
+			return fmt.Errorf("too many connections: this node has memory to relay %d: use another node, or raise --memory-limit", relays)
 		default:
 			return s.refuseLocked()
 		}
