@@ -74,9 +74,9 @@ func leaseWithoutAck(ctx context.Context, b *broker) (string, error) {
 	}
 }
 
-// parkCalls makes 10,000 calls a second over gRPC, where each costs no file descriptor.
+// parkCalls makes 4,000 calls a second over gRPC, where each costs no file descriptor.
 func parkCalls(ctx context.Context, b *broker) (string, error) {
-	const connections, callsOnEach, callsAtOnce, interval = 60, 500, 50, 5 * time.Millisecond
+	const connections, callsOnEach, callsAtOnce, interval = 60, 500, 20, 5 * time.Millisecond
 	var all calls
 	request := &pb.ReceiveRequest{Queue: backlogQueue, Wait: durationpb.New(time.Minute)}
 	for range connections {
