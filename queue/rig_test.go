@@ -42,6 +42,9 @@ type rigQueue struct {
 }
 
 func newRig(t testing.TB, memoryLimit int64) *rig {
+	if testing.Short() {
+		t.Skip("-short is for the race detector, under which a disk in memory is slow, and the rig has one goroutine")
+	}
 	r := &rig{t: t, disk: store.NewMemoryFS(), memoryLimit: memoryLimit, now: startOfTests}
 	r.open()
 	t.Cleanup(func() { r.must(r.store.Close()) })

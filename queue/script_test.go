@@ -33,16 +33,17 @@ func TestScripts(t *testing.T) {
 	for name, pagedOut := range map[string]bool{"in memory": false, "paged out": true} {
 		t.Run(name, func(t *testing.T) {
 			datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-				s := &script{test: t, pagedOut: pagedOut}
+				s := &script{rig: newRig(t, scriptMemory), pagedOut: pagedOut}
 				datadriven.RunTest(t, path, s.run)
 			})
 		})
 	}
 }
 
+const scriptMemory = 256 << 20
+
 type script struct {
 	*rig
-	test     *testing.T
 	pagedOut bool
 	out      strings.Builder
 
@@ -133,7 +134,7 @@ func (s *script) execute(c command) {
 	q := s.queue
 	switch c.name {
 	case "declare":
-		s.rig = newRig(s.test, 256<<20)
+		s.rig = newRig(s.t, scriptMemory)
 		s.queue = s.declare(c.fields...)
 		s.forgetClients()
 	case "publish":

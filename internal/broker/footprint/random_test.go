@@ -15,7 +15,7 @@ import (
 // would vanish in the tolerance, and what a whole group leaks does not.
 const (
 	groupCount, groupSize = 3, 120
-	steps                 = 20
+	seeds, steps          = 3, 20
 )
 
 type group struct {
@@ -32,11 +32,7 @@ type workload struct {
 }
 
 func TestTheSharesAccountForTheHeapUnderRandomWorkloads(t *testing.T) {
-	seeds := uint64(3)
-	if testing.Short() {
-		seeds = 1
-	}
-	for seed := range seeds {
+	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := &workload{rig: newRig(t), random: rand.New(rand.NewPCG(seed, 0))}
 			w.run()

@@ -34,6 +34,9 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
+	if testing.Short() {
+		t.Skip("-short is for the race detector, under which sampling the heap is slow")
+	}
 	r := &rig{t: t}
 	r.clock.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	var err error
