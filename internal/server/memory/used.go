@@ -24,3 +24,18 @@ func Live() int64 {
 	metrics.Read(samples)
 	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
 }
+
+// overhead returns what the runtime counts against its limit beside objects and stacks:
+// its own records, and the gaps between objects.
+func overhead() int64 {
+	samples := []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/memory/classes/heap/free:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"},
+	}
+	metrics.Read(samples)
+	bytes := samples[0].Value.Uint64()
+	for _, part := range samples[1:] {
+		bytes -= part.Value.Uint64()
+	}
+	return int64(bytes)
+}

@@ -31,6 +31,8 @@ const (
 	clearShare = 0.7
 	// runtimeShare leaves room for the program's code, which is resident too.
 	runtimeShare = 0.9
+	// garbageShare is the least room for garbage. The runtime keeps half of it back, as a margin.
+	garbageShare = 0.06
 
 	checkInterval = 100 * time.Millisecond
 	// reportInterval is how often the log says again what holds the memory, while the alarm lasts.
@@ -58,13 +60,19 @@ func DefaultLimit() (int64, error) {
 // Watch holds the Go runtime to a limit, and drives the alarm, until ctx ends.
 // It asks for the shares anew at each check, and they may be nil.
 func Watch(ctx context.Context, limit int64, a *alarm.Alarm, shares func() *budget.Shares, log zerolog.Logger) {
-	debug.SetMemoryLimit(int64(runtimeShare * float64(limit)))
 	new(pacer).adjust(ctx)
 	w := &watcher{limit: limit, alarm: a, shares: shares, log: log, collect: collect}
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
+	var set int64 // the runtime's limit
 	for {
-		w.check(time.Now(), Live())
+		live := Live()
+		w.check(time.Now(), live)
+		// Only for a large change, since setting it stops the world.
+		if wanted := w.runtimeLimit(live, overhead()); max(wanted-set, set-wanted) > limit/256 {
+			debug.SetMemoryLimit(wanted)
+			set = wanted
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -110,6 +118,19 @@ func (w *watcher) check(now time.Time, live int64) {
 		w.collectedAt, w.charged = now, w.shares().Held()
 		w.cost = w.collect()
 	}
+}
+
+// runtimeLimit returns the memory that the Go runtime should keep to.
+//
+// When live data leaves no room below that, the runtime starts a collection at almost every
+// allocation. Those free nothing and take a core from the consumers, who are the ones that could
+// free something. So during an alarm the limit gives way, just enough for a little garbage.
+func (w *watcher) runtimeLimit(live, overhead int64) int64 {
+	usual := int64(runtimeShare * float64(w.limit))
+	if !w.alarm.ShortOf(alarm.Memory) {
+		return usual
+	}
+	return max(usual, live+overhead+int64(garbageShare*float64(w.limit)))
 }
 
 func (w *watcher) isCollectionDue(now time.Time) bool {

@@ -94,3 +94,16 @@ func TestForcedCollectionsTakeATwentiethOfACoreUnlessMemoryIsFreed(t *testing.T)
 	r.run(5*time.Second, tooMuch)
 	wantCollections("after queues were deleted", 1)
 }
+
+func TestTheRuntimesLimitGivesWayOnlyToLiveDataDuringAnAlarm(t *testing.T) {
+	const usual, overhead = testLimit * 9 / 10, 2 << 20
+	r := newWatchRig()
+	for _, step := range []struct{ live, want int64 }{
+		{100 << 20, usual}, {195 << 20, usual}, {230 << 20, 230<<20 + overhead + testLimit*6/100}, {100 << 20, usual},
+	} {
+		r.run(checkInterval, step.live)
+		if got := r.runtimeLimit(step.live, overhead); got != step.want {
+			t.Errorf("with %d bytes live, the limit is %d, want %d", step.live, got, step.want)
+		}
+	}
+}

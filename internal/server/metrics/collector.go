@@ -59,6 +59,8 @@ func (c collector) collectNode(s scrape) {
 	if c.LogLinesDropped != nil {
 		s.counter("cairnmq_log_lines_dropped_total", "Log lines dropped because standard error was not read fast enough.", c.LogLinesDropped())
 	}
+	s.send(prometheus.GaugeValue, "cairnmq_gate_longest_hold_seconds", "The longest that one operation kept all others waiting, in the last 60 to 90 seconds.",
+		c.Broker.LongestHold().Seconds(), nil)
 	footprint := c.Broker.Footprint()
 	s.gauge("cairnmq_disk_used_bytes", "Size of the data folder.", footprint.Disk)
 	if footprint.DiskFree >= 0 {
@@ -122,14 +124,14 @@ type scrape struct {
 type label struct{ name, value string }
 
 func (s scrape) gauge(name, help string, value int64, labels ...label) {
-	s.send(prometheus.GaugeValue, name, help, value, labels)
+	s.send(prometheus.GaugeValue, name, help, float64(value), labels)
 }
 
 func (s scrape) counter(name, help string, value int64, labels ...label) {
-	s.send(prometheus.CounterValue, name, help, value, labels)
+	s.send(prometheus.CounterValue, name, help, float64(value), labels)
 }
 
-func (s scrape) send(kind prometheus.ValueType, name, help string, value int64, labels []label) {
+func (s scrape) send(kind prometheus.ValueType, name, help string, value float64, labels []label) {
 	names, values := make([]string, len(labels)), make([]string, len(labels))
 	for i, l := range labels {
 		names[i], values[i] = l.name, l.value
@@ -137,7 +139,7 @@ func (s scrape) send(kind prometheus.ValueType, name, help string, value int64, 
 	if s.descs[name] == nil {
 		s.descs[name] = prometheus.NewDesc(name, help, names, nil)
 	}
-	metric, err := prometheus.NewConstMetric(s.descs[name], kind, float64(value), values...)
+	metric, err := prometheus.NewConstMetric(s.descs[name], kind, value, values...)
 	if err != nil {
 		metric = prometheus.NewInvalidMetric(s.descs[name], err)
 	}

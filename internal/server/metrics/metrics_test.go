@@ -127,6 +127,18 @@ func TestFormatCompressionAndFamiliesAreNegotiated(t *testing.T) {
 	}
 }
 
+func TestTheLongestHoldOfTheGateIsInSeconds(t *testing.T) {
+	h, b := newHandler(t, 100)
+	before := b.LongestHold().Seconds()
+	_, line, _ := strings.Cut(get(h, "/metrics", nil).Body.String(), "\ncairnmq_gate_longest_hold_seconds ")
+	var got float64
+	_, err := fmt.Sscan(line, &got)
+	must(t, err)
+	if after := b.LongestHold().Seconds(); got == 0 || got < before || got > after {
+		t.Errorf("got %v, want from %v to %v", got, before, after)
+	}
+}
+
 func TestSharesOfMemoryAreReported(t *testing.T) {
 	h, b := newHandler(t, 0)
 	b.Shares().Partials.Charge(1234)
