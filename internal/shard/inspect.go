@@ -104,8 +104,7 @@ func (q *Queue) info() QueueInfo {
 	if q.owner != nil {
 		info.Owner = q.owner.connection
 	}
-	q.engine.describe(&info, q.vhost.shard.now())
-	return info
+	return q.engine.describe(info, q.vhost.shard.now())
 }
 
 // EachQueue yields the queues that the vhost has now, in order of name, less those that are deleted

@@ -60,7 +60,7 @@ type engine interface {
 	Counts() queue.Counts
 	Totals() queue.Totals
 	// describe fills in what only this kind of queue has.
-	describe(info *QueueInfo, now int64)
+	describe(info QueueInfo, now int64) QueueInfo
 }
 
 func (q *Queue) String() string { return fault.Object("queue", q.spec.Name, q.vhost.name) }

@@ -44,11 +44,12 @@ func (e *queueEngine) addConsumer(consumer *queue.Consumer) error {
 	return nil
 }
 
-func (e *queueEngine) describe(info *QueueInfo, now int64) {
+func (e *queueEngine) describe(info QueueInfo, now int64) QueueInfo {
 	info.DeliveryLimit, info.UnackedBytes = e.DeliveryLimit(), e.UnackedBytes()
 	info.Utilisation, info.StalledFor = e.Utilisation(now), e.StalledFor(now)
 	info.LongPollWorkers = info.Consumers - len(e.of.subscriptions) + e.Holders()
 	info.DeadLetterTo, info.HasDeadLetterTarget = e.DeadLetterTarget(), e.HasDeadLetterTarget()
 	letters, complete := e.DeadLetters()
 	info.DeadLetters, info.CountingDeadLetters = letters, !complete
+	return info
 }

@@ -31,7 +31,10 @@ func (e *streamEngine) Accept(b *Batch, a Arrival) Acceptance {
 func (*streamEngine) Renew(int64)     {}
 func (*streamEngine) UnusedAt() int64 { return store.Never }
 
-func (*streamEngine) describe(info *QueueInfo, _ int64) { info.DeliveryLimit = -1 }
+func (*streamEngine) describe(info QueueInfo, _ int64) QueueInfo {
+	info.DeliveryLimit = -1
+	return info
+}
 
 func (e *streamEngine) subscribe(consumer *queue.Consumer, lookup *streamLookup, now int64) error {
 	s := e.of.vhost.shard
