@@ -2,7 +2,7 @@ version: "2"
 
 linters:
   default: standard
-  enable: [copyloopvar, depguard, errorlint, misspell, nolintlint, revive, unconvert, usestdlibvars]
+  enable: [copyloopvar, depguard, errorlint, forbidigo, misspell, nolintlint, revive, unconvert, usestdlibvars]
   settings:
     misspell:
       ignore-rules: [mosquitto]
@@ -13,7 +13,11 @@ linters:
         - name: error-strings
         - name: receiver-naming
         - name: var-naming
-    # Imports point one way: protocols, broker, then the engine packages.
+    forbidigo:
+      forbid:
+        - pattern: \.Gate\b
+          msg: only the shard takes the gate; use its View, Batch or Change
+    # Imports point one way, down the layers that docs/architecture.md shows.
     depguard:
       rules:
         only-kv-knows-pebble:
@@ -25,47 +29,103 @@ linters:
           deny:
             - pkg: github.com/cairnmq/cairnmq/store
             - pkg: github.com/cairnmq/cairnmq/internal/base/message
-        only-protocols-know-protocols:
-          files: ["**/internal/broker/*.go"]
+        fronts-go-through-the-broker:
+          files: ["**/internal/front/**", "!$test"]
+          deny:
+            - pkg: github.com/cairnmq/cairnmq/internal/server
+            - pkg: github.com/cairnmq/cairnmq/internal/tool
+            - pkg: github.com/cairnmq/cairnmq/internal/cluster
+            - pkg: github.com/cairnmq/cairnmq/mgmt-ui
+            - pkg: github.com/cairnmq/cairnmq/internal/shard
+            - pkg: github.com/cairnmq/cairnmq/store
+        amqp-knows-no-other-protocol:
+          files: ["**/internal/front/amqp/**", "!$test"]
+          deny:
+            - pkg: github.com/cairnmq/cairnmq/internal/front/mqtt
+            - pkg: github.com/cairnmq/cairnmq/internal/front/poll
+        mqtt-knows-no-other-protocol:
+          files: ["**/internal/front/mqtt/**", "!$test"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
             - pkg: github.com/cairnmq/cairnmq/internal/front/poll
+        poll-knows-no-other-protocol:
+          files: ["**/internal/front/poll/**", "!$test"]
+          deny:
+            - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
             - pkg: github.com/cairnmq/cairnmq/internal/front/mqtt
+        the-api-goes-through-the-broker:
+          files: ["**/mgmt-ui/**", "!$test"]
+          deny:
             - pkg: github.com/cairnmq/cairnmq/internal/server
-            - pkg: github.com/cairnmq/cairnmq/proto
-        protocols-go-through-the-broker:
-          files: ["**/internal/front/amqp/*.go", "**/internal/front/mqtt/*.go", "**/internal/front/poll/*.go", "!$test"]
-          deny:
+            - pkg: github.com/cairnmq/cairnmq/internal/tool
+            - pkg: github.com/cairnmq/cairnmq/internal/shard
             - pkg: github.com/cairnmq/cairnmq/store
-        the-long-poll-knows-no-other-protocol:
-          files: ["**/internal/front/poll/*.go"]
+        the-broker-knows-no-protocol:
+          files: ["**/internal/broker/*.go", "!$test"]
           deny:
-            - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
+            - pkg: github.com/cairnmq/cairnmq/internal/server
+            - pkg: github.com/cairnmq/cairnmq/internal/tool
+            - pkg: github.com/cairnmq/cairnmq/internal/cluster
             - pkg: github.com/cairnmq/cairnmq/mgmt-ui
-        the-engine-is-below-the-broker:
-          files: ["**/queue/*.go", "**/store/*.go", "**/internal/schedule/*.go", "**/internal/stream/*.go", "**/internal/mailbox/*.go"]
+            - pkg: github.com/cairnmq/cairnmq/internal/front
+            - pkg: github.com/cairnmq/cairnmq/proto
+        sessions-are-below-the-broker:
+          files: ["**/internal/mqttsession/*.go", "!$test"]
           deny:
-            - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
+            - pkg: github.com/cairnmq/cairnmq/internal/server
+            - pkg: github.com/cairnmq/cairnmq/internal/tool
+            - pkg: github.com/cairnmq/cairnmq/internal/cluster
+            - pkg: github.com/cairnmq/cairnmq/mgmt-ui
+            - pkg: github.com/cairnmq/cairnmq/internal/front
             - pkg: github.com/cairnmq/cairnmq/internal/broker
+        the-shard-knows-only-destinations:
+          files: ["**/internal/shard/*.go", "!$test"]
+          deny:
+            - pkg: github.com/cairnmq/cairnmq/internal/server
+            - pkg: github.com/cairnmq/cairnmq/internal/tool
+            - pkg: github.com/cairnmq/cairnmq/internal/cluster
+            - pkg: github.com/cairnmq/cairnmq/mgmt-ui
+            - pkg: github.com/cairnmq/cairnmq/internal/front
+            - pkg: github.com/cairnmq/cairnmq/internal/broker
+            - pkg: github.com/cairnmq/cairnmq/internal/mqttsession
+            - pkg: github.com/cairnmq/cairnmq/internal/mailbox
+        engines-are-below-the-shard:
+          files: ["**/queue/*.go", "**/store/*.go", "**/internal/schedule/*.go", "**/internal/stream/*.go", "**/internal/mailbox/*.go", "!$test"]
+          deny:
+            - pkg: github.com/cairnmq/cairnmq/internal/server
+            - pkg: github.com/cairnmq/cairnmq/internal/tool
+            - pkg: github.com/cairnmq/cairnmq/internal/cluster
+            - pkg: github.com/cairnmq/cairnmq/mgmt-ui
+            - pkg: github.com/cairnmq/cairnmq/internal/front
+            - pkg: github.com/cairnmq/cairnmq/internal/broker
+            - pkg: github.com/cairnmq/cairnmq/internal/mqttsession
+            - pkg: github.com/cairnmq/cairnmq/internal/shard
+            - pkg: github.com/cairnmq/cairnmq/internal/access
             - pkg: github.com/cairnmq/cairnmq/exchange
         the-cluster-knows-no-messages:
           files: ["**/internal/cluster/*.go", "!$test"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/broker
+            - pkg: github.com/cairnmq/cairnmq/internal/shard
             - pkg: github.com/cairnmq/cairnmq/internal/base/message
         routing-is-pure:
-          files: ["**/binding/*.go", "**/exchange/*.go", "**/dlx/*.go"]
+          files: ["**/binding/*.go", "**/exchange/*.go", "**/dlx/*.go", "!$test"]
+          allow: [$gostd, github.com/cairnmq/cairnmq/internal/base, github.com/cairnmq/cairnmq/binding]
+        access-and-base-are-at-the-bottom:
+          files: ["**/internal/access/**", "**/internal/base/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/cairnmq/cairnmq/internal/base, github.com/cairnmq/cairnmq/internal/access]
           deny:
-            - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
-            - pkg: github.com/cairnmq/cairnmq/internal/broker
-            - pkg: github.com/cairnmq/cairnmq/queue
-            - pkg: github.com/cairnmq/cairnmq/store
+            - pkg: github.com/cairnmq/cairnmq
         tests-are-black-box:
           files: ["**/tests/**/*.go"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal
   exclusions:
     rules:
+      # The store seals under the gate, the shard hands it on, and tests of the engines stand in for the shard.
+      - path: ^(store/|internal/shard/shard\.go|internal/enginetest/)|_test\.go$
+        linters: [forbidigo]
       # The harness is test code, whose names are exported only to reach the other folders.
       - path: ^tests/harness/
         text: "^exported: exported .* should have comment"

@@ -225,3 +225,14 @@ func BenchmarkLetter(b *testing.B) {
 		})
 	}
 }
+
+func TestOnlyOverflowThatMultipliesIsCutShort(t *testing.T) {
+	for _, c := range []struct {
+		overflows, fullQueues int
+		want                  bool
+	}{{0, 1_000_000, false}, {1000, 1, false}, {1, 100, false}, {1, 101, true}, {3, 10, false}, {4, 9, true}, {12, 2, false}, {13, 2, true}} {
+		if got := Multiplies(c.overflows, c.fullQueues); got != c.want {
+			t.Errorf("after %d overflows, at %d full queues: %t", c.overflows, c.fullQueues, got)
+		}
+	}
+}

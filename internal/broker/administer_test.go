@@ -271,7 +271,8 @@ func TestADeletedVHostLeavesNothingBehind(t *testing.T) {
 		}
 		r.advance(time.Minute)
 		r.must(r.broker.Delete(vhost))
-		if r.quiesce(); r.broker.Footprint().Paged != 0 || !errors.Is(r.broker.Delete(vhost), fault.NotFound) {
+		r.quiesce()
+		if r.broker.Footprint().Paged != 0 || !errors.Is(r.broker.Delete(vhost), fault.NotFound) {
 			t.Errorf("%+v", r.broker.Footprint())
 		}
 		r.wantOnlyGuestStored()
@@ -308,7 +309,8 @@ func TestAVHostCanBeDeletedUnderLoad(t *testing.T) {
 		busy.Add(1)
 		all.Go(func() {
 			err := errors.Join(use(), use(), use())
-			for busy.Done(); err == nil; {
+			busy.Done()
+			for err == nil {
 				err = use()
 			}
 			if !errors.Is(err, fault.AccessRefused) && !errors.Is(err, fault.NotFound) {

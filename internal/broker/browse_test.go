@@ -24,7 +24,8 @@ func (r *rig) browse(name string, pageSize int) (all []queue.Seen) {
 	for from := queue.Front; ; from = all[len(all)-1].Position.Next() {
 		page, more, err := r.Backlog.Browse(r.t.Context(), name, from, pageSize)
 		r.must(err)
-		if all = append(all, page...); !more {
+		all = append(all, page...)
+		if !more {
 			return all
 		}
 	}
@@ -123,7 +124,8 @@ type afterSteps struct {
 }
 
 func (c *afterSteps) Err() error {
-	if c.steps--; c.steps == 0 {
+	c.steps--
+	if c.steps == 0 {
 		c.do()
 	}
 	return c.Context.Err()
@@ -140,7 +142,8 @@ func TestAReplayStopsWithItsCallerItsRightsOrItsQueue(t *testing.T) {
 			"rights": func() { r.permit("guest", ".*", "", ".*") },
 			"queue":  func() { _, _ = r.Topology.DeleteQueue("dead", false, false) },
 		}[name]}, "dead", Replay{})
-		if cancel(); !errors.Is(err, want) || got.Moved == count || got.Moved != len(r.drain("q")) {
+		cancel()
+		if !errors.Is(err, want) || got.Moved == count || got.Moved != len(r.drain("q")) {
 			t.Errorf("%s: %+v, %v", name, got, err)
 		}
 	}
@@ -187,7 +190,8 @@ func (r *rig) wantEachOnce(count int, numbers []int, queues ...string) {
 			numbers = append(numbers, number(got))
 		}
 	}
-	if slices.Sort(numbers); len(numbers) != count || len(slices.Compact(slices.Clone(numbers))) != count {
+	slices.Sort(numbers)
+	if len(numbers) != count || len(slices.Compact(slices.Clone(numbers))) != count {
 		r.t.Fatalf("found %v, want each of %d once", numbers, count)
 	}
 }

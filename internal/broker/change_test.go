@@ -88,7 +88,8 @@ func TestAnEndOfManyBindingsGoesAtOnceAndTheyInSlices(t *testing.T) {
 				c.declare(r) // the new one of that name has none of them
 				listed, err := r.broker.Bindings("/")
 				to, toErr := r.broker.BindingsTo("/", "other", false)
-				if r.must(cmp.Or(err, toErr)); !slices.Equal(listed, kept) || !slices.Equal(to, kept) || !slices.Equal(r.broker.Export().Bindings, kept) {
+				r.must(cmp.Or(err, toErr))
+				if !slices.Equal(listed, kept) || !slices.Equal(to, kept) || !slices.Equal(r.broker.Export().Bindings, kept) {
 					t.Fatalf("the bindings are %v, and to the other queue %v", listed, to)
 				}
 				r.send(message.New("x", "0", persistent, "by the alternate"), message.New(c.bound.Source, "0", persistent, "too, unless from the end"))
@@ -172,7 +173,8 @@ func TestASessionEndsAtOnceAndItsSubscriptionsInSlices(t *testing.T) {
 				r.send(message.New(mqttsession.TopicExchange, fmt.Sprint(i/2), persistent, ""))
 			}
 			received := other.take()
-			if old.want(); len(received) != 2*many {
+			old.want()
+			if len(received) != 2*many {
 				t.Errorf("the other session got %d messages", len(received))
 			}
 			for _, d := range received {
@@ -205,7 +207,8 @@ func TestExclusiveQueuesAndPoliciesGoInSlices(t *testing.T) {
 	}
 	r.inSlices(func() error { r.setPolicy("p", "", "max-length", 1); return nil }, func() {})
 	queues, err := r.broker.Queues("/")
-	if r.must(err); slices.ContainsFunc(queues, func(q QueueInfo) bool { return q.Policy != "p" }) {
+	r.must(err)
+	if slices.ContainsFunc(queues, func(q QueueInfo) bool { return q.Policy != "p" }) {
 		t.Error("the policy has missed a queue")
 	}
 	r.inSlices(r.Close, func() {})

@@ -105,7 +105,8 @@ func TestAStallLastsFromADeliveryUntilASettlement(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	want := func(stalled time.Duration) {
 		t.Helper()
-		if r.advance(time.Second); r.inspectQueue("q").StalledFor != stalled {
+		r.advance(time.Second)
+		if r.inspectQueue("q").StalledFor != stalled {
 			t.Errorf("stalled for %v, want %v", r.inspectQueue("q").StalledFor, stalled)
 		}
 	}

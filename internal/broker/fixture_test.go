@@ -110,7 +110,8 @@ func kindsOn(t *testing.T, d *disk) string {
 	keys, _ := db.NewIter(nil)
 	defer func() { _ = keys.Close() }()
 	var kinds []byte
-	for keys.First(); keys.Valid(); keys.Next() {
+	keys.First()
+	for ; keys.Valid(); keys.Next() {
 		kinds = append(kinds, keys.Key()[0])
 	}
 	return string(slices.Compact(kinds))
@@ -203,7 +204,8 @@ func wantFixtureWhole(t *testing.T, d *disk) {
 		}
 	}
 	tried, _ := r.get("orders")
-	if r.settle(queue.Acked, tried); idOf(tried.Message) != "tried" || tried.Ref.Attempts() != 1 {
+	r.settle(queue.Acked, tried)
+	if idOf(tried.Message) != "tried" || tried.Ref.Attempts() != 1 {
 		t.Errorf("first is %q, after %d attempts", idOf(tried.Message), tried.Ref.Attempts())
 	}
 	holds("retrying")

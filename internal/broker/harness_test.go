@@ -204,7 +204,8 @@ func (r *rig) publish(messages ...message.Message) (results []Published, err err
 	var ticket Ticket
 	for _, m := range messages {
 		var published Published
-		if published, err = batch.Publish(m, false); err != nil {
+		published, err = batch.Publish(m, false)
+		if err != nil {
 			break
 		}
 		results, ticket = append(results, published), ticket.Max(published.Ticket)

@@ -105,7 +105,8 @@ func (m *model) admit(e *modelled) {
 }
 
 func (m *model) offer(e *modelled) (accepted bool) {
-	if accepted = m.overflow == "drop-head" || len(m.held) == 0 && m.within(1, e.size); accepted {
+	accepted = m.overflow == "drop-head" || len(m.held) == 0 && m.within(1, e.size)
+	if accepted {
 		m.admit(e)
 	}
 	return accepted
@@ -236,7 +237,8 @@ func (x *trial) compare() {
 	}
 	dead := describeAll(x.drain("dead"))
 	slices.Sort(dead)
-	if slices.Sort(m.dead); !slices.Equal(dead, m.dead) {
+	slices.Sort(m.dead)
+	if !slices.Equal(dead, m.dead) {
 		x.t.Fatalf("at %v: dead letters %v, want %v", m.now, dead, m.dead)
 	}
 	m.dead = nil
@@ -265,7 +267,8 @@ func (x *trial) publishSome() {
 	for range 1 + x.random.IntN(5) {
 		e, m := x.newMessage(message.Properties{})
 		ok := x.model.offer(e)
-		if burst, accepted = append(burst, m), append(accepted, ok); !ok && x.model.overflow == "reject-publish-dlx" {
+		burst, accepted = append(burst, m), append(accepted, ok)
+		if !ok && x.model.overflow == "reject-publish-dlx" {
 			x.model.die("maxlen", e)
 		}
 	}

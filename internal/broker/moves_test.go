@@ -66,7 +66,8 @@ func (d *disk) fingerprint(t *testing.T) [sha256.Size]byte {
 	names, err := d.memory.List("data")
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		file, openErr := d.memory.Open("data/" + name)
-		if err = errors.Join(err, openErr); err != nil {
+		err = errors.Join(err, openErr)
+		if err != nil {
 			break
 		}
 		content.WriteString(name)

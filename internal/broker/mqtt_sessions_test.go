@@ -109,7 +109,8 @@ func (d *device) want(want ...string) {
 	d.r.t.Helper()
 	var got []string
 	for _, delivery := range d.take() {
-		if got = append(got, idOf(delivery.Message)); delivery.Expiry >= 0 {
+		got = append(got, idOf(delivery.Message))
+		if delivery.Expiry >= 0 {
 			got[len(got)-1] += " " + delivery.Expiry.String()
 		}
 	}
@@ -155,7 +156,8 @@ func acrossDowntime(t *testing.T, test func(t *testing.T, r *rig, pass func(time
 		t.Run(how, func(t *testing.T) {
 			underEachBudget(t, func(t *testing.T, r *rig) {
 				test(t, r, func(d time.Duration) {
-					if r.quiesce(); how == "running" {
+					r.quiesce()
+					if how == "running" {
 						r.advance(d)
 					} else {
 						r.restart(how == "cut", d)
@@ -229,7 +231,8 @@ func TestAWillIsPublishedOnceWhereverThePowerIsCut(t *testing.T) {
 	}, func(after *rig, _ bool) {
 		after.advance(time.Minute)
 		wills := idsOf(after.drainAtRest("wills"))
-		if slices.Sort(wills); len(wills) != 40 || len(slices.Compact(wills)) != 40 {
+		slices.Sort(wills)
+		if len(wills) != 40 || len(slices.Compact(wills)) != 40 {
 			after.t.Fatalf("the wills are %q", wills)
 		}
 	})
@@ -245,7 +248,8 @@ func TestASessionLastsUntilItsExpiry(t *testing.T) {
 		early.want("a")
 		pass(1)
 		late := r.arrive(lasting("late"))
-		if late.want(); !early.Resumed || late.Resumed {
+		late.want()
+		if !early.Resumed || late.Resumed {
 			t.Fatalf("resumed: %t before the expiry, and %t at it", early.Resumed, late.Resumed)
 		}
 	})
@@ -340,7 +344,8 @@ func TestTheIDOfAnExpiredQoS2MessageBelowTheDeliveryMarkIsReleased(t *testing.T)
 				r.send(onTopic("second", livingFor(time.Minute)))
 				r.restart(true, 2*time.Minute)
 				d = r.arrive(lasting("a"))
-				if d.take(); !slices.Contains(d.released, id) {
+				d.take()
+				if !slices.Contains(d.released, id) {
 					t.Fatalf("released %v, and not %d", d.released, id)
 				}
 			})
@@ -369,7 +374,8 @@ func TestAnEndedSessionLeavesNoKeys(t *testing.T) {
 				})
 				r.quiesce()
 				end(r, d)
-				if r.quiesce(); name == "with vhost" {
+				r.quiesce()
+				if name == "with vhost" {
 					d.publish(retainedOn("k", "kept", persistent), 0)
 				} else if kinds := r.storedKinds(); strings.Trim(kinds, "di") != "" || strings.Count(kinds, "d") != 3 { // guest, the vhost and the permission
 					r.t.Fatalf("keys of kinds %q are left", kinds)

@@ -22,7 +22,8 @@ func (d *device) wantIdentified(want ...string) {
 	for _, delivery := range d.work() {
 		got = append(got, fmt.Sprint(idOf(delivery.Message), slices.Sorted(slices.Values(delivery.Identifiers))))
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		d.r.t.Fatalf("got %q, want %q", got, want)
 	}
 }

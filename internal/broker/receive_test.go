@@ -56,7 +56,8 @@ func (r leaseRig) park(ctx context.Context) <-chan polled {
 		done <- polled{leased, err}
 	}()
 	for consumers() == before {
-		if runtime.Gosched(); len(done) > 0 {
+		runtime.Gosched()
+		if len(done) > 0 {
 			r.t.Fatalf("the call did not wait: %+v", <-done)
 		}
 	}

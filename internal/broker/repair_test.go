@@ -40,7 +40,8 @@ func (r *rig) editRecords(edit func([]storedRecord) []storedRecord) {
 	var all []storedRecord
 	keys, err := db.NewIter(nil)
 	r.must(err)
-	for keys.First(); keys.Valid(); keys.Next() {
+	keys.First()
+	for ; keys.Valid(); keys.Next() {
 		all = append(all, storedRecord{bytes.Clone(keys.Key()), bytes.Clone(keys.Value())})
 	}
 	r.must(cmp.Or(keys.Close(), db.DeleteRange([]byte{0}, []byte{0xff}, pebble.NoSync)))
@@ -180,7 +181,8 @@ func TestMessagesOutlastTheLossOfEveryDefinition(t *testing.T) {
 		}
 	})
 	retained, _, err := r.broker.shard.Store().ReadRetained(r.vhost.plane.ID(), "", "", func(string) bool { return true })
-	if slices.Sort(got); !slices.Equal(got, []string{"3 in a stream", "expiring", "one two", "scheduled"}) || len(retained) != 1 || err != nil {
+	slices.Sort(got)
+	if !slices.Equal(got, []string{"3 in a stream", "expiring", "one two", "scheduled"}) || len(retained) != 1 || err != nil {
 		t.Errorf("the queues have %q, %d are retained, and the error is %v", got, len(retained), err)
 	}
 	login := regexp.MustCompile(`user (\S+), password (\S+)`).FindStringSubmatch(notes)

@@ -107,7 +107,8 @@ func (x *replayTrial) park() {
 			properties = properties.WithText(message.Expiration, "0")
 		}
 		burst = append(burst, message.New("", cmp.Or(origin, "dead"), properties, padded(p.id, p.size)))
-		if x.ready = append(x.ready, p); origin != "" {
+		x.ready = append(x.ready, p)
+		if origin != "" {
 			x.copies = append(x.copies, p)
 		}
 	}
@@ -123,7 +124,8 @@ func (x *replayTrial) park() {
 func (x *replayTrial) takeSome() {
 	for range min(1+x.random.IntN(6), len(x.ready)) {
 		p := x.ready[0]
-		if p.delivery, _ = x.get("dead"); idOf(p.delivery.Message) != p.id {
+		p.delivery, _ = x.get("dead")
+		if idOf(p.delivery.Message) != p.id {
 			x.t.Fatalf("got %s, want %s", idOf(p.delivery.Message), p.id)
 		}
 		x.ready, x.unacked = x.ready[1:], append(x.unacked, p)
@@ -133,7 +135,8 @@ func (x *replayTrial) takeSome() {
 func (x *replayTrial) settleSome(n int) {
 	for range min(n, len(x.unacked)) {
 		i, outcome := x.random.IntN(len(x.unacked)), pick(x.random, queue.Acked, queue.Returned, queue.Returned)
-		if x.settle(outcome, x.unacked[i].delivery); outcome == queue.Returned {
+		x.settle(outcome, x.unacked[i].delivery)
+		if outcome == queue.Returned {
 			x.ready = append(x.ready, x.unacked[i])
 		}
 		x.unacked = slices.Delete(x.unacked, i, i+1)

@@ -97,7 +97,8 @@ func TestPastTheirBudgetClientsAreRefusedUntilSomeLeave(t *testing.T) {
 			r.must(r.Consumers.Cancel(sub))
 		}
 		r.must(errorOf(r.Topology.DeleteQueue("q", false, false)))
-		if r.declare("q"); r.broker.Shares().Clients.Used() != 0 {
+		r.declare("q")
+		if r.broker.Shares().Clients.Used() != 0 {
 			t.Fatalf("after each %s has gone, %d bytes are still counted", kind, r.broker.Shares().Clients.Used())
 		}
 	}
@@ -132,10 +133,12 @@ func TestPastTheBudgetMQTTClientsResumeAndAddNothing(t *testing.T) {
 	if !errors.Is(subscribe("new"), ErrNoRoom) || !errors.Is(open(mqttsession.Request{ClientID: "rich", Will: will}), ErrNoRoom) {
 		t.Error("a new subscription or a large will was admitted")
 	}
-	if r.restart(true, 0); r.broker.Shares().Topology.Used() != weight {
+	r.restart(true, 0)
+	if r.broker.Shares().Topology.Used() != weight {
 		t.Errorf("a restart took the weight from %d to %d", weight, r.broker.Shares().Topology.Used())
 	}
-	if r.advance(time.Hour); r.broker.Shares().Topology.Used() != 0 {
+	r.advance(time.Hour)
+	if r.broker.Shares().Topology.Used() != 0 {
 		t.Errorf("%d bytes are counted after every session has ended", r.broker.Shares().Topology.Used())
 	}
 }

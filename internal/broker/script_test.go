@@ -217,7 +217,8 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 	case "ack", "nack", "reject", "discard":
 		var deliveries []Got
 		for _, id := range c.words {
-			if deliveries = append(deliveries, s.unacked[id]); s.unacked[id].From == nil {
+			deliveries = append(deliveries, s.unacked[id])
+			if s.unacked[id].From == nil {
 				t.Fatalf("%s awaits no settlement. So far:\n%s", id, &s.out)
 			}
 			delete(s.unacked, id)
@@ -280,7 +281,8 @@ func (s *script) timeUntil(text string) time.Duration {
 
 func (c *command) binding() Binding {
 	b := Binding{Source: c.words[0], Key: c.take("key"), Destination: c.take("exchange")}
-	if b.ToExchange = b.Destination != ""; !b.ToExchange {
+	b.ToExchange = b.Destination != ""
+	if !b.ToExchange {
 		b.Destination = c.words[1]
 	}
 	return b

@@ -58,11 +58,13 @@ func (s *simulation) accept(h *holding) {
 	c := h.copy
 	s.trace("got %v from %s", c, h.queue)
 	s.checkSighting(c, h.queue, h.Message, h.at)
-	if s.held = append(s.held, h); h.queue != c.family.work {
+	s.held = append(s.held, h)
+	if h.queue != c.family.work {
 		return
 	}
 	r := s.dossiers[c]
-	switch r.deliveries++; {
+	r.deliveries++
+	switch {
 	case r.moved:
 	case r.deliveries == 1:
 		t := s.tracks[c.track(r)]
@@ -152,7 +154,8 @@ func (s *simulation) compareTotals() string {
 		work, _ := s.counts(f.work)
 		dead, _ := s.counts(f.dead)
 		sum, want := work, s.copiesIn(f)
-		if sum.Add(dead); sum.Ready+sum.Unacked+sum.Delayed+sum.Held+sum.Stranded != int64(len(want)) {
+		sum.Add(dead)
+		if sum.Ready+sum.Unacked+sum.Delayed+sum.Held+sum.Stranded != int64(len(want)) {
 			return fmt.Sprintf("%s has %+v and %s has %+v, want these %d: %v", f.work, work, f.dead, dead, len(want), want)
 		}
 	}
@@ -172,7 +175,8 @@ func (s *simulation) compareTotals() string {
 func (s *simulation) audit() {
 	s.acceptInbox()
 	for id, t := range s.tracks {
-		if t.atRest = t.pushed; t.pushed.before(t.pulled) {
+		t.atRest = t.pushed
+		if t.pushed.before(t.pulled) {
 			t.atRest = t.pulled
 		}
 		s.tracks[id] = track{t.atRest, t.atRest, t.atRest}

@@ -106,7 +106,8 @@ func (s *simulation) newPosting() (*posting, message.Message) {
 	}
 	properties := message.Properties{}.WithHeaders(table(headers...)).
 		WithOctet(message.Priority, byte(p.priority)).WithText(message.MessageID, strconv.Itoa(p.id))
-	if p.transient = s.transients && p.due == 0 && s.chance(40); !p.transient {
+	p.transient = s.transients && p.due == 0 && s.chance(40)
+	if !p.transient {
 		properties = properties.WithPersistence()
 	}
 	if p.ttl != never {
@@ -128,7 +129,8 @@ func (s *simulation) batch(publishes, settlements int) {
 		published, err := batch.Publish(m, false)
 		s.must(err)
 		s.trace("publish %+v, refused: %t", *p, published.Refused)
-		if ticket = ticket.Max(published.Ticket); p.due != 0 {
+		ticket = ticket.Max(published.Ticket)
+		if p.due != 0 {
 			p.scheduled, s.scheduled[p.id], promised = published.Scheduled, true, true
 		} else if s.enter(p, published.Refused) && !published.Refused {
 			promised = true
@@ -145,7 +147,8 @@ func (s *simulation) batch(publishes, settlements int) {
 	case "commit":
 		s.await(batch.Commit())
 	case "confirm":
-		if batch.End(); promised {
+		batch.End()
+		if promised {
 			s.await(s.broker.Wait(ticket))
 		}
 	}
@@ -166,7 +169,8 @@ func (s *simulation) letGo(h *holding, outcome queue.Outcome, at int64) {
 	s.trace("settle %v from %s with outcome %d", h.copy, h.queue, outcome)
 	s.held = slices.DeleteFunc(s.held, func(other *holding) bool { return other == h })
 	f, r := h.copy.family, s.dossiers[h.copy]
-	switch r.settledIn = s.round; {
+	r.settledIn = s.round
+	switch {
 	case outcome == queue.Acked, outcome == queue.Discarded && h.queue == f.dead:
 		delete(s.copies, h.copy)
 	case outcome == queue.Discarded:
@@ -180,7 +184,8 @@ func (s *simulation) letGo(h *holding, outcome queue.Outcome, at int64) {
 func (s *simulation) ackAll() {
 	for len(s.held) > 0 {
 		h := s.held[0]
-		if s.letGo(h, queue.Acked, s.clock.Load()); h.receipt == "" {
+		s.letGo(h, queue.Acked, s.clock.Load())
+		if h.receipt == "" {
 			s.settle(queue.Acked, h.Got)
 		} else {
 			s.wantNoneFailed(s.Leases.Settle(h.queue, []string{h.receipt}, queue.Acked))
@@ -194,7 +199,8 @@ func (s *simulation) pull(f *family, name string, autoAck bool) bool {
 		return false
 	}
 	h := s.newHolding(f, name, got)
-	if s.accept(h); autoAck {
+	s.accept(h)
+	if autoAck {
 		s.letGo(h, queue.Acked, s.clock.Load())
 	}
 	return true

@@ -134,7 +134,8 @@ func (s *simulation) await(err error) bool {
 }
 
 func (s *simulation) confirm() {
-	if s.fault.startFrom(s.simLedger); s.fault != nil && s.fault.kind == cutAtConfirm {
+	s.fault.startFrom(s.simLedger)
+	if s.fault != nil && s.fault.kind == cutAtConfirm {
 		s.fault.cutPower()
 	}
 }
@@ -244,7 +245,8 @@ func (s *simulation) crashAndRecover() {
 			mismatches = append(mismatches, mismatch)
 			continue
 		}
-		if s.trace("recovered %d of %d unconfirmed changes", i, len(f.states)-1); f.repeat != nil {
+		s.trace("recovered %d of %d unconfirmed changes", i, len(f.states)-1)
+		if f.repeat != nil {
 			f.repeat()
 			s.quiesce()
 		}

@@ -137,7 +137,8 @@ func (s *simulation) playRound() {
 		s.administer()
 	} else {
 		for step := range 1 + s.random.IntN(5) {
-			if s.reseed(1 + step); !s.fault.over() {
+			s.reseed(1 + step)
+			if !s.fault.over() {
 				s.act()
 			}
 		}
@@ -186,7 +187,8 @@ func (s *simulation) empty() {
 		}
 	}
 	s.quiesce()
-	if s.audit(); len(s.copies) > 0 {
+	s.audit()
+	if len(s.copies) > 0 {
 		s.failf("never delivered: %v", s.copies)
 	}
 	s.readStreamToItsEnd()

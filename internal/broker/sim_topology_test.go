@@ -107,7 +107,8 @@ func (s *simulation) newFamily(i int) *family {
 		return f
 	}
 	f.retryType = pick(s.random, "disabled", "all", "all", "failed", "returned")
-	if f.atLeastOnce = s.chance(50); f.atLeastOnce {
+	f.atLeastOnce = s.chance(50)
+	if f.atLeastOnce {
 		f.maxDead = pick(s.random, 4, noLimit)
 	}
 	if i == 0 { // a publisher is not told which queue refused
@@ -139,14 +140,16 @@ func (s *simulation) repairTopology() {
 
 func (s *simulation) randomRoute(f *family) Binding {
 	b := Binding{Source: pick(s.random, "amq.direct", "amq.topic", "later", "later", "events"), Destination: f.work}
-	if b.Key = pick(s.random, "#", "a.*", "*.x"); b.Source == "amq.direct" {
+	b.Key = pick(s.random, "#", "a.*", "*.x")
+	if b.Source == "amq.direct" {
 		b.Key = pick(s.random, simKeys...)
 	}
 	return b
 }
 
 func (s *simulation) setRoute(b Binding, bound bool) error {
-	if s.bindings = slices.DeleteFunc(s.bindings, func(other Binding) bool { return other == b }); !bound {
+	s.bindings = slices.DeleteFunc(s.bindings, func(other Binding) bool { return other == b })
+	if !bound {
 		return s.Topology.Unbind(b)
 	}
 	s.bindings = append(s.bindings, b)

@@ -121,7 +121,8 @@ func (m *memberModel) settle(r *rig, outcome queue.Outcome, from, most int) int 
 	m.held = slices.Delete(m.held, from, from+len(taken))
 	var deliveries []Got
 	for _, one := range taken {
-		if one.settling, deliveries = true, append(deliveries, one.Got); outcome == queue.Acked {
+		one.settling, deliveries = true, append(deliveries, one.Got)
+		if outcome == queue.Acked {
 			g.done[one.Partition][one.Offset], g.everAcked[one.Partition][one.Offset], g.acked[number(one.Got)] = true, true, true
 		}
 	}
@@ -231,7 +232,8 @@ func churn(r *rig, a *audience, random *rand.Rand) (confirmed []int) {
 				r.must(err)
 				unconfirmed, next = append(unconfirmed, publication{next, published.Ticket}), next+1
 			}
-			if batch.End(); random.IntN(2) == 0 {
+			batch.End()
+			if random.IntN(2) == 0 {
 				r.must(r.broker.Wait(unconfirmed[len(unconfirmed)-1].ticket))
 			}
 			r.clock.Add(int64(10 * time.Millisecond))

@@ -302,7 +302,8 @@ func TestAGroupIsMovedWhileItRuns(t *testing.T) {
 		r.restart(true, 0)
 		r.expectGroup("at [{2 0} {2 0}], lag 0, missed 0")
 		r.must(r.Groups.Delete("s", "g"))
-		if r.restart(true, 0); len(r.groups()) > 0 {
+		r.restart(true, 0)
+		if len(r.groups()) > 0 {
 			t.Error("the group came back")
 		}
 	})
@@ -371,11 +372,13 @@ func TestAReaderFarBehindLeavesTheTailInMemory(t *testing.T) {
 	r.write(4000, 4002, 1000)
 	held := r.expect(atTail, "4000")
 	behind := r.read(3900, "x-stream-offset", "first")
-	if r.quiesce(); len(behind.take()) != 3900 || r.broker.shard.Store().Resident() > budget {
+	r.quiesce()
+	if len(behind.take()) != 3900 || r.broker.shard.Store().Resident() > budget {
 		t.Fatalf("%d bytes are resident, or it did not catch up", r.broker.shard.Store().Resident())
 	}
 	r.broker.shard.Tasks().Stop() // so nothing more can be read from the disk
-	if r.settle(queue.Acked, held...); len(atTail.take()) != 1 {
+	r.settle(queue.Acked, held...)
+	if len(atTail.take()) != 1 {
 		t.Error("the tail was evicted")
 	}
 }

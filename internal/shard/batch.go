@@ -57,6 +57,11 @@ func (b *Batch) Now() int64 { return b.now }
 func (b *Batch) Lock(d *Driver) {
 	b.Enter()
 	b.work++
+	b.touch(d)
+}
+
+// touch is Lock for an open batch that has counted the work already.
+func (b *Batch) touch(d *Driver) {
 	d.Lock()
 	if !d.promised {
 		d.promised = true

@@ -20,7 +20,7 @@ import (
 )
 
 // letterCost is the work of recording a death in a message's headers.
-const letterCost = 2
+const letterCost = 3
 
 type unstoredLetter struct {
 	queue.DeadLetter
@@ -28,18 +28,20 @@ type unstoredLetter struct {
 }
 
 // takeUnstored moves a queue's unstored letters to the batch's list. The caller holds the queue's lock.
+// Their deaths are paid for now, since they must be recorded even if the letters are postponed.
 func (b *Batch) takeUnstored(from *queueEngine) {
 	for _, dead := range from.TakeDeadLetters(nil, 0) {
 		b.unstored = append(b.unstored, unstoredLetter{dead, from})
+		b.work += letterCost
 	}
 }
 
 // routeUnstored empties that list, with all that is added to it on the way.
 func (b *Batch) routeUnstored() {
 	for i := 0; i < len(b.unstored); i++ {
-		dead, driver := b.unstored[i].DeadLetter, &b.unstored[i].from.of.driver
-		from := b.unstored[i].from
-		b.Lock(driver)
+		dead, from := b.unstored[i].DeadLetter, b.unstored[i].from
+		driver := &from.of.driver
+		b.touch(driver)
 		target, postponed := from.DeadLetterTarget(), b.overdrawn() || from.Postponing()
 		if postponed {
 			from.Postpone(b.letterFor(from, dead, target))
@@ -70,6 +72,7 @@ func (b *Batch) routeDeadLetters(from *queueEngine) (done bool) {
 			return true
 		}
 		for _, dead := range letters {
+			b.work += letterCost
 			b.routeLetter(from, dead, target)
 		}
 		b.routeUnstored()
@@ -79,7 +82,6 @@ func (b *Batch) routeDeadLetters(from *queueEngine) (done bool) {
 
 // letterFor returns the message to route for one that a queue has given up on.
 func (b *Batch) letterFor(from *queueEngine, dead queue.DeadLetter, target dlx.Target) message.Message {
-	b.work += letterCost
 	if dead.Reason == "" {
 		return dlx.Readdress(dead.Message, target)
 	}

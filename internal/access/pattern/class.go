@@ -23,7 +23,8 @@ func (p *parser) class() fragment {
 	// Letter case applies to the bytes that are listed, and not to the sets that are named.
 	var listed, named byteSet
 	for first := true; ; first = false {
-		if p.skipQuoteMarks(); p.rest == "" {
+		p.skipQuoteMarks()
+		if p.rest == "" {
 			return p.fail("a [ has no ] after it")
 		}
 		if !first && !p.quoting && p.take("]") {
@@ -79,7 +80,8 @@ func (p *parser) namedSet() (set byteSet, found bool) {
 	switch start := p.rest; {
 	case p.quoting:
 	case p.take(`\`):
-		if set, found = p.escapedSet(); !found {
+		set, found = p.escapedSet()
+		if !found {
 			p.rest = start
 		}
 	case p.rest[0] == '[' && posixName(p.rest[1:]) != "":

@@ -70,7 +70,8 @@ func (p *parser) group() fragment {
 
 // body reads a group's alternatives, and its closing parenthesis.
 func (p *parser) body() []fragment {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail("parentheses nest deeper than %d levels", maxDepth)
 	}
 	outer := p.options

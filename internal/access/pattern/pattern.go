@@ -63,7 +63,8 @@ func Compile(source string) (*Pattern, error) {
 	}
 	if translated.size <= maxLinearSize {
 		// It refuses whatever needs backtracking. For (?m), see innerNewline.
-		if p.linear, err = regexp.Compile("(?m)" + translated.text); err == nil {
+		p.linear, err = regexp.Compile("(?m)" + translated.text)
+		if err == nil {
 			return p, nil
 		}
 	}
@@ -74,14 +75,16 @@ func Compile(source string) (*Pattern, error) {
 // for one that was stored then, and that Compile refuses.
 func CompileLegacy(source string) (_ *Pattern, err error) {
 	p := &Pattern{source: source, onText: true}
-	if p.linear, err = regexp.Compile(source); err == nil {
+	p.linear, err = regexp.Compile(source)
+	if err == nil {
 		return p, nil
 	}
 	return p.withBacktracking(source, regexp2.RE2)
 }
 
 func (p *Pattern) withBacktracking(text string, options regexp2.RegexOptions) (_ *Pattern, err error) {
-	if p.backtracking, err = regexp2.Compile(text, options); err != nil {
+	p.backtracking, err = regexp2.Compile(text, options)
+	if err != nil {
 		return nil, fault.Precondition.Errorf("invalid regular expression: %v", err)
 	}
 	p.backtracking.MatchTimeout = timeLimit / tries

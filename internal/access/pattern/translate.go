@@ -141,12 +141,15 @@ func (p *parser) skipBlanks() {
 func (p *parser) skipIgnored() {
 	for before := -1; before != len(p.rest); {
 		before = len(p.rest)
-		if p.skipQuoteMarks(); p.quoting {
+		p.skipQuoteMarks()
+		if p.quoting {
 			return
 		}
-		if p.skipBlanks(); p.take("(?#") {
+		p.skipBlanks()
+		if p.take("(?#") {
 			var closed bool
-			if _, p.rest, closed = strings.Cut(p.rest, ")"); !closed {
+			_, p.rest, closed = strings.Cut(p.rest, ")")
+			if !closed {
 				p.fail("the comment (?# has no )")
 			}
 		}
@@ -177,7 +180,8 @@ func either(branches []fragment) fragment {
 
 func (p *parser) sequence() (whole fragment) {
 	var text strings.Builder
-	for p.skipIgnored(); p.rest != "" && (p.quoting || p.rest[0] != '|' && p.rest[0] != ')'); p.skipIgnored() {
+	p.skipIgnored()
+	for ; p.rest != "" && (p.quoting || p.rest[0] != '|' && p.rest[0] != ')'); p.skipIgnored() {
 		item := p.quantified(p.atom())
 		text.WriteString(item.text)
 		whole.size, whole.consumes = min(whole.size+item.size, tooLarge), whole.consumes || item.consumes
@@ -236,7 +240,8 @@ var quantifierSyntax = regexp.MustCompile(`^(?:[*+?]|\{(\d+)(,?)(\d*)\})`)
 
 // quantified applies the quantifier that follows an item, if there is one.
 func (p *parser) quantified(item fragment) fragment {
-	if p.skipIgnored(); p.quoting || item.kind == unrepeatable {
+	p.skipIgnored()
+	if p.quoting || item.kind == unrepeatable {
 		return item
 	}
 	quantifier := p.takeMatch(quantifierSyntax)
@@ -258,7 +263,8 @@ func (p *parser) quantified(item fragment) fragment {
 	if least == most && most > 0 && item.width != unbounded {
 		repeat.width = min(item.width*least, tooLarge)
 	}
-	if repeat.text = fmt.Sprintf("(?:%s){%d,%d}", item.text, least, most); most == unbounded {
+	repeat.text = fmt.Sprintf("(?:%s){%d,%d}", item.text, least, most)
+	if most == unbounded {
 		repeat.text = fmt.Sprintf("(?:%s){%d,}", item.text, least)
 	}
 	if lazy {

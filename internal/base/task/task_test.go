@@ -13,13 +13,15 @@ func TestAWakeDuringARunGivesOneMoreRun(t *testing.T) {
 	runs := 0
 	var self *Task
 	self = r.NewTask(func() {
-		if runs++; runs == 1 {
+		runs++
+		if runs == 1 {
 			self.Wake()
 			self.Wake()
 		}
 	})
 	self.Wake()
-	if r.Drain(); runs != 2 {
+	r.Drain()
+	if runs != 2 {
 		t.Fatalf("%d runs", runs)
 	}
 }
@@ -34,7 +36,8 @@ func TestATaskWakesOnTimeEvenIfTheClockSteps(t *testing.T) {
 		wantAfter := func(d time.Duration, want int64) {
 			t.Helper()
 			time.Sleep(d)
-			if synctest.Wait(); runs.Load() != want {
+			synctest.Wait()
+			if runs.Load() != want {
 				t.Fatalf("%d runs, want %d", runs.Load(), want)
 			}
 		}
