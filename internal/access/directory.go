@@ -107,7 +107,9 @@ func (e *Edit) DeleteVHost(vhost string) {
 }
 
 // Grant lets a user into a vhost, with rights on the names that match.
-func (e *Edit) Grant(user, vhost string, names Patterns) { e.draft(user, vhost).grant = newGrant(names) }
+func (e *Edit) Grant(user, vhost string, names Patterns) {
+	e.draft(user, vhost).grant = newGrant(names)
+}
 
 // Revoke undoes Grant.
 func (e *Edit) Revoke(user, vhost string) { e.draft(user, vhost).grant = nil }
