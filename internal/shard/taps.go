@@ -16,7 +16,8 @@ import (
 const (
 	// A Tap that holds so much drops what comes next.
 	tapMessages, tapBytes = 8192, 4 << 20
-	// tapFreeBytes is what each may hold even when the share of memory for calls is full.
+	// Taps fill only half of the share of memory for calls, or slow ones would have the long poll
+	// refuse its workers. tapFreeBytes is what each may hold even beyond that.
 	tapFreeBytes = 16 << 10
 )
 
@@ -121,7 +122,7 @@ func (t *Tap) Accept(b *Batch, a Arrival) Acceptance {
 	share, size := &b.vhost.shard.shares.Calls, a.Message.Size()
 	b.work++
 	t.mu.Lock()
-	if len(t.seen) < tapMessages && t.size < tapBytes && (t.size+size <= tapFreeBytes || !share.Full()) {
+	if len(t.seen) < tapMessages && t.size < tapBytes && (t.size+size <= tapFreeBytes || share.Limit == 0 || share.Used() < share.Limit/2) {
 		t.seen, t.size = append(t.seen, a.Message), t.size+size
 		share.Charge(int64(size))
 	} else {

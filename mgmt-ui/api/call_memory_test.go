@@ -136,6 +136,23 @@ func TestALargeAnswerThatIsOutOfTimeIsAborted(t *testing.T) {
 	r.get("queues?sort=messages")
 }
 
+func TestTailsThatAreNotReadLeaveHalfOfTheShare(t *testing.T) {
+	const size = 32 << 10
+	r := newRig(t)
+	r.memory.share.Limit = 32 * size
+	c := r.newCall(nil, request("GET tail", ""))
+	c.user.Name, c.vhost = access.Guest, "/"
+	for range 4 {
+		defer ok(ok(c.session()).Tap("amq.topic", "#")).Close()
+	}
+	for range 10 {
+		r.do(200, "POST exchanges/%2F/amq.topic/publish", `{"routing_key":"k","properties":{},"payload":"`+strings.Repeat("x", size)+`"}`)
+	}
+	if held, half := r.memory.share.Used(), r.memory.share.Limit/2; held < half/2 || held > half+size {
+		t.Errorf("the tails hold %d bytes, and half of the share is %d", held, half)
+	}
+}
+
 func TestOneCallAtATimeMayOverdraw(t *testing.T) {
 	share := &budget.Share{Limit: 32 << 20}
 	m := newCallMemory(share)
