@@ -149,7 +149,7 @@ func TestAQuickConsumerOfLargeMessagesGetsPastOneThatDoesNotRead(t *testing.T) {
 	logged := make(chan struct{})
 	s := serve(t, func(s *Server) {
 		s.Log = zerolog.New(watchedLog{"has not read its messages", sync.OnceFunc(func() { close(logged) })})
-		share, s.Partials.Budget, s.Outboxes.StuckAfter = &s.Broker.Shares().Outboxes, 8<<20, 200*time.Millisecond
+		share, s.Partials.Budget, s.Outboxes.StuckAfter = &s.Broker.Shares().Outboxes, 8<<20, time.Second
 		share.Limit = size / 2
 	})
 	deaf, quick := s.connect(), s.connect()

@@ -163,6 +163,25 @@ func TestABodyThatIsFannedOutIsChargedOnce(t *testing.T) {
 	})
 }
 
+func TestWhatIsOnlyOfferedIsRefusedSoonerWhileTheShareIsFull(t *testing.T) {
+	const size, ownLimit = 1 << 10, 1 << 20
+	for limit, want := range map[int64]int{0: ownLimit, 512 << 10: smallBytes} {
+		synctest.Test(t, func(t *testing.T) {
+			all := newOutboxes(t, limit)
+			newConsumer(t, all).enqueue(texts(1, 512<<10)...)
+			c, body := newConsumer(t, all), texts(1, size)[0]
+			c.Lock()
+			defer c.Unlock()
+			for c.OfferLocked(size, body, ownLimit) {
+				c.ParcelLocked().AppendText(body)
+			}
+			if got := c.SizeLocked(); got != want {
+				t.Errorf("with a share of %d it took %d bytes, want %d", limit, got, want)
+			}
+		})
+	}
+}
+
 func TestAClientThatHasBeenQuickDoesNotWaitForStuckOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = 512 << 10
