@@ -21,15 +21,27 @@ func Overflows(letter message.Message) (count int) {
 	return count
 }
 
-// Multiplies reports whether a letter, after so many Overflows, must be kept from so many full
-// queues that would dead-letter in their turn. It supposes that each earlier step was as wide
-// as this one. That needs no count of the cascade, so a crash changes nothing about it.
-func Multiplies(overflows, fullQueues int) bool {
-	if overflows == 0 || fullQueues < 2 {
+// longCascade is how many overflows in a row make a cascade suspect even without a loop.
+const longCascade = 4
+
+// Cascade is what is known of the overflows that have led to a letter. It needs
+// no count of the other letters, so a crash changes nothing about it.
+type Cascade struct {
+	// Overflows is as that function returns it.
+	Overflows int
+	// Loops is true if the letter is being routed back to a queue where it has died, among others.
+	Loops bool
+}
+
+// Multiplies reports whether the letter must be kept from so many full queues that would dead-letter in
+// their turn. It supposes that each earlier step was as wide as this one. A short cascade
+// without a loop is never cut, since a wide fan-out to full queues is then an ordinary thing.
+func (c Cascade) Multiplies(fullQueues int) bool {
+	if fullQueues < 2 || !c.Loops && c.Overflows < longCascade {
 		return false
 	}
 	letters := fullQueues
-	for range overflows {
+	for range c.Overflows {
 		letters *= fullQueues
 		if letters > CascadeLimit {
 			return true

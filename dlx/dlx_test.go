@@ -228,11 +228,18 @@ func BenchmarkLetter(b *testing.B) {
 
 func TestOnlyOverflowThatMultipliesIsCutShort(t *testing.T) {
 	for _, c := range []struct {
-		overflows, fullQueues int
-		want                  bool
-	}{{0, 1_000_000, false}, {1000, 1, false}, {1, 100, false}, {1, 101, true}, {3, 10, false}, {4, 9, true}, {12, 2, false}, {13, 2, true}} {
-		if got := Multiplies(c.overflows, c.fullQueues); got != c.want {
-			t.Errorf("after %d overflows, at %d full queues: %t", c.overflows, c.fullQueues, got)
+		Cascade
+		fullQueues int
+		want       bool
+	}{
+		{Cascade{0, true}, 1_000_000, false}, {Cascade{1000, true}, 1, false},
+		{Cascade{1, true}, 100, false}, {Cascade{1, true}, 101, true},
+		{Cascade{3, true}, 10, false}, {Cascade{4, true}, 9, true},
+		{Cascade{3, false}, 1_000_000, false}, {Cascade{4, false}, 9, true},
+		{Cascade{12, false}, 2, false}, {Cascade{13, false}, 2, true},
+	} {
+		if got := c.Multiplies(c.fullQueues); got != c.want {
+			t.Errorf("%+v, at %d full queues: %t", c.Cascade, c.fullQueues, got)
 		}
 	}
 }

@@ -96,13 +96,23 @@ func (g *Graph[Q]) Declare(spec Spec) (x *Exchange[Q], created bool, err error) 
 		return nil, false, fault.AccessRefused.Errorf(
 			"exchange name '%s' contains reserved prefix '%s*'", spec.Name, reservedPrefix)
 	}
-	x, err = newExchange[Q](spec, g.object(spec.Name))
+	x, err = g.Prepare(spec)
 	if err != nil {
 		return nil, false, err
 	}
-	g.exchanges[spec.Name] = x
-	g.weight += x.weight()
+	g.Add(x)
 	return x, true, nil
+}
+
+// Prepare makes an exchange that Declare would create, but leaves it out of the graph until Add. It may be bound meanwhile.
+func (g *Graph[Q]) Prepare(spec Spec) (*Exchange[Q], error) {
+	return newExchange[Q](spec, g.object(spec.Name))
+}
+
+// Add puts a prepared exchange in the graph.
+func (g *Graph[Q]) Add(x *Exchange[Q]) {
+	g.exchanges[x.Name] = x
+	g.weight += x.weight()
 }
 
 // Delete removes an exchange, if it exists, with the bindings from and to it.

@@ -67,8 +67,9 @@ func (q *Queue) dieUnstored(m message.Message, reason dlx.Reason) {
 }
 
 // WouldDeadLetter reports whether one more message would overflow the queue, and so make a dead letter.
-func (q *Queue) WouldDeadLetter(m message.Message) bool {
-	return q.settings.deadLetters && q.settings.overflow != rejectPublish && !q.fits(int64(len(m.Body())))
+func (q *Queue) WouldDeadLetter(a Arrival) bool {
+	givesUp := q.settings.overflow == dropHead || q.settings.overflow == rejectPublishDLX && !a.Insist
+	return q.settings.deadLetters && givesUp && !q.fits(int64(len(a.Message.Body())))
 }
 
 // expire discards what has run out at the head of each lane, and among the

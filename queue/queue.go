@@ -56,6 +56,8 @@ type Effects struct {
 	DeadLetters bool
 	// Unfinished says that there is more to do, or to read, in the background.
 	Unfinished bool
+	// Unused says that x-expires has run out, so the queue is to be deleted.
+	Unused bool
 	// WakeAt is when the queue next needs an Advance, or store.Never.
 	WakeAt int64
 	// Departed is how many messages have expired or moved, which measures the work that was done.
@@ -141,7 +143,8 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 
 	effects.DeadLetters, effects.Departed = q.hasDeadLetters(), q.departed
 	effects.Unfinished = q.departed >= departureSlice || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||
-		q.retriesNeedRead(now) || q.Unused(now)
+		q.retriesNeedRead(now)
+	effects.Unused = q.Unused(now)
 	effects.WakeAt, effects.Resident = store.Never, 0
 	// A time that has passed is waiting for a read or a commit, which wakes the queue.
 	wakeAt := func(due int64) {
@@ -182,7 +185,7 @@ func (q *Queue) Unused(now int64) bool { return q.UnusedAt() <= now }
 
 // UnusedAt returns when x-expires runs out, or store.Never.
 func (q *Queue) UnusedAt() int64 {
-	if q.settings.expires == 0 || q.ConsumerCount() > 0 || q.leases.nextLapse() != store.Never || q.deleted {
+	if q.settings.expires == 0 || q.ConsumerCount() > 0 || q.leases.nextLapse() != store.Never || q.Postponing() || q.deleted {
 		return store.Never
 	}
 	return q.lastUsed + int64(q.settings.expires)

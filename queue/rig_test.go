@@ -122,7 +122,7 @@ func (r *rig) work(q *rigQueue) bool {
 			r.must(read.Finish(r.now))
 		}
 	})
-	return read != nil || q.effects.Unfinished && !q.Unused(r.now)
+	return read != nil || q.effects.Unfinished
 }
 
 // rest returns when the queues have done all that is due, and that is on disk.

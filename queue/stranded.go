@@ -23,8 +23,8 @@ type stranded struct {
 	passWanted          bool
 	passLeft            int64
 	restFrom, restUntil int64
-	// postponed is how many of the letters were postponed since the broker started.
-	postponed int64
+	// postponed is how many letters have been postponed since the broker started, and resumed how many of those have left again.
+	postponed, resumed int64
 }
 
 // Strand keeps a dead letter that found no queue.
@@ -38,7 +38,10 @@ func (q *Queue) Postpone(letter message.Message) {
 }
 
 // Postponing reports whether postponed letters wait. Later ones must then be postponed too, to keep their order.
-func (q *Queue) Postponing() bool { return q.postponed > 0 && q.settings.deadLetters }
+func (q *Queue) Postponing() bool { return q.resumed < q.postponed && q.settings.deadLetters }
+
+// Postponed returns how many letters have ever been postponed, and how many of those have left again.
+func (q *Queue) Postponed() (all, resumed int64) { return q.postponed, q.resumed }
 
 func (q *Queue) keepLetter(letter message.Message, mark uint32) {
 	if q.letters == nil {
@@ -87,13 +90,13 @@ func (s *stranded) takeStranded() (DeadLetter, bool) {
 	s.letters.Settle(ref)
 	s.passLeft--
 	if !letter.Stranded {
-		s.postponed = max(s.postponed-1, 0)
+		s.resumed = min(s.resumed+1, s.postponed)
 	}
 	return letter, true
 }
 
 func (s *stranded) purgeStranded() {
-	s.passLeft, s.postponed = 0, 0
+	s.passLeft, s.resumed = 0, s.postponed
 	if s.letters != nil {
 		s.letters.Purge()
 	}

@@ -69,7 +69,7 @@ func (s *Store) NewLane(series Series, durable bool, owner Waiter) *Lane {
 	return &Lane{commitWatch: commitWatch{store: s, owner: owner}, series: series, durable: durable}
 }
 
-// StartAt gives a new lane its first sequence. See Free.
+// StartAt gives a new lane its first sequence. That must lie beyond any that an earlier lane of its number had: see Lane.Free.
 func (l *Lane) StartAt(sequence uint64) { l.cursor, l.next = sequence, sequence }
 
 func (l *Lane) adopt(owner Waiter) {
@@ -121,7 +121,7 @@ func (l *Lane) Append(entry Entry, attempts uint32) {
 		c.earlyDue = withAt(c.earlyDue, index, entry.Deadline)
 		l.earlySet().expect(Moment{entry.Deadline, l.next})
 		if entry.Deadline <= l.expiredUpTo {
-			// The clock has stepped back. A Look would take this message for one that has expired.
+			// The clock has stepped back. Browsing skips what is due before expiredUpTo, and must not skip this message.
 			l.expiredUpTo = entry.Deadline - 1
 			l.gapVersion++
 		}

@@ -119,7 +119,7 @@ type deadLetterRoutes map[dlx.Target][]*shard.Endpoint
 // of needs the gate.
 func (r deadLetterRoutes) of(v *vhost, target dlx.Target) []*shard.Endpoint {
 	queues, known := r[target]
-	if x, err := v.plane.Exchanges().Lookup(target.Exchange); !known && err == nil {
+	if x, err := v.plane.Exchange(target.Exchange); !known && err == nil {
 		var key *string
 		if target.HasKey {
 			key = &target.Key

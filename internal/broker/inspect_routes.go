@@ -47,7 +47,7 @@ func (b *Broker) Exchanges(vhostName string) ([]ExchangeInfo, error) {
 func (b *Broker) Exchange(vhostName, name string) (ExchangeInfo, error) {
 	var x *shard.Exchange
 	v, err := b.view(vhostName, func(v *vhost) (err error) {
-		x, err = v.plane.Exchanges().Lookup(name)
+		x, err = v.plane.Exchange(name)
 		return err
 	})
 	if err != nil {
@@ -63,7 +63,7 @@ func (b *Broker) DeadLetterProblem(vhostName string, to dlx.Target) (problem str
 		keys = []string{to.Key}
 	}
 	_, _ = b.view(vhostName, func(v *vhost) error { // a vhost that has just gone has no problem
-		switch x, missing := v.plane.Exchanges().Lookup(to.Exchange); {
+		switch x, missing := v.plane.Exchange(to.Exchange); {
 		case missing != nil:
 			problem = fmt.Sprintf("The dead-letter exchange '%s' does not exist.", to.Exchange)
 		case v.plane.Exchanges().MayReach(x, keys):
@@ -107,7 +107,7 @@ func (b *Broker) Bindings(vhostName string) ([]BindingDefinition, error) {
 // BindingsFrom is Bindings for one source.
 func (b *Broker) BindingsFrom(vhostName, source string) ([]BindingDefinition, error) {
 	return b.bindings(vhostName, func(v *vhost) (bindingListing, error) {
-		x, err := v.plane.Exchanges().Lookup(source)
+		x, err := v.plane.Exchange(source)
 		if err != nil {
 			return bindingListing{}, err
 		}
@@ -119,7 +119,7 @@ func (b *Broker) BindingsFrom(vhostName, source string) ([]BindingDefinition, er
 func (b *Broker) BindingsTo(vhostName, destination string, toExchange bool) ([]BindingDefinition, error) {
 	return b.bindings(vhostName, func(v *vhost) (bindingListing, error) {
 		// Any source will do to find the destination, and the default exchange is always there.
-		e, err := v.findEnds(Binding{Destination: destination, ToExchange: toExchange}, v.plane.Queue)
+		e, err := findEnds(v.plane, Binding{Destination: destination, ToExchange: toExchange})
 		if err != nil {
 			return bindingListing{}, err
 		}

@@ -159,7 +159,7 @@ func (p *plan) vhost(name string) (*plannedVHost, error) {
 
 func (v *plannedVHost) exchange(name string) (*exchange.Exchange[string], error) {
 	if v.existing != nil && name != "" {
-		if x, err := v.existing.plane.Exchanges().Lookup(name); err == nil {
+		if x, err := v.existing.plane.Exchange(name); err == nil {
 			_, _, _ = v.exchanges.Declare(x.Spec) // it was accepted before
 		}
 	}
@@ -292,6 +292,6 @@ func (v *plannedVHost) isBound(b Binding) bool {
 	if v.existing == nil {
 		return false
 	}
-	e, missing := v.existing.findEnds(b, v.existing.plane.Queue)
+	e, missing := findEnds(v.existing.plane, b)
 	return missing == nil && v.existing.plane.Exchanges().Bound(e.source, e.target, b.Key, b.Arguments)
 }

@@ -134,8 +134,8 @@ func (r restoration) restoreObject(id uint64, d stored.Fields) error {
 }
 
 func (r restoration) restoreBinding(v *vhost, id uint64, b Binding) error {
-	err := v.addBinding(r.change, id, b)
-	if source, missing := v.plane.Exchanges().Lookup(b.Source); err != nil && missing == nil && source.AutoDelete {
+	err := v.addBinding(r.change, v.plane, id, b)
+	if source, missing := v.plane.Exchange(b.Source); err != nil && missing == nil && source.AutoDelete {
 		r.unbound[source] = v
 	}
 	return err

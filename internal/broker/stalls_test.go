@@ -12,8 +12,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/cairnmq/cairnmq/exchange"
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 )
@@ -103,6 +105,77 @@ func TestAPostponedLetterWithoutARouteIsDroppedAsAnyOther(t *testing.T) {
 	}
 }
 
+func TestAWideFanOutToFullQueuesIsNoCascade(t *testing.T) {
+	const wide = 101
+	r := newRig(t, roomyBudget)
+	r.declare("first", "x-max-length", 0, "x-dead-letter-exchange", "amq.fanout")
+	r.declare("last")
+	for i := range wide {
+		r.declare(strconv.Itoa(i), deadLettersTo("last", "x-max-length", 0)...)
+		r.must(r.Topology.Bind(Binding{Source: "amq.fanout", Destination: strconv.Itoa(i)}))
+	}
+	r.send(message.New("", "first", persistent, "m"))
+	r.quiesce()
+	if got := r.info("last").Ready; got != wide {
+		t.Errorf("%d letters arrived", got)
+	}
+}
+
+func TestPostponedLettersDoNotGoWithTheirQueue(t *testing.T) {
+	const count = 300
+	for name, remove := range map[string]func(*rig) error{
+		"purge":    func(r *rig) error { return errorOf(r.Backlog.Purge("full")) },
+		"deletion": func(r *rig) error { return errorOf(r.Topology.DeleteQueue("full", false, false)) },
+	} {
+		r := newRig(t, tinyBudget)
+		r.declare("dead")
+		r.declare("full", deadLettersTo("dead", "x-max-length", 0, "x-overflow", "reject-publish-dlx")...)
+		batch := r.NewBatch()
+		for range count {
+			r.must(errorOf(batch.Publish(message.New("", "full", persistent, "m"), false)))
+		}
+		batch.End()
+		r.must(remove(r))
+		r.quiesce()
+		if got := r.info("dead").Ready; got != count {
+			t.Errorf("after a %s, %d letters have arrived", name, got)
+		}
+	}
+}
+
+func TestAnOverdrawnBatchStillStoresAPacketID(t *testing.T) {
+	r := newRig(t, tinyBudget)
+	r.declare("dead")
+	r.declare("full", deadLettersTo("dead", "x-max-length", 0)...)
+	d := r.arrive(lasting("device"))
+	r.quiesce()
+	r.broker.shard.Tasks().Stop() // so what the batch puts off stays undone
+	batch := d.session.NewBatch()
+	for range 20 {
+		r.must(errorOf(batch.Publish(message.New("", "full", persistent, "m"), false)))
+	}
+	r.must(errorOf(d.Publish(batch, onTopic("once", persistent), 7, deviceWindow)))
+	r.must(batch.Commit())
+	r.restart(true, 0)
+	r.arrive(lasting("device")).use(func(box *mailbox.Mailbox) {
+		if known, _ := box.HasReceived(7); !known {
+			t.Error("the id is lost, so the message would be routed again")
+		}
+	})
+}
+
+func TestAnExpiredQueueRestsUntilItIsDeleted(t *testing.T) {
+	r := newRig(t, roomyBudget)
+	r.declare("q", "x-expires", 1000)
+	r.quiesce()
+	before := r.broker.shard.Tasks().Drain()
+	r.advance(time.Second)
+	const queueThenReaper = 2
+	if _, exists := r.counts("q"); exists || r.broker.shard.Tasks().Drain()-before != queueThenReaper {
+		t.Errorf("it took %d runs, and the queue exists: %t", r.broker.shard.Tasks().Drain()-before, exists)
+	}
+}
+
 func TestMessagesFallDueWhileExpiredQueuesWaitForTheDisk(t *testing.T) {
 	r := newRig(t, roomyBudget)
 	for i := range 100 {
@@ -141,10 +214,21 @@ func TestAnImportComesInSlicesAndACrashLeavesAllOfIt(t *testing.T) {
 		d.Queues = append(d.Queues, QueueDefinition{"/", queue.Spec{Name: fmt.Sprint(i), Durable: true}})
 		d.Bindings = append(d.Bindings, BindingDefinition{"/", Binding{Source: "x", Destination: fmt.Sprint(i)}})
 	}
+	r.apply(Definitions{Users: []access.User{{Name: "ann", Password: access.NewGuest().Password}}, Permissions: []Permission{{"/", "ann", Everything, Everything, Everything}}})
+	ann, err := r.broker.Connect("ann", "/")
+	r.must(err)
+	d.Permissions = []Permission{{"/", "ann", "", "", "^ann"}}
 	declared := make(chan error, 1)
 	pauses := 0
 	cuts := r.inSlices(func() error { return errorOf(r.broker.Apply(d)) }, func() {
 		r.send(message.New("", "bystander", persistent, "confirmed meanwhile"))
+		// The new exchange is either missing, or has all its bindings.
+		if queues, _, err := r.Topology.Explain(message.New("x", "", persistent, "")); err == nil && len(queues) != many {
+			t.Errorf("the new exchange routes to %d queues", len(queues))
+		}
+		if !errors.Is(errorOf(ann.Consumers.Get("0", true)), fault.AccessRefused) {
+			t.Error("a right that the import takes away reaches its new queue")
+		}
 		pauses++
 		if pauses == 1 {
 			// The import has not made this queue yet, and must still get to do so.
@@ -154,7 +238,7 @@ func TestAnImportComesInSlicesAndACrashLeavesAllOfIt(t *testing.T) {
 	if err := <-declared; !errors.Is(err, fault.Precondition) {
 		t.Errorf("a declaration that conflicts with the import got %v", err)
 	}
-	r.wantHoldsWithin(smallSlice*shard.StepCost + shard.QueueCost)
+	r.wantHoldsWithin(smallSlice*shard.StepCost + shard.QueueCost + many)
 	for _, cut := range []*disk{cuts[0], cuts[len(cuts)-1]} {
 		if got := r.after(cut).broker.Export(); len(got.Queues) != many+1 || len(got.Bindings) != many {
 			t.Errorf("a crash left %d queues and %d bindings", len(got.Queues), len(got.Bindings))

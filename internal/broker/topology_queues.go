@@ -147,6 +147,7 @@ func (t Topology) PauseQueue(name string, paused bool) error {
 
 // DeleteQueue removes a queue, if there is one, and returns how many messages were ready.
 func (t Topology) DeleteQueue(name string, ifUnused, ifEmpty bool) (ready int64, err error) {
+	t.actor.AwaitPostponed(name)
 	err = t.changeQueue(name, func(c *shard.Change, q *shard.Queue) (err error) {
 		ready, err = c.DeleteQueue(q, ifUnused, ifEmpty)
 		return err

@@ -23,7 +23,7 @@ func (t Topology) DeclareExchange(spec exchange.Spec) error {
 		return cmp.Or(p.Allow(access.Configure, "exchange", spec.Name), p.AllowDiversion("exchange", spec.Name, spec.Arguments.Get(exchange.AlternateKey)))
 	})
 	confirm := func() (exists bool, err error) {
-		if _, missing := plane.Exchanges().Lookup(spec.Name); missing != nil || allowed.Err() != nil {
+		if _, missing := plane.Exchange(spec.Name); missing != nil || allowed.Err() != nil {
 			return false, allowed.Err()
 		}
 		_, _, err = plane.Exchanges().Declare(spec) // of one that exists, this only compares
@@ -64,7 +64,7 @@ func (t Topology) InspectExchange(name string) (err error) {
 	if name == "" {
 		return exchange.ErrDefault
 	}
-	t.broker.shard.View(func() { _, err = t.vhost.plane.Exchanges().Lookup(name) })
+	t.broker.shard.View(func() { _, err = t.vhost.plane.Exchange(name) })
 	return err
 }
 
@@ -102,19 +102,25 @@ func (e ends) stored() bool {
 	return e.source.Durable && q.Stored()
 }
 
-// findEnds looks up the ends of a binding, with some way to find a queue. If the
-// destination is missing it still returns the source. The caller holds the gate or a freeze.
-func (v *vhost) findEnds(b Binding, findQueue func(string) (*shard.Queue, error)) (e ends, err error) {
-	e.source, err = v.plane.Exchanges().Lookup(b.Source)
+// finder looks up queues and exchanges by name. A vhost is one, and so are an actor and a draft.
+type finder interface {
+	Queue(name string) (*shard.Queue, error)
+	Exchange(name string) (*shard.Exchange, error)
+}
+
+// findEnds looks up the ends of a binding. If the destination is missing it
+// still returns the source. The caller holds the gate or a freeze.
+func findEnds(in finder, b Binding) (e ends, err error) {
+	e.source, err = in.Exchange(b.Source)
 	if err != nil {
 		return e, err
 	}
 	e.target.Name = b.Destination
 	if b.ToExchange {
-		e.target.Exchange, err = v.plane.Exchanges().Lookup(b.Destination)
+		e.target.Exchange, err = in.Exchange(b.Destination)
 		return e, err
 	}
-	q, err := findQueue(b.Destination)
+	q, err := in.Queue(b.Destination)
 	if err == nil {
 		e.target.Queue = q.Endpoint()
 	}
@@ -135,7 +141,7 @@ func (t Topology) resolver(b Binding) (resolve func() (ends, error), _ error) {
 	}
 	mayWrite, listening := t.actor.Account().JudgeRight(access.Write, kind, b.Destination), t.actor.JudgeListening(b.Source, b.Key)
 	return func() (ends, error) {
-		e, missing := t.vhost.findEnds(b, t.actor.Queue)
+		e, missing := findEnds(t.actor, b)
 		if err := cmp.Or(mayWrite.Err(), listening.ExchangeErr()); err != nil || e.source == nil {
 			return e, cmp.Or(err, missing)
 		}
@@ -173,8 +179,8 @@ func (t Topology) Bind(b Binding) error {
 }
 
 // addBinding makes a binding in memory, with nobody's rights. The id is that of its definition, or 0 if it has none.
-func (v *vhost) addBinding(c *shard.Change, id uint64, b Binding) error {
-	e, err := v.findEnds(b, v.plane.Queue)
+func (v *vhost) addBinding(c *shard.Change, in finder, id uint64, b Binding) error {
+	e, err := findEnds(in, b)
 	if err != nil {
 		return err
 	}

@@ -1,13 +1,17 @@
 package broker
 
 // An import may have a hundred thousand objects, far too many for one hold of the gate. Yet a
-// crash must leave all of them or none. So it is put in place in two steps:
+// crash must leave all of them or none, and no message may be lost among half-made routes.
+// So it is put in place in steps, of which only the first and the fourth are single holds:
 //
-//  1. All its definitions are stored at once. They were encoded beforehand, so this is quick.
-//  2. Its objects are made in memory, in slices.
+//  1. All its definitions are stored. They were encoded beforehand, so this is quick.
+//  2. Its records come into force. Rights that it narrows thus never cover its new objects.
+//  3. Its queues and exchanges are made as a draft, with the bindings from those exchanges.
+//  4. The draft is revealed.
+//  5. Exchanges that existed before get their new bindings, as if clients made them one by one.
 //
-// After a crash in the second step, the restart makes them all from their definitions. Until
-// that step ends, other changes of the topology wait, and messages see a part of the new routes.
+// After a crash in any later step, the restart makes all objects from their definitions.
+// Other changes of the topology wait until the last step has ended.
 
 import (
 	"cmp"
@@ -32,8 +36,14 @@ type update struct {
 	// policies has all that a vhost will have, for each vhost whose policies change.
 	policies    map[string]policies
 	applyRights func(pause func())
-	// objects each make an exchange, a queue or a binding.
-	objects []func(*shard.Change) error
+	// drafted are the objects of the third step, and late the bindings of the fifth.
+	drafted, late []object
+}
+
+// object is an exchange, a queue or a binding that is yet to be made in memory.
+type object struct {
+	vhost string
+	add   func(*shard.Change, *vhost, *shard.Draft) error
 }
 
 // prepareUpdate gives ids to what a plan has accepted, encodes it, and matches it against the policies.
@@ -53,26 +63,46 @@ func (b *Broker) prepareUpdate(p *plan) (*update, error) {
 	if err := u.compileRecords(); err != nil {
 		return nil, err
 	}
+	u.prepareObjects(p)
+	return u, nil
+}
+
+func (u *update) prepareObjects(p *plan) {
+	isNew := map[[2]string]bool{}
 	for _, x := range p.newExchanges {
+		isNew[[2]string{x.VHost, x.Name}] = true
 		id, governance := u.define(x.Durable, x.encode), u.policiesOf(x.VHost).forExchange(x.Name)
-		u.objects = append(u.objects, func(c *shard.Change) error { return b.vhosts[x.VHost].addExchange(c, id, x.Spec, governance) })
+		u.drafted = append(u.drafted, object{x.VHost, func(c *shard.Change, v *vhost, draft *shard.Draft) error {
+			made, err := c.DraftExchange(draft, x.Spec)
+			if err == nil {
+				made.ID = id
+				c.GovernExchange(v.plane, made, governance)
+			}
+			return err
+		}})
 	}
 	for _, q := range p.newQueues {
 		id := u.define(shard.IsStored(q.Spec), func() message.Table { return q.encode(false) })
 		if id == 0 {
-			id = b.shard.Store().NewID() // a queue needs one even if it is not stored
+			id = u.broker.shard.Store().NewID() // a queue needs one even if it is not stored
 		}
 		setup := shard.QueueSetup{ID: id, Spec: q.Spec, Governance: u.policiesOf(q.VHost).forQueue(q.Spec)}
-		u.objects = append(u.objects, func(c *shard.Change) error {
-			c.AddQueue(b.vhosts[q.VHost].plane, setup)
+		u.drafted = append(u.drafted, object{q.VHost, func(c *shard.Change, _ *vhost, draft *shard.Draft) error {
+			c.DraftQueue(draft, setup)
 			return nil
-		})
+		}})
 	}
-	for _, bound := range p.newBindings {
-		id := u.define(bound.stored, bound.encode)
-		u.objects = append(u.objects, func(c *shard.Change) error { return b.vhosts[bound.VHost].addBinding(c, id, bound.Binding) })
+	for _, b := range p.newBindings {
+		id := u.define(b.stored, b.encode)
+		binding := object{b.VHost, func(c *shard.Change, v *vhost, draft *shard.Draft) error {
+			return v.addBinding(c, draft, id, b.Binding)
+		}}
+		if isNew[[2]string{b.VHost, b.Source}] {
+			u.drafted = append(u.drafted, binding)
+		} else {
+			u.late = append(u.late, binding)
+		}
 	}
-	return u, nil
 }
 
 // define adds a definition if it is wanted, and returns its id or else 0.
@@ -122,20 +152,35 @@ func (u *update) keys() (keys []Key) {
 	return keys
 }
 
-// install does the two steps.
+// install does the five steps.
 func (u *update) install(c *shard.Change) error {
 	c.DefineAll(u.definitions)
-	u.installRecords(c, func() { c.Pace(1) })
-	for _, add := range u.objects {
-		if err := add(c); err != nil {
+	pause := func() { c.Pace(1) }
+	u.installRecords(c, pause)
+	u.applyRights(pause)
+	drafts := map[*vhost]*shard.Draft{}
+	if err := u.addObjects(c, u.drafted, drafts); err != nil {
+		return err
+	}
+	for _, draft := range drafts {
+		c.Reveal(draft)
+	}
+	return u.addObjects(c, u.late, drafts)
+}
+
+func (u *update) addObjects(c *shard.Change, objects []object, drafts map[*vhost]*shard.Draft) error {
+	for _, o := range objects {
+		v := u.broker.vhosts[o.vhost]
+		if drafts[v] == nil {
+			drafts[v] = v.plane.NewDraft()
+		}
+		if err := o.add(c, v, drafts[v]); err != nil {
 			// The plan has missed something, so memory and the disk no longer agree.
 			u.broker.Fail(fmt.Errorf("definitions that passed their check could not be applied: %w", err))
 			return err
 		}
 		c.Pace(0)
 	}
-	// Rights come last, so that a new user finds all in place.
-	u.applyRights(func() { c.Pace(1) })
 	return nil
 }
 

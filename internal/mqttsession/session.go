@@ -114,7 +114,7 @@ func (s *session) update(alter func(now int64) (made bool)) {
 
 // run is the session's work in the background.
 func (s *session) run() {
-	s.driver.Run(nil)
+	s.driver.Run()
 	s.handOver()
 	var due int64
 	var untidy bool

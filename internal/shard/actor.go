@@ -1,6 +1,9 @@
 package shard
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 )
@@ -37,10 +40,14 @@ func (a *Actor) User() string { return a.account.Principal().Name() }
 
 // Close deletes the actor's exclusive queues.
 func (a *Actor) Close() error {
-	s, none := a.vhost.shard, false
-	s.View(func() { none = len(a.exclusive) == 0 })
-	if none {
+	s := a.vhost.shard
+	var owned []*Queue
+	s.View(func() { owned = slices.Collect(maps.Keys(a.exclusive)) })
+	if len(owned) == 0 {
 		return nil
+	}
+	for _, q := range owned {
+		q.awaitPostponed()
 	}
 	return s.Change(func(c *Change) error {
 		for q := range a.exclusive {
@@ -59,6 +66,9 @@ func (a *Actor) Queue(name string) (*Queue, error) {
 	}
 	return q, err
 }
+
+// Exchange finds an exchange. The caller holds the gate.
+func (a *Actor) Exchange(name string) (*Exchange, error) { return a.vhost.Exchange(name) }
 
 // InspectQueue is a passive declaration, which needs no right.
 func (a *Actor) InspectQueue(name string) (status QueueStatus, err error) {

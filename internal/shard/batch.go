@@ -75,8 +75,8 @@ func (b *Batch) Spent() bool {
 	return b.open && b.work >= s.gate.budget || s.store.Full()
 }
 
-// overdrawn reports whether an open batch must put off even what its operations have set in motion.
-// That has a budget of its own, or a batch that was used to the full would put off all of it.
+// overdrawn reports whether an open batch must put off the work that follows from its operations,
+// such as routing dead letters. That work gets a second budget, since a busy client uses up the first.
 func (b *Batch) overdrawn() bool { return b.work >= 2*b.vhost.shard.gate.budget }
 
 // Pace ends the batch if its budget is spent, and waits if the disk is behind.
@@ -115,8 +115,10 @@ func (b *Batch) finish() (work int) {
 	before := b.work
 	// Dead letters add their destinations to the list as it is walked.
 	for i := 0; i < len(b.touched); i++ {
-		// One wide fan-out may overdraw the batch by itself. That is no reason to put off its deliveries.
-		if d := b.touched[i]; b.overdrawn() && b.work > before {
+		// Only a queue may be put off. An MQTT session stores its packet ids as it advances, and a ticket may promise those.
+		// And one wide fan-out may overdraw the batch by itself, which is no reason to put off its deliveries.
+		d := b.touched[i]
+		if _, isQueue := d.machine.(*queueEngine); isQueue && b.overdrawn() && b.work > before {
 			d.advanceLater()
 		} else {
 			b.advance(d)
@@ -142,7 +144,7 @@ func (b *Batch) flush() {
 // advance has a Driver do what its state and the time call for, and leaves the rest to its task.
 func (b *Batch) advance(d *Driver) {
 	effects := &b.effects
-	effects.Departed = 0
+	effects.Departed, effects.Unused = 0, false
 	d.Lock()
 	d.promised = false
 	d.machine.Advance(b.now, effects)
@@ -152,6 +154,9 @@ func (b *Batch) advance(d *Driver) {
 	d.Unlock()
 	b.work += effects.Departed
 	d.task.WakeAt(effects.WakeAt)
+	if effects.Unused {
+		b.vhost.shard.reaper.add(d.machine.(*queueEngine).of)
+	}
 	unfinished := effects.Unfinished
 	if effects.DeadLetters && !b.routeDeadLetters(d.machine.(*queueEngine)) {
 		unfinished = true

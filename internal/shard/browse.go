@@ -20,6 +20,7 @@ func (a *Actor) Backlog() Backlog { return Backlog{a} }
 // Purge removes a queue's ready messages, waiting retries and stranded letters, and counts them.
 func (b Backlog) Purge(name string) (purged queue.Counts, err error) {
 	s := b.actor.vhost.shard
+	b.actor.AwaitPostponed(name)
 	var ticket Ticket
 	err = b.actor.readMessages(name, streamIsNotRead, func(e *queueEngine, _ int64) error {
 		purged = e.Purge()

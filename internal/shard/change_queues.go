@@ -21,7 +21,7 @@ type QueueSetup struct {
 func (v *VHost) newQueue(setup QueueSetup) *Queue {
 	s, spec, policy := v.shard, setup.Spec, setup.Governance.Definition
 	q := &Queue{vhost: v, id: setup.ID, spec: spec, governance: setup.Governance}
-	q.driver.Start(v, q, q.run, func(owner store.Waiter) Machine {
+	q.driver.Start(v, q, q.driver.Run, func(owner store.Waiter) Machine {
 		if spec.Type() == queue.TypeStream {
 			q.engine = &streamEngine{stream.New(s.store, q.id, spec, policy, setup.Recovered, owner, s.now()), q}
 		} else {
@@ -36,8 +36,7 @@ func (v *VHost) newQueue(setup QueueSetup) *Queue {
 // AddQueue makes a queue. Storing its definition, under its id, is left to the caller.
 func (c *Change) AddQueue(v *VHost, setup QueueSetup) *Queue {
 	q := v.newQueue(setup)
-	v.queues[q.spec.Name] = q
-	c.shard.shares.Topology.Charge(queueWeight(q.spec))
+	v.list(q)
 	if owner := setup.Owner; q.spec.Exclusive {
 		if owner.exclusive == nil {
 			owner.exclusive = map[*Queue]struct{}{}
@@ -55,6 +54,12 @@ func (c *Change) AddQueue(v *VHost, setup QueueSetup) *Queue {
 	}
 	c.work += QueueCost
 	return q
+}
+
+// list lets clients find a queue, and charges for it.
+func (v *VHost) list(q *Queue) {
+	v.queues[q.spec.Name] = q
+	v.shard.shares.Topology.Charge(queueWeight(q.spec))
 }
 
 // RemoveQueue deletes a queue, with its definition, its bindings and the auto-delete exchanges that they held.

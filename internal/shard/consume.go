@@ -80,6 +80,7 @@ func (c Consumers) Cancel(sub *Subscription) error {
 	if !abandoned {
 		return nil
 	}
+	q.awaitPostponed()
 	return q.vhost.shard.Change(func(change *Change) error {
 		// Another consumer may have come while the gate was free.
 		if q.abandoned() {

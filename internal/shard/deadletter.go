@@ -10,8 +10,10 @@ package shard
 // spent it postpones the rest: their queues store them, and the background goes on with them.
 
 import (
+	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -80,6 +82,42 @@ func (b *Batch) routeDeadLetters(from *queueEngine) (done bool) {
 	return false
 }
 
+// awaitPostponed returns when the letters that a queue has postponed so far have been routed. A purge or
+// a deletion calls it first, outside the gate. Those letters are due elsewhere, and must not go with the queue's own messages.
+func (q *Queue) awaitPostponed() {
+	e, isQueue := q.engine.(*queueEngine)
+	if !isQueue {
+		return
+	}
+	for awaited := int64(math.MaxInt64); ; {
+		waiting := false
+		q.vhost.InspectQueues([]*Queue{q}, func(*Queue) {
+			all, resumed := e.Postponed()
+			awaited = min(awaited, all)
+			waiting = e.Postponing() && resumed < awaited
+		})
+		if !waiting {
+			return
+		}
+		// Any batch may route the last of them, and this is rare, so it looks again rather than be told.
+		select {
+		case <-time.After(time.Millisecond):
+		case <-q.vhost.shard.store.Halted():
+			return
+		}
+	}
+}
+
+// AwaitPostponed is for an actor that is about to delete the queue of that name, if there is one. It returns when
+// the queue has passed on the dead letters that it was keeping only for lack of time. It checks no right.
+func (a *Actor) AwaitPostponed(name string) {
+	var q *Queue
+	a.vhost.shard.View(func() { q = a.vhost.queues[name] })
+	if q != nil {
+		q.awaitPostponed()
+	}
+}
+
 // letterFor returns the message to route for one that a queue has given up on.
 func (b *Batch) letterFor(from *queueEngine, dead queue.DeadLetter, target dlx.Target) message.Message {
 	if dead.Reason == "" {
@@ -107,16 +145,22 @@ func (b *Batch) routeLetter(from *queueEngine, dead queue.DeadLetter, target dlx
 }
 
 // withoutLoops removes the queues in which a letter would go round for ever, or multiply without bound.
-func (b *Batch) withoutLoops(destinations []*Endpoint, letter message.Message) []*Endpoint {
-	// Looking at each queue is worth it only if there are enough of them to pass the limit.
-	if overflows := dlx.Overflows(letter); dlx.Multiplies(overflows, len(destinations)) {
+func (b *Batch) withoutLoops(destinations []*Endpoint, letter message.Message, insist bool) []*Endpoint {
+	comesRound := func(to *Endpoint) bool { return cycles(letter, to) }
+	cascade := dlx.Cascade{Overflows: dlx.Overflows(letter)}
+	cascade.Loops = cascade.Overflows > 0 && slices.ContainsFunc(destinations, comesRound)
+	// Looking into each queue is worth it only if there are enough of them to pass the limit.
+	if cascade.Multiplies(len(destinations)) {
 		b.work += len(destinations)
-		others := slices.DeleteFunc(slices.Clone(destinations), func(to *Endpoint) bool { return wouldDeadLetter(letter, to) })
-		if dlx.Multiplies(overflows, len(destinations)-len(others)) {
+		others := slices.DeleteFunc(slices.Clone(destinations), func(to *Endpoint) bool { return wouldDeadLetter(letter, to, insist) })
+		if cascade.Multiplies(len(destinations) - len(others)) {
 			destinations = others
+			if len(others) > 0 { // or else it is counted as a letter that found no queue
+				b.vhost.counters.deadLettersDropped.Add(1)
+			}
 		}
 	}
-	return slices.DeleteFunc(destinations, func(to *Endpoint) bool { return cycles(letter, to) })
+	return slices.DeleteFunc(destinations, comesRound)
 }
 
 func cycles(m message.Message, to *Endpoint) bool {
@@ -124,14 +168,14 @@ func cycles(m message.Message, to *Endpoint) bool {
 	return isQueue && dlx.Cycles(m, q.spec.Name)
 }
 
-func wouldDeadLetter(m message.Message, to *Endpoint) bool {
+func wouldDeadLetter(m message.Message, to *Endpoint, insist bool) bool {
 	engine, ok := to.Destination.(*queueEngine)
 	if !ok {
 		return false
 	}
 	engine.of.driver.Lock()
 	defer engine.of.driver.Unlock()
-	return engine.WouldDeadLetter(m)
+	return engine.WouldDeadLetter(queue.Arrival{Message: m, Insist: insist})
 }
 
 // stranding lists the queues of a vhost that may have stranded letters.

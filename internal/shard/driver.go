@@ -71,8 +71,7 @@ func (d *Driver) advanceLater() {
 }
 
 // Run reads what the machine is waiting for, outside the gate, and advances it by one slice.
-// Unless it is nil, look is called just before that, with the lock held.
-func (d *Driver) Run(look func(now int64)) {
+func (d *Driver) Run() {
 	s := d.vhost.shard
 	if s.store.WaitForRoom() != nil {
 		return
@@ -101,9 +100,6 @@ func (d *Driver) Run(look func(now int64)) {
 		batch.takeUnstored(engine)
 	}
 	d.wakeWaiters()
-	if look != nil {
-		look(batch.now)
-	}
 }
 
 // diskWait is a client's wait for the next run of a Driver's task. The zero diskWait is none.

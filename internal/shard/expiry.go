@@ -42,8 +42,10 @@ func (s *Shard) reap() {
 	_ = s.Change(func(c *Change) error {
 		for q := range unused {
 			// It may have been used, or deleted, since it was listed.
-			if q.engine.UnusedAt() <= c.Now() {
+			if due := q.engine.UnusedAt(); due <= c.Now() {
 				c.RemoveQueue(q)
+			} else {
+				q.driver.WakeAt(due)
 			}
 			c.Pace(1)
 		}

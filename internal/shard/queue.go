@@ -99,12 +99,3 @@ func (q *Queue) renewLocked(now int64) QueueStatus {
 	ready, _ := q.engine.Ready()
 	return QueueStatus{q.spec.Name, ready, q.engine.ConsumerCount()}
 }
-
-// run is the queue's work in the background.
-func (q *Queue) run() {
-	q.driver.Run(func(now int64) {
-		if q.engine.UnusedAt() <= now {
-			q.vhost.shard.reaper.add(q)
-		}
-	})
-}

@@ -25,6 +25,7 @@ func (e *queueEngine) Accept(b *Batch, a Arrival) Acceptance {
 	if !taken {
 		b.takeUnstored(e)
 	}
+	// Even a refusal waits for the commit, which may have the message as a dead letter.
 	stored := e.Persists(a.Message)
 	e.of.driver.Unlock()
 	return Acceptance{Taken: taken, Refused: !taken, Stored: stored}

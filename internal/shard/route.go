@@ -13,9 +13,10 @@ import (
 
 // origin is what dispatch needs to know of where a message comes from.
 type origin struct {
-	// publisher is as in Arrival, and insist as in queue.Arrival.
+	// publisher is the id of the MQTT client that has just published it, or empty.
 	publisher string
-	insist    bool
+	// insist is for a message whose publisher can no longer be told of a refusal. A full queue holds it until there is room.
+	insist bool
 }
 
 // dispatch takes a message from an exchange to its destinations, and to the schedule of each
@@ -25,7 +26,7 @@ func (b *Batch) dispatch(from *Exchange, m message.Message, o origin) Published 
 	blind := b.route(from, m, due > b.now)
 	destinations, delaying := b.router.Queues, b.router.Delaying
 	if m.DeadLettered() {
-		destinations = b.withoutLoops(destinations, m)
+		destinations = b.withoutLoops(destinations, m, o.insist)
 	}
 	result := Published{Routed: len(destinations)+len(delaying) > 0}
 	stored := len(delaying) > 0

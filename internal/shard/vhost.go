@@ -106,6 +106,9 @@ func (v *VHost) Name() string { return v.name }
 // Exchanges returns the graph, to be read inside the gate. A Change has the methods that alter it.
 func (v *VHost) Exchanges() *Graph { return v.exchanges }
 
+// Exchange finds an exchange. The caller holds the gate.
+func (v *VHost) Exchange(name string) (*Exchange, error) { return v.exchanges.Lookup(name) }
+
 // Queue finds a queue. The caller holds the gate.
 func (v *VHost) Queue(name string) (*Queue, error) {
 	if q := v.queues[name]; q != nil {
