@@ -32,9 +32,14 @@ func (d *Directory) User(name string) (User, bool) {
 }
 
 // Login checks a user's password. A refusal takes its time.
+//
+// The check may wait long for a hash. So the user is read again after it, in case
+// it has been deleted meanwhile, or has been given another password or other tags.
 func (d *Directory) Login(ctx context.Context, name, password string, origin Origin) (User, bool) {
-	u, _ := d.User(name)
-	return u, d.verifier.Verify(ctx, User{Name: name, Password: u.Password}, password, origin)
+	checked, _ := d.User(name)
+	good := d.verifier.Verify(ctx, User{Name: name, Password: checked.Password}, password, origin)
+	current, _ := d.User(name)
+	return current, good && current.Password == checked.Password
 }
 
 // Account returns a user's account in a vhost. If there is none, it returns one that never gets any right.

@@ -128,7 +128,11 @@ func (l *line) try(ctx context.Context, check func() bool) bool {
 	}
 	now := time.Now()
 	l.paidAt = now.Add(max(l.paidAt.Sub(now), 0) + failureCost)
-	l.failures.Add(1)
+	// A caller that gave up may have had the right password, so it gets nobody behind it refused.
+	// It is charged all the same, or a guesser could escape that by hanging up.
+	if ctx.Err() == nil {
+		l.failures.Add(1)
+	}
 	return false
 }
 

@@ -203,3 +203,47 @@ func TestHashingLeavesACore(t *testing.T) {
 		}
 	}
 }
+
+func TestLoginsThatGiveUpWaitingForAHashGetNoRightPasswordRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const impatient = 2 * int(longestWait/failureCost)
+		v := NewVerifier()
+		user, _ := counted(t, Argon2id, time.Millisecond)
+		for range cap(v.hashes.running) {
+			go v.hashes.run(t.Context(), elsewhere.Address, false, func() { time.Sleep(time.Minute) })
+		}
+		for i := range impatient {
+			synctest.Wait()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i+1)*time.Second)
+			defer cancel()
+			go v.Verify(ctx, user, "right", here)
+		}
+		synctest.Wait()
+		if !v.Verify(t.Context(), user, "right", here) {
+			t.Error("the right password was refused")
+		}
+		time.Sleep(time.Minute)
+	})
+}
+
+func TestALoginGoesByTheUserAsItIsAfterTheHash(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(*Edit, User)
+		want      bool
+	}{
+		"a new password": {func(e *Edit, u User) { e.PutUser(User{Name: u.Name, Password: newPassword(SHA256, "new")}) }, false},
+		"deleted":        {func(e *Edit, u User) { e.DeleteUser(u.Name) }, false},
+		"fewer tags":     {func(e *Edit, u User) { e.PutUser(User{Name: u.Name, Password: u.Password}) }, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			d := NewDirectory()
+			user, _ := counted(t, Argon2id, time.Second)
+			user.Tags = []string{Impersonator}
+			change(d, func(e *Edit) { e.PutUser(user) })
+			time.AfterFunc(time.Second/2, func() { change(d, func(e *Edit) { c.meanwhile(e, user) }) })
+			if got, good := d.Login(t.Context(), user.Name, "right", here); good != c.want || len(got.Tags) > 0 {
+				t.Errorf("%s: admitted is %t, with the tags %v", name, good, got.Tags)
+			}
+		})
+	}
+}
