@@ -22,7 +22,8 @@
 //
 //  1. In the socket.Lobby, shake hands, [Login] and [Attach]. Close the session when the connection ends.
 //  2. Handle all the requests that one read has brought as one [Burst].
-//  3. Before each publish ask [AdmitPublisher], and stop reading for as long as it says.
+//  3. Before each publish ask [AdmitPublisher], and stop reading for as long as it says. Then call the
+//     burst's Pace, which lets others at the gate, and its Screen, which checks slow rights with the gate free.
 //  4. Give each publish's answer to [Confirms], which sends it when the message is safe.
 //  5. Send everything through a socket.Outbox, and ask that to admit each delivery.
 //

@@ -63,7 +63,7 @@ func (o *Outbox) takeRoomLocked(size int, body string) verdict {
 // It returns nil if the sender may fetch them now, or else a channel that is closed when it may.
 func (o *Outbox) AwaitRoomToFetch() <-chan struct{} { return o.all.queueToFetch(o) }
 
-// EndFetch follows a fetch that had to wait. It passes on the room that was kept, if that was not needed.
+// EndFetch must follow every fetch that had to wait. It passes on the room that was kept, if that was not needed.
 func (o *Outbox) EndFetch() { o.all.endGrant(o) }
 
 // ChargeFetchedLocked stands in for AdmitLocked for a fetched message, which cannot be refused. It reports whether it is a large one.

@@ -17,7 +17,8 @@ func identity(body string) *byte {
 
 func (all *Outboxes) hasRoomLocked(id fundID) bool {
 	if id == commonFund {
-		return !all.share.Full()
+		// Small messages may keep the share full for good, and must not keep every large one out.
+		return !all.share.Full() || all.funds[id].lent == 0 && !all.overdrawn()
 	}
 	return all.funds[id].lent < all.extraLimit()
 }

@@ -40,8 +40,9 @@ type Sender interface {
 	Holder
 }
 
-// Outbox gathers what a connection has to send. Adding to it never blocks, and it runs a goroutine only while
-// it has bytes that the socket did not take at once. Its lock may guard the sender's own state too.
+// Outbox gathers what a connection has to send. Adding to it never blocks. It runs a goroutine only while it has
+// bytes that could not be written at once: those that the socket did not take, those of a large parcel, and
+// any that go through TLS. Its lock may guard the sender's own state too.
 type Outbox struct {
 	sync.Mutex
 	conn   net.Conn
@@ -55,6 +56,8 @@ type Outbox struct {
 	replies, inFlight int
 	sent              int64
 	writing           bool
+	// loanInFlight is set while the parcel that is being written has a loan.
+	loanInFlight bool
 	// stalled is set if the sender is to be resumed when pending has been written.
 	stalled bool
 	// sealed is set once the connection's last bytes are in, or the socket has failed.
@@ -200,6 +203,7 @@ func (o *Outbox) writeAll() {
 		p, stalled := o.pending, o.stalled
 		o.pending, o.stalled, o.replies, o.inFlight = nil, false, 0, p.size()
 		o.sent += int64(p.size())
+		o.loanInFlight = len(p.loans) > 0
 		o.pace.begin()
 		o.Unlock()
 		if !failed {
@@ -209,7 +213,7 @@ func (o *Outbox) writeAll() {
 		p.recycle()
 		o.Lock()
 		o.pace.end(o.sent)
-		o.inFlight, o.sealed = 0, o.sealed || failed
+		o.inFlight, o.loanInFlight, o.sealed = 0, false, o.sealed || failed
 		if stalled && !o.sealed {
 			o.Unlock()
 			o.sender.Resume()

@@ -3,6 +3,7 @@ package socket
 import (
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -301,4 +302,39 @@ func TestClientsThatFetchLargeMessagesWaitOnceTheirFundIsFull(t *testing.T) {
 		inFund.readAll()
 		<-third
 	})
+}
+
+func TestASlowReaderOfSmallMessagesIsNotClosedForWhatOthersHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 1 << 20
+		all := newOutboxes(t, 2*size)
+		small := newConsumer(t, all).enqueue(texts(100, 1000)...)
+		for range 8 {
+			newConsumer(t, all).enqueue(texts(1, size)...)
+		}
+		time.Sleep(time.Hour)
+		if small.evicted.Load() || all.waiting.Load() > 0 {
+			t.Fatalf("closed is %v, and %d still wait", small.evicted.Load(), all.waiting.Load())
+		}
+	})
+}
+
+func TestALargeMessageDoesNotWaitForEverBehindSmallOnes(t *testing.T) {
+	const limit, size = 1 << 20, 512 << 10
+	for _, overdrawn := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			all := newOutboxes(t, limit)
+			var stuck []*consumer
+			for !all.share.Full() || overdrawn && !all.overdrawn() {
+				stuck = append(stuck, newConsumer(t, all).enqueue(texts(50, 1000)...))
+				synctest.Wait()
+			}
+			newcomer := newConsumer(t, all).readAll().enqueue(texts(3, size)...)
+			time.Sleep(all.StuckAfter + stuckRecheck)
+			newcomer.wantReceived(t, 3*size)
+			if closed := slices.ContainsFunc(stuck, func(c *consumer) bool { return c.evicted.Load() }); closed != overdrawn {
+				t.Errorf("overdrawn is %v, but closed is %v", overdrawn, closed)
+			}
+		})
+	}
 }

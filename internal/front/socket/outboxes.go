@@ -19,8 +19,10 @@ package socket
 //	provenFund      an eighth more     one that has promptly taken more than socket buffers hide
 //	fetchedFund     an eighth more     what clients fetch for themselves, as with basic.get
 //
-// While anybody waits for a loan, a client that has read nothing for StuckAfter is closed. That is
-// the only way to get its memory back, and without it a newcomer, who has no record, could wait for ever.
+// While anybody waits for a loan, a client that holds one and has read next to nothing for StuckAfter is closed. That is
+// the only way to get its memory back, and without it a newcomer, who has no record, could wait for ever. Clients with
+// small messages alone are closed only at twice the share's limit. Below that they may keep the share full for good,
+// so the common fund lends then too, if it has nothing out: whoever waits, waits for a client that can be closed.
 //
 // Lock order: an outbox, then Outboxes.
 

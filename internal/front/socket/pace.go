@@ -90,11 +90,22 @@ func (o *Outbox) stopWatch() {
 	}
 }
 
+// holdsWhatOthersNeed reports whether somebody waits for a loan, and closing this outbox would help.
+// One that has only small messages is spared, unless there are so many like it that the share is overdrawn.
+func (o *Outbox) holdsWhatOthersNeed() bool {
+	if o.all.waiting.Load() == 0 {
+		return false
+	}
+	o.Lock()
+	defer o.Unlock()
+	return o.loanInFlight || o.pending != nil && len(o.pending.loans) > 0 || o.all.overdrawn()
+}
+
 func (o *Outbox) closeIfInTheWay() {
-	p := &o.pace
+	p, needed := &o.pace, o.holdsWhatOthersNeed()
 	p.watchMu.Lock()
 	stuck := !p.stuckAt.IsZero() && !time.Now().Before(p.stuckAt)
-	inTheWay := stuck && o.all.waiting.Load() > 0
+	inTheWay := stuck && needed
 	if stuck && !inTheWay {
 		p.watch.Reset(min(stuckRecheck, o.all.StuckAfter))
 	}
