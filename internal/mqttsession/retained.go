@@ -49,7 +49,7 @@ func (r *Registry) lastRetainedTicket() shard.Ticket {
 func (r *Registry) DropRetained(*shard.Change) { r.shard.Store().DropRetained(r.vhost.ID()) }
 
 // SendRetained gives a subscription the retained messages that match it, a page
-// at a time. It calls pause before each, with no lock held.
+// at a time. It calls pause before each that is not empty, with no lock held.
 func (h *Handle) SendRetained(b *shard.Batch, s *mailbox.Subscription, pause func()) error {
 	r, client := h.session.registry, message.String(h.session.clientID())
 	disk := r.shard.Store()
@@ -74,7 +74,9 @@ func (h *Handle) SendRetained(b *shard.Batch, s *mailbox.Subscription, pause fun
 			disk.Fail(fmt.Errorf("reading the retained messages of vhost '%s': %w", r.vhost.Name(), err))
 			return err
 		}
-		pause()
+		if len(page) > 0 {
+			pause()
+		}
 		err = use(func(box *mailbox.Mailbox) {
 			for _, entry := range page {
 				if entry.Deadline <= b.Now() {

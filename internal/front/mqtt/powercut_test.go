@@ -65,8 +65,13 @@ func serveFrom(t *testing.T, disk *vfs.MemFS, budget int64, fillers int) (addres
 		batch.End()
 		must(t, err)
 	}
+	return serve(t, b, socket.NewOutboxes(&b.Shares().Outboxes))
+}
+
+// serve listens for a broker's clients. Stopping closes the broker too.
+func serve(t *testing.T, b *broker.Broker, outboxes *socket.Outboxes) (address string, stop func()) {
 	s := NewServer(Options{
-		Broker: b, MaxMessageSize: 1 << 20, MaxSessionExpiry: time.Hour, AnonymousUser: "guest", Outboxes: socket.NewOutboxes(&b.Shares().Outboxes),
+		Broker: b, MaxMessageSize: 1 << 20, MaxSessionExpiry: time.Hour, AnonymousUser: "guest", Outboxes: outboxes,
 		Partials: &socket.Partials{Budget: 1 << 20, Share: &b.Shares().Partials}, Alarm: &alarm.Alarm{}, Log: zerolog.Nop(),
 	})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

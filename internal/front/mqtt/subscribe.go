@@ -111,6 +111,7 @@ func (c *connection) subscribe(r *request) error {
 	c.answerRequest(packet.TypeSubAck, r)
 	c.out.setReplaying(true)
 	defer c.out.setReplaying(false)
+	defer c.out.EndFetch()
 	for _, s := range replays {
 		if err := c.held.SendRetained(c.burst.Batch, s, c.awaitOutbox); err != nil {
 			return err
@@ -121,6 +122,7 @@ func (c *connection) subscribe(r *request) error {
 
 // awaitOutbox paces retained messages to the client, so that none is dropped for want of room.
 func (c *connection) awaitOutbox() {
+	c.out.EndFetch() // of the page before, so that others do not wait while this client reads it
 	c.in.silentSince.Store(sinceStart())
 	c.out.FlushDeliveries()
 	c.in.silentSince.Store(0)
