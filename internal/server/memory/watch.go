@@ -29,8 +29,10 @@ const (
 	// room for the garbage collector.
 	raiseShare = 0.8
 	clearShare = 0.7
-	// runtimeShare leaves room for the program's code, which is resident too.
+	// runtimeShare leaves room for what is resident beside the runtime's memory. That is mostly
+	// the program's file, which takes programSize however small the limit is.
 	runtimeShare = 0.9
+	programSize  = 40 << 20
 	// garbageShare is the least room for garbage. The runtime keeps half of it back, as a margin.
 	garbageShare = 0.06
 
@@ -125,10 +127,14 @@ func (w *watcher) check(now time.Time, live int64) {
 // When live data leaves no room below that, the runtime starts a collection at almost every
 // allocation. Those free nothing and take a core from the consumers, who are the ones that could
 // free something. So during an alarm the limit gives way, just enough for a little garbage.
+//
+// At a small limit, runtimeShare leaves too little for the program, so the runtime gets less.
+// That too gives way as live data grows, so that garbage has as much room as it has at the alarm.
 func (w *watcher) runtimeLimit(live, overhead int64) int64 {
 	usual := int64(runtimeShare * float64(w.limit))
 	if !w.alarm.ShortOf(alarm.Memory) {
-		return usual
+		garbage := int64((runtimeShare - raiseShare) * float64(w.limit))
+		return min(usual, max(w.limit-programSize, live+overhead+garbage))
 	}
 	return max(usual, live+overhead+int64(garbageShare*float64(w.limit)))
 }

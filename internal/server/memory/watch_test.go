@@ -96,14 +96,27 @@ func TestForcedCollectionsTakeATwentiethOfACoreUnlessMemoryIsFreed(t *testing.T)
 }
 
 func TestTheRuntimesLimitGivesWayOnlyToLiveDataDuringAnAlarm(t *testing.T) {
-	const usual, overhead = testLimit * 9 / 10, 2 << 20
+	const limit, overhead = 480 << 20, 2 << 20
+	const usual = limit * 9 / 10
 	r := newWatchRig()
+	r.limit = limit
 	for _, step := range []struct{ live, want int64 }{
-		{100 << 20, usual}, {195 << 20, usual}, {230 << 20, 230<<20 + overhead + testLimit*6/100}, {100 << 20, usual},
+		{200 << 20, usual}, {390 << 20, usual}, {460 << 20, 460<<20 + overhead + limit*6/100}, {200 << 20, usual},
 	} {
 		r.run(checkInterval, step.live)
 		if got := r.runtimeLimit(step.live, overhead); got != step.want {
 			t.Errorf("with %d bytes live, the limit is %d, want %d", step.live, got, step.want)
+		}
+	}
+}
+
+func TestASmallLimitLeavesRoomForTheProgramAndForGarbage(t *testing.T) {
+	const limit, overhead = 120 << 20, 2 << 20
+	r := newWatchRig()
+	r.limit = limit
+	for live, want := range map[int64]int64{30 << 20: 80 << 20, 66 << 20: 80 << 20, 80 << 20: 94 << 20, 95 << 20: 108 << 20} {
+		if got := r.runtimeLimit(live, overhead); got != want {
+			t.Errorf("with %d bytes live, the limit is %d, want %d", live, got, want)
 		}
 	}
 }
