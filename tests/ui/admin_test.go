@@ -121,6 +121,7 @@ func TestUINamesAllThatGoesWithAVHost(t *testing.T) {
 	harness.Fleet{Broker: p.broker, T: t, Version: 5}.Join(harness.MQTTLogin{ID: "meter", As: "shop:guest guest"})
 	p.wantText("2 queues, with 1 message", "2 held messages", "1 stranded dead letter", "1 scheduled message",
 		"1 stream, with 2 messages", "1 MQTT session", "2 connections, which will be closed")
+	p.allowGone("/shop")
 	p.submit("Delete")
 	p.wantNames(tableRows, "/")
 }

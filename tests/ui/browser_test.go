@@ -143,6 +143,8 @@ func (p tab) leave() {
 type pageErrors struct {
 	mu               sync.Mutex
 	logged, expected []string
+	// gone has the ends of the paths of objects that the test deletes.
+	gone []string
 }
 
 // note records exceptions, console errors and the browser's own, such as those of requests and the CSP.
@@ -171,7 +173,9 @@ func (e *pageErrors) unexpected() (err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, text := range e.logged {
-		if !slices.ContainsFunc(e.expected, func(start string) bool { return strings.HasPrefix(text, start) }) {
+		expected := slices.ContainsFunc(e.expected, func(start string) bool { return strings.HasPrefix(text, start) })
+		gone := strings.Contains(text, "a status of 404 ") && slices.ContainsFunc(e.gone, func(path string) bool { return strings.Contains(text, path) })
+		if !expected && !gone {
 			err = errors.Join(err, errors.New(text))
 		}
 	}
@@ -181,12 +185,20 @@ func (e *pageErrors) unexpected() (err error) {
 func (e *pageErrors) forget() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.logged, e.expected = nil, nil
+	e.logged, e.expected, e.gone = nil, nil, nil
 }
 
 // allowStatus lets requests for exactly this path be refused with this status.
 func (p tab) allowStatus(path string, status int) {
 	p.allowFailure(path, fmt.Sprintf("the server responded with a status of %d ", status))
+}
+
+// allowGone lets requests about an object get 404 from now on. A page and its dialog
+// refresh on a timer, so one may be under way when the test deletes what they show.
+func (p tab) allowGone(pathEnd string) {
+	p.errors.mu.Lock()
+	defer p.errors.mu.Unlock()
+	p.errors.gone = append(p.errors.gone, pathEnd)
 }
 
 func (p tab) allowFailure(path, cause string) {

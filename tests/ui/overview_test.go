@@ -65,26 +65,21 @@ func TestUIOverviewListsWhatIsWrongAndNothingElse(t *testing.T) {
 	attention.wantNames(".badge", "Stuck", "Stuck", "Dead end", "Missed", "Lagging", "Held", "No consumer")
 }
 
-// The memory goes to large messages for consumers that do not read them.
+// The memory goes to the arguments of imported queues, which no share refuses. They
+// alone are more than the alarm allows, so it lasts whatever the garbage collector does.
 func TestUIOverviewSaysWhyPublishersAreBlocked(t *testing.T) {
 	needBrowser(t)
-	const size, messages = 15 << 20, 7
+	const size, imports, queuesEach = 125_000, 14, 64
 	b := harness.Unstarted(t, "--memory-limit", "128MiB")
 	p := openTabOn(t, func() *harness.Broker { b.Start(t); return b })
-	slow := harness.LayCable(t, b.Process.Addresses["amqp"])
-	var queues []string
 	c, admin := b.Connect(t), b.Console(t)
-	for i := range messages {
-		queues = append(queues, fmt.Sprint("large", i))
-		c.Must(c.DeclareQueue(queues[i], harness.Traits{}))
-		admin.Run("queues pause", queues[i])
-		c.MustPublish("", queues[i], amqp.Publishing{Body: make([]byte, size)})
-		(&harness.Broker{URL: "amqp://guest:guest@" + slow.Addr().String() + "/"}).Connect(t).MustConsume(queues[i])
-	}
-	slow.Cut.Lock()
-	defer slow.Cut.Unlock()
-	for _, queue := range queues {
-		admin.Run("queues resume", queue)
+	note := strings.Repeat("x", size)
+	for part := range imports {
+		var queues []string
+		for i := range queuesEach {
+			queues = append(queues, fmt.Sprintf(`{"vhost": "/", "name": "large-%d-%d", "durable": true, "arguments": {"note": %q}}`, part, i, note))
+		}
+		admin.Reading(`{"queues": [` + strings.Join(queues, ",") + `]}`).Run("definitions import -")
 	}
 	b.WantLogged(t, "memory is low")
 	blocks := c.Conn.NotifyBlocked(make(chan amqp.Blocking, 2))

@@ -132,6 +132,7 @@ func TestUIShowsWhatAPolicyWouldDo(t *testing.T) {
 	p.click("Delete bury")
 	p.wantText("At once: 2 messages dropped", "comes under “short”")
 	c.WantReady("orders", 10)
+	p.allowGone("/policies/%2F/bury")
 	p.submit("Delete")
 	c.WantReady("orders", 8)
 

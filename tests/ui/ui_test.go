@@ -158,6 +158,7 @@ func TestUIDeclaresAndPublishes(t *testing.T) {
 	c.WantQueue("orders")
 	p.click("Delete")
 	p.wantText("1 scheduled message will be dropped")
+	p.allowGone("/%2F/events")
 	p.submit("Delete")
 	p.wantHeading("Exchanges")
 	c.WantGone((*harness.Client).FindExchange, "events")
@@ -207,6 +208,7 @@ func TestUIPausesPurgesAndDeletesAQueue(t *testing.T) {
 	consumer.Want("d", "e")
 	p.click("Delete")
 	p.wantText("2 messages will be deleted", "1 consumer cancelled")
+	p.allowGone("/%2F/" + queue)
 	p.submit("Delete")
 	p.wantText("There are no queues yet")
 	c.WantGone((*harness.Client).FindQueue, queue)
@@ -304,6 +306,7 @@ func TestUIClosesAConnection(t *testing.T) {
 	harness.Receive(t, deliveries)
 
 	p.enter("#/connections", "Connections")
+	p.allowMissing(conn)
 	p.click("Close mailer")
 	p.wantText("1 unacked message will be requeued")
 	p.submit("Close connection")
