@@ -11,6 +11,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/task"
 	"github.com/cairnmq/cairnmq/internal/front/httplogin"
 )
 
@@ -117,7 +118,9 @@ func (c *call) answer(reply any) {
 func (c *call) send(status int, body any, wanted columns) {
 	c.writer.Header().Set("Content-Type", "application/json")
 	c.writer.WriteHeader(status)
-	w := newJSONWriter(c.reserved.limitTime(c.writer))
+	var bulk task.Bulk
+	defer bulk.End()
+	w := newJSONWriter(bulk.Writer(c.reserved.limitTime(c.writer)))
 	w.write(reflect.ValueOf(body), wanted)
 	w.raw("\n")
 	if err := w.flush(); err != nil {

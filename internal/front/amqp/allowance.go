@@ -5,9 +5,12 @@ import "github.com/rs/zerolog"
 // This file charges what a channel's unsettled deliveries keep in memory to the share of deliveries.
 
 const (
-	// unackedAllowance is how many deliveries a channel may hold even when the share is full.
+	// hoardingPart is the part of the share up to which a channel may take deliveries without a prefetch limit.
+	// The rest is for those who have set limits, so that one client that never acks does not slow them down.
+	hoardingPart = 4
+	// unackedAllowance is how many deliveries a channel may hold even beyond that.
 	unackedAllowance = 1024
-	// retainedAllowance is the same for cancelled consumers that still have deliveries.
+	// retainedAllowance is how many cancelled consumers that still have deliveries it may keep when the share is full.
 	retainedAllowance = 4
 	// unackedWeight is the record of a delivery, and as much again for holes and spare room. The store charges for the message.
 	unackedWeight = 128
@@ -28,7 +31,9 @@ func (ch *channel) chargeUnackedLocked() {
 
 // mayHoldMoreLocked reports whether the channel has room for another unsettled delivery.
 func (ch *channel) mayHoldMoreLocked() bool {
-	return ch.unacked.live < unackedAllowance || ch.unacked.live+1 < ch.chargedUnacked+unackedStep || !ch.server.deliveries.Full()
+	share := ch.server.deliveries
+	roomy := share.Limit == 0 || share.Used() < share.Limit/hoardingPart
+	return ch.unacked.live < unackedAllowance || ch.unacked.live+1 < ch.chargedUnacked+unackedStep || roomy
 }
 
 // hoardsLocked reports whether a consumer must wait until its channel settles something.

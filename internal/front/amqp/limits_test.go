@@ -214,7 +214,7 @@ func TestAConsumerThatDoesNotReadIsSkipped(t *testing.T) {
 
 func TestAClientThatNeverAcksGetsNoMoreThanItsAllowance(t *testing.T) {
 	const allowance, published = 2*unackedAllowance + unackedStep - 1, 3 * unackedAllowance
-	s := serve(t, func(s *Server) { s.deliveries.Limit = 2 * unackedAllowance * unackedWeight })
+	s := serve(t, func(s *Server) { s.deliveries.Limit = hoardingPart * 2 * unackedAllowance * unackedWeight })
 	c := s.connect()
 	closed := c.NotifyClose(make(chan *client.Error, 1))
 	for range published {

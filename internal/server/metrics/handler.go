@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/cairnmq/cairnmq/internal/base/task"
 	"github.com/cairnmq/cairnmq/internal/broker"
 )
 
@@ -51,10 +52,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf("Limit of concurrent requests reached (%d), try again later.", maxScrapes), http.StatusServiceUnavailable)
 		return
 	}
-	objects := readObjects(h.broker)
-	out, cost := &response{ResponseWriter: w, body: w}, scrapeCost+objects.size()
+	var bulk task.Bulk
+	defer bulk.End()
+	bulk.Begin()
+	objects, client := readObjects(h.broker), bulk.Writer(w)
+	out, cost := &response{ResponseWriter: w, body: client}, scrapeCost+objects.size()
 	if prefersGzip(r.Header) {
-		compressor, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+		compressor, _ := gzip.NewWriterLevel(client, gzip.BestSpeed) // the level is valid
 		out.body, cost = compressor, cost+gzipCost
 		w.Header().Set("Content-Encoding", "gzip")
 	}
@@ -63,10 +67,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer calls.Refund(cost)
 
 	w.Header().Add("Vary", "Accept-Encoding")
+	// Prometheus's handler may wait for the disk, and writes its errors itself.
+	bulk.End()
 	h.node.ServeHTTP(out, r)
 	if out.failed {
 		return
 	}
+	bulk.Begin()
 	names := r.URL.Query()["name[]"]
 	err := objects.writeTo(encoder{out, expfmt.Format(w.Header().Get("Content-Type"))}, func(name string) bool {
 		return len(names) == 0 || slices.Contains(names, name)
