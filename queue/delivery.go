@@ -102,7 +102,9 @@ func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 			if attempts > 0 {
 				m = m.WithHeaders(message.Field{Name: "x-delivery-count", Value: message.Int(int64(attempts))})
 			}
-			*delivery = Delivery{Message: m, Ref: ref, Redelivered: l.returned != nil || ref.MaybeDelivered() || attempts > 0, Timeout: q.settings.consumerTimeout}
+			// It is filled in place, since building a whole one and copying it is slower.
+			delivery.Message, delivery.Ref, delivery.Timeout = m, ref, q.settings.consumerTimeout
+			delivery.Redelivered = l.returned != nil || ref.MaybeDelivered() || attempts > 0
 			// A message with a time to live of 0 has only this chance (see admit), so it cannot wait for a cluster's commit.
 			return l, l.returned != nil || l.MayDeliver() || ref.Deadline == now+1 && q.store.Replicated()
 		}

@@ -105,7 +105,7 @@ func (l *Lane) appendSeen(seen []Seen, c *chunk, from uint64) []Seen {
 		if traits&isPersistent == 0 && c.first < l.firstOfRun || c.place == inGap && due != 0 && due <= l.expiredUpTo {
 			continue
 		}
-		ref := Ref{c, entry.Deadline, uint32(len(entry.Message.Body())), uint8(i), traits, 0}
+		ref := Ref{c, entry.Deadline, entryFacts{uint32(len(entry.Message.Body())), uint8(i), traits}, 0}
 		seen = append(seen, Seen{entry.Message, ref})
 	}
 	return seen

@@ -200,11 +200,16 @@ func (c *chunk) seal(e *sealedEpoch) {
 type Ref struct {
 	chunk    *chunk
 	Deadline int64
+	// The small fields are grouped, because the compiler keeps a struct in registers only if it has at most four.
+	entryFacts
+	// Slot is all that a Ref has of a stream's message: its reader knows the rest.
+	Slot uint16
+}
+
+type entryFacts struct {
 	bodySize uint32
 	index    uint8
 	traits   traits
-	// Slot is all that a Ref has of a stream's message: its reader knows the rest.
-	Slot uint16
 }
 
 // Lane returns the lane that the message came from.

@@ -174,7 +174,7 @@ func (l *Lane) Head() (message.Message, Ref, bool) {
 	}
 	index := l.cursor - c.first
 	m := c.entries[index].Message
-	return m, Ref{c, c.entries[index].Deadline, uint32(len(m.Body())), uint8(index), l.traitsOf(m), 0}, true
+	return m, Ref{c, c.entries[index].Deadline, entryFacts{uint32(len(m.Body())), uint8(index), l.traitsOf(m)}, 0}, true
 }
 
 // seekHead moves the cursor to the first waiting entry, unless that is in the gap.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/internal/shard"
+	"github.com/cairnmq/cairnmq/queue"
 )
 
 // groupCandidates is how many connected members a group compares, to pick the least busy.
@@ -49,9 +50,9 @@ func (r *Registry) leave(m member) {
 }
 
 // Accept gives a message to one of the members.
-func (g *group) Accept(b *shard.Batch, a shard.Arrival) shard.Acceptance {
+func (g *group) Accept(b *shard.Batch, a queue.Arrival) shard.Acceptance {
 	to := g.pick()
-	return to.post(b, entryOf(b, a), to.subscription, a.Publisher)
+	return to.post(b, entryOf(b, a), to.subscription, b.Publisher())
 }
 
 // pick takes the members in turn, but passes over those that have ended, are away or are busier than the next.

@@ -6,6 +6,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/internal/shard"
+	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -50,11 +51,11 @@ func (s *session) String() string {
 }
 
 // Accept takes a message that one or more of the session's own subscriptions match.
-func (s *session) Accept(b *shard.Batch, a shard.Arrival) shard.Acceptance {
-	return s.post(b, entryOf(b, a), nil, a.Publisher)
+func (s *session) Accept(b *shard.Batch, a queue.Arrival) shard.Acceptance {
+	return s.post(b, entryOf(b, a), nil, b.Publisher())
 }
 
-func entryOf(b *shard.Batch, a shard.Arrival) store.Entry {
+func entryOf(b *shard.Batch, a queue.Arrival) store.Entry {
 	return store.Entry{Message: a.Message, Deadline: mailbox.DeadlineOf(a.Message, b.Now()), SharedID: a.SharedID}
 }
 

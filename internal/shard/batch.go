@@ -33,6 +33,8 @@ type Batch struct {
 	rights  access.WriteCache
 	traffic traffic
 	taps    binding.Matches[*Tap]
+	// publisher is that of the message that is being dispatched.
+	publisher string
 }
 
 // NewBatch returns a Batch for background work. It has no rights, so it cannot publish.

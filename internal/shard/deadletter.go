@@ -129,11 +129,12 @@ func (b *Batch) letterFor(from *queueEngine, dead queue.DeadLetter, target dlx.T
 func (b *Batch) routeLetter(from *queueEngine, dead queue.DeadLetter, target dlx.Target) {
 	letter, mustArrive := b.letterFor(from, dead, target), target.AtLeastOnce || dead.Stranded
 	var result Published
+	var copies int
 	if x, err := b.vhost.exchanges.Lookup(target.Exchange); err == nil {
-		result = b.dispatch(x, letter, origin{insist: mustArrive})
+		result, copies = b.dispatch(x, letter, origin{insist: mustArrive})
 	}
 	switch {
-	case result.copies > 0 || result.Scheduled != (schedule.ID{}):
+	case copies > 0 || result.Scheduled != (schedule.ID{}):
 	case mustArrive:
 		b.Lock(&from.of.driver)
 		from.Strand(letter)

@@ -6,14 +6,7 @@ import "github.com/cairnmq/cairnmq/queue"
 // of such sessions, or a tap.
 type Destination interface {
 	// Accept offers it a copy, within an open batch.
-	Accept(b *Batch, a Arrival) Acceptance
-}
-
-// Arrival is a message on its way to its destinations.
-type Arrival struct {
-	queue.Arrival
-	// Publisher is the id of the MQTT client that has just published it, or empty.
-	Publisher string
+	Accept(b *Batch, a queue.Arrival) Acceptance
 }
 
 // Acceptance is what a Destination did with its copy.

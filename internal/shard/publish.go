@@ -8,7 +8,7 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// Published is what became of a message.
+// Published is what became of a message. With four fields in 32 bytes the compiler keeps it in registers.
 type Published struct {
 	// Routed is false if the message reached no queue, and does not wait for its time either.
 	Routed bool
@@ -18,8 +18,6 @@ type Published struct {
 	Scheduled schedule.ID
 	// Ticket must be committed before the message is confirmed.
 	Ticket Ticket
-
-	copies int // that destinations have taken
 }
 
 // Publish routes a message from the exchange that it names, now or when its
@@ -29,8 +27,8 @@ func (b *Batch) Publish(m message.Message, mandatory bool) (Published, error) {
 	if err != nil {
 		return Published{}, err
 	}
-	result := b.publish(x, m, due, mandatory)
-	b.countPublish(x, result, mandatory)
+	result, copies := b.publish(x, m, due, mandatory)
+	b.countPublish(x, result.Routed, copies, mandatory)
 	if result.Refused {
 		b.routeUnstored()
 	}
@@ -41,18 +39,18 @@ func (b *Batch) Publish(m message.Message, mandatory bool) (Published, error) {
 	return result, nil
 }
 
-func (b *Batch) publish(x *Exchange, m message.Message, due int64, mandatory bool) Published {
+func (b *Batch) publish(x *Exchange, m message.Message, due int64, mandatory bool) (_ Published, copies int) {
 	if due != 0 {
 		m = schedule.WithoutDelivery(m)
 	}
 	if mandatory && (due > b.now || m.Headers().Get(schedule.Delay).Present()) {
 		b.route(x, m, false)
 		if len(b.router.Queues) == 0 {
-			return Published{}
+			return Published{}, 0
 		}
 	}
 	if due > b.now {
-		return Published{Routed: true, Scheduled: b.schedule(m, x, due), Ticket: b.Ticket()}
+		return Published{Routed: true, Scheduled: b.schedule(m, x, due), Ticket: b.Ticket()}, 0
 	}
 	return b.dispatch(x, m, origin{publisher: b.actor.ClientID})
 }

@@ -19,9 +19,9 @@ type queueEngine struct {
 func (e *queueEngine) queue() *Queue { return e.of }
 
 // Accept enqueues a message.
-func (e *queueEngine) Accept(b *Batch, a Arrival) Acceptance {
+func (e *queueEngine) Accept(b *Batch, a queue.Arrival) Acceptance {
 	b.Lock(&e.of.driver)
-	taken := e.Enqueue(a.Arrival, b.now, &b.effects)
+	taken := e.Enqueue(a, b.now, &b.effects)
 	if !taken {
 		b.takeUnstored(e)
 	}

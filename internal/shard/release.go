@@ -64,8 +64,12 @@ func (b *Batch) release(w schedule.Waiting) (routed bool) {
 		v.shard.onRelease(time.Duration(b.now - w.ID.Due))
 	}
 	x, err := v.exchanges.Lookup(w.Exchange)
+	if err != nil {
+		return false
+	}
 	// Its publisher was confirmed long ago, so it insists, and no queue refuses it.
-	return err == nil && b.dispatch(x, w.Message, origin{insist: true}).Routed
+	result, _ := b.dispatch(x, w.Message, origin{insist: true})
+	return result.Routed
 }
 
 func (v *VHost) reportUnroutable(dropped []schedule.Waiting) {

@@ -20,15 +20,23 @@ type origin struct {
 }
 
 // dispatch takes a message from an exchange to its destinations, and to the schedule of each
-// delayed exchange on the way. If one of them refuses it, the caller must call routeUnstored.
-func (b *Batch) dispatch(from *Exchange, m message.Message, o origin) Published {
-	due := b.delayedUntil(m)
-	blind := b.route(from, m, due > b.now)
+// delayed exchange on the way. It counts the copies that destinations took. If one refuses it,
+// the caller must call routeUnstored.
+func (b *Batch) dispatch(from *Exchange, m message.Message, o origin) (result Published, copies int) {
+	var due int64
+	var blind bool
+	if m.Properties().Has(message.Headers) {
+		due = b.delayedUntil(m)
+		blind = b.route(from, m, due > b.now)
+	} else { // it has one key and no delay, which saves two searches
+		b.keys = append(b.keys[:0], m.FullKey())
+		b.router.Route(b.vhost.exchanges, from, m, b.keys, false)
+	}
 	destinations, delaying := b.router.Queues, b.router.Delaying
 	if m.DeadLettered() {
 		destinations = b.withoutLoops(destinations, m, o.insist)
 	}
-	result := Published{Routed: len(destinations)+len(delaying) > 0}
+	result.Routed = len(destinations)+len(delaying) > 0
 	stored := len(delaying) > 0
 	for _, x := range delaying {
 		result.Scheduled = b.schedule(schedule.WithDelaySpent(m, due, b.now), x, due)
@@ -37,22 +45,26 @@ func (b *Batch) dispatch(from *Exchange, m message.Message, o origin) Published 
 		m = m.WithHeaders(message.Field{Name: "BCC"})
 	}
 	sharedID := b.vhost.shard.store.SharedID(m, len(destinations))
-	arrival := Arrival{queue.Arrival{Message: m, SharedID: sharedID, Insist: o.insist}, o.publisher}
+	arrival := queue.Arrival{Message: m, SharedID: sharedID, Insist: o.insist}
+	b.publisher = o.publisher
 	if len(b.router.Tapped) > 0 {
 		b.showTaps(arrival)
 	}
 	for _, to := range destinations {
 		acceptance := to.Accept(b, arrival)
 		if acceptance.Taken {
-			result.copies++
+			copies++
 		}
 		result.Refused, stored = result.Refused || acceptance.Refused, stored || acceptance.Stored
 	}
 	if stored {
 		result.Ticket = b.Ticket()
 	}
-	return result
+	return result, copies
 }
+
+// Publisher is for a Destination. It returns the id of the MQTT client that has just published the message, or "".
+func (b *Batch) Publisher() string { return b.publisher }
 
 // hasRoute reports whether dispatch would find the message somewhere to go.
 // The answer holds until the batch ends, since topology changes only outside it.

@@ -19,9 +19,9 @@ type streamEngine struct {
 func (e *streamEngine) queue() *Queue { return e.of }
 
 // Accept appends a message.
-func (e *streamEngine) Accept(b *Batch, a Arrival) Acceptance {
+func (e *streamEngine) Accept(b *Batch, a queue.Arrival) Acceptance {
 	b.Lock(&e.of.driver)
-	taken := e.Enqueue(a.Arrival, b.now, &b.effects)
+	taken := e.Enqueue(a, b.now, &b.effects)
 	stored := e.Persists(a.Message)
 	e.of.driver.Unlock()
 	return Acceptance{Taken: taken, Refused: !taken, Stored: stored}

@@ -11,6 +11,7 @@ import (
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/queue"
 )
 
 const (
@@ -107,7 +108,7 @@ func (v *VHost) CloseBarredTaps() {
 }
 
 // showTaps shows a message to the taps of the exchanges that it has just been routed through.
-func (b *Batch) showTaps(a Arrival) {
+func (b *Batch) showTaps(a queue.Arrival) {
 	for _, x := range b.router.Tapped {
 		b.vhost.taps[x].matcher.Match(a.Message, b.keys, &b.taps)
 	}
@@ -118,7 +119,7 @@ func (b *Batch) showTaps(a Arrival) {
 }
 
 // Accept keeps a message for Next, or counts it as dropped. To the publisher it is as if there were no tap.
-func (t *Tap) Accept(b *Batch, a Arrival) Acceptance {
+func (t *Tap) Accept(b *Batch, a queue.Arrival) Acceptance {
 	share, size := &b.vhost.shard.shares.Calls, a.Message.Size()
 	b.work++
 	t.mu.Lock()

@@ -63,15 +63,15 @@ type traffic struct {
 	in, out  int64
 }
 
-func (b *Batch) countPublish(x *Exchange, result Published, mandatory bool) {
+func (b *Batch) countPublish(x *Exchange, routed bool, copies int, mandatory bool) {
 	if b.traffic.exchange != x {
 		b.flushTraffic()
 		b.traffic.exchange = x
 	}
 	b.traffic.in++
-	b.traffic.out += int64(result.copies)
+	b.traffic.out += int64(copies)
 	switch {
-	case result.Routed:
+	case routed:
 	case mandatory:
 		b.vhost.counters.unroutableReturned.Add(1)
 	default:
