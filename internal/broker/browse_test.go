@@ -116,7 +116,7 @@ func TestAReplayIntoItsOwnQueueResetsAttemptsAndEnds(t *testing.T) {
 	}
 }
 
-// afterSteps is a context that does something once a tour has taken so many steps.
+// afterSteps is a context that does something once a scan has taken so many steps.
 type afterSteps struct {
 	context.Context
 	steps int

@@ -145,9 +145,9 @@ func TestLostConsumersMessagesGoToTheNext(t *testing.T) {
 		c := harness.Connect(t)
 		queue, worker := c.QueueOf("a", "b"), c.NewConnection()
 		worker.MustConsume(queue).Want("a", "b")
-		heir := c.MustConsume(queue)
+		successor := c.MustConsume(queue)
 		c.Must(end(worker))
-		heir.Want("a*", "b*")
+		successor.Want("a*", "b*")
 	})
 }
 

@@ -176,9 +176,9 @@ func TestMQTT5AShareOutlivesAMemberWithUnackedMessages(t *testing.T) {
 	dying := f.Join(harness.MQTTLogin{More: withoutAcks(2)}).Subscribe(1, "$share/g/t")
 	f.Guest().Publish(1, "t", "a", "b", "c")
 	dying.Want("t a 1", "t b 1")
-	heir := f.Guest().Subscribe(1, "$share/g/t")
+	successor := f.Guest().Subscribe(1, "$share/g/t")
 	dying.Vanish()
-	heir.Want("t a 1", "t b 1", "t c 1")
+	successor.Want("t a 1", "t b 1", "t c 1")
 	f.WantInSessions(0)
 }
 
