@@ -183,11 +183,12 @@ func (d *DB) Close() error {
 		// After a fatal error Pebble may still hold its own locks.
 		return err
 	}
-	d.reclaiming.Wait()
 	return d.unlockFolder()
 }
 
 func (d *DB) unlockFolder() error {
+	// The reclaimer, if there is one, ends once the database has halted. Pebble must not be closed under it.
+	d.reclaiming.Wait()
 	if d.stuck {
 		return nil
 	}
