@@ -90,6 +90,7 @@ func (s *Stream) forgetIfDone(r *reader) {
 	}
 	delete(s.readers, r.consumer)
 	s.recent = nil
+	s.shrinkSlots(r)
 	s.memory.clients.Add(-r.bytes())
 	if r.group.unsaved.listed() {
 		s.save(r.group)

@@ -12,7 +12,7 @@ import (
 //	share       for                                           refunded by
 //	Topology    a named group, and the offsets returned to it DeleteGroup, and their delivery
 //	Clients     a reader, and its cursors if it has no group  forgetIfDone
-//	Deliveries  a reader's slots beyond the first few         the Settle that leaves it none
+//	Deliveries  a reader's slots beyond the first few         shrinkSlots, once it is idle
 //
 // Delete refunds whatever is left.
 
@@ -74,6 +74,14 @@ func (s *Stream) addSlot(r *reader) bool {
 
 func (s *Stream) freeSlot(r *reader, index uint16) {
 	r.free, r.outOfSlots = append(r.free, index), false
+	// A reader that is catching up often acks all that it has, and would then have to grow its slots again.
+	if r.ready.empty() || s.memory.deliveries.Full() {
+		s.shrinkSlots(r)
+	}
+}
+
+// shrinkSlots refunds the slots of a reader that has settled everything.
+func (s *Stream) shrinkSlots(r *reader) {
 	if r.unsettled() == 0 && cap(r.slots) > ownSlots {
 		s.memory.deliveries.Add(-r.extraSlotBytes())
 		r.slots, r.free = nil, nil

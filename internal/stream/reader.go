@@ -123,6 +123,7 @@ func (s *Stream) serve(r *reader) (cost int) {
 	for count := 0; count < turnLength && cost < sliceBytes && r.hasRoom(); {
 		c, offset := s.due(r)
 		if c == nil {
+			s.shrinkSlots(r)
 			break
 		}
 		messages := s.log.From(c.partition, offset)
