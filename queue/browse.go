@@ -179,9 +179,10 @@ func (l *lane) browseReturned(from uint64) (seen []Seen, next uint64, found bool
 // Readmit may have changed the queue since.
 func (q *Queue) Remove(s Seen) {
 	if l := q.lane(s.Position.lane); s.returned != nil {
-		l.Settle(l.removeReturned(s.returned))
+		q.end(l.removeReturned(s.returned))
 	} else {
 		l.Remove(s.ref)
+		q.noteLeft(s.Message)
 	}
 }
 

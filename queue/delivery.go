@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"math"
 	"time"
 
 	"github.com/cairnmq/cairnmq/dlx"
@@ -42,27 +41,6 @@ type Delivery struct {
 	// Timeout is how long the client may take to settle it, or 0 for no limit.
 	Timeout time.Duration
 }
-
-// condemned, in place of a count of attempts, marks a message that was rejected
-// and is not yet dead-lettered, so that a crash between cannot revive it.
-const condemned = math.MaxUint32
-
-// Outcome is how a delivery ends.
-type Outcome byte
-
-// The outcomes.
-const (
-	// Acked removes the message.
-	Acked Outcome = iota
-	// Discarded dead-letters it.
-	Discarded
-	// Returned puts it back, after a nack or a recover.
-	Returned
-	// Failed puts it back, after a reject, the loss of its consumer or the lapse of its lease.
-	Failed
-	// Interrupted puts it back without counting an attempt: the broker is stopping.
-	Interrupted
-)
 
 // firstLane returns the lane that has the next ready message, or nil.
 func (q *Queue) firstLane() *lane {
@@ -111,7 +89,7 @@ func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 		if !q.mayDiscard() {
 			break
 		}
-		l.takeFirst(ref)
+		q.takeFirst(l, m, ref)
 		q.discard(ref, reason)
 	}
 	return nil, false
@@ -134,7 +112,7 @@ func (q *Queue) deliver(now int64, effects *Effects) {
 			continue
 		}
 		last = l
-		l.takeFirst(delivery.Ref)
+		q.takeFirst(l, delivery.Message, delivery.Ref)
 		if c.flushedIn != q.rounds {
 			c.flushedIn = q.rounds
 			effects.Sinks = append(effects.Sinks, c.Sink)
@@ -145,10 +123,11 @@ func (q *Queue) deliver(now int64, effects *Effects) {
 		if c.AutoAck {
 			q.totals.DeliveredAutoAck++
 			q.stall.active = false
-			l.Settle(delivery.Ref)
+			q.end(delivery.Ref)
 		} else {
 			q.totals.Delivered++
 			c.unsettled++
+			q.out++
 		}
 		if !c.AutoAck && c.unsettled == c.Prefetch {
 			q.willing.Remove(c)
@@ -179,60 +158,19 @@ func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progre
 		q.clientWaits = true
 		return Delivery{}, AwaitDisk
 	}
-	l.takeFirst(delivery.Ref)
+	q.takeFirst(l, delivery.Message, delivery.Ref)
 	if delivery.Redelivered {
 		q.totals.Redelivered++
 	}
 	if autoAck {
 		q.totals.GotAutoAck++
-		l.Settle(delivery.Ref)
+		q.end(delivery.Ref)
 	} else {
 		q.totals.Got++
+		q.out++
 	}
 	l.ReadAhead()
 	return delivery, GoOn
-}
-
-// Settle ends a delivery to a consumer, which is nil for one made by Get or held by a lease.
-func (q *Queue) Settle(c *Consumer, ref Ref, outcome Outcome, now int64) {
-	if q.deleted {
-		return
-	}
-	q.stall.active = false
-	if c != nil {
-		c.unsettled--
-		if c.unsettled == c.Prefetch-1 {
-			q.reconsider(c)
-		}
-	}
-	switch outcome {
-	case Acked:
-		q.totals.Acked++
-		ref.Lane().Settle(ref)
-	case Discarded:
-		if q.settings.deadLetters {
-			ref.Lane().SetAttempts(ref, condemned)
-		}
-		q.discard(ref, dlx.Rejected)
-	default:
-		q.requeue(ref, outcome, now)
-	}
-}
-
-func countAttempt(ref Ref) { ref.Lane().SetAttempts(ref, min(ref.Attempts()+1, condemned-1)) }
-
-func (q *Queue) requeue(ref Ref, outcome Outcome, now int64) {
-	if outcome != Interrupted && q.settings.countsAttempts() {
-		countAttempt(ref)
-	}
-	switch {
-	case int64(ref.Attempts()) > q.settings.deliveryLimit:
-		q.discard(ref, dlx.DeliveryLimit)
-	case q.settings.delaysRetry(outcome):
-		q.retryLater(ref, now)
-	default:
-		q.lane(ref.Lane().Number()).putBack(ref)
-	}
 }
 
 // EndDeliveries records exactly what was delivered, for a clean stop.

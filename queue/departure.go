@@ -54,7 +54,7 @@ func (q *Queue) discard(ref Ref, reason dlx.Reason) {
 	if q.settings.deadLetters {
 		q.dying = append(q.dying, dying{ref, reason})
 	} else {
-		ref.Lane().Settle(ref)
+		q.end(ref)
 	}
 }
 
@@ -72,52 +72,6 @@ func (q *Queue) WouldDeadLetter(a Arrival) bool {
 	return q.settings.deadLetters && givesUp && !q.fits(int64(len(a.Message.Body())))
 }
 
-// expire discards what has run out at the head of each lane, and among the
-// returned. The rest of what has run out arrives by a Read.
-func (q *Queue) expire(now int64) {
-	for _, l := range q.lanes {
-		for l.nextReturnedDeadline() <= now && q.mayDiscard() {
-			q.discard(l.removeReturned(l.returned.byDeadline.First()), dlx.Expired)
-		}
-		for l.HeadExpired(now) && q.mayDiscard() {
-			_, ref, ok := l.Head()
-			if !ok {
-				break
-			}
-			l.Take(ref)
-			q.discard(ref, dlx.Expired)
-		}
-	}
-}
-
-// trim drops the oldest messages of the lowest priority until the queue is within its limits.
-func (q *Queue) trim() {
-	if q.settings.overflow != dropHead {
-		return
-	}
-	count, bytes := q.Ready()
-	for (count > q.settings.maxLength || bytes > q.settings.maxBytes) && q.mayDiscard() {
-		l := q.laneToTrim()
-		_, ref, ok := l.first()
-		if !ok {
-			return
-		}
-		l.takeFirst(ref)
-		q.discard(ref, dlx.MaxLen)
-		count, bytes = count-1, bytes-ref.BodySize()
-	}
-}
-
-// laneToTrim returns the first lane with a ready message in the lowest priority that has one.
-func (q *Queue) laneToTrim() (chosen *lane) {
-	for _, l := range q.lanes {
-		if l.readyCount() > 0 && (chosen == nil || chosen.Number()&^dueRetryBit != l.Number()) {
-			chosen = l
-		}
-	}
-	return chosen
-}
-
 func (q *Queue) hasDeadLetters() bool {
 	if _, _, ok := q.nextStranded(); ok || len(q.dead) > 0 {
 		return true
@@ -125,7 +79,7 @@ func (q *Queue) hasDeadLetters() bool {
 	if len(q.dying) == 0 || q.Postponing() {
 		return false
 	}
-	_, resident := q.dying[0].ref.Lane().Message(q.dying[0].ref)
+	_, resident := q.message(q.dying[0].ref)
 	return resident
 }
 
@@ -143,11 +97,11 @@ func (q *Queue) TakeDeadLetters(letters []DeadLetter, limit int) []DeadLetter {
 	}
 	for ; limit > 0 && len(q.dying) > 0 && !q.Postponing(); limit-- {
 		next := q.dying[0]
-		m, resident := next.ref.Lane().Message(next.ref)
+		m, resident := q.message(next.ref)
 		if !resident {
 			break
 		}
-		next.ref.Lane().Settle(next.ref)
+		q.end(next.ref)
 		letters = append(letters, DeadLetter{Message: m, Reason: next.reason})
 		q.dying[0], q.dying = dying{}, q.dying[1:]
 	}

@@ -34,6 +34,9 @@ func (s Spec) Defaults(policy message.Table) (defaults []Setting) {
 		{"dead-letter-strategy", message.String(atMostOnce), settings.deadLetters},
 		{"delivery-limit", message.Int(quorumDeliveryLimit), settings.quorum},
 		{"delayed-retry-backoff", message.String(linear), settings.retryType != retryDisabled},
+		{"key-from", message.String(headerPrefix + PartitionKeyHeader), settings.hasKeys()},
+		{"rate-period", message.Int(defaultRatePeriod), settings.hasRate()},
+		{"rate-burst", message.Int(1), settings.hasRate()},
 		{"stream-max-segment-size-bytes", message.Int(DefaultSegmentBytes), stream && (limited || given.Get("x-max-age").Present())},
 		{"stream-partitions", message.Int(1), stream},
 		{"stream-partition-by", message.String(partitionByHeader), s.number("x-stream-partitions", 1) > 1},
@@ -55,7 +58,9 @@ type Ignored struct {
 // Ignored returns what the declaration or a policy says in vain.
 func (s Spec) Ignored(policy message.Table) (ignored []Ignored) {
 	for name, value := range s.Arguments.All() {
-		if !slices.ContainsFunc(arguments, func(a argument) bool { return a.name == name }) {
+		if problem := s.unusable(name, value); problem != "" {
+			ignored = append(ignored, Ignored{Setting{name, value, false}, problem})
+		} else if !slices.ContainsFunc(arguments, func(a argument) bool { return a.name == name }) {
 			ignored = append(ignored, Ignored{Setting{name, value, false}, "no such argument is known"})
 		}
 	}
@@ -86,6 +91,10 @@ func (s Settings) whyIgnored(key string) string {
 		return "the queue has no dead-letter exchange"
 	case strings.HasPrefix(key, "delayed-retry-") && key != "delayed-retry-type" && s.retryType == retryDisabled:
 		return "retries are not turned on"
+	case "x-"+key == keyFrom && !s.hasKeys():
+		return "no setting of the queue goes by keys"
+	case ("x-"+key == ratePeriod || "x-"+key == rateBurst) && !s.hasRate():
+		return "the queue has no rate limit"
 	}
 	return ""
 }

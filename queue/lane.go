@@ -107,19 +107,3 @@ func (l *lane) first() (message.Message, store.Ref, bool) {
 	m, ok := l.Message(ref)
 	return m, ref, ok
 }
-
-// takeFirst removes the message that first has just returned.
-func (l *lane) takeFirst(ref store.Ref) {
-	if l.returned == nil {
-		l.Take(ref)
-	} else {
-		l.removeReturned(l.returned.bySequence.First())
-	}
-}
-
-func (l *lane) purge() {
-	for l.returned != nil {
-		l.Settle(l.removeReturned(l.returned.bySequence.First()))
-	}
-	l.Purge()
-}

@@ -42,6 +42,7 @@ func (q *Queue) keep(stored *store.Lane) {
 	if q.settings.KeepsAll(stored.Number()) {
 		stored.KeepAll()
 	}
+	stored.StoreFirst(q.settings.deduplicates())
 	q.stored = append(q.stored, stored)
 }
 

@@ -36,6 +36,9 @@ func CheckPolicy(definition message.Table) error {
 	if key, problem := retryProblem(definition, ""); problem != "" {
 		return fault.Precondition.Errorf("invalid value of '%s': %s", key, problem)
 	}
+	if key, problem := jobProblem(definition, ""); problem != "" {
+		return fault.Precondition.Errorf("invalid value of '%s': %s", key, problem)
+	}
 	return nil
 }
 
@@ -67,6 +70,7 @@ func (a argument) overrules(second, first message.Value) bool {
 // MergePolicies returns what a policy and an operator policy say together: of
 // two limits the lower, and otherwise the operator's value.
 func MergePolicies(policy, operator message.Table) message.Table {
+	policy, operator = inOnePeriod(policy, "", operator)
 	for key, value := range operator.All() {
 		if known, _ := argumentFor(key); !known.overrules(policy.Get(key), value) {
 			policy = policy.With(message.Field{Name: key, Value: value})
@@ -85,8 +89,9 @@ type Setting struct {
 
 // Effective returns the known arguments that the declaration or a policy gives the queue.
 func (s Spec) Effective(policy message.Table) (settings []Setting) {
+	declared, policy := inOnePeriod(s.usableArguments(), "x-", policy)
 	for _, known := range arguments {
-		setting := Setting{Name: known.policyKey(), Value: s.Arguments.Get(known.name)}
+		setting := Setting{Name: known.policyKey(), Value: declared.Get(known.name)}
 		offered := policy.Get(setting.Name)
 		if known.policy != noPolicy && slices.Contains(known.types, s.Type()) && known.overrules(offered, setting.Value) {
 			setting.Value, setting.FromPolicy = offered, true
@@ -100,6 +105,7 @@ func (s Spec) Effective(policy message.Table) (settings []Setting) {
 
 func (s Spec) withPolicy(policy message.Table) Spec {
 	if policy.Empty() {
+		s.Arguments = s.usableArguments()
 		return s
 	}
 	var fields []message.Field
@@ -113,7 +119,7 @@ func (s Spec) withPolicy(policy message.Table) Spec {
 // Configure gives the queue the settings that a change of policy has led to, and
 // reports whether they differ. Messages keep the deadlines that they have.
 func (q *Queue) Configure(spec Spec, policy message.Table, now int64) (changed bool) {
-	settings := spec.Settings(policy)
+	settings := spec.Settings(policy).within(q.store.Format())
 	if settings == q.settings {
 		return false
 	}
@@ -123,9 +129,13 @@ func (q *Queue) Configure(spec Spec, policy message.Table, now int64) (changed b
 	q.settings = settings
 	if !settings.deadLetters {
 		for _, d := range q.dying {
-			d.ref.Lane().Settle(d.ref)
+			q.end(d.ref)
 		}
 		q.dying, q.passLeft = nil, 0
 	}
+	for _, l := range q.stored {
+		l.StoreFirst(settings.deduplicates())
+	}
+	q.configureIDs(now)
 	return true
 }

@@ -36,7 +36,10 @@ type Queue struct {
 	departures
 	retries
 	stranded
+	ids    ids
 	leases *leases // nil until there has been one
+	// out counts the deliveries that have not been settled.
+	out int64
 	// charged is what the queue has charged to the share for deliveries.
 	charged int
 
@@ -70,7 +73,7 @@ type Effects struct {
 // not nil. Its messages outlast a restart only if it is durable. The owner is
 // woken whenever a commit lets the queue go on.
 func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *store.Recovered, owner store.Waiter, now int64) *Queue {
-	q := &Queue{id: id, durable: durable, settings: settings, store: s, owner: owner, lastUsed: now}
+	q := &Queue{id: id, durable: durable, settings: settings.within(s.Format()), store: s, owner: owner, lastUsed: now}
 	q.initConsumers()
 	for _, stored := range slices.Backward(recovered.ClaimLanes(id, owner)) {
 		q.keep(stored)
@@ -87,6 +90,7 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 	if recovered != nil {
 		q.firstSequence = s.LastID() // See store.Lane.Free.
 	}
+	q.recoverIDs(recovered, now)
 	return q
 }
 
@@ -167,6 +171,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	wakeAt(q.leases.nextLapse())
 	wakeAt(q.nextStrandedPass())
 	wakeAt(q.UnusedAt())
+	wakeAt(q.advanceIDs(now, effects))
 }
 
 // flow lets out what can leave, and lets in the held messages that this makes room for.
@@ -196,10 +201,11 @@ func (q *Queue) UnusedAt() int64 {
 func (q *Queue) Purge() Counts {
 	before := q.Counts()
 	for _, l := range q.lanes {
-		l.purge()
+		q.purgeLane(l)
 	}
 	q.purgeRetries()
 	q.purgeStranded()
+	q.purgeIDs()
 	return Counts{Ready: before.Ready, Delayed: before.Delayed, Stranded: before.Stranded}
 }
 
@@ -208,6 +214,7 @@ func (q *Queue) Purge() Counts {
 func (q *Queue) Delete() []*Consumer {
 	q.purgeRetries()
 	q.setTimeline(nil)
+	q.dropIDs()
 	for _, l := range q.stored {
 		l.Drop()
 	}

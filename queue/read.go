@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -78,7 +77,7 @@ func (r *queueRead) Finish(now int64) error {
 			return err
 		}
 		for _, entry := range expired {
-			q.dieUnstored(entry.Message, dlx.Expired)
+			q.expireUnstored(entry.Message)
 		}
 	}
 	if r.ran > 0 {

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -48,12 +47,11 @@ func (q *Queue) retryLater(ref Ref, now int64) {
 func (q *Queue) storeRetries() {
 	for len(q.leaving) > 0 && q.mayMove() {
 		ref, at := q.leaving[0].ref, q.leaving[0].at
-		m, resident := ref.Lane().Message(ref)
+		m, resident := q.message(ref)
 		if !resident {
 			return
 		}
-		q.timeline().Add(store.Timed{Moment: at, Entry: store.Entry{Message: m, Deadline: ref.Deadline}, Attempts: ref.Attempts()})
-		ref.Lane().Settle(ref)
+		q.moveToTimeline(ref, m, at)
 		q.departed++
 		q.leaving[0], q.leaving = leaving{}, q.leaving[1:]
 	}
@@ -63,21 +61,21 @@ func (q *Queue) storeRetries() {
 func (q *Queue) readmit(due []store.Timed, now int64) {
 	for i := range due {
 		retry := &due[i]
-		q.waiting.Remove(retry)
+		q.leaveTimeline(retry)
 		if retry.Deadline <= now {
-			q.dieUnstored(retry.Message, dlx.Expired)
+			q.expireUnstored(retry.Message)
 		} else {
 			q.laneFor(q.settings.laneNumber(retry.Message)|dueRetryBit).Append(retry.Entry, retry.Attempts)
 		}
 	}
 }
 
-func (r *retries) purgeRetries() {
-	for _, next := range r.leaving {
-		next.ref.Lane().Settle(next.ref)
+func (q *Queue) purgeRetries() {
+	for _, next := range q.leaving {
+		q.end(next.ref)
 	}
-	r.leaving = nil
-	if r.waiting != nil {
-		r.waiting.Purge()
+	q.leaving = nil
+	if q.waiting != nil {
+		q.waiting.Purge()
 	}
 }

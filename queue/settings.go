@@ -33,6 +33,8 @@ type Settings struct {
 	backoff   dlx.Backoff
 
 	consumerTimeout time.Duration // 0 for none
+
+	jobSettings
 }
 
 // Settings returns the meaning of a declaration that has passed Check, under a policy.
@@ -54,6 +56,7 @@ func (s Spec) Settings(policy message.Table) Settings {
 			JitterPercent: s.number("x-delayed-retry-jitter", 0),
 		},
 		consumerTimeout: s.millis(consumerTimeoutArgument, 0),
+		jobSettings:     s.jobSettings(),
 	}
 	settings.deadLetterTo.AtLeastOnce = s.text("x-dead-letter-strategy", atMostOnce) == atLeastOnce
 	settings.singleActive, _ = s.value("x-single-active-consumer").Bool()

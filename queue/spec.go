@@ -90,6 +90,9 @@ func (s Spec) Check(vhost string) error {
 	if name, problem := retryProblem(s.Arguments, "x-"); problem != "" {
 		return fault.InvalidArgument(object, name, problem)
 	}
+	if name, problem := jobProblem(s.Arguments, "x-"); problem != "" {
+		return fault.InvalidArgument(object, name, problem)
+	}
 	if property := s.classicOnly(); property != "" && queueType != TypeClassic {
 		return fault.Precondition.Errorf("invalid property '%s' for %s", property, object)
 	}

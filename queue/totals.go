@@ -12,6 +12,10 @@ type Totals struct {
 	Redelivered, Acked          int64
 	// Retried went to wait for a retry.
 	Retried int64
+	// Repeats were dropped, because their ids had been seen.
+	Repeats int64
+	// Limited is the time in which a consumer had room, and a limit kept the ready messages from it.
+	Limited Limited
 	// Missed were for an MQTT client that had no room for them.
 	Missed int64
 	// Absent came at QoS 0 for an MQTT client that was away. Abandoned were left when its session ended.
@@ -45,6 +49,8 @@ func (t *Totals) Add(other Totals) {
 	t.Redelivered += other.Redelivered
 	t.Acked += other.Acked
 	t.Retried += other.Retried
+	t.Repeats += other.Repeats
+	t.Limited.add(other.Limited)
 	t.Missed += other.Missed
 	t.Absent += other.Absent
 	t.Abandoned += other.Abandoned

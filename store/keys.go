@@ -13,6 +13,7 @@ const (
 	kindChunk      = 'c' // series, first sequence; with stateSuffix, the chunk's state
 	kindDefinition = 'd' // definition id
 	kindSegment    = 'e' // stream id, segment
+	kindIDWindow   = 'h' // owner, and the rest is in ids.go
 	kindLastID     = 'i'
 	kindTimedCount = 'k' // series, note
 	kindLane       = 'l' // series
@@ -20,9 +21,11 @@ const (
 	kindBodyCount  = 'n' // body id
 	kindLogPage    = 'o' // stream id, segment, partition, first offset
 	kindBookmark   = 'p' // owner, name
+	kindLine       = 'q' // queue id, line id
 	kindBodyRefs   = 'r' // series, first sequence
 	kindSweep      = 's' // series, first sequence
 	kindTimed      = 't' // series, due time, id
+	kindLiveID     = 'u' // owner, and the rest is in ids.go
 	kindRetained   = 'v' // vhost id, routing key
 
 	stateSuffix   = 1

@@ -38,6 +38,8 @@ type Lane struct {
 	durable bool
 	// keepsAll makes every message persistent, whatever its delivery mode.
 	keepsAll bool
+	// storesFirst keeps a persistent message from consumers until it is committed.
+	storesFirst bool
 
 	oldest, newest *chunk // the ends of the taken list
 	current        *chunk // the taken chunk that the cursor is in, or nil
@@ -146,6 +148,9 @@ func (l *Lane) Append(entry Entry, attempts uint32) {
 // KeepAll makes the lane treat transient messages as persistent. It must be
 // called before any other use of the lane, in every run.
 func (l *Lane) KeepAll() { l.keepsAll = true }
+
+// StoreFirst says whether a persistent message must be committed before it is delivered. In a cluster it always must.
+func (l *Lane) StoreFirst(must bool) { l.storesFirst = must }
 
 func (l *Lane) persists(m message.Message) bool { return l.durable && (l.keepsAll || m.Persistent()) }
 

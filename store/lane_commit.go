@@ -67,7 +67,7 @@ func (l *Lane) MayDeliver() bool {
 		}
 	}
 	switch {
-	case l.store.Replicated() && !l.passed(cmp.Or(c.written, l.store.Epoch())):
+	case (l.storesFirst || l.store.Replicated()) && !l.passed(cmp.Or(c.written, l.store.Epoch())):
 		// A leader that has been cut off must not deliver what no other node will know of.
 		return false
 	case c.written == 0, l.cursor < mark.previous:

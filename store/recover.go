@@ -19,6 +19,7 @@ type Recovered struct {
 	timelines map[uint64]*Timeline
 	logs      map[uint64]*Log
 	bookmarks map[uint64][]Bookmark
+	recoveredIDs
 }
 
 // ClaimLanes hands an owner its lanes, in order of number. A nil Recovered has none.
@@ -55,6 +56,7 @@ func (r *Recovered) DropUnclaimed() {
 	for _, t := range r.timelines {
 		t.Purge()
 	}
+	r.dropUnclaimedIDs()
 }
 
 func (s *Store) recover() (*Recovered, error) {
@@ -95,6 +97,9 @@ func (s *Store) recover() (*Recovered, error) {
 		return nil, err
 	}
 	if err := s.recoverLogs(recovered); err != nil {
+		return nil, err
+	}
+	if err := s.recoverIDs(recovered); err != nil {
 		return nil, err
 	}
 	return recovered, s.finishSweeps()

@@ -60,6 +60,10 @@ type Shares struct {
 	Calls Share
 	// Samples are the past readings behind the API's rates and charts.
 	Samples Share
+	// Keys are what queues remember of the keys that have messages out, waiting or parked.
+	Keys Share
+	// IDs are those that queues and streams remember, to drop repeats.
+	IDs Share
 }
 
 // Divide returns the shares of a memory limit.
@@ -76,12 +80,14 @@ func Divide(limit int64) *Shares {
 		Partials:   Share{Key: "partials", Name: "half-received messages and open transactions", Limit: limit / 4},
 		Calls:      Share{Key: "calls", Name: "calls of the API and the long poll", Limit: limit / 8},
 		Samples:    Share{Key: "samples", Name: "samples for rates and charts", Limit: limit / 16},
+		Keys:       Share{Key: "keys", Name: "keys that have messages out or waiting", Limit: limit / 3},
+		IDs:        Share{Key: "ids", Name: "ids that are remembered to drop repeats", Limit: limit / 3},
 	}
 }
 
 // All returns the shares, in a fixed order.
 func (s *Shares) All() []*Share {
-	return []*Share{&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls, &s.Samples}
+	return []*Share{&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls, &s.Samples, &s.Keys, &s.IDs}
 }
 
 // Account is one owner's part of a share. It remembers what it has charged, so

@@ -22,6 +22,8 @@ var adviceByKey = map[string]string{
 	"partials":   "Close the connections that leave messages half sent or transactions open.",
 	"calls":      "End tails, and make fewer large calls at once.",
 	"samples":    "Delete the queues that are not needed, or raise --memory-limit.",
+	"keys":       "Consume or purge the queues that have many keys waiting, or raise --memory-limit.",
+	"ids":        "Shorten the queues' de-duplication windows, or raise --memory-limit.",
 	otherKey:     "Raise --memory-limit. If it grows while the shares do not, report that as a bug.",
 }
 

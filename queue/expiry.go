@@ -1,0 +1,49 @@
+package queue
+
+import "github.com/cairnmq/cairnmq/dlx"
+
+// expire discards what has run out at the head of each lane, and among the
+// returned. The rest of what has run out arrives by a Read.
+func (q *Queue) expire(now int64) {
+	for _, l := range q.lanes {
+		for l.nextReturnedDeadline() <= now && q.mayDiscard() {
+			q.discard(l.removeReturned(l.returned.byDeadline.First()), dlx.Expired)
+		}
+		for l.HeadExpired(now) && q.mayDiscard() {
+			m, ref, ok := l.Head()
+			if !ok {
+				break
+			}
+			q.takeHead(l, m, ref)
+			q.discard(ref, dlx.Expired)
+		}
+	}
+}
+
+// trim drops the oldest messages of the lowest priority until the queue is within its limits.
+func (q *Queue) trim() {
+	if q.settings.overflow != dropHead {
+		return
+	}
+	count, bytes := q.Ready()
+	for (count > q.settings.maxLength || bytes > q.settings.maxBytes) && q.mayDiscard() {
+		l := q.laneToTrim()
+		m, ref, ok := l.first()
+		if !ok {
+			return
+		}
+		q.takeFirst(l, m, ref)
+		q.discard(ref, dlx.MaxLen)
+		count, bytes = count-1, bytes-ref.BodySize()
+	}
+}
+
+// laneToTrim returns the first lane with a ready message in the lowest priority that has one.
+func (q *Queue) laneToTrim() (chosen *lane) {
+	for _, l := range q.lanes {
+		if l.readyCount() > 0 && (chosen == nil || chosen.Number()&^dueRetryBit != l.Number()) {
+			chosen = l
+		}
+	}
+	return chosen
+}
