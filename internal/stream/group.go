@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/heap"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -36,7 +37,7 @@ type group struct {
 
 // cursor is a group's place in one partition.
 type cursor struct {
-	// link is in its owner's ready, in atEnd, behind or handovers, or in none while it has no owner.
+	// link is in its owner's ready, in atEnd, behind or handovers, or in none while it has no owner or is delayed.
 	link[cursor]
 	partition int
 	next      uint64
@@ -50,6 +51,10 @@ type cursor struct {
 	owner, holder *reader
 	held          int
 	waitingSince  int64 // for a handover, or 0
+
+	// While it is in the stream's delays, it delivers nothing.
+	inDelays     heap.Position
+	delayedUntil int64
 }
 
 func newGroup(name string, missed uint64, offsets []uint64) *group {
@@ -141,6 +146,7 @@ func (s *Stream) MoveGroup(name string, partition int, to Start, now int64) (cre
 			s.peek(g, c) // what it has missed so far stays counted
 			c.next = min(to.offsetIn(s.log, p), s.log.Next(p))
 			s.setReturned(c, nil)
+			s.delays.Remove(c)
 			s.relist(c, now)
 		}
 	}
@@ -161,6 +167,7 @@ func (s *Stream) DeleteGroup(name string) error {
 	s.eachHeld(g, func(held *slot) { *held = slot{} })
 	for p := range g.cursors {
 		s.setReturned(&g.cursors[p], nil)
+		s.delays.Remove(&g.cursors[p])
 	}
 	g.unsaved.leave()
 	delete(s.groups, name)

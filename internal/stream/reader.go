@@ -109,10 +109,14 @@ func (s *Stream) deliver(effects *queue.Effects) {
 // due returns the cursor that a reader is to be served from next, or nil.
 func (s *Stream) due(r *reader) (*cursor, uint64) {
 	for c := r.ready.first(); c != nil; c = r.ready.first() {
-		if offset := s.peek(r.group, c); offset < s.log.Readable(c.partition) {
+		switch offset := s.peek(r.group, c); {
+		case c.inDelays.Listed():
+			c.leave() // endDelays offers it again
+		case offset < s.log.Readable(c.partition):
 			return c, offset
+		default:
+			s.atEnd[c.partition].toBack(&c.link)
 		}
-		s.atEnd[c.partition].toBack(&c.link)
 		s.steps++
 	}
 	return nil, 0

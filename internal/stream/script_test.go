@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/datadriven"
 
@@ -23,6 +24,7 @@ import (
 //	append MESSAGE... [key=KEY]          a message is named by its body
 //	join READER [group=NAME] [from=START] [prefetch=N] | leave READER
 //	ack | nack | discard READER MESSAGE...|all
+//	retry READER MESSAGE in-ms=N         a nack that delays the partition
 //	move GROUP [to=START] [partition=N] | delete-group GROUP | groups
 //	count | delete
 //
@@ -113,6 +115,8 @@ func (s *script) do(c enginetest.Command) {
 		s.stream.RemoveConsumer(&s.clients[c.Words[0]].Consumer, s.Now)
 	case "ack", "nack", "discard":
 		s.settle(s.clients[c.Words[0]], c.Words[1:], outcomes[c.Name])
+	case "retry":
+		s.retry(s.clients[c.Words[0]], c.Words[1], time.Duration(s.Int(c, "in-ms", 0))*time.Millisecond)
 	case "move":
 		_, err := s.stream.MoveGroup(c.Words[0], s.Int(c, "partition", AllPartitions), s.start(c.Options["to"]), s.Now)
 		s.report(err)
@@ -160,6 +164,15 @@ func (s *script) settle(c *client, bodies []string, outcome queue.Outcome) {
 	if bodies[0] != "all" && before-len(c.unsettled) != len(bodies) {
 		s.T.Fatalf("%s does not hold each of %v", c.Tag, bodies)
 	}
+}
+
+func (s *script) retry(c *client, body string, delay time.Duration) {
+	for _, d := range c.unsettled {
+		if d.Message.Body() == body {
+			s.stream.DelayPartition(&c.Consumer, d.Ref, s.Now+int64(delay))
+		}
+	}
+	s.settle(c, []string{body}, queue.Returned)
 }
 
 func (s *script) showGroups() {

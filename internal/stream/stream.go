@@ -4,6 +4,7 @@
 package stream
 
 import (
+	"github.com/cairnmq/cairnmq/internal/base/heap"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
@@ -19,7 +20,7 @@ const (
 	// since the caller holds the gate. A step is about the work of moving a cursor to another list.
 	maxSteps = 16 << 10
 	// These weigh other work against a step.
-	stepsPerGroup, slotsPerStep = 16, 8
+	stepsPerGroup, stepsPerDelay, slotsPerStep = 16, 8, 8
 )
 
 // Stream is one stream.
@@ -42,6 +43,7 @@ type Stream struct {
 	atEnd                 []ring[cursor] // by partition
 	behind                ring[cursor]   // were at an end that has moved since
 	handovers             ring[cursor]   // the longest wait first
+	delays                heap.Heap[*cursor]
 
 	saver     saver
 	retention pacer
@@ -58,7 +60,7 @@ type Stream struct {
 func New(st *store.Store, id uint64, spec queue.Spec, policy message.Table, recovered *store.Recovered, owner store.Waiter, now int64) *Stream {
 	s := &Stream{store: st, id: id, settings: newSettings(spec, policy), groups: map[string]*group{}, readers: map[*queue.Consumer]*reader{}}
 	s.atEnd = make([]ring[cursor], s.settings.partitions)
-	s.memory = newAccounts(st.Shares())
+	s.memory, s.delays = newAccounts(st.Shares()), newDelays()
 	s.log = recovered.ClaimLog(id, owner)
 	if s.log == nil {
 		s.log = st.NewLog(id, s.settings.partitions, owner, now)
@@ -124,10 +126,10 @@ func (s *Stream) Advance(now int64, effects *queue.Effects) {
 		return
 	}
 	s.log.Refresh(s.subscribed > 0, s.grown)
-	nextHandover := s.forceHandovers(now)
+	nextDeadline := min(s.forceHandovers(now), s.endDelays(now))
 	s.deliver(effects)
-	effects.WakeAt = min(nextHandover, s.retain(now), s.savePositions(now))
-	effects.Unfinished = nextHandover <= now || !s.behind.empty() || !s.saver.inRound.empty() ||
+	effects.WakeAt = min(nextDeadline, s.retain(now), s.savePositions(now))
+	effects.Unfinished = nextDeadline <= now || !s.behind.empty() || !s.saver.inRound.empty() ||
 		!s.starved.empty() || !s.paused && !s.runnable.empty()
 	if s.subscribed == 0 {
 		s.log.Evict(0, 0)
@@ -184,6 +186,6 @@ func (s *Stream) Delete() (consumers []*queue.Consumer) {
 	s.log.Drop()
 	s.memory.refundAll()
 	s.groups, s.readers, s.recent, s.saver = nil, nil, nil, saver{}
-	s.subscribed, s.deleted = 0, true
+	s.delays, s.subscribed, s.deleted = newDelays(), 0, true
 	return consumers
 }
