@@ -64,7 +64,7 @@ type lease struct {
 // Lease takes over a delivery from a consumer that has been removed. It returns an
 // id that this Queue does not give out again, and which delivery this is, from 1.
 func (q *Queue) Lease(d Delivery, holder *Holder, until int64) (id uint64, count int64) {
-	count = int64(d.Ref.Attempts()) + 1
+	count = int64(attemptsOf(d.Ref)) + 1
 	if d.Redelivered && count == 1 {
 		// It came back in a way that counts no attempt, such as a restart, but this is not its first delivery.
 		count++

@@ -39,7 +39,7 @@ func (r *retries) retriesNeedRead(now int64) bool {
 func (q *Queue) retryLater(ref Ref, now int64) {
 	q.totals.Retried++
 	id := q.store.NewID()
-	due := min(now+int64(q.settings.backoff.Wait(ref.Attempts(), id)), ref.Deadline)
+	due := min(now+int64(q.settings.backoff.Wait(attemptsOf(ref), id)), ref.Deadline)
 	q.leaving = append(q.leaving, leaving{ref, store.Moment{Due: due, ID: id}})
 }
 

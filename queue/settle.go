@@ -6,9 +6,26 @@ import (
 	"github.com/cairnmq/cairnmq/dlx"
 )
 
-// condemned, in place of a count of attempts, marks a message that was rejected
-// and is not yet dead-lettered, so that a crash between cannot revive it.
-const condemned = math.MaxUint32
+// What a lane stores as a message's attempts is a count, with two exceptions.
+const (
+	// condemned, in place of the count, marks a message that was rejected
+	// and is not yet dead-lettered, so that a crash between cannot revive it.
+	condemned = math.MaxUint32
+	// deferredBit, beside the count, marks a message that was deferred. That
+	// counts as no attempt, yet its next delivery must be flagged as redelivered.
+	deferredBit = 1 << 31
+
+	maxAttempts = deferredBit - 2
+)
+
+// attemptsOf returns a message's count of attempts, or condemned.
+func attemptsOf(ref Ref) uint32 {
+	stored := ref.Attempts()
+	if stored == condemned {
+		return condemned
+	}
+	return stored &^ deferredBit
+}
 
 // Outcome is how a delivery ends.
 type Outcome byte
@@ -32,14 +49,7 @@ func (q *Queue) Settle(c *Consumer, ref Ref, outcome Outcome, now int64) {
 	if q.deleted {
 		return
 	}
-	q.stall.active = false
-	q.out--
-	if c != nil {
-		c.unsettled--
-		if c.unsettled == c.Prefetch-1 {
-			q.reconsider(c)
-		}
-	}
+	q.endDelivery(c)
 	switch outcome {
 	case Acked:
 		q.totals.Acked++
@@ -54,14 +64,26 @@ func (q *Queue) Settle(c *Consumer, ref Ref, outcome Outcome, now int64) {
 	}
 }
 
-func countAttempt(ref Ref) { ref.Lane().SetAttempts(ref, min(ref.Attempts()+1, condemned-1)) }
+// endDelivery frees the place that a delivery took under the limits of its queue and its consumer.
+func (q *Queue) endDelivery(c *Consumer) {
+	q.stall.active = false
+	q.out--
+	if c != nil {
+		c.unsettled--
+		if c.unsettled == c.Prefetch-1 {
+			q.reconsider(c)
+		}
+	}
+}
+
+func countAttempt(ref Ref) { ref.Lane().SetAttempts(ref, min(attemptsOf(ref)+1, maxAttempts)) }
 
 func (q *Queue) requeue(ref Ref, outcome Outcome, now int64) {
 	if outcome != Interrupted && q.settings.countsAttempts() {
 		countAttempt(ref)
 	}
 	switch {
-	case int64(ref.Attempts()) > q.settings.deliveryLimit:
+	case int64(attemptsOf(ref)) > q.settings.deliveryLimit:
 		q.discard(ref, dlx.DeliveryLimit)
 	case q.settings.delaysRetry(outcome):
 		q.retryLater(ref, now)
