@@ -33,6 +33,7 @@ type argumentFlags struct {
 type queuesCommand struct {
 	vhostFlags
 	List    listQueues   `cmd:"" default:"withargs" help:"List queues (the default)."`
+	Show    showQueue    `cmd:"" help:"Show one queue: what holds it back, its settings, and the keys with most waiting."`
 	Declare declareQueue `cmd:"" help:"Create a durable queue."`
 	Delete  deleteQueue  `cmd:"" help:"Delete a queue with its messages."`
 	Purge   purgeQueue   `cmd:"" help:"Delete a queue's messages."`
@@ -44,6 +45,12 @@ type listQueues struct{ filterFlags }
 
 func (c *listQueues) Run(ctx context.Context, console *admin.Console) error {
 	return c.widen(console).ListQueues(ctx, c.Name)
+}
+
+type showQueue struct{ named }
+
+func (c *showQueue) Run(ctx context.Context, console *admin.Console) error {
+	return console.ShowQueue(ctx, c.Name)
 }
 
 type declareQueue struct {

@@ -21,6 +21,10 @@ type PolicyEffect struct {
 	Before, After string
 	// Lost has the keys of the settings that it would no longer have.
 	Lost []string
+	// Ignored has the keys of its policies that would have no effect on a queue.
+	Ignored []string
+	// Unbound counts the consumers that need no acks, if the queue would limit concurrency.
+	Unbound int
 	// Excess is what a queue would give up at once. DeadLettered says that it would be kept or find a queue.
 	queue.Excess
 	DeadLettered bool
@@ -99,10 +103,21 @@ func (b *Broker) tryPolicyChange(key Key, wanted *policy) (effects []PolicyEffec
 func (v *vhost) foresee(q *shard.Queue, change policyChange, routes deadLetterRoutes, effect *PolicyEffect) {
 	before, after := change.before.forQueue(q.Spec()).Definition, change.after.forQueue(q.Spec()).Definition
 	effect.Lost = q.Spec().Lost(before, after)
+	for _, ignored := range q.Spec().Ignored(after) {
+		if ignored.FromPolicy {
+			effect.Ignored = append(effect.Ignored, ignored.Name)
+		}
+	}
 	settings := q.Spec().Settings(after)
+	limitsConcurrency := slices.ContainsFunc(q.Spec().Effective(after), func(s queue.Setting) bool {
+		return s.Name == "key-concurrency" || s.Name == "max-concurrency"
+	})
 	v.plane.InspectQueues([]*shard.Queue{q}, func(q *shard.Queue) {
 		if q.Deleted() {
 			return
+		}
+		if limitsConcurrency {
+			effect.Unbound = q.AutoAckConsumers()
 		}
 		effect.Excess = q.Excess(after)
 		effect.Expires = q.ConsumerCount() == 0 && settings.ExpiresSooner(q.Spec().Settings(before))

@@ -7,6 +7,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
 	"github.com/cairnmq/cairnmq/internal/mqttsession"
+	"github.com/cairnmq/cairnmq/queue"
 )
 
 // The methods in this file report queues, consumers and MQTT sessions, and check nobody's rights.
@@ -46,6 +47,15 @@ func (b *Broker) Queue(vhostName, name string) (QueueInfo, []ConsumerInfo, error
 		return QueueInfo{}, nil, err
 	}
 	return v.plane.QueueInfo(name)
+}
+
+// TopKeys returns the keys of a queue that have the most messages waiting, the most first.
+func (b *Broker) TopKeys(vhostName, name string) ([]queue.KeyStatus, error) {
+	v, err := b.vhost(vhostName)
+	if err != nil {
+		return nil, err
+	}
+	return v.plane.TopKeys(name)
 }
 
 // Consumers returns a vhost's consumers, in order of queue and tag.

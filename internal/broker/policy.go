@@ -33,6 +33,7 @@ var inertPolicyKeys = []string{
 var operatorPolicyKeys = []string{
 	"expires", "message-ttl", "max-length", "max-length-bytes", "overflow", "delivery-limit", "queue-version",
 	"target-group-size", "max-in-memory-length", "max-in-memory-bytes",
+	"rate-limit", "rate-period", "rate-burst", "max-concurrency", "key-rate-limit", "key-concurrency",
 }
 
 // PolicyKeyWorks reports whether a key of a policy's definition has an effect.
@@ -60,7 +61,20 @@ func (p Policy) check() error {
 		}
 	}
 	return cmp.Or(checkNamed(p.Name), checkChoice("apply-to", p.ApplyTo, choices...),
-		checkPattern(p.Pattern), stored.CheckArguments(p.Definition), queue.CheckPolicy(p.Definition))
+		checkPattern(p.Pattern), stored.CheckArguments(p.Definition), queue.CheckPolicy(p.Definition), p.checkReach())
+}
+
+// checkReach refuses a setting for jobs that nothing under the policy could take. Other keys
+// are accepted wherever they stand, as in RabbitMQ.
+func (p Policy) checkReach() error {
+	ofStreams := queue.Spec{}.WithType(queue.TypeStream).Effective(p.Definition)
+	for key := range p.Definition.All() {
+		streamsTakeIt := slices.ContainsFunc(ofStreams, func(s queue.Setting) bool { return s.Name == key })
+		if queue.IsJobSetting(key) && (p.ApplyTo == applyToExchanges || p.ApplyTo == applyToType[queue.TypeStream] && !streamsTakeIt) {
+			return fault.Precondition.Errorf("'%s' has no effect on %s", key, p.ApplyTo)
+		}
+	}
+	return nil
 }
 
 // policy is a Policy that is in force.

@@ -95,7 +95,14 @@ func (t Topology) DeclareQueue(asked queue.Spec) (QueueStatus, error) {
 			return true, lookupErr
 		}
 	}
-	err := t.declare(confirm, func() func(*shard.Change) error { return t.prepareQueue(withDefaultType(asked, settings, false)) })
+	isNew := false
+	err := t.declare(confirm, func() func(*shard.Change) error {
+		isNew = true
+		return t.prepareQueue(withDefaultType(asked, settings, false))
+	})
+	if isNew && err == nil {
+		t.logIdleRetries(withDefaultType(asked, settings, false))
+	}
 	return status, err
 }
 

@@ -44,6 +44,7 @@ type QueueInfo struct {
 	// DeliveryLimit is -1 for none.
 	DeliveryLimit int64
 	Totals        queue.Totals
+	JobInfo
 }
 
 // ConsumerInfo is a subscription at one moment.
@@ -58,6 +59,8 @@ type ConsumerInfo struct {
 	AutoAck, Exclusive bool
 	// Active is false while it stands by for a single active consumer, or for a partition.
 	Active bool
+	// Unbound says that the queue limits concurrency, and that this consumer escapes the limit because it needs no acks.
+	Unbound bool
 }
 
 // InspectQueues calls a function on each of some queues, with its lock held, a slice
@@ -98,7 +101,7 @@ func (v *VHost) listQueues() (queues []*Queue) {
 func (q *Queue) info() QueueInfo {
 	info := QueueInfo{
 		ID: q.id, VHost: q.vhost.name, Spec: q.spec, Governance: q.governance, Counts: q.engine.Counts(),
-		Consumers: q.engine.ConsumerCount(), Paused: q.engine.Paused(), Totals: q.engine.Totals(),
+		Consumers: q.engine.ConsumerCount(), Paused: q.engine.Paused(), Totals: q.engine.Totals(), JobInfo: q.jobInfo(),
 	}
 	_, info.ReadyBytes = q.engine.Ready()
 	if q.owner != nil {
@@ -149,7 +152,7 @@ func (sub *Subscription) info() ConsumerInfo {
 	q, c := sub.queue, sub.consumer
 	return ConsumerInfo{
 		q.vhost.name, q.spec.Name, sub.actor.connection, sub.actor.User(), c.Channel, c.Tag, c.Arguments(),
-		c.Prefetch, q.engine.Unsettled(c), c.AutoAck, c.Exclusive, q.engine.Active(c),
+		c.Prefetch, q.engine.Unsettled(c), c.AutoAck, c.Exclusive, q.engine.Active(c), q.isUnbound(c),
 	}
 }
 

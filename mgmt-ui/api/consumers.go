@@ -9,6 +9,7 @@ type consumerView struct {
 	AckRequired bool   `json:"ack_required"`
 	Exclusive   bool   `json:"exclusive"`
 	Active      bool   `json:"active"`
+	Unbound     bool   `json:"unbound,omitempty" jsonschema:"set if the queue limits concurrency, which cannot bind a consumer that needs no acks"`
 	Activity    string `json:"activity_status"`
 	Arguments   table  `json:"arguments"`
 	Queue       struct {
@@ -31,7 +32,7 @@ type consumerChannel struct {
 func (c *call) viewConsumer(one broker.ConsumerInfo) consumerView {
 	view := consumerView{
 		Tag: one.Tag, Prefetch: one.Prefetch, Unacked: one.Unacked, AckRequired: !one.AutoAck, Exclusive: one.Exclusive,
-		Active: one.Active, Activity: "up", Arguments: table{one.Arguments},
+		Active: one.Active, Unbound: one.Unbound, Activity: "up", Arguments: table{one.Arguments},
 		Channel: consumerChannel{channelName(one.Connection, one.Channel), one.Channel, one.Connection, one.Connection, one.User, c.options.Node, peer{}},
 	}
 	view.Queue.Name, view.Queue.VHost = one.Queue, one.VHost

@@ -83,7 +83,7 @@ func TestLargeRepliesAreWrittenAsTheLibraryWouldEncodeThem(t *testing.T) {
 	asked.vhost = "/"
 	for _, reply := range []any{
 		all, ok(asked.export()), definitions{}, channelDetail{}, queueDetail{},
-		queueDetail{asked.viewQueue(&q, charts{}), []consumerView{{Tag: "a"}, {Tag: "b"}}, asked.viewSettings(q)},
+		queueDetail{asked.viewQueue(&q, charts{}), []consumerView{{Tag: "a"}, {Tag: "b"}}, nil, asked.viewSettings(q)},
 	} {
 		equal(t, written(t, reply), encoded(t, reply))
 	}

@@ -48,6 +48,11 @@ func policies(kind broker.Kind) func(*call) []policy {
 
 func putPolicy(kind broker.Kind) func(*call, policySettings) (stored, error) {
 	return func(c *call, settings policySettings) (stored, error) {
-		return c.store(broker.Definitions{Policies: []broker.Policy{policy{c.vhost, c.path("name"), settings}.record(kind)}})
+		record := policy{c.vhost, c.path("name"), settings}.record(kind)
+		isNew, err := c.store(broker.Definitions{Policies: []broker.Policy{record}})
+		if err == nil {
+			c.warn(record.RetryWarnings()...)
+		}
+		return isNew, err
 	}
 }

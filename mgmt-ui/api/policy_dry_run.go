@@ -20,6 +20,7 @@ type policyOutcome struct {
 	DeadLettered int64          `json:"messages_dead_lettered"`
 	Estimated    bool           `json:"estimated" jsonschema:"a limit in bytes was taken to meet messages of one size"`
 	Expiring     int            `json:"queues_expiring" jsonschema:"how many have no consumer, and would be deleted when unused, or sooner than now"`
+	Unbound      int            `json:"consumers_unbound" jsonschema:"how many need no acks, and so would escape a limit on concurrency"`
 	Displaced    []string       `json:"displaced" jsonschema:"the policies whose place it would take somewhere"`
 	Items        []policyEffect `json:"items" jsonschema:"at most 100, those that would lose most first"`
 }
@@ -30,13 +31,14 @@ type policyEffect struct {
 	Before       *string  `json:"policy_before"`
 	After        *string  `json:"policy_after"`
 	Lost         []string `json:"settings_lost"`
+	Ignored      []string `json:"settings_ignored" jsonschema:"the keys of its policies that would have no effect on a queue"`
 	Dropped      int64    `json:"messages_dropped"`
 	DeadLettered int64    `json:"messages_dead_lettered"`
 	Expiring     bool     `json:"expiring"`
 }
 
 func viewEffect(e broker.PolicyEffect) policyEffect {
-	view := policyEffect{e.Name, "queue", orNull(e.Before), orNull(e.After), orEmpty(e.Lost), e.Messages, 0, e.Expires}
+	view := policyEffect{e.Name, "queue", orNull(e.Before), orNull(e.After), orEmpty(e.Lost), orEmpty(e.Ignored), e.Messages, 0, e.Expires}
 	if e.IsExchange {
 		view.Kind = "exchange"
 	}
@@ -55,6 +57,7 @@ func summarize(policy string, effects []broker.PolicyEffect) (outcome policyOutc
 		view := viewEffect(e)
 		outcome.Dropped += view.Dropped
 		outcome.DeadLettered += view.DeadLettered
+		outcome.Unbound += e.Unbound
 		outcome.Estimated = outcome.Estimated || e.Estimated
 		if e.IsExchange {
 			outcome.Exchanges++

@@ -39,6 +39,7 @@ type queueView struct {
 	// These two are one number by two names. A stream has neither.
 	Utilisation *float64 `json:"consumer_utilisation,omitempty"`
 	Capacity    *float64 `json:"consumer_capacity,omitempty"`
+	jobsView
 	lengths
 	DeadLetters  int64      `json:"messages_dead_lettered" jsonschema:"the ready messages that the broker has dead-lettered"`
 	Counting     bool       `json:"counting_dead_letters,omitempty" jsonschema:"set while a backlog that was stored without a count is being read"`
@@ -64,6 +65,7 @@ func (c *call) viewQueue(q *broker.QueueInfo, wanted charts) queueView {
 		Paused: q.Paused, Consumers: q.Consumers, lengths: trend.lengths(), Held: q.Held, Stranded: q.Stranded,
 		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes, Stats: trend.queueStats(),
 		DeadLetters: q.DeadLetters, Counting: q.CountingDeadLetters, Workers: q.LongPollWorkers, StalledFor: q.StalledFor.Milliseconds(),
+		jobsView: viewJobs(q),
 	}
 	if q.HasDeadLetterTarget {
 		view.DeadLetterProblem = c.broker.DeadLetterProblem(q.VHost, q.DeadLetterTo)
@@ -141,6 +143,7 @@ func listDetailedQueues(c *call) (listing[queueView], error) {
 type queueDetail struct {
 	queueView
 	ConsumerDetails []consumerView `json:"consumer_details"`
+	TopKeys         []keyView      `json:"top_keys,omitzero" jsonschema:"the keys with the most messages waiting, for a user who may read a queue that has keys"`
 	settingsView
 }
 
@@ -153,7 +156,7 @@ func getQueue(c *call) (queueDetail, error) {
 		if err := cmp.Or(err, chartsErr); err != nil {
 			return queueDetail{}, err
 		}
-		return queueDetail{c.viewQueue(&q, wanted), convert(consumers, c.viewConsumer), c.viewSettings(q)}, nil
+		return queueDetail{c.viewQueue(&q, wanted), convert(consumers, c.viewConsumer), c.topKeys(&q), c.viewSettings(q)}, nil
 	}, func(detail queueDetail) int64 { return sizeOf(detail.ConsumerDetails) })
 }
 
@@ -189,6 +192,9 @@ func putQueue(c *call, settings queueSettings) (stored, error) {
 		_, err := s.Topology.DeclareQueue(settings.spec(c.path("queue")))
 		return err
 	})
+	if err == nil {
+		c.remarkOnRetries()
+	}
 	return stored(isNew), err
 }
 

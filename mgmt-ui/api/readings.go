@@ -26,6 +26,7 @@ const (
 	redelivered
 	acked
 	deadLettered
+	droppedRepeats
 	confirmed
 	droppedUnroutable
 	returnedUnroutable
@@ -48,7 +49,7 @@ func readQueue(c queue.Counts, t queue.Totals) reading {
 		messages: c.Ready + c.Unacked + c.Delayed, ready: c.Ready, unacked: c.Unacked,
 		flowIn: t.Published, flowOut: t.Delivered + t.DeliveredAutoAck + t.Got + t.GotAutoAck,
 		delivered: t.Delivered, deliveredNoAck: t.DeliveredAutoAck, got: t.Got, gotNoAck: t.GotAutoAck, gotEmpty: t.GotEmpty,
-		redelivered: t.Redelivered, acked: t.Acked, deadLettered: t.DeadLettered.Sum(),
+		redelivered: t.Redelivered, acked: t.Acked, deadLettered: t.DeadLettered.Sum(), droppedRepeats: t.Repeats,
 	}
 }
 

@@ -148,6 +148,8 @@ type queueStats struct {
 	AckDetails          details `json:"ack_details"`
 	DeadLetter          int64   `json:"dead_letter"`
 	DeadLetterDetails   details `json:"dead_letter_details"`
+	DropRepeat          int64   `json:"drop_repeat"`
+	DropRepeatDetails   details `json:"drop_repeat_details"`
 }
 
 func (t *trend) queueStats() queueStats {
@@ -155,6 +157,7 @@ func (t *trend) queueStats() queueStats {
 		t.channelStats(), t.now[delivered], t.details(delivered), t.now[deliveredNoAck], t.details(deliveredNoAck),
 		t.now[got], t.details(got), t.now[gotNoAck], t.details(gotNoAck), t.now[gotEmpty], t.details(gotEmpty),
 		t.now[redelivered], t.details(redelivered), t.now[acked], t.details(acked), t.now[deadLettered], t.details(deadLettered),
+		t.now[droppedRepeats], t.details(droppedRepeats),
 	}
 }
 

@@ -147,6 +147,7 @@ func (t *translation) addPolicy(p policy, kind broker.Kind) {
 		t.warn("ignored %s: it has no key that applies", object)
 		return
 	}
+	t.warnings = append(t.warnings, record.RetryWarnings()...)
 	t.Policies = append(t.Policies, record)
 }
 
@@ -190,6 +191,7 @@ func (t *translation) addQueue(q queueDefinition) {
 	if named := queueTypeNamed(q.Type); named != "" && named != actual {
 		t.warn("%s: ignored the type '%s': by its argument %s, or else its vhost's default, it is %s", object, q.Type, typeArgument, actual)
 	}
+	t.warnings = append(t.warnings, broker.RetryWarnings(q.VHost, spec, message.Table{})...)
 	t.Queues = append(t.Queues, broker.QueueDefinition{VHost: q.VHost, Spec: spec})
 }
 

@@ -19,6 +19,7 @@ func (s scrape) totals(t broker.Totals) {
 	s.counter("rabbitmq_global_messages_redelivered_total", "Deliveries that were not a message's first.", q.Redelivered)
 	s.counter("rabbitmq_global_messages_acknowledged_total", "Deliveries that were acked.", q.Acked)
 	s.counter("cairnmq_messages_refused_total", "Copies that a full queue refused.", q.Refused)
+	s.counter("cairnmq_repeats_dropped_total", "Copies that were not queued, because their id had been seen.", q.Repeats)
 	s.counter("cairnmq_messages_retried_total", "Requeues that went to wait for a retry.", q.Retried)
 
 	dropped := func(cause string, count int64) {

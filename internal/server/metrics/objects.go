@@ -57,11 +57,12 @@ type objects struct {
 	vhosts *table[broker.VHostInfo]
 	queues *table[broker.QueueInfo]
 	groups *table[broker.GroupInfo]
+	jobs   *jobs
 }
 
 // readObjects passes over a vhost or a stream that is deleted meanwhile.
 func readObjects(b *broker.Broker) objects {
-	o := objects{newTable(vhostFamilies, "vhost"), newTable(queueFamilies, "queue", "vhost"), newTable(groupFamilies, "group", "queue", "vhost")}
+	o := objects{newTable(vhostFamilies, "vhost"), newTable(queueFamilies, "queue", "vhost"), newTable(groupFamilies, "group", "queue", "vhost"), newJobs()}
 	o.vhosts.startSection()
 	for _, name := range b.VHostNames("") {
 		v, vhostErr := b.VHost(name)
@@ -71,14 +72,19 @@ func readObjects(b *broker.Broker) objects {
 		}
 		o.vhosts.add(name, &v)
 		o.queues.startSection(name)
+		o.jobs.startVHost(name)
 		var q broker.QueueInfo // one for all, since its address escapes
 		for q = range queues {
 			o.queues.add(q.Name, &q)
+			if q.HasJobs() {
+				o.jobs.add(&q)
+			}
 			if q.Type() == queue.TypeStream {
 				o.addGroups(b, &q)
 			}
 		}
 	}
+	o.jobs.rankKeys(b)
 	return o
 }
 
@@ -90,11 +96,26 @@ func (o objects) addGroups(b *broker.Broker, stream *broker.QueueInfo) {
 	}
 }
 
-func (o objects) size() int64 { return o.vhosts.size() + o.queues.size() + o.groups.size() }
+// anyTable is a table of whichever kind of object.
+type anyTable interface {
+	size() int64
+	writeTo(e encoder, wanted func(name string) bool) error
+}
+
+func (o objects) tables() []anyTable {
+	return []anyTable{o.vhosts, o.queues, o.groups, o.jobs.queues, o.jobs.limits, o.jobs.keys, o.jobs.ranks}
+}
+
+func (o objects) size() (bytes int64) {
+	for _, t := range o.tables() {
+		bytes += t.size()
+	}
+	return bytes
+}
 
 func (o objects) writeTo(e encoder, wanted func(name string) bool) error {
-	for _, write := range []func(encoder, func(string) bool) error{o.vhosts.writeTo, o.queues.writeTo, o.groups.writeTo} {
-		if err := write(e, wanted); err != nil {
+	for _, t := range o.tables() {
+		if err := t.writeTo(e, wanted); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package metrics
 import (
 	"encoding/binary"
 	"iter"
+	"strings"
 	"unsafe"
 
 	dto "github.com/prometheus/client_model/go"
@@ -30,7 +31,16 @@ const samplesPerPiece = 256
 type family[Object any] struct {
 	name, help string
 	kind       dto.MetricType
-	read       func(*Object) int64
+	// read gives milliseconds if the name has the unit seconds, since a table holds integers.
+	read func(*Object) int64
+}
+
+// perUnit is how many of what read gives make one of the family's unit.
+func (f family[Object]) perUnit() float64 {
+	if strings.HasSuffix(f.name, "_seconds_total") {
+		return 1000
+	}
+	return 1
 }
 
 // table holds the samples of families that have the same labels.
@@ -97,10 +107,11 @@ func (t *table[Object]) pieces(column int) iter.Seq[[]*dto.Metric] {
 	return func(yield func([]*dto.Metric) bool) {
 		piece, values := t.newPiece(t.families[column].kind)
 		names, varints, filled := t.names, t.columns[column], 0
+		perUnit := t.families[column].perUnit()
 		for _, s := range t.sections {
 			for range s.rows {
 				value, size := binary.Varint(varints)
-				values[filled] = float64(value)
+				values[filled] = float64(value) / perUnit
 				labels := piece[filled].Label
 				labels[0].Value = &names[0]
 				for i := range s.values {

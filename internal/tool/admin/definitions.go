@@ -58,13 +58,17 @@ func (c *Console) Import(ctx context.Context, path string, dryRun bool) error {
 	if err != nil {
 		return err
 	}
+	c.passOnWarnings(header)
+	return c.say("Imported the definitions.")
+}
+
+func (c *Console) passOnWarnings(header http.Header) {
 	for _, warning := range header.Values("Cairnmq-Warning") {
 		if decoded, err := url.PathUnescape(warning); err == nil {
 			warning = decoded
 		}
 		c.note("Warning: %s", warning)
 	}
-	return c.say("Imported the definitions.")
 }
 
 func (c *Console) readDefinitions(ctx context.Context, path string) (_ []importfile.File, warnings []string, _ error) {

@@ -46,10 +46,19 @@ func (m message) death() string {
 	return fmt.Sprintf("%v in %v", last["reason"], last["queue"])
 }
 
+// lastError is the start of what a consumer last gave as the cause of a failure.
+func (m message) lastError() string {
+	text, _ := m.Properties.Headers["x-last-error"].(string)
+	if characters := []rune(text); len(characters) > previewBytes {
+		return string(characters[:previewBytes]) + "..."
+	}
+	return text
+}
+
 // Peek prints a queue's first ready messages, or with a limit of 0 all, and leaves them as they are.
 func (c *Console) Peek(ctx context.Context, queue string, limit uint) error {
-	header := row{"ID", "EXCHANGE", "KEY", "ATTEMPTS", "DIED", "BYTES", "BODY"}
+	header := row{"ID", "EXCHANGE", "KEY", "ATTEMPTS", "DIED", "LAST-ERROR", "BYTES", "BODY"}
 	return list(c, c.messages(ctx, c.queueRoute(http.MethodGet, queue, "messages"), limit), header, func(m message) row {
-		return row{m.ID, exchangeName(m.Exchange), m.Key, m.Attempts, m.death(), m.Size, m.preview()}
+		return row{m.ID, exchangeName(m.Exchange), m.Key, m.Attempts, m.death(), m.lastError(), m.Size, m.preview()}
 	})
 }

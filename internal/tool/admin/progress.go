@@ -39,9 +39,11 @@ func doing(what string) func(context.Context) string {
 
 // change sends a request whose answer says nothing, and then what was done.
 func (c *Console) change(ctx context.Context, r request, format string, args ...any) error {
-	if _, _, err := c.await(ctx, r, doing("Waiting for the broker")); err != nil {
+	_, header, err := c.await(ctx, r, doing("Waiting for the broker"))
+	if err != nil {
 		return err
 	}
+	c.passOnWarnings(header)
 	return c.say(format, args...)
 }
 

@@ -19,6 +19,7 @@ type queue struct {
 	DeadLetters int64 `json:"messages_dead_lettered"`
 	Consumers   int64
 	Paused      bool
+	jobs
 }
 
 func (c *Console) queueRoute(method, name string, more ...string) request {
@@ -32,12 +33,12 @@ func (c *Console) named(ctx context.Context, collection, containing string) page
 
 // ListQueues prints the queues whose names contain some text.
 func (c *Console) ListQueues(ctx context.Context, containing string) error {
-	header := row{"VHOST", "NAME", "TYPE", "STATE", "READY", "UNACKED", "DELAYED", "HELD", "STRANDED", "CONSUMERS", "POLICY", "DEAD-LETTERS"}
+	header := row{"VHOST", "NAME", "TYPE", "STATE", "READY", "UNACKED", "DELAYED", "HELD", "STRANDED", "CONSUMERS", "POLICY", "DEAD-LETTERS", "LIMITED", "REPEATS"}
 	return list(c, c.named(ctx, "queues", containing), header, func(q queue) row {
-		if q.Paused {
-			q.State = "paused"
+		return row{
+			q.VHost, q.Name, q.Type, q.state(), q.Ready, q.Unacked, q.Delayed, q.Held, q.Stranded, q.Consumers, q.Policy, q.DeadLetters,
+			q.timeLimited(), q.Stats.Repeats,
 		}
-		return row{q.VHost, q.Name, q.Type, q.State, q.Ready, q.Unacked, q.Delayed, q.Held, q.Stranded, q.Consumers, q.Policy, q.DeadLetters}
 	})
 }
 
