@@ -20,8 +20,15 @@ func (q *Queue) Persists(m message.Message) bool {
 	return q.durable && (m.Persistent() || q.settings.quorum)
 }
 
-// Enqueue adds a message, and reports false if a length limit refuses it.
-func (q *Queue) Enqueue(a Arrival, now int64, effects *Effects) bool {
+// Enqueue adds a message, unless it is a repeat or a limit refuses it.
+func (q *Queue) Enqueue(a Arrival, now int64, effects *Effects) Admission {
+	if q.settings.deduplicates() {
+		return q.enqueueOnce(a, now, effects)
+	}
+	return q.enqueue(a, now, effects)
+}
+
+func (q *Queue) enqueue(a Arrival, now int64, effects *Effects) Admission {
 	if !q.hasRoomFor(a.Message) {
 		// Consumers may have room for what this batch has enqueued so far.
 		q.flow(now, effects)
@@ -30,22 +37,22 @@ func (q *Queue) Enqueue(a Arrival, now int64, effects *Effects) bool {
 		}
 	}
 	q.admit(a.Message, a.SharedID, now, effects)
-	return true
+	return Admitted
 }
 
-func (q *Queue) overflow(a Arrival) (kept bool) {
+func (q *Queue) overflow(a Arrival) Admission {
 	switch {
 	case a.Insist:
 		if q.held == nil {
 			q.held = q.newStoredLane(heldLane)
 		}
-		q.held.Append(store.Entry{Message: a.Message, Deadline: store.Never, SharedID: a.SharedID}, 0)
-		return true
+		m, sharedID := q.holdID(a.Message, a.SharedID, true)
+		q.held.Append(store.Entry{Message: m, Deadline: store.Never, SharedID: sharedID}, 0)
+		return Admitted
 	case q.settings.overflow == rejectPublishDLX:
 		q.dieUnstored(a.Message, dlx.MaxLen)
 	}
-	q.totals.Refused++
-	return false
+	return q.totals.TurnAway(NoRoom)
 }
 
 // hasRoomFor leaves any room to the held messages, which came first.
@@ -68,6 +75,9 @@ func (q *Queue) admit(m message.Message, sharedID uint64, now int64, effects *Ef
 
 func (q *Queue) append(m message.Message, sharedID uint64, now int64) (deadline int64) {
 	q.totals.Published++
+	if q.settings.messageDeduplication || m.HoldsID() {
+		m, sharedID = q.holdID(m, sharedID, false)
+	}
 	deadline = q.deadlineFor(m, now)
 	q.laneFor(q.settings.laneNumber(m)).Append(store.Entry{Message: m, Deadline: deadline, SharedID: sharedID}, 0)
 	return deadline
@@ -101,6 +111,7 @@ func (q *Queue) admitHeld(now int64, effects *Effects) bool {
 	q.held.Take(ref)
 	q.held.Settle(ref)
 	q.held.ReadAhead()
+	q.noteUnheld(m)
 	q.departed++
 	q.admit(m, 0, now, effects)
 	return true

@@ -168,7 +168,7 @@ func (r *rig) wait(d time.Duration) {
 
 func (r *rig) publish(q *rigQueue, properties message.Properties, body string) (accepted bool) {
 	r.change(q, func() {
-		accepted = q.Enqueue(queue.Arrival{Message: message.New("", "q", properties, body)}, r.now, &q.effects)
+		accepted = q.Enqueue(queue.Arrival{Message: message.New("", "q", properties, body)}, r.now, &q.effects) == queue.Admitted
 	})
 	return accepted
 }

@@ -195,7 +195,7 @@ func (s *script) publishAll(c command) {
 	s.change(s.queue, func() {
 		for _, body := range c.words {
 			arrival := queue.Arrival{Message: message.New("", "q", properties, body), Insist: c.has("insist")}
-			if !s.queue.Enqueue(arrival, s.now, &s.queue.effects) {
+			if s.queue.Enqueue(arrival, s.now, &s.queue.effects) != queue.Admitted {
 				s.printf("refused %s", body)
 			}
 		}

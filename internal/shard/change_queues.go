@@ -23,7 +23,7 @@ func (v *VHost) newQueue(setup QueueSetup) *Queue {
 	q := &Queue{vhost: v, id: setup.ID, spec: spec, governance: setup.Governance}
 	q.driver.Start(v, q, q.driver.Run, func(owner store.Waiter) Machine {
 		if spec.Type() == queue.TypeStream {
-			q.engine = &streamEngine{stream.New(s.store, q.id, spec, policy, setup.Recovered, owner, s.now()), q}
+			q.engine = &streamEngine{Stream: stream.New(s.store, q.id, spec, policy, setup.Recovered, owner, s.now()), of: q}
 		} else {
 			q.engine = &queueEngine{Queue: queue.New(s.store, q.id, q.Stored(), spec.Settings(policy), setup.Recovered, owner, s.now()), of: q}
 		}

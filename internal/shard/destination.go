@@ -11,10 +11,23 @@ type Destination interface {
 
 // Acceptance is what a Destination did with its copy.
 type Acceptance struct {
-	// Taken is true if it has the copy, and Refused if it was full and the publisher is to be told.
-	Taken, Refused bool
+	// Taken is true if it has the copy.
+	Taken bool
+	Remarks
 	// Stored is true if a confirm has to wait for the batch's commit.
 	Stored bool
+}
+
+// Remarks are what a publisher is told of the destinations that did not take its message. The others have it.
+type Remarks struct {
+	// Refused is true if one was full, and IDsFull if what that had no room for was the message's id.
+	Refused, IDsFull bool
+	// Repeat is true if one dropped the message, because it has had another with that id.
+	Repeat bool
+}
+
+func (r Remarks) with(other Remarks) Remarks {
+	return Remarks{r.Refused || other.Refused, r.IDsFull || other.IDsFull, r.Repeat || other.Repeat}
 }
 
 // Endpoint is a Destination as the graph of exchanges knows it. The graph hashes

@@ -12,8 +12,7 @@ import (
 type Published struct {
 	// Routed is false if the message reached no queue, and does not wait for its time either.
 	Routed bool
-	// Refused is true if some queue was full. The others have the message.
-	Refused bool
+	Remarks
 	// Scheduled is the message's id if it waits for its time.
 	Scheduled schedule.ID
 	// Ticket must be committed before the message is confirmed.

@@ -14,6 +14,7 @@ type queueEngine struct {
 	of *Queue
 	// routing is held from taking stored dead letters until they are routed, to keep their order.
 	routing sync.Mutex
+	refusals
 }
 
 func (e *queueEngine) queue() *Queue { return e.of }
@@ -21,14 +22,14 @@ func (e *queueEngine) queue() *Queue { return e.of }
 // Accept enqueues a message.
 func (e *queueEngine) Accept(b *Batch, a queue.Arrival) Acceptance {
 	b.Lock(&e.of.driver)
-	taken := e.Enqueue(a, b.now, &b.effects)
-	if !taken {
+	admission := e.Enqueue(a, b.now, &b.effects)
+	acceptance := Acceptance{Taken: true, Stored: e.Persists(a.Message)}
+	if admission != queue.Admitted {
 		b.takeUnstored(e)
+		acceptance = e.turnAway(b, e.of, admission, acceptance.Stored)
 	}
-	// Even a refusal waits for the commit, which may have the message as a dead letter.
-	stored := e.Persists(a.Message)
 	e.of.driver.Unlock()
-	return Acceptance{Taken: taken, Refused: !taken, Stored: stored}
+	return acceptance
 }
 
 func (e *queueEngine) subscribe(consumer *queue.Consumer, _ *streamLookup, _ int64) error {

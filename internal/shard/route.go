@@ -50,12 +50,19 @@ func (b *Batch) dispatch(from *Exchange, m message.Message, o origin) (result Pu
 	if len(b.router.Tapped) > 0 {
 		b.showTaps(arrival)
 	}
+	var forHolders holderCopy
 	for _, to := range destinations {
-		acceptance := to.Accept(b, arrival)
+		offered := arrival
+		if sharedID != 0 {
+			offered = forHolders.choose(b, to, arrival, len(destinations))
+		}
+		acceptance := to.Accept(b, offered)
 		if acceptance.Taken {
 			copies++
+		} else {
+			result.Remarks = result.with(acceptance.Remarks)
 		}
-		result.Refused, stored = result.Refused || acceptance.Refused, stored || acceptance.Stored
+		stored = stored || acceptance.Stored
 	}
 	if stored {
 		result.Ticket = b.Ticket()

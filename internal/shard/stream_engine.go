@@ -14,6 +14,7 @@ import (
 type streamEngine struct {
 	*stream.Stream
 	of *Queue
+	refusals
 }
 
 func (e *streamEngine) queue() *Queue { return e.of }
@@ -21,10 +22,13 @@ func (e *streamEngine) queue() *Queue { return e.of }
 // Accept appends a message.
 func (e *streamEngine) Accept(b *Batch, a queue.Arrival) Acceptance {
 	b.Lock(&e.of.driver)
-	taken := e.Enqueue(a, b.now, &b.effects)
-	stored := e.Persists(a.Message)
+	admission := e.Enqueue(a, b.now, &b.effects)
+	acceptance := Acceptance{Taken: true, Stored: e.Persists(a.Message)}
+	if admission != queue.Admitted {
+		acceptance = e.turnAway(b, e.of, admission, acceptance.Stored)
+	}
 	e.of.driver.Unlock()
-	return Acceptance{Taken: taken, Refused: !taken, Stored: stored}
+	return acceptance
 }
 
 // Renew and UnusedAt say that a stream never expires.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
+	"github.com/cairnmq/cairnmq/store"
 )
 
 // The headers of a stream's deliveries. The first is also the argument that says where to start.
@@ -27,6 +28,7 @@ type settings struct {
 	maxBytes, segmentBytes int64
 
 	handoverTimeout, consumerTimeout time.Duration
+	deduplicationWindow              time.Duration // 0 for none
 }
 
 func newSettings(spec queue.Spec, policy message.Table) settings {
@@ -47,9 +49,19 @@ func newSettings(spec queue.Spec, policy message.Table) settings {
 			s.segmentBytes = number
 		case "stream-handover-timeout":
 			s.handoverTimeout = time.Duration(number) * time.Millisecond
+		case "deduplication-window":
+			s.deduplicationWindow = time.Duration(number) * time.Millisecond
 		case "consumer-timeout":
 			s.consumerTimeout = time.Duration(number) * time.Millisecond
 		}
+	}
+	return s
+}
+
+// within returns the settings less those that a store of this format cannot have.
+func (s settings) within(format store.Format) settings {
+	if format < store.JobsFormat {
+		s.deduplicationWindow = 0
 	}
 	return s
 }

@@ -29,6 +29,7 @@ type Stream struct {
 	id       uint64
 	log      *store.Log
 	settings settings
+	ids      queue.Window
 	// unkeyed is the partition for the next message without a key.
 	unkeyed int
 
@@ -58,9 +59,10 @@ type Stream struct {
 // New returns a stream, which claims its part of what was recovered, if that is
 // not nil. The owner is woken whenever a commit lets the stream go on.
 func New(st *store.Store, id uint64, spec queue.Spec, policy message.Table, recovered *store.Recovered, owner store.Waiter, now int64) *Stream {
-	s := &Stream{store: st, id: id, settings: newSettings(spec, policy), groups: map[string]*group{}, readers: map[*queue.Consumer]*reader{}}
+	s := &Stream{store: st, id: id, settings: newSettings(spec, policy).within(st.Format()), groups: map[string]*group{}, readers: map[*queue.Consumer]*reader{}}
 	s.atEnd = make([]ring[cursor], s.settings.partitions)
 	s.memory, s.delays = newAccounts(st.Shares()), newDelays()
+	s.ids = queue.NewWindow(st, id, s.settings.deduplicationWindow, recovered)
 	s.log = recovered.ClaimLog(id, owner)
 	if s.log == nil {
 		s.log = st.NewLog(id, s.settings.partitions, owner, now)
@@ -72,21 +74,32 @@ func New(st *store.Store, id uint64, spec queue.Spec, policy message.Table, reco
 }
 
 // Configure applies a change of policy, and reports whether it made a difference.
-func (s *Stream) Configure(spec queue.Spec, policy message.Table, _ int64) (changed bool) {
+func (s *Stream) Configure(spec queue.Spec, policy message.Table, now int64) (changed bool) {
 	before := s.settings
-	s.settings = newSettings(spec, policy)
+	s.settings = newSettings(spec, policy).within(s.store.Format())
+	s.ids.SetLength(s.settings.deduplicationWindow, now)
 	return s.settings != before
 }
 
 // Persists is true of every message.
 func (s *Stream) Persists(message.Message) bool { return true }
 
-// Enqueue appends a message, and reports false if the commit has no room for it.
-func (s *Stream) Enqueue(a queue.Arrival, now int64, _ *queue.Effects) bool {
-	if pending := s.store.Pending(); pending > maxInsistedCommitBytes || pending > maxCommitBytes && !a.Insist {
-		s.totals.Refused++
-		return false
+// IDs returns how many ids the stream remembers.
+func (s *Stream) IDs() int64 { return s.ids.Count() }
+
+// IDsFull reports whether the stream refuses messages with new ids, for want of memory.
+func (s *Stream) IDsFull() bool { return s.settings.deduplicationWindow > 0 && s.ids.Full() }
+
+// Enqueue appends a message, unless it is a repeat, or there is no room for its id or in the commit.
+func (s *Stream) Enqueue(a queue.Arrival, now int64, _ *queue.Effects) queue.Admission {
+	id, admission := s.ids.Check(a, now)
+	if admission != queue.Admitted {
+		return s.totals.TurnAway(admission)
 	}
+	if pending := s.store.Pending(); pending > maxInsistedCommitBytes || pending > maxCommitBytes && !a.Insist {
+		return s.totals.TurnAway(queue.NoRoom)
+	}
+	s.ids.Take(id, now, true)
 	m := a.Message
 	var key message.Value
 	for name, value := range a.Message.Headers().All() {
@@ -100,7 +113,7 @@ func (s *Stream) Enqueue(a queue.Arrival, now int64, _ *queue.Effects) bool {
 	s.rollIfDue(now)
 	s.log.Append(s.choosePartition(m, key), m, now)
 	s.totals.Published++
-	return true
+	return queue.Admitted
 }
 
 func (s *Stream) choosePartition(m message.Message, header message.Value) int {
@@ -128,7 +141,7 @@ func (s *Stream) Advance(now int64, effects *queue.Effects) {
 	s.log.Refresh(s.subscribed > 0, s.grown)
 	nextDeadline := min(s.forceHandovers(now), s.endDelays(now))
 	s.deliver(effects)
-	effects.WakeAt = min(nextDeadline, s.retain(now), s.savePositions(now))
+	effects.WakeAt = min(nextDeadline, s.retain(now), s.savePositions(now), s.ids.Advance(now))
 	effects.Unfinished = nextDeadline <= now || !s.behind.empty() || !s.saver.inRound.empty() ||
 		!s.starved.empty() || !s.paused && !s.runnable.empty()
 	if s.subscribed == 0 {
@@ -184,6 +197,7 @@ func (s *Stream) Delete() (consumers []*queue.Consumer) {
 		s.store.DropBookmarks(s.id)
 	}
 	s.log.Drop()
+	s.ids.Drop()
 	s.memory.refundAll()
 	s.groups, s.readers, s.recent, s.saver = nil, nil, nil, saver{}
 	s.delays, s.subscribed, s.deleted = newDelays(), 0, true

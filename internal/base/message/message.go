@@ -25,6 +25,8 @@ const (
 	flagPersistent = 1 << iota
 	flagDeadLettered
 	flagKeyAlone
+	// The Marks come between.
+	flagHoldsID = 1 << 7
 
 	addressOffset = 5
 )
@@ -70,6 +72,19 @@ func (m Message) WithKeyAlone() Message {
 
 // KeyAlone reports whether the message is routed without regard to its CC header.
 func (m Message) KeyAlone() bool { return m.record[0]&flagKeyAlone != 0 }
+
+// HoldsID reports whether the queue that has the message takes others with its id for repeats until it leaves.
+// A dead letter that is made from it does not.
+func (m Message) HoldsID() bool { return m.record[0]&flagHoldsID != 0 }
+
+// WithHoldsID returns a copy of the message for which HoldsID gives that answer.
+func (m Message) WithHoldsID(holds bool) Message {
+	flags := m.record[0] &^ flagHoldsID
+	if holds {
+		flags |= flagHoldsID
+	}
+	return Message{string([]byte{flags}) + m.record[1:]}
+}
 
 func (p Properties) persistence() (flag byte) {
 	if mode := p.Get(DeliveryMode); mode != "" && mode[0] == persistentDelivery {
