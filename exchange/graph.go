@@ -21,6 +21,9 @@ var builtIn = []Spec{
 	{Name: "amq.match", Type: typeHeaders, Durable: true},
 }
 
+// Settle is the name to which an AMQP channel publishes in order to settle a delivery. It routes nothing, and is in no graph.
+const Settle = "amq.settle"
+
 // ErrDefault refuses what cannot be done to the default exchange.
 var ErrDefault = fault.AccessRefused.Errorf("operation not permitted on the default exchange")
 
@@ -67,6 +70,9 @@ func (g *Graph[Q]) Lookup(name string) (*Exchange[Q], error) {
 	}
 	if x := g.exchanges[name]; x != nil {
 		return x, nil
+	}
+	if name == Settle {
+		return nil, fault.NotFound.Errorf("no %s: that name is reserved for settling a delivery on its own AMQP channel", g.object(name))
 	}
 	return nil, fault.NotFound.Errorf("no %s", g.object(name))
 }

@@ -68,7 +68,7 @@ func (q *Queue) Lease(d Delivery, holder *Holder, until int64) (id uint64, count
 	if d.Redelivered && count == 1 {
 		// It came back in a way that counts no attempt, such as a restart, but this is not its first delivery.
 		count++
-		if !q.settings.countsAttempts() {
+		if !q.settings.countsAttempts() && d.Ref.Attempts() != deferredBit {
 			countAttempt(d.Ref)
 		}
 	}

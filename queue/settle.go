@@ -42,6 +42,8 @@ const (
 	Failed
 	// Interrupted puts it back without counting an attempt: the broker is stopping.
 	Interrupted
+	// Deferred puts it back after a wait, without counting an attempt. Only a Settlement has this outcome.
+	Deferred
 )
 
 // Settle ends a delivery to a consumer, which is nil for one made by Get or held by a lease.

@@ -10,6 +10,7 @@ type (
 	Batch        = shard.Batch
 	Published    = shard.Published
 	Subscription = shard.Subscription
+	Prepared     = shard.Prepared
 	Got          = shard.Got
 	Tap          = shard.Tap
 

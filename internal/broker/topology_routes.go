@@ -64,6 +64,10 @@ func (t Topology) InspectExchange(name string) (err error) {
 	if name == "" {
 		return exchange.ErrDefault
 	}
+	// Some clients make sure of an exchange before they publish to it.
+	if name == exchange.Settle && t.broker.OffersJobs() {
+		return nil
+	}
 	t.broker.shard.View(func() { _, err = t.vhost.plane.Exchange(name) })
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -53,6 +54,52 @@ func (l Leases) Settle(name string, receipts []string, outcome queue.Outcome) ([
 		return e.SettleLease(lease, outcome, now)
 	})
 	return failed, cmp.Or(err, s.Wait(ticket))
+}
+
+// Apply is Settle for a settlement. It may wait for reads, so a crash may find it done for only the first receipts.
+func (l Leases) Apply(name string, receipts []string, settlement queue.Settlement) (failed []FailedReceipt, err error) {
+	s := l.actor.vhost.shard
+	if err := s.checkSettlements(fault.Unsupported, "an outcome or an error"); err != nil {
+		return nil, err
+	}
+	var e *queueEngine
+	err = l.actor.readMessages(name, streamIsNotLeased, func(found *queueEngine, _ int64) error {
+		e = found
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	batch := l.actor.NewBatch()
+	defer batch.End()
+	for _, receipt := range receipts {
+		lease, refusal := e.of.leaseOf(receipt)
+		if refusal == nil {
+			held, err := batch.applyToLease(e, lease, settlement)
+			if err != nil {
+				return nil, err
+			}
+			if held {
+				continue
+			}
+		}
+		failed = append(failed, FailedReceipt{receipt, cmp.Or(refusal, ErrStaleReceipt)})
+	}
+	batch.Enter()
+	return failed, batch.Commit()
+}
+
+// applyToLease reports false if the lease was over.
+func (b *Batch) applyToLease(e *queueEngine, lease uint64, settlement queue.Settlement) (held bool, err error) {
+	if err := b.Pace(); err != nil {
+		return false, err
+	}
+	var progress queue.Progress
+	err = b.withDisk(e, func() (done bool) {
+		progress = e.ApplyToLease(lease, settlement, b.now)
+		return progress != queue.AwaitDisk
+	})
+	return progress == queue.GoOn, err
 }
 
 // Extend makes leases last for so long from now.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/heap"
+	"github.com/cairnmq/cairnmq/queue"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -42,7 +43,7 @@ type cursor struct {
 	partition int
 	next      uint64
 	// returned were delivered and not acked, and go before next. The lowest is last, unless they are unsorted.
-	returned []uint64
+	returned []returned
 	unsorted bool
 	inTurn   int // deliveries since its owner last went on to another partition
 
@@ -55,6 +56,13 @@ type cursor struct {
 	// While it is in the stream's delays, it delivers nothing.
 	inDelays     heap.Position
 	delayedUntil int64
+}
+
+// returned is a message that a group is to get again.
+type returned struct {
+	offset uint64
+	// attempts is how often the group has given it back. It is not stored, so a restart forgets it.
+	attempts uint32
 }
 
 func newGroup(name string, missed uint64, offsets []uint64) *group {
@@ -98,6 +106,12 @@ func (s *Stream) addGroup(name string, start Start) (*group, error) {
 // HasGroup reports whether the stream keeps a position for the name.
 func (s *Stream) HasGroup(name string) bool { return s.groups[name] != nil }
 
+// Ungrouped reports whether a consumer reads by itself, so that nothing which it gives back comes again.
+func (s *Stream) Ungrouped(consumer *queue.Consumer) bool {
+	r := s.reader(consumer)
+	return r != nil && r.group.name == ""
+}
+
 // peek returns the offset that a cursor delivers next. It passes over what retention has taken, and counts that as missed.
 func (s *Stream) peek(g *group, c *cursor) uint64 {
 	first := s.log.First(c.partition)
@@ -109,14 +123,14 @@ func (s *Stream) peek(g *group, c *cursor) uint64 {
 		return c.next
 	}
 	if c.unsorted {
-		slices.SortFunc(c.returned, func(a, b uint64) int { return cmp.Compare(b, a) })
+		slices.SortFunc(c.returned, func(a, b returned) int { return cmp.Compare(b.offset, a.offset) })
 		c.unsorted = false
 		s.steps += len(c.returned)
 	}
 	for len(c.returned) > 0 {
 		last := len(c.returned) - 1
-		if c.returned[last] >= first {
-			return c.returned[last]
+		if c.returned[last].offset >= first {
+			return c.returned[last].offset
 		}
 		c.returned = c.returned[:last]
 		g.missed++

@@ -18,7 +18,7 @@ import (
 
 const (
 	mapEntryBytes = 48
-	offsetBytes   = 8
+	offsetBytes   = int64(unsafe.Sizeof(returned{}))
 	slotBytes     = int64(unsafe.Sizeof(slot{})) + 2 // with its place in the free list
 
 	// ownSlots come with a reader: it keeps them while it is idle, and may use them although Deliveries is full.
@@ -89,7 +89,7 @@ func (s *Stream) shrinkSlots(r *reader) {
 }
 
 // setReturned is the one place where a cursor's list of returned offsets grows or is dropped.
-func (s *Stream) setReturned(c *cursor, offsets []uint64) {
+func (s *Stream) setReturned(c *cursor, offsets []returned) {
 	s.memory.topology.Add(int64(cap(offsets)-cap(c.returned)) * offsetBytes)
 	c.returned = offsets
 }

@@ -24,6 +24,8 @@ type saver struct {
 	pacer
 	// unsaved wait for the next round, and inRound for their turn in this one.
 	unsaved, inRound ring[group]
+	// promised wait for no round. Invariant: it is empty whenever the gate is free.
+	promised ring[group]
 	// roundBytes is what this round has written so far.
 	roundBytes int
 }
@@ -67,6 +69,13 @@ func (s *Stream) markUnsaved(g *group) {
 	}
 }
 
+// SaveAtOnce has the next Advance store the position of a consumer's group, because a confirm is going to promise it.
+func (s *Stream) SaveAtOnce(consumer *queue.Consumer) {
+	if r := s.reader(consumer); r != nil && r.group.unsaved.listed() {
+		s.saver.promised.toBack(&r.group.unsaved)
+	}
+}
+
 func (s *Stream) save(g *group) (bytes int) {
 	positions := s.positions(g) // which may add to missed
 	g.unsaved.leave()
@@ -76,6 +85,9 @@ func (s *Stream) save(g *group) (bytes int) {
 // savePositions begins or goes on with a round, and returns when the next is due.
 func (s *Stream) savePositions(now int64) (wakeAt int64) {
 	saver := &s.saver
+	for !saver.promised.empty() {
+		s.save(saver.promised.first())
+	}
 	if saver.inRound.empty() && saver.allows(now) {
 		saver.inRound.takeAll(&saver.unsaved)
 	}

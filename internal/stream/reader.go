@@ -50,6 +50,8 @@ type slot struct {
 	// cursor is nil unless the delivery keeps a partition from other members.
 	cursor *cursor
 	offset uint64
+	// attempts is how often the group had given the message back before this delivery.
+	attempts uint32
 	// void is set when the group is moved: the outcome no longer bears on its position.
 	void bool
 }
@@ -160,6 +162,13 @@ func (s *Stream) deliverOne(r *reader, c *cursor, m message.Message, offset uint
 		return false
 	}
 	index, again := r.free[len(r.free)-1], len(c.returned) > 0
+	var attempts uint32
+	if again {
+		attempts = c.returned[len(c.returned)-1].attempts
+	}
+	if attempts > 0 {
+		m = m.WithHeaders(message.Field{Name: "x-delivery-count", Value: message.Int(int64(attempts))})
+	}
 	taken = r.consumer.Sink.Deliver(queue.Delivery{
 		Message: m, Ref: store.Ref{Slot: index}, Redelivered: again, Timeout: cmp.Or(r.consumer.Timeout(), s.settings.consumerTimeout),
 		FromStream: true, Partition: uint16(c.partition), Offset: offset,
@@ -170,7 +179,7 @@ func (s *Stream) deliverOne(r *reader, c *cursor, m message.Message, offset uint
 	}
 	r.free = r.free[:len(r.free)-1]
 	if r.group.name != "" {
-		r.slots[index] = slot{cursor: c, offset: offset}
+		r.slots[index] = slot{cursor: c, offset: offset, attempts: attempts}
 		c.holder = r
 		c.held++
 	}
@@ -204,9 +213,13 @@ func (s *Stream) Settle(consumer *queue.Consumer, ref queue.Ref, outcome queue.O
 
 // untie ends a delivery as far as its group is concerned. Its slot stays taken until the reader settles it.
 func (s *Stream) untie(g *group, held *slot, outcome queue.Outcome, now int64) {
-	c, returned := held.cursor, !held.void && outcome != queue.Acked && outcome != queue.Discarded
-	if returned {
-		s.setReturned(c, append(c.returned, held.offset))
+	c, comesBack := held.cursor, !held.void && outcome != queue.Acked && outcome != queue.Discarded
+	if comesBack {
+		attempts := held.attempts
+		if outcome == queue.Returned || outcome == queue.Failed {
+			attempts++
+		}
+		s.setReturned(c, append(c.returned, returned{held.offset, attempts}))
 		c.unsorted = true
 	} else {
 		s.markUnsaved(g)
@@ -219,7 +232,7 @@ func (s *Stream) untie(g *group, held *slot, outcome queue.Outcome, now int64) {
 	if c.held == 0 {
 		s.rewindIfShort(g, c)
 	}
-	if returned && c.owner == c.holder || c.held == 0 && c.waitingSince != 0 {
+	if comesBack && c.owner == c.holder || c.held == 0 && c.waitingSince != 0 {
 		s.relist(c, now)
 	}
 	if c.held == 0 {

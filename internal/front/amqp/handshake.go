@@ -36,8 +36,23 @@ const (
 	claimedVersion = "4.2.0"
 )
 
+// offer is what differs between the greetings of one server.
+type offer struct{ certificate, jobs bool }
+
+func allGreetings(options Options) map[offer][]byte {
+	all := map[offer][]byte{}
+	for _, o := range []offer{{false, false}, {false, true}, {true, false}, {true, true}} {
+		all[o] = greeting(options, o)
+	}
+	return all
+}
+
 // greeting returns the connection.start frame.
-func greeting(options Options, mechanisms string) []byte {
+func greeting(options Options, o offer) []byte {
+	mechanisms := passwordMechanisms
+	if o.certificate {
+		mechanisms += " " + certificateMechanism
+	}
 	var capabilities []message.Field
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
@@ -45,6 +60,9 @@ func greeting(options Options, mechanisms string) []byte {
 		"direct_reply_to",
 	} {
 		capabilities = append(capabilities, message.Field{Name: name, Value: message.Bool(true)})
+	}
+	if o.jobs {
+		capabilities = append(capabilities, message.Field{Name: settleCapability, Value: message.Bool(true)})
 	}
 	text := func(name, value string) message.Field { return message.Field{Name: name, Value: message.String(value)} }
 	properties := message.NewTable(
@@ -115,10 +133,7 @@ func (c *connection) checkProtocolHeader() error {
 		return fmt.Errorf("the client does not speak AMQP 0-9-1: it began with %q", header)
 	}
 	c.in.discard(len(wire.ProtocolHeader))
-	greeting := c.server.greeting
-	if c.certifiedUser != "" {
-		greeting = c.server.certificateGreeting
-	}
+	greeting := c.server.greetings[offer{certificate: c.certifiedUser != "", jobs: c.server.Broker.OffersJobs()}]
 	c.out.Reply(func(p *socket.Parcel) { p.Bytes = append(p.Bytes, greeting...) })
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front"
@@ -30,8 +31,10 @@ const (
 type incoming struct {
 	stage     stage
 	mandatory bool
-	builder   message.Builder
-	missing   uint64
+	// settles is set if it is addressed to amq.settle.
+	settles bool
+	builder message.Builder
+	missing uint64
 	// fragments grow as bytes arrive, never by what a header announces.
 	fragments [][]byte
 	charged   int64
@@ -41,7 +44,7 @@ type incoming struct {
 func (ch *channel) startPublish() error {
 	d := &ch.arguments
 	d.Short()
-	exchange, key, flags := d.ShortBytes(), d.ShortBytes(), d.Octet()
+	name, key, flags := d.ShortBytes(), d.ShortBytes(), d.Octet()
 	if err := ch.finishArguments(); err != nil {
 		return err
 	}
@@ -49,11 +52,15 @@ func (ch *channel) startPublish() error {
 	if flags&immediate != 0 {
 		return notImplemented.because("immediate=true")
 	}
-	if !utf8.Valid(exchange) {
+	if !utf8.Valid(name) {
 		return frameError.because("cannot decode %v: the exchange's name is not valid UTF-8", ch.method)
 	}
-	ch.incoming.builder.Start(exchange, key)
+	ch.incoming.builder.Start(name, key)
 	ch.incoming.stage, ch.incoming.mandatory = awaitingHeader, flags&mandatory != 0
+	ch.incoming.settles = string(name) == exchange.Settle
+	if ch.incoming.settles { // consumers must be able to clear an alarm
+		return nil
+	}
 	// A half-received message must be able to finish, or it would hold its memory for ever.
 	if blocked := front.AdmitPublisher(ch.server.Alarm); blocked != nil && ch.partialMessages == 0 {
 		return ch.block(blocked)
@@ -104,12 +111,18 @@ func (ch *channel) receiveHeader(payload []byte) error {
 		return frameError.because("%v", err)
 	case header.Class != wire.ClassBasic:
 		return unexpectedFrame.because("expected content header for class 60, got one for class %d instead", header.Class)
+	case header.BodySize > 0 && in.settles:
+		return preconditionFailed.because("a publish to %s must have an empty body: a text goes in the header '%s'", exchange.Settle, errorHeader)
 	case header.BodySize > uint64(ch.server.MaxMessageSize):
 		return preconditionFailed.because("message size %d is larger than configured max size %d",
 			header.BodySize, ch.server.MaxMessageSize)
 	}
 	if err := in.builder.SetProperties(header.Properties); err != nil {
 		return frameError.because("cannot decode the properties: %v", err)
+	}
+	if in.settles {
+		in.stage = awaitingPublish
+		return ch.settleByPublish(in.builder.Finish(nil, nil))
 	}
 	if header.BodySize == 0 {
 		return ch.finishPublish(nil)

@@ -37,7 +37,7 @@ type Options struct {
 // Server accepts and tracks connections.
 type Server struct {
 	Options
-	greeting, certificateGreeting []byte
+	greetings map[offer][]byte
 
 	// These are fields so that tests need not wait as long.
 	handshakeTimeout, partialTimeout time.Duration
@@ -53,14 +53,13 @@ type Server struct {
 // NewServer returns a Server with no listener.
 func NewServer(options Options) *Server {
 	return &Server{
-		Options:             options,
-		greeting:            greeting(options, passwordMechanisms),
-		certificateGreeting: greeting(options, passwordMechanisms+" "+certificateMechanism),
-		readBuffers:         socket.Partials{Budget: max(options.Partials.Budget/2, minReadBudget), Share: options.Partials.Share},
-		deliveries:          &options.Broker.Shares().Deliveries,
-		handshakeTimeout:    handshakeTimeout,
-		partialTimeout:      socket.PartialTimeout,
-		connections:         socket.NewRoster[*connection](),
+		Options:          options,
+		greetings:        allGreetings(options),
+		readBuffers:      socket.Partials{Budget: max(options.Partials.Budget/2, minReadBudget), Share: options.Partials.Share},
+		deliveries:       &options.Broker.Shares().Deliveries,
+		handshakeTimeout: handshakeTimeout,
+		partialTimeout:   socket.PartialTimeout,
+		connections:      socket.NewRoster[*connection](),
 	}
 }
 

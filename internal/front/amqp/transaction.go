@@ -14,7 +14,9 @@ const (
 	maxTransaction = 128 << 20
 	// settlementWeight is what a transaction is charged for each delivery that it settles.
 	settlementWeight = 64
-	publishBlock     = 1024
+	// preparedWeight is that for one which it settles through amq.settle, beside the message.
+	preparedWeight = 256
+	publishBlock   = 1024
 )
 
 var errNotTransactional = preconditionFailed.because("channel is not transactional")
@@ -26,6 +28,8 @@ type transaction struct {
 	// settled have left the channel's unacked deliveries. Each has its outcome at the same index.
 	settled  []unackedEntry
 	outcomes []queue.Outcome
+	// prepared has, by their tags, those of them that were settled through amq.settle, whose outcomes above are unused.
+	prepared map[uint64]*broker.Prepared
 	weight   int64
 }
 
@@ -86,6 +90,17 @@ func (ch *channel) settleLater(entries []unackedEntry, outcome queue.Outcome) er
 	return ch.growTransaction(settlementWeight * int64(len(entries)))
 }
 
+// applyLater is settleLater for amq.settle. The transaction keeps the message, so that its commit needs no read.
+func (ch *channel) applyLater(entry unackedEntry, prepared *broker.Prepared) error {
+	tx := ch.transaction
+	if tx.prepared == nil {
+		tx.prepared = map[uint64]*broker.Prepared{}
+	}
+	tx.prepared[entry.tag] = prepared
+	tx.settled, tx.outcomes = append(tx.settled, entry), append(tx.outcomes, 0)
+	return ch.growTransaction(preparedWeight + prepared.Size())
+}
+
 func (ch *channel) checkTransactional() error {
 	if err := ch.finishArguments(); err != nil || ch.transaction != nil {
 		return err
@@ -124,8 +139,12 @@ func (ch *channel) commit() error {
 	for i, p := range publishes {
 		results[i], _ = ch.burst.Publish(p.message, p.mandatory) // Weigh has found no error
 	}
-	for i := range tx.settled {
-		ch.settleEntries(tx.settled[i:i+1], tx.outcomes[i])
+	for i, entry := range tx.settled {
+		if prepared := tx.prepared[entry.tag]; prepared != nil {
+			ch.burst.Apply(entry.from, entry.ref, prepared)
+		} else {
+			ch.settleEntries(tx.settled[i:i+1], tx.outcomes[i])
+		}
 	}
 	ch.freePrefetch(tx.settled)
 	ch.resetTransaction()

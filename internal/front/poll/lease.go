@@ -82,11 +82,20 @@ func (s service) Ack(ctx context.Context, request *pb.AckRequest) (*pb.AckRespon
 }
 
 func (s service) Reject(ctx context.Context, request *pb.RejectRequest) (*pb.RejectResponse, error) {
+	if request.Error != "" {
+		failed, err := s.apply(ctx, request, queue.Settlement{Outcome: queue.Discarded, Error: request.Error}, nil)
+		return &pb.RejectResponse{Failed: failed}, err
+	}
 	failed, err := s.settle(ctx, request, queue.Discarded)
 	return &pb.RejectResponse{Failed: failed}, err
 }
 
 func (s service) ChangeInvisibleDuration(ctx context.Context, request *pb.ChangeInvisibleDurationRequest) (*pb.ChangeInvisibleDurationResponse, error) {
+	if request.Outcome != pb.ChangeInvisibleDurationRequest_OUTCOME_UNSPECIFIED || request.Error != "" {
+		settlement, err := settlementOf(request)
+		failed, err := s.apply(ctx, request, settlement, err)
+		return &pb.ChangeInvisibleDurationResponse{Failed: failed}, err
+	}
 	invisible, err := duration("invisibleDuration", request.InvisibleDuration, 0, maxInvisible)
 	if request.InvisibleDuration == nil {
 		err = invalid("invisibleDuration is required: 0s gives the messages back")
@@ -100,6 +109,25 @@ func (s service) ChangeInvisibleDuration(ctx context.Context, request *pb.Change
 	return &pb.ChangeInvisibleDurationResponse{Failed: failed}, err
 }
 
+func settlementOf(request *pb.ChangeInvisibleDurationRequest) (queue.Settlement, error) {
+	wait, err := duration("invisibleDuration", request.InvisibleDuration, 0, tenYears)
+	settlement := queue.Settlement{Wait: wait, HasWait: request.InvisibleDuration != nil, Error: request.Error}
+	switch request.Outcome {
+	case pb.ChangeInvisibleDurationRequest_RETRY:
+		settlement.Outcome = queue.Failed
+	case pb.ChangeInvisibleDurationRequest_DEFER:
+		settlement.Outcome = queue.Deferred
+		if !settlement.HasWait {
+			err = invalid("invisibleDuration is required with the outcome DEFER")
+		}
+	case pb.ChangeInvisibleDurationRequest_OUTCOME_UNSPECIFIED:
+		err = invalid("error needs an outcome: RETRY or DEFER")
+	default:
+		err = invalid("outcome is %d, and must be RETRY or DEFER", request.Outcome)
+	}
+	return settlement, err
+}
+
 type receiptsRequest interface {
 	GetVhost() string
 	GetQueue() string
@@ -109,6 +137,15 @@ type receiptsRequest interface {
 func (s service) settle(ctx context.Context, request receiptsRequest, outcome queue.Outcome) ([]*pb.FailedReceipt, error) {
 	return s.withReceipts(ctx, request, nil, func(session *broker.Session) ([]broker.FailedReceipt, error) {
 		return session.Leases.Settle(request.GetQueue(), request.GetReceipts(), outcome)
+	})
+}
+
+func (s service) apply(ctx context.Context, request receiptsRequest, settlement queue.Settlement, badArgument error) ([]*pb.FailedReceipt, error) {
+	if size := len(settlement.Error); size > queue.MaxErrorBytes {
+		badArgument = invalid("error has %d bytes, and may have %d", size, queue.MaxErrorBytes)
+	}
+	return s.withReceipts(ctx, request, badArgument, func(session *broker.Session) ([]broker.FailedReceipt, error) {
+		return session.Leases.Apply(request.GetQueue(), request.GetReceipts(), settlement)
 	})
 }
 

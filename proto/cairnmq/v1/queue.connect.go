@@ -58,7 +58,8 @@ type QueueServiceClient interface {
 	Receive(context.Context, *ReceiveRequest) (*ReceiveResponse, error)
 	// Ack removes leased messages, and returns once that is on disk.
 	Ack(context.Context, *AckRequest) (*AckResponse, error)
-	// ChangeInvisibleDuration moves the end of leases, or gives their messages back.
+	// ChangeInvisibleDuration moves the end of leases, or gives their messages
+	// back: at once, or with an `outcome` after a wait.
 	ChangeInvisibleDuration(context.Context, *ChangeInvisibleDurationRequest) (*ChangeInvisibleDurationResponse, error)
 	// Reject dead-letters leased messages, and returns once that is on disk.
 	// A queue without a dead-letter exchange drops them.
@@ -193,7 +194,8 @@ type QueueServiceHandler interface {
 	Receive(context.Context, *ReceiveRequest) (*ReceiveResponse, error)
 	// Ack removes leased messages, and returns once that is on disk.
 	Ack(context.Context, *AckRequest) (*AckResponse, error)
-	// ChangeInvisibleDuration moves the end of leases, or gives their messages back.
+	// ChangeInvisibleDuration moves the end of leases, or gives their messages
+	// back: at once, or with an `outcome` after a wait.
 	ChangeInvisibleDuration(context.Context, *ChangeInvisibleDurationRequest) (*ChangeInvisibleDurationResponse, error)
 	// Reject dead-letters leased messages, and returns once that is on disk.
 	// A queue without a dead-letter exchange drops them.

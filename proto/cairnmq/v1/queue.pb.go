@@ -84,6 +84,59 @@ func (SendResult_Status) EnumDescriptor() ([]byte, []int) {
 	return file_cairnmq_v1_queue_proto_rawDescGZIP(), []int{3, 0}
 }
 
+type ChangeInvisibleDurationRequest_Outcome int32
+
+const (
+	// The leases go on, unless the duration is zero.
+	ChangeInvisibleDurationRequest_OUTCOME_UNSPECIFIED ChangeInvisibleDurationRequest_Outcome = 0
+	// The messages come back after the duration, or without one after the
+	// queue's back-off. That counts as a failed attempt.
+	ChangeInvisibleDurationRequest_RETRY ChangeInvisibleDurationRequest_Outcome = 1
+	// The messages come back after the duration. That counts as no attempt.
+	ChangeInvisibleDurationRequest_DEFER ChangeInvisibleDurationRequest_Outcome = 2
+)
+
+// Enum value maps for ChangeInvisibleDurationRequest_Outcome.
+var (
+	ChangeInvisibleDurationRequest_Outcome_name = map[int32]string{
+		0: "OUTCOME_UNSPECIFIED",
+		1: "RETRY",
+		2: "DEFER",
+	}
+	ChangeInvisibleDurationRequest_Outcome_value = map[string]int32{
+		"OUTCOME_UNSPECIFIED": 0,
+		"RETRY":               1,
+		"DEFER":               2,
+	}
+)
+
+func (x ChangeInvisibleDurationRequest_Outcome) Enum() *ChangeInvisibleDurationRequest_Outcome {
+	p := new(ChangeInvisibleDurationRequest_Outcome)
+	*p = x
+	return p
+}
+
+func (x ChangeInvisibleDurationRequest_Outcome) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ChangeInvisibleDurationRequest_Outcome) Descriptor() protoreflect.EnumDescriptor {
+	return file_cairnmq_v1_queue_proto_enumTypes[1].Descriptor()
+}
+
+func (ChangeInvisibleDurationRequest_Outcome) Type() protoreflect.EnumType {
+	return &file_cairnmq_v1_queue_proto_enumTypes[1]
+}
+
+func (x ChangeInvisibleDurationRequest_Outcome) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ChangeInvisibleDurationRequest_Outcome.Descriptor instead.
+func (ChangeInvisibleDurationRequest_Outcome) EnumDescriptor() ([]byte, []int) {
+	return file_cairnmq_v1_queue_proto_rawDescGZIP(), []int{10, 0}
+}
+
 type SendRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Vhost string                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
@@ -908,11 +961,17 @@ type ChangeInvisibleDurationRequest struct {
 	Queue string                 `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
 	// From 1 to 1,000. They stay good for as long as their leases last.
 	Receipts []string `protobuf:"bytes,3,rep,name=receipts,proto3" json:"receipts,omitempty"`
-	// Required. The leases end so long from now, up to 12 hours. Zero gives the
-	// messages back, as AMQP's nack with requeue does.
+	// Required, except with RETRY. The leases end so long from now, up to 12
+	// hours. Zero gives the messages back, as AMQP's nack with requeue does. With
+	// an outcome it is how long the messages wait, up to ten years.
 	InvisibleDuration *durationpb.Duration `protobuf:"bytes,4,opt,name=invisible_duration,json=invisibleDuration,proto3" json:"invisible_duration,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// If set, the leases end now, and the call returns once the wait is on disk.
+	Outcome ChangeInvisibleDurationRequest_Outcome `protobuf:"varint,5,opt,name=outcome,proto3,enum=cairnmq.v1.ChangeInvisibleDurationRequest_Outcome" json:"outcome,omitempty"`
+	// Why the messages failed, in up to 1,024 bytes. It needs an outcome, and
+	// stays with each message as its header `x-last-error`.
+	Error         string `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChangeInvisibleDurationRequest) Reset() {
@@ -973,6 +1032,20 @@ func (x *ChangeInvisibleDurationRequest) GetInvisibleDuration() *durationpb.Dura
 	return nil
 }
 
+func (x *ChangeInvisibleDurationRequest) GetOutcome() ChangeInvisibleDurationRequest_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return ChangeInvisibleDurationRequest_OUTCOME_UNSPECIFIED
+}
+
+func (x *ChangeInvisibleDurationRequest) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 type ChangeInvisibleDurationResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Failed        []*FailedReceipt       `protobuf:"bytes,1,rep,name=failed,proto3" json:"failed,omitempty"`
@@ -1022,7 +1095,10 @@ type RejectRequest struct {
 	Vhost string                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
 	Queue string                 `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
 	// From 1 to 1,000.
-	Receipts      []string `protobuf:"bytes,3,rep,name=receipts,proto3" json:"receipts,omitempty"`
+	Receipts []string `protobuf:"bytes,3,rep,name=receipts,proto3" json:"receipts,omitempty"`
+	// Why the messages failed, in up to 1,024 bytes. Each dead letter has it as
+	// its header `x-last-error`.
+	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1076,6 +1152,13 @@ func (x *RejectRequest) GetReceipts() []string {
 		return x.Receipts
 	}
 	return nil
+}
+
+func (x *RejectRequest) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
 }
 
 type RejectResponse struct {
@@ -1328,18 +1411,25 @@ const file_cairnmq_v1_queue_proto_rawDesc = "" +
 	"\x06failed\x18\x01 \x03(\v2\x19.cairnmq.v1.FailedReceiptR\x06failed\"A\n" +
 	"\rFailedReceipt\x12\x18\n" +
 	"\areceipt\x18\x01 \x01(\tR\areceipt\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb2\x01\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xd0\x02\n" +
 	"\x1eChangeInvisibleDurationRequest\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\tR\x05vhost\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n" +
 	"\breceipts\x18\x03 \x03(\tR\breceipts\x12H\n" +
-	"\x12invisible_duration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x11invisibleDuration\"T\n" +
+	"\x12invisible_duration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x11invisibleDuration\x12L\n" +
+	"\aoutcome\x18\x05 \x01(\x0e22.cairnmq.v1.ChangeInvisibleDurationRequest.OutcomeR\aoutcome\x12\x14\n" +
+	"\x05error\x18\x06 \x01(\tR\x05error\"8\n" +
+	"\aOutcome\x12\x17\n" +
+	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\t\n" +
+	"\x05RETRY\x10\x01\x12\t\n" +
+	"\x05DEFER\x10\x02\"T\n" +
 	"\x1fChangeInvisibleDurationResponse\x121\n" +
-	"\x06failed\x18\x01 \x03(\v2\x19.cairnmq.v1.FailedReceiptR\x06failed\"W\n" +
+	"\x06failed\x18\x01 \x03(\v2\x19.cairnmq.v1.FailedReceiptR\x06failed\"m\n" +
 	"\rRejectRequest\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\tR\x05vhost\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n" +
-	"\breceipts\x18\x03 \x03(\tR\breceipts\"C\n" +
+	"\breceipts\x18\x03 \x03(\tR\breceipts\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"C\n" +
 	"\x0eRejectResponse\x121\n" +
 	"\x06failed\x18\x01 \x03(\v2\x19.cairnmq.v1.FailedReceiptR\x06failed\"p\n" +
 	"\rCancelRequest\x12\x14\n" +
@@ -1370,66 +1460,68 @@ func file_cairnmq_v1_queue_proto_rawDescGZIP() []byte {
 	return file_cairnmq_v1_queue_proto_rawDescData
 }
 
-var file_cairnmq_v1_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_cairnmq_v1_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_cairnmq_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_cairnmq_v1_queue_proto_goTypes = []any{
-	(SendResult_Status)(0),                  // 0: cairnmq.v1.SendResult.Status
-	(*SendRequest)(nil),                     // 1: cairnmq.v1.SendRequest
-	(*OutgoingMessage)(nil),                 // 2: cairnmq.v1.OutgoingMessage
-	(*SendResponse)(nil),                    // 3: cairnmq.v1.SendResponse
-	(*SendResult)(nil),                      // 4: cairnmq.v1.SendResult
-	(*ReceiveRequest)(nil),                  // 5: cairnmq.v1.ReceiveRequest
-	(*ReceiveResponse)(nil),                 // 6: cairnmq.v1.ReceiveResponse
-	(*ReceivedMessage)(nil),                 // 7: cairnmq.v1.ReceivedMessage
-	(*AckRequest)(nil),                      // 8: cairnmq.v1.AckRequest
-	(*AckResponse)(nil),                     // 9: cairnmq.v1.AckResponse
-	(*FailedReceipt)(nil),                   // 10: cairnmq.v1.FailedReceipt
-	(*ChangeInvisibleDurationRequest)(nil),  // 11: cairnmq.v1.ChangeInvisibleDurationRequest
-	(*ChangeInvisibleDurationResponse)(nil), // 12: cairnmq.v1.ChangeInvisibleDurationResponse
-	(*RejectRequest)(nil),                   // 13: cairnmq.v1.RejectRequest
-	(*RejectResponse)(nil),                  // 14: cairnmq.v1.RejectResponse
-	(*CancelRequest)(nil),                   // 15: cairnmq.v1.CancelRequest
-	(*CancelResponse)(nil),                  // 16: cairnmq.v1.CancelResponse
-	(*structpb.Struct)(nil),                 // 17: google.protobuf.Struct
-	(*timestamppb.Timestamp)(nil),           // 18: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),             // 19: google.protobuf.Duration
+	(SendResult_Status)(0),                      // 0: cairnmq.v1.SendResult.Status
+	(ChangeInvisibleDurationRequest_Outcome)(0), // 1: cairnmq.v1.ChangeInvisibleDurationRequest.Outcome
+	(*SendRequest)(nil),                         // 2: cairnmq.v1.SendRequest
+	(*OutgoingMessage)(nil),                     // 3: cairnmq.v1.OutgoingMessage
+	(*SendResponse)(nil),                        // 4: cairnmq.v1.SendResponse
+	(*SendResult)(nil),                          // 5: cairnmq.v1.SendResult
+	(*ReceiveRequest)(nil),                      // 6: cairnmq.v1.ReceiveRequest
+	(*ReceiveResponse)(nil),                     // 7: cairnmq.v1.ReceiveResponse
+	(*ReceivedMessage)(nil),                     // 8: cairnmq.v1.ReceivedMessage
+	(*AckRequest)(nil),                          // 9: cairnmq.v1.AckRequest
+	(*AckResponse)(nil),                         // 10: cairnmq.v1.AckResponse
+	(*FailedReceipt)(nil),                       // 11: cairnmq.v1.FailedReceipt
+	(*ChangeInvisibleDurationRequest)(nil),      // 12: cairnmq.v1.ChangeInvisibleDurationRequest
+	(*ChangeInvisibleDurationResponse)(nil),     // 13: cairnmq.v1.ChangeInvisibleDurationResponse
+	(*RejectRequest)(nil),                       // 14: cairnmq.v1.RejectRequest
+	(*RejectResponse)(nil),                      // 15: cairnmq.v1.RejectResponse
+	(*CancelRequest)(nil),                       // 16: cairnmq.v1.CancelRequest
+	(*CancelResponse)(nil),                      // 17: cairnmq.v1.CancelResponse
+	(*structpb.Struct)(nil),                     // 18: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil),               // 19: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),                 // 20: google.protobuf.Duration
 }
 var file_cairnmq_v1_queue_proto_depIdxs = []int32{
-	2,  // 0: cairnmq.v1.SendRequest.messages:type_name -> cairnmq.v1.OutgoingMessage
-	17, // 1: cairnmq.v1.OutgoingMessage.headers:type_name -> google.protobuf.Struct
-	18, // 2: cairnmq.v1.OutgoingMessage.timestamp:type_name -> google.protobuf.Timestamp
-	19, // 3: cairnmq.v1.OutgoingMessage.ttl:type_name -> google.protobuf.Duration
-	19, // 4: cairnmq.v1.OutgoingMessage.delay:type_name -> google.protobuf.Duration
-	18, // 5: cairnmq.v1.OutgoingMessage.deliver_at:type_name -> google.protobuf.Timestamp
-	4,  // 6: cairnmq.v1.SendResponse.results:type_name -> cairnmq.v1.SendResult
+	3,  // 0: cairnmq.v1.SendRequest.messages:type_name -> cairnmq.v1.OutgoingMessage
+	18, // 1: cairnmq.v1.OutgoingMessage.headers:type_name -> google.protobuf.Struct
+	19, // 2: cairnmq.v1.OutgoingMessage.timestamp:type_name -> google.protobuf.Timestamp
+	20, // 3: cairnmq.v1.OutgoingMessage.ttl:type_name -> google.protobuf.Duration
+	20, // 4: cairnmq.v1.OutgoingMessage.delay:type_name -> google.protobuf.Duration
+	19, // 5: cairnmq.v1.OutgoingMessage.deliver_at:type_name -> google.protobuf.Timestamp
+	5,  // 6: cairnmq.v1.SendResponse.results:type_name -> cairnmq.v1.SendResult
 	0,  // 7: cairnmq.v1.SendResult.status:type_name -> cairnmq.v1.SendResult.Status
-	19, // 8: cairnmq.v1.ReceiveRequest.invisible_duration:type_name -> google.protobuf.Duration
-	19, // 9: cairnmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	7,  // 10: cairnmq.v1.ReceiveResponse.messages:type_name -> cairnmq.v1.ReceivedMessage
-	17, // 11: cairnmq.v1.ReceivedMessage.headers:type_name -> google.protobuf.Struct
-	18, // 12: cairnmq.v1.ReceivedMessage.timestamp:type_name -> google.protobuf.Timestamp
-	19, // 13: cairnmq.v1.ReceivedMessage.ttl:type_name -> google.protobuf.Duration
-	10, // 14: cairnmq.v1.AckResponse.failed:type_name -> cairnmq.v1.FailedReceipt
-	19, // 15: cairnmq.v1.ChangeInvisibleDurationRequest.invisible_duration:type_name -> google.protobuf.Duration
-	10, // 16: cairnmq.v1.ChangeInvisibleDurationResponse.failed:type_name -> cairnmq.v1.FailedReceipt
-	10, // 17: cairnmq.v1.RejectResponse.failed:type_name -> cairnmq.v1.FailedReceipt
-	1,  // 18: cairnmq.v1.QueueService.Send:input_type -> cairnmq.v1.SendRequest
-	5,  // 19: cairnmq.v1.QueueService.Receive:input_type -> cairnmq.v1.ReceiveRequest
-	8,  // 20: cairnmq.v1.QueueService.Ack:input_type -> cairnmq.v1.AckRequest
-	11, // 21: cairnmq.v1.QueueService.ChangeInvisibleDuration:input_type -> cairnmq.v1.ChangeInvisibleDurationRequest
-	13, // 22: cairnmq.v1.QueueService.Reject:input_type -> cairnmq.v1.RejectRequest
-	15, // 23: cairnmq.v1.QueueService.Cancel:input_type -> cairnmq.v1.CancelRequest
-	3,  // 24: cairnmq.v1.QueueService.Send:output_type -> cairnmq.v1.SendResponse
-	6,  // 25: cairnmq.v1.QueueService.Receive:output_type -> cairnmq.v1.ReceiveResponse
-	9,  // 26: cairnmq.v1.QueueService.Ack:output_type -> cairnmq.v1.AckResponse
-	12, // 27: cairnmq.v1.QueueService.ChangeInvisibleDuration:output_type -> cairnmq.v1.ChangeInvisibleDurationResponse
-	14, // 28: cairnmq.v1.QueueService.Reject:output_type -> cairnmq.v1.RejectResponse
-	16, // 29: cairnmq.v1.QueueService.Cancel:output_type -> cairnmq.v1.CancelResponse
-	24, // [24:30] is the sub-list for method output_type
-	18, // [18:24] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	20, // 8: cairnmq.v1.ReceiveRequest.invisible_duration:type_name -> google.protobuf.Duration
+	20, // 9: cairnmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	8,  // 10: cairnmq.v1.ReceiveResponse.messages:type_name -> cairnmq.v1.ReceivedMessage
+	18, // 11: cairnmq.v1.ReceivedMessage.headers:type_name -> google.protobuf.Struct
+	19, // 12: cairnmq.v1.ReceivedMessage.timestamp:type_name -> google.protobuf.Timestamp
+	20, // 13: cairnmq.v1.ReceivedMessage.ttl:type_name -> google.protobuf.Duration
+	11, // 14: cairnmq.v1.AckResponse.failed:type_name -> cairnmq.v1.FailedReceipt
+	20, // 15: cairnmq.v1.ChangeInvisibleDurationRequest.invisible_duration:type_name -> google.protobuf.Duration
+	1,  // 16: cairnmq.v1.ChangeInvisibleDurationRequest.outcome:type_name -> cairnmq.v1.ChangeInvisibleDurationRequest.Outcome
+	11, // 17: cairnmq.v1.ChangeInvisibleDurationResponse.failed:type_name -> cairnmq.v1.FailedReceipt
+	11, // 18: cairnmq.v1.RejectResponse.failed:type_name -> cairnmq.v1.FailedReceipt
+	2,  // 19: cairnmq.v1.QueueService.Send:input_type -> cairnmq.v1.SendRequest
+	6,  // 20: cairnmq.v1.QueueService.Receive:input_type -> cairnmq.v1.ReceiveRequest
+	9,  // 21: cairnmq.v1.QueueService.Ack:input_type -> cairnmq.v1.AckRequest
+	12, // 22: cairnmq.v1.QueueService.ChangeInvisibleDuration:input_type -> cairnmq.v1.ChangeInvisibleDurationRequest
+	14, // 23: cairnmq.v1.QueueService.Reject:input_type -> cairnmq.v1.RejectRequest
+	16, // 24: cairnmq.v1.QueueService.Cancel:input_type -> cairnmq.v1.CancelRequest
+	4,  // 25: cairnmq.v1.QueueService.Send:output_type -> cairnmq.v1.SendResponse
+	7,  // 26: cairnmq.v1.QueueService.Receive:output_type -> cairnmq.v1.ReceiveResponse
+	10, // 27: cairnmq.v1.QueueService.Ack:output_type -> cairnmq.v1.AckResponse
+	13, // 28: cairnmq.v1.QueueService.ChangeInvisibleDuration:output_type -> cairnmq.v1.ChangeInvisibleDurationResponse
+	15, // 29: cairnmq.v1.QueueService.Reject:output_type -> cairnmq.v1.RejectResponse
+	17, // 30: cairnmq.v1.QueueService.Cancel:output_type -> cairnmq.v1.CancelResponse
+	25, // [25:31] is the sub-list for method output_type
+	19, // [19:25] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_cairnmq_v1_queue_proto_init() }
@@ -1445,7 +1537,7 @@ func file_cairnmq_v1_queue_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cairnmq_v1_queue_proto_rawDesc), len(file_cairnmq_v1_queue_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,

@@ -54,6 +54,7 @@ type precedence int
 const (
 	published precedence = iota
 	deliveryCount
+	lastError
 	deathHistory
 	// deathSummary repeats what the history says.
 	deathSummary
@@ -64,6 +65,8 @@ func precedenceOf(header string) precedence {
 	switch {
 	case header == "x-delivery-count":
 		return deliveryCount
+	case header == "x-last-error":
+		return lastError
 	case header == "x-death":
 		return deathHistory
 	case strings.HasPrefix(header, "x-first-death-"), strings.HasPrefix(header, "x-last-death-"):
