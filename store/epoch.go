@@ -28,6 +28,8 @@ type sealedEpoch struct {
 	// durable is set by any change that must survive a crash. An epoch of
 	// spilled transient messages alone is not synced.
 	durable bool
+	// format is the one that this commit raises the store to, or 0.
+	format Format
 
 	cleared     [][2][]byte // key ranges, deleted first: the rest of the epoch may fill them again
 	definitions []definitionSet
@@ -118,7 +120,7 @@ func (s *Store) commitBatch(e *sealedEpoch) error {
 	if !s.Replicated() {
 		return s.batch.Commit(&e.changes, e.durable)
 	}
-	changes, err := s.batch.Export(&e.changes)
+	changes, err := s.batch.Export(&e.changes, max(s.Format(), e.format))
 	if err != nil {
 		return err
 	}

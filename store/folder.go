@@ -47,7 +47,7 @@ func Repair(ctx context.Context, from, to Options, plan func(Remains) Plan) (Rep
 	}
 	defer examined.Close()
 	var tallies []Tally
-	err = kv.Build(to.Folder(), func(b *kv.Builder) (err error) {
+	err = kv.Build(to.Folder(), examined.Findings().Format, func(b *kv.Builder) (err error) {
 		if err := examined.CopyTo(ctx, b, derivedKinds); err != nil {
 			return err
 		}

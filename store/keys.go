@@ -39,6 +39,7 @@ var layout = kv.Layout{
 	FirstSmall: kindDefinition, LastSmall: kindLane,
 	Owned:    []byte{kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindRetained},
 	Sentinel: []byte{kindLastID},
+	Format:   NewestFormat,
 	Contents: []kv.Content{
 		{Kinds: []byte{kindDefinition}, Words: "definitions"},
 		{Kinds: []byte{kindBody, kindChunk}, Words: "queued messages"},

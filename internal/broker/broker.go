@@ -36,17 +36,20 @@ type Options struct {
 	OnRelease func(lateness time.Duration)
 	// OfflineMessages bounds those that wait for an MQTT client that is away.
 	OfflineMessages int64
-	Log             zerolog.Logger
+	// NodesBehind describes the members that keep a cluster from a format. A replicated store needs it.
+	NodesBehind func(store.Format) []string
+	Log         zerolog.Logger
 }
 
 // Broker is the running core.
 type Broker struct {
-	shard     *shard.Shard
-	directory *access.Directory
-	mqtt      mqttsession.Options
-	log       zerolog.Logger
-	startedAt time.Time
-	clients   clients
+	shard       *shard.Shard
+	directory   *access.Directory
+	mqtt        mqttsession.Options
+	log         zerolog.Logger
+	startedAt   time.Time
+	clients     clients
+	nodesBehind func(store.Format) []string
 
 	// administering is held over a change of records, until it has been enforced. Its holder may read the fields below without mu.
 	administering sync.Mutex
@@ -66,7 +69,7 @@ func Open(options Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		shard: s, directory: access.NewDirectory(), log: options.Log, startedAt: time.Now(),
+		shard: s, directory: access.NewDirectory(), log: options.Log, startedAt: time.Now(), nodesBehind: options.NodesBehind,
 		mqtt:    mqttsession.Options{OfflineMessages: options.OfflineMessages, Log: options.Log},
 		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}},
 		vhosts:  map[string]*vhost{}, records: records{},

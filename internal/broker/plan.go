@@ -133,7 +133,7 @@ func (p *plan) require(key Key) error {
 func (p *plan) addRecord(r record) error {
 	key := r.key()
 	p.records[key] = r
-	err := r.check()
+	err := cmp.Or(r.check(), p.broker.checkRecordOffered(r))
 	limit, isLimit := r.(Limit)
 	ofUser := key.Kind == KindUser || isLimit && limit.User != ""
 	if !ofUser && key.Kind != KindParameter {
@@ -209,7 +209,7 @@ func (p *plan) addQueue(q QueueDefinition) error {
 	if exists {
 		return v.keepQueue(current, spec, q.VHost)
 	}
-	err = checkImportable(spec, q.VHost)
+	err = cmp.Or(checkImportable(spec, q.VHost), p.broker.checkQueueOffered(spec))
 	if _, omitted := errors.AsType[Omission](err); omitted {
 		v.unbindable[bindingEnd{q.Name, false}] = true
 	}

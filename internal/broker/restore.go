@@ -118,6 +118,7 @@ func (r restoration) restoreObject(id uint64, d stored.Fields) error {
 		spec, paused := decodeQueue(d)
 		setup := shard.QueueSetup{ID: id, Spec: spec, Governance: v.policies.Load().forQueue(spec), Recovered: r.recovered}
 		r.change.Pause(r.change.AddQueue(v.plane, setup), paused)
+		r.broker.warnOfHeldBack(r.change, v.plane.Name(), spec)
 		return nil
 	case kindExchange:
 		spec := decodeExchange(d)

@@ -61,6 +61,16 @@ func checkUnreserved(name string) error {
 	return nil
 }
 
+// checkDeclaration passes one that only repeats an existing queue's, which may be nil. An earlier
+// release may have stored an argument that it did not know, with a value that is now refused.
+func checkDeclaration(spec queue.Spec, existing *shard.Queue, vhost string) error {
+	err := spec.Check(vhost)
+	if err != nil && existing != nil && existing.Spec().Exclusive == spec.Exclusive && existing.Spec().CheckEquivalent(spec, vhost) == nil {
+		return nil
+	}
+	return err
+}
+
 // DeclareQueue creates a queue, or checks that the one of that name is the same.
 func (t Topology) DeclareQueue(asked queue.Spec) (QueueStatus, error) {
 	asked.Name = withoutLineEnds.Replace(asked.Name)
@@ -81,7 +91,7 @@ func (t Topology) DeclareQueue(asked queue.Spec) (QueueStatus, error) {
 	confirm := func() (exists bool, err error) {
 		q, lookupErr := t.actor.Queue(asked.Name)
 		spec := withDefaultType(asked, settings, q != nil && q.Spec().Type() == queue.TypeClassic)
-		switch err := cmp.Or(mayConfigure.Err(), spec.Check(plane.Name()), stored.CheckArguments(spec.Arguments)); {
+		switch err := cmp.Or(mayConfigure.Err(), checkDeclaration(spec, q, plane.Name()), stored.CheckArguments(spec.Arguments)); {
 		case err != nil:
 			return false, err
 		case q != nil && q.Spec().Exclusive != spec.Exclusive:
@@ -90,7 +100,7 @@ func (t Topology) DeclareQueue(asked queue.Spec) (QueueStatus, error) {
 			status = q.Renew()
 			return true, q.Spec().CheckEquivalent(spec, plane.Name())
 		case errors.Is(lookupErr, fault.NotFound):
-			return false, reserved
+			return false, cmp.Or(reserved, t.broker.checkQueueOffered(spec))
 		default:
 			return true, lookupErr
 		}
@@ -119,6 +129,7 @@ func (t Topology) prepareQueue(spec queue.Spec) (create func(*shard.Change) erro
 			return err
 		}
 		q := c.AddQueue(plane, shard.QueueSetup{ID: c.NewID(), Spec: spec, Governance: governance, Owner: t.actor})
+		t.broker.warnOfHeldBack(c, plane.Name(), spec)
 		if q.Stored() {
 			c.Define(q.ID(), QueueDefinition{plane.Name(), spec}.encode(false))
 		}

@@ -89,6 +89,7 @@ func (u *update) prepareObjects(p *plan) {
 		setup := shard.QueueSetup{ID: id, Spec: q.Spec, Governance: u.policiesOf(q.VHost).forQueue(q.Spec)}
 		u.drafted = append(u.drafted, object{q.VHost, func(c *shard.Change, _ *vhost, draft *shard.Draft) error {
 			c.DraftQueue(draft, setup)
+			u.broker.warnOfHeldBack(c, q.VHost, q.Spec)
 			return nil
 		}})
 	}

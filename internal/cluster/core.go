@@ -55,6 +55,8 @@ type core struct {
 
 	// contacts are the nodes that have called. A node that has just joined has no roster yet.
 	contacts map[uint64]member
+	// formats has the newest that each of them reads, as of its latest call.
+	formats map[uint64]kv.Format
 	// heard is when each node last sent a message. It is in ticks, which stand still while this
 	// node waits for its disk, so that its own delay is not taken for the others' silence.
 	heard   map[uint64]int
@@ -78,7 +80,7 @@ func newCore(n *Node) (*core, error) {
 	c := &core{
 		Node: n, raftLog: n.raftLog, id: n.identity.Load().ID,
 		contacts: map[uint64]member{}, heard: map[uint64]int{}, health: map[uint64]health{}, senders: map[route]*sender{},
-		candidacies: map[uint64]candidacy{},
+		candidacies: map[uint64]candidacy{}, formats: map[uint64]kv.Format{},
 	}
 	if c.InDoubt() {
 		n.config.Log.Warn().Msg(errInDoubt.Error())

@@ -16,6 +16,8 @@ type identity struct {
 	ID      uint64 `json:"id"`
 	// First is the roster of a cluster that this node is founding, until the replica has it.
 	First *roster `json:"first,omitempty"`
+	// FirstFormat is the one that all those nodes read.
+	FirstFormat kv.Format `json:"first_format,omitempty"`
 }
 
 // newID is below 2^53, so that any reader of the log's JSON can hold it.
@@ -67,13 +69,14 @@ func (n *Node) become(self identity) error {
 	}
 	if self.First != nil {
 		// The log starts after this position, so every other node begins with a checkpoint.
-		if err := n.Replica.Apply(kv.Position{Index: 1, Term: 1, Members: encode(self.First)}, nil); err != nil {
+		first := kv.Position{Index: 1, Term: 1, Members: encode(self.First)}
+		if err := n.Replica.Apply(first, kv.NoChanges(max(self.FirstFormat, kv.FirstFormat))); err != nil {
 			return err
 		}
 		if err := n.Replica.Flush(); err != nil {
 			return err
 		}
-		self.First = nil
+		self.First, self.FirstFormat = nil, 0
 		if err := save(); err != nil {
 			return err
 		}

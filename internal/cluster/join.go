@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // A node with an empty folder cannot tell by itself whether the cluster is new, or it has lost its
@@ -27,11 +29,14 @@ type greeting struct {
 	Leader member `json:"leader,omitzero"`
 	// Names are those of its --cluster, or of the members if it leads.
 	Names []string `json:"names"`
+	// Reads is as in a request.
+	Reads kv.Format `json:"reads,omitempty"`
 }
 
 func (n *Node) names() []string { return slices.Sorted(maps.Keys(n.config.Addresses)) }
 
 func (n *Node) greeting() (g greeting, err error) {
+	g.Reads = n.reads()
 	g.HasData, err = n.Replica.HasData()
 	if n.identity.Load() != nil {
 		g.Cluster = n.identity.Load().Cluster
@@ -105,7 +110,7 @@ func (n *Node) enter() error {
 		case err != nil:
 			return err
 		case next.found:
-			return n.found()
+			return n.found(formatReadByAll(greetings))
 		case next.join != "":
 			n.config.Log.Info().Msg("joining the cluster")
 			return n.become(identity{Cluster: next.join, Name: n.config.Name, ID: newID()})
@@ -165,8 +170,8 @@ func notAMember(name string) error {
 	return fmt.Errorf(`node %s is not a member of the cluster: "cairnmq cluster add" makes it one`, name)
 }
 
-func (n *Node) found() error {
-	self := identity{Cluster: rand.Text(), Name: n.config.Name, ID: newID(), First: &roster{Founding: true}}
+func (n *Node) found(format kv.Format) error {
+	self := identity{Cluster: rand.Text(), Name: n.config.Name, ID: newID(), First: &roster{Founding: true}, FirstFormat: format}
 	for _, name := range n.names() {
 		m := member{Name: name, Address: n.config.Addresses[name]}
 		if name == self.Name {

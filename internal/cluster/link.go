@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const (
@@ -68,6 +69,8 @@ type request struct {
 	// ToID is 0 if the node of that name will do, whatever its ID.
 	To   string `json:"to"`
 	ToID uint64 `json:"to_id,omitempty"`
+	// Reads is the newest format that the caller reads. The first release leaves it out.
+	Reads kv.Format `json:"reads,omitempty"`
 	// Term is that of a leader which sends a checkpoint.
 	Term   uint64 `json:"term,omitempty"`
 	Client client `json:"client,omitzero"`
@@ -114,6 +117,7 @@ func (n *Node) addressOf(m member) string {
 // call returns a link that another node has accepted for a purpose.
 func (n *Node) call(ctx context.Context, to member, r request) (link, reply, error) {
 	r.To, r.ToID, r.From = to.Name, to.ID, member{Name: n.config.Name, Address: n.config.Addresses[n.config.Name]}
+	r.Reads = n.reads()
 	if self := n.identity.Load(); self != nil {
 		r.Cluster, r.From.ID = self.Cluster, self.ID
 	}
@@ -146,7 +150,7 @@ func (n *Node) call(ctx context.Context, to member, r request) (link, reply, err
 // answer serves a connection from another node, or from whoever has found the port.
 func (n *Node) answer(conn net.Conn) {
 	l := newLink(n.life, tls.Server(conn, n.links.config))
-	var r request
+	r := request{Reads: kv.FirstFormat}
 	err := readJSON(l, &r)
 	if err == nil {
 		// Links between nodes have descriptors kept for them. A relayed client counts here until the broker has found room for it.
@@ -182,6 +186,8 @@ func (n *Node) checkCaller(r request) error {
 		return fmt.Errorf("node %s belongs to another cluster", r.To)
 	case r.ToID != 0 && r.ToID != self.ID:
 		return fmt.Errorf("node %s has a new data folder", r.To)
+	case r.Reads < n.Replica.Format():
+		return tooOld(r.From.Name, r.Reads, n.Replica.Format())
 	}
 	return nil
 }
@@ -194,7 +200,7 @@ func (n *Node) serve(l link, r request) error {
 	case toJoin:
 		return n.answerJoin(l, r.From)
 	case toSend:
-		return n.receive(l, r.From)
+		return n.receive(l, r.From, r.Reads)
 	case toCheckpoint:
 		return n.receiveCheckpoint(l, r)
 	case toRelay:

@@ -9,6 +9,8 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // Raft takes a silent leader for a dead one, so nothing may delay a heartbeat. Two things would: a
@@ -184,11 +186,11 @@ func (n *Node) heldUp() bool {
 }
 
 // receive steps Raft with what another node's sender sends.
-func (n *Node) receive(l link, from member) error {
+func (n *Node) receive(l link, from member, reads kv.Format) error {
 	if !l.accept() {
 		return nil
 	}
-	n.do(func(c *core) { c.contacts[from.ID] = from })
+	n.do(func(c *core) { c.contacts[from.ID], c.formats[from.ID] = from, reads })
 	go func() {
 		for writeJSON(l, health{n.lowOnDisk.Load()}) == nil {
 			if !n.pause(healthPause) {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 var errNoMajority = errors.New("the cluster has no leader: this node cannot reach a majority of its nodes")
@@ -26,6 +28,8 @@ type Status struct {
 	Lag uint64
 	// LowOnDisk is what it says of itself, if it is running.
 	LowOnDisk bool
+	// Reads is the newest format that it reads, or 0 if it is not running.
+	Reads kv.Format
 }
 
 // view is what other goroutines may know of Raft's state. It never changes.
@@ -89,6 +93,7 @@ func (c *core) statuses(committed uint64) (nodes []Status) {
 		nodes = append(nodes, Status{
 			Name: m.Name, Address: c.addressOf(m), Role: role, Running: c.isRunning(m.ID), Leader: m.ID == c.id,
 			Lag: committed - min(progress[m.ID].Match, committed), LowOnDisk: c.isRunning(m.ID) && c.health[m.ID].LowOnDisk,
+			Reads: c.formatReadBy(m.ID),
 		})
 	}
 	slices.SortFunc(nodes, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })

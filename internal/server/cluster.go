@@ -140,6 +140,7 @@ func (m *Member) serve(office *cluster.Office) error {
 		m.imported = true
 		m.handoffs.Store(&handoffs)
 		m.log.Info().Msg("serving clients as the leader")
+		s.watching.Go(func() { m.raiseFormat(s.broker) })
 		select {
 		case <-office.Ended():
 			s.broker.Fail(cluster.ErrDeposed) // the replica is now another leader's to change

@@ -16,6 +16,7 @@ func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) 
 	options.Store.OnSync = timings.ObserveSync
 	if config.office != nil {
 		options.Store.Replica, options.Store.Replicate = config.node.Replica, config.office.Replicate
+		options.NodesBehind = config.node.Behind
 	}
 	if config.DefaultUser != "" {
 		options.FirstUser = func() access.User {

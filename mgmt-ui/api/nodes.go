@@ -28,6 +28,8 @@ type node struct {
 	Role      string `json:"role" jsonschema:"voter, learner or expected"`
 	Address   string `json:"address,omitempty"`
 	DiskAlarm bool   `json:"disk_free_alarm"`
+	Format    int    `json:"format" jsonschema:"the disk format that is in use, which is the same for all nodes"`
+	Reads     int    `json:"reads_format,omitempty" jsonschema:"the newest disk format that it reads, if it is running"`
 	// Partitions is always empty: a node that is cut off stops serving, and shows as not running.
 	Partitions []string `json:"partitions"`
 
@@ -62,7 +64,9 @@ func (n node) label() label { return label{name: n.Name} }
 
 func (c *call) statuses() []cluster.Status {
 	if c.options.Cluster == nil {
-		return []cluster.Status{{Name: c.options.Node, Role: cluster.Voter, Running: true, Leader: true, LowOnDisk: c.options.Alarm.ShortOf(alarm.Disk)}}
+		return []cluster.Status{{
+			Name: c.options.Node, Role: cluster.Voter, Running: true, Leader: true, LowOnDisk: c.options.Alarm.ShortOf(alarm.Disk), Reads: c.broker.Format(),
+		}}
 	}
 	return c.options.Cluster.Nodes()
 }
@@ -73,7 +77,7 @@ func nodes(c *call) (all []node) {
 			continue
 		}
 		n := node{Name: s.Name, Type: "disc", Running: s.Running, Leader: s.Leader, Lag: s.Lag, Role: s.Role, Address: s.Address, DiskAlarm: s.LowOnDisk}
-		n.Partitions = []string{}
+		n.Format, n.Reads, n.Partitions = int(c.broker.Format()), int(s.Reads), []string{}
 		if s.Leader {
 			c.addResources(&n)
 		}

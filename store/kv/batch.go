@@ -150,12 +150,13 @@ func (b *Batch) Commit(small *Changes, sync bool) (err error) {
 }
 
 // Export is Commit for a cluster. It writes nothing, and returns the commit in the form that Replica.Apply takes.
-func (b *Batch) Export(small *Changes) ([]byte, error) {
+// Applying it raises a replica to the format.
+func (b *Batch) Export(small *Changes, format Format) ([]byte, error) {
 	if err := small.measureDeletions(b.db); err != nil {
 		return nil, err
 	}
 	const perChange = 16
-	list := append(make([]byte, 0, b.batch.Len()+len(small.bytes)+perChange*len(small.list)), changeListVersion)
+	list := append(make([]byte, 0, b.batch.Len()+len(small.bytes)+perChange*len(small.list)), byte(format))
 	for reader := b.batch.Reader(); len(reader) > 0; {
 		kind, key, value, _, err := reader.Next()
 		if err != nil {

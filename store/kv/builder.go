@@ -19,8 +19,8 @@ type Builder struct {
 	unflushed int64
 }
 
-// Build has fill write a single node's folder. It needs a folder that is new or empty. If it fails, the folder is left empty.
-func Build(options Options, fill func(*Builder) error) error {
+// Build has fill write a single node's folder of a format. It needs a folder that is new or empty. If it fails, the folder is left empty.
+func Build(options Options, format Format, fill func(*Builder) error) error {
 	b := &Builder{DB: newDB(options, singleRemedy)}
 	if err := b.fs.MkdirAll(b.dir, 0o700); err != nil {
 		return err
@@ -35,7 +35,7 @@ func Build(options Options, fill func(*Builder) error) error {
 	}
 	err := errors.Join(b.build(options, fill), b.unlockFolder())
 	if err == nil {
-		return setFormat(b.fs, b.dir, formatVersion)
+		return b.setFormat(format)
 	}
 	names, listErr := b.listOwn()
 	for _, name := range names {
@@ -52,7 +52,7 @@ func (b *Builder) listOwn() ([]string, error) {
 
 func (b *Builder) build(options Options, fill func(*Builder) error) (err error) {
 	defer catchFatal(&err)
-	if err := setFormat(b.fs, b.dir, restoring); err != nil {
+	if err := moveMarker(b.fs, b.dir, restoring); err != nil {
 		return err
 	}
 	options.FS, options.unlogged = b.fs, true

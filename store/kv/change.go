@@ -2,15 +2,24 @@ package kv
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// A list of changes is the unit of replication. It is this byte, then for each
+// A list of changes is the unit of replication. It is a byte with its format, then for each
 // change its kind, its key after its length, and its value after its length.
 // A deletion has the size of what it deletes in place of a value.
-const changeListVersion = 1
+
+// NoChanges returns a list that does nothing but raise a replica to a format.
+func NoChanges(format Format) []byte { return []byte{byte(format)} }
+
+// formatOf refuses a list whose format cannot be read. An empty list has the first.
+func (l Layout) formatOf(list []byte) (Format, error) {
+	if len(list) == 0 {
+		return FirstFormat, nil
+	}
+	return l.parseFormat("the cluster's log", Format(list[0]).String())
+}
 
 // minSizedDelete is the smallest deletion whose size Pebble is told. Our sizes are estimates, and
 // Pebble formats a report for each that proves inexact, which for small records costs more than it gains.
@@ -55,8 +64,6 @@ func (c change) appendTo(list []byte) []byte {
 func decodeChanges(changes []change, list []byte) ([]change, error) {
 	if len(list) == 0 {
 		return changes, nil
-	} else if list[0] != changeListVersion {
-		return nil, fmt.Errorf("the leader's changes have version %d, and this CairnMQ reads version %d: use a newer release", list[0], changeListVersion)
 	}
 	for d := (decoder{rest: list[1:]}); d.more(); {
 		kind := d.number()

@@ -17,14 +17,13 @@ import (
 const checkpointTableSize = 16 << 20
 
 // SendCheckpoint writes the replica as it is at one position, in the format of a backup. It holds nobody up.
-func (r *Replica) SendCheckpoint(w io.Writer) error {
-	return backup.Write(w, formatVersion, func(visit backup.Visitor) error { return r.Scan(nil, nil, visit) })
-}
+func (r *Replica) SendCheckpoint(w io.Writer) error { return r.writeRecords(w, nil) }
 
 // Checkpoint is another replica's content, in tables beside this one's. A Replica has one at a time.
 type Checkpoint struct {
 	Position
 	replica *Replica
+	format  Format
 	paths   []string
 	table   *sstable.Writer
 	size    int // of that table
@@ -37,10 +36,12 @@ func (r *Replica) ReceiveCheckpoint(from io.Reader) (*Checkpoint, error) {
 	reader, err := backup.NewReader(from)
 	if err != nil {
 		return nil, err
-	} else if reader.Format != formatVersion {
-		return nil, fmt.Errorf("the leader has format %.20q, and this CairnMQ reads format %s: use a newer release", reader.Format, formatVersion)
 	}
-	c := &Checkpoint{replica: r}
+	format, err := r.layout.parseFormat("the leader", reader.Format)
+	if err != nil {
+		return nil, err
+	}
+	c := &Checkpoint{replica: r, format: format}
 	err = r.fs.MkdirAll(r.stagingDir(), 0o700)
 	if err == nil {
 		err = reader.Each(c.add)
@@ -89,6 +90,9 @@ func (c *Checkpoint) Install() (err error) {
 	defer catchFatal(&err)
 	// Pebble would otherwise queue the tables behind its memory, and count on a log that a replica has not.
 	if err := c.replica.Flush(); err != nil {
+		return err
+	}
+	if err := c.replica.raiseFormat(c.format); err != nil {
 		return err
 	}
 	_, err = c.replica.pebble.IngestAndExcise(context.Background(), c.paths, nil, nil, pebble.KeyRange{Start: []byte{0}, End: []byte{0xff}})

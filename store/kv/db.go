@@ -35,6 +35,7 @@ type DB struct {
 	// remedy is the way out that an error about damage offers.
 	remedy string
 	marks  syncMarks
+	format atomic.Int64
 
 	reclaimer    reclaimer
 	reclaimPause time.Duration
@@ -58,8 +59,8 @@ func newDB(options Options, remedy string) *DB {
 	}
 }
 
-// Open opens a single node's folder, which it creates if need be, and calls load to read
-// what an earlier run left there. If the disk fails meanwhile, Open does not wait for load.
+// Open opens a single node's folder, which it creates if need be, and raises it to the newest format.
+// It calls load to read what an earlier run left there. If the disk fails meanwhile, Open does not wait for load.
 func Open(options Options, load func(*DB) error) (*DB, error) {
 	d := newDB(options, singleRemedy)
 	if err := d.open(options, d.makeRoom); err != nil {
@@ -67,6 +68,9 @@ func Open(options Options, load func(*DB) error) (*DB, error) {
 	}
 	if at, err := d.position(); err != nil || at.Index > 0 {
 		return nil, d.abandon(cmp.Or(err, errors.New(`it belongs to a cluster: start it with --cluster, or if the other nodes are lost for good, run "cairnmq cluster recover"`)))
+	}
+	if err := d.raiseFormat(d.layout.Newest()); err != nil {
+		return nil, d.abandon(err)
 	}
 	if err := d.unlessHalted(func() error { return load(d) }); err != nil {
 		return nil, d.abandon(err)
@@ -96,7 +100,7 @@ func (d *DB) open(options Options, prepare func(*survey) error) error {
 	if err := d.lockFolder(); err != nil {
 		return err
 	}
-	if err := claimFormat(d.fs, d.dir); err != nil {
+	if err := d.claimFormat(); err != nil {
 		return err
 	}
 	found, err := surveyFolder(d.fs, d.dir)

@@ -8,8 +8,6 @@ import (
 	"math"
 	"slices"
 	"syscall"
-
-	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 )
 
 // Findings are what is wrong with a data folder.
@@ -19,6 +17,8 @@ type Findings struct {
 	Doubts []Damage
 	// OfCluster is set for the folder of a cluster's node.
 	OfCluster bool
+	// Format is that of the folder, or of its cluster's log if that is later.
+	Format Format
 }
 
 // Remedy says what an operator can do about the damage.
@@ -34,6 +34,7 @@ type Examined struct {
 	data    *salvage
 	journal *salvage // nil unless it is a node's
 	at      Position // of the data
+	format  Format
 	locked  []*DB
 }
 
@@ -69,7 +70,17 @@ func (e *Examined) readFolders(ctx context.Context, options Options) (err error)
 	if e.journal == nil && e.at.Index > 0 {
 		e.data.found(options.Dir, "is missing or empty, and had this node's votes and its latest commits")
 	}
-	return err
+	if err != nil || e.journal == nil {
+		return err
+	}
+	return e.eachEntry(func(entry JournalEntry) error {
+		if entry.Kind != 0 {
+			return nil
+		}
+		format, err := d.layout.formatOf(entry.Data)
+		e.format = max(e.format, format)
+		return err
+	})
 }
 
 var errNoStore = errors.New("no broker has kept data in it")
@@ -88,11 +99,12 @@ func (e *Examined) read(ctx context.Context, d *DB) (*salvage, error) {
 		return nil, err
 	}
 	e.locked = append(e.locked, d)
-	version, err := atomicfs.ReadMarker(d.fs, d.dir, formatMarker)
-	err = cmp.Or(err, checkFormat(cmp.Or(version, formatVersion)))
+	format, err := d.readMarker()
 	if err != nil {
 		return nil, err
 	}
+	// A folder that has lost its marker may have records of any format.
+	e.format = max(e.format, cmp.Or(format, d.layout.Newest()))
 	found, err := surveyFolder(d.fs, d.dir)
 	if err != nil {
 		return nil, err
@@ -109,7 +121,7 @@ func (e *Examined) Close() {
 
 // Findings returns those so far. CopyTo may add some, since a failing disk need not give a block twice.
 func (e *Examined) Findings() Findings {
-	r := Findings{OfCluster: e.journal != nil || e.at.Index > 0}
+	r := Findings{OfCluster: e.journal != nil || e.at.Index > 0, Format: e.format}
 	for _, s := range []*salvage{e.data, e.journal} {
 		if s == nil {
 			continue

@@ -84,7 +84,7 @@ func TestARepairOfANodeTakesFromItsJournalWhatItsTablesLost(t *testing.T) {
 	must(t, err)
 	// The last entry is in the journal alone.
 	for index := uint64(1); index <= 3; index++ {
-		list := change{key: keyOf(1, int(index)), value: []byte("value")}.appendTo([]byte{changeListVersion})
+		list := change{key: keyOf(1, int(index)), value: []byte("value")}.appendTo(NoChanges(FirstFormat))
 		journal.Add(JournalEntry{Index: index, Term: 1, Data: list})
 		if index < 3 {
 			must(t, replica.Apply(Position{Index: index, Term: 1}, list))
@@ -98,7 +98,7 @@ func TestARepairOfANodeTakesFromItsJournalWhatItsTablesLost(t *testing.T) {
 	repaired := vfs.NewMem()
 	e, err := Examine(t.Context(), testOptions(fs))
 	must(t, err)
-	must(t, Build(testOptions(repaired), func(b *Builder) error { return e.CopyTo(t.Context(), b, nil) }))
+	must(t, Build(testOptions(repaired), FirstFormat, func(b *Builder) error { return e.CopyTo(t.Context(), b, nil) }))
 	e.Close()
 	var keys [][]byte
 	must(t, open(t, repaired).Scan(nil, nil, func(key, _ []byte) error {

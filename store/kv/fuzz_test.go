@@ -7,10 +7,10 @@ import (
 
 // FuzzChanges reads any bytes as a list of changes. What passes must come back as it was read.
 func FuzzChanges(f *testing.F) {
-	f.Add(change{changeDelete, []byte("c"), nil, 9}.appendTo(change{key: []byte("d"), value: []byte("value")}.appendTo([]byte{changeListVersion})))
+	f.Add(change{changeDelete, []byte("c"), nil, 9}.appendTo(change{key: []byte("d"), value: []byte("value")}.appendTo(NoChanges(FirstFormat))))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		if changes, err := decodeChanges(nil, value); err == nil {
-			list := []byte{changeListVersion}
+			list := NoChanges(FirstFormat)
 			for _, c := range changes {
 				list = c.appendTo(list)
 			}

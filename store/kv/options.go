@@ -62,6 +62,8 @@ type Layout struct {
 	Contents []Content
 	// Sentinel is a key that is there once anything has been stored.
 	Sentinel []byte
+	// Format is the newest that the user reads. Zero means FirstFormat.
+	Format Format
 }
 
 // Content says in an operator's words what some kinds of record are for.

@@ -60,6 +60,10 @@ func (d *DB) walk(from, to []byte, first, next func(*pebble.Iterator) bool, visi
 	if err != nil {
 		return err
 	}
+	return errors.Join(visitAll(iterator, first, next, visit), iterator.Close())
+}
+
+func visitAll(iterator *pebble.Iterator, first, next func(*pebble.Iterator) bool, visit Visitor) (err error) {
 	for valid := first(iterator); valid; valid = next(iterator) {
 		var value []byte
 		value, err = iterator.ValueAndErr()
@@ -71,9 +75,9 @@ func (d *DB) walk(from, to []byte, first, next func(*pebble.Iterator) bool, visi
 		}
 	}
 	if errors.Is(err, ErrStop) {
-		err = nil
+		return nil
 	}
-	return errors.Join(err, iterator.Close())
+	return err
 }
 
 // AfterPrefix returns the first key after all that have a prefix.

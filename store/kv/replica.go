@@ -37,9 +37,22 @@ func OpenReplica(options Options) (*Replica, error) {
 	if err := r.fs.RemoveAll(r.stagingDir()); err != nil {
 		return nil, r.abandon(err)
 	}
+	if err := r.resetFormatIfEmpty(); err != nil {
+		return nil, r.abandon(err)
+	}
 	r.batch = r.newPebbleBatch()
 	r.startReclaimer()
 	return r, nil
+}
+
+// resetFormatIfEmpty is for a folder that was raised, and then stopped before it had any record. The cluster
+// that it joins may have an older format, and would take this node's for its own if the node came to lead.
+func (r *Replica) resetFormatIfEmpty() error {
+	last, err := r.LastKey(nil, nil)
+	if err != nil || last != nil || r.Format() == FirstFormat {
+		return err
+	}
+	return r.setFormat(FirstFormat)
 }
 
 // HasData reports whether a broker has ever run on the folder.
@@ -87,6 +100,14 @@ func (at *Position) read(key, value []byte) error {
 func (r *Replica) Apply(at Position, list []byte) (err error) {
 	defer catchFatal(&err)
 	defer func() { r.changes = emptied(r.changes) }()
+	format, err := r.layout.formatOf(list)
+	if err == nil {
+		// The entry is committed, so the marker stays true even if a crash takes the replica back before it.
+		err = r.raiseFormat(format)
+	}
+	if err != nil {
+		return err
+	}
 	r.changes, err = decodeChanges(r.changes, list)
 	if err != nil {
 		return err

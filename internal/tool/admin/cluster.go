@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -14,11 +15,21 @@ type member struct {
 	Running, Leader     bool
 	Lag                 uint64
 	DiskAlarm           bool `json:"disk_free_alarm"`
+	Format              int
+	Reads               int `json:"reads_format"`
+}
+
+// describeFormat gives the cluster's format, and what a node reads if that is more. The first release tells neither.
+func (m member) describeFormat() string {
+	if m.Reads > m.Format {
+		return fmt.Sprintf("%d, ready for %d", m.Format, m.Reads)
+	}
+	return strconv.Itoa(max(m.Format, 1))
 }
 
 // ListNodes prints a cluster's nodes as its leader sees them.
 func (c *Console) ListNodes(ctx context.Context) error {
-	return list(c, c.whole(ctx, route(http.MethodGet, "nodes")), row{"NODE", "ADDRESS", "ROLE", "STATE", "LAG"}, func(m member) row {
+	return list(c, c.whole(ctx, route(http.MethodGet, "nodes")), row{"NODE", "ADDRESS", "ROLE", "STATE", "LAG", "FORMAT"}, func(m member) row {
 		role, state := m.Role, "down"
 		if m.Leader {
 			role = "leader"
@@ -28,7 +39,7 @@ func (c *Console) ListNodes(ctx context.Context) error {
 		} else if m.Running {
 			state = "running"
 		}
-		return row{m.Name, m.Address, role, state, m.Lag}
+		return row{m.Name, m.Address, role, state, m.Lag, m.describeFormat()}
 	})
 }
 

@@ -29,7 +29,7 @@ func (c *Console) ShowCheck(dir string, found store.Report) error {
 	case len(found.Damage) == 0 && len(found.Doubts) > 0:
 		return c.say("A start will drop that end of the log. Found no other damage in %s.", dir)
 	case len(found.Damage) == 0:
-		return c.say("Found no damage in %s.", dir)
+		return c.say("Found no damage in %s, which has format %v.", dir, found.Format)
 	default:
 		return fmt.Errorf("data folder %s is damaged: %s", dir, found.Remedy())
 	}
