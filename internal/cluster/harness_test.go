@@ -20,6 +20,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // patience bounds every wait. Only a failing test uses it up.
@@ -49,10 +50,17 @@ type machine struct {
 	disk      *vfs.MemFS
 	onWrite   atomic.Pointer[func(path string) error]
 	stop      func() error
+	// readsUpTo is the newest format of the release that it plays.
+	readsUpTo kv.Format
 }
 
 // startThree makes the test parallel.
-func startThree(t *testing.T) (machines []*machine) {
+func startThree(t *testing.T) []*machine {
+	return startReleases(t, store.NewestFormat, store.NewestFormat, store.NewestFormat)
+}
+
+// startReleases is startThree, given the newest format that each node reads.
+func startReleases(t *testing.T, reads ...kv.Format) (machines []*machine) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has a loopback address for each node")
 	}
@@ -60,12 +68,18 @@ func startThree(t *testing.T) (machines []*machine) {
 	addresses, subnet := map[string]string{}, fmt.Sprintf("127.%d.%d.", 1+mathrand.N(254), mathrand.N(256))
 	for i, name := range []string{"a", "b", "c"} {
 		addresses[name] = net.JoinHostPort(fmt.Sprint(subnet, i+1), "25672")
-		machines = append(machines, &machine{name: name, addresses: addresses, disk: vfs.NewCrashableMem()})
+		machines = append(machines, &machine{name: name, addresses: addresses, disk: vfs.NewCrashableMem(), readsUpTo: reads[i]})
 	}
 	for _, m := range machines {
 		m.start(t)
 	}
 	return machines
+}
+
+func (m *machine) configOn(disk vfs.FS) Config {
+	folder := store.Options{Dir: "data", FS: disk, MemTableSize: 2 << 20}.Folder()
+	folder.Layout.Format = m.readsUpTo
+	return Config{Name: m.name, Addresses: m.addresses, Secret: []byte("secret"), LogSize: 32 << 10, Log: zerolog.Nop(), Folder: folder}
 }
 
 func (m *machine) start(t *testing.T) {
@@ -76,10 +90,7 @@ func (m *machine) start(t *testing.T) {
 		}
 		return nil
 	}))
-	n, err := Start(Config{
-		Name: m.name, Addresses: m.addresses, Secret: []byte("secret"), LogSize: 32 << 10, Log: zerolog.Nop(),
-		Folder: store.Options{Dir: "data", FS: disk, MemTableSize: 2 << 20}.Folder(),
-	})
+	n, err := Start(m.configOn(disk))
 	must(t, err)
 	stop := sync.OnceValue(func() error {
 		n.end(errStopped) // or the last would wait for another to take the lead
