@@ -75,13 +75,13 @@ func (s service) publish(session *broker.Session, messages []message.Message) ([
 }
 
 func resultOf(published broker.Published) *pb.SendResult {
-	result := &pb.SendResult{Status: pb.SendResult_QUEUED}
+	result := &pb.SendResult{Status: pb.SendResult_QUEUED, Repeat: published.Repeat}
 	if published.Scheduled != (schedule.ID{}) {
 		result.Status, result.Id = pb.SendResult_SCHEDULED, published.Scheduled.String()
 	}
 	switch {
 	case published.Refused:
-		result.Status = pb.SendResult_REFUSED
+		result.Status, result.Reason = pb.SendResult_REFUSED, published.Refusal()
 	case !published.Routed:
 		result.Status = pb.SendResult_UNROUTABLE
 	}

@@ -431,7 +431,12 @@ type SendResult struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Status SendResult_Status      `protobuf:"varint,1,opt,name=status,proto3,enum=cairnmq.v1.SendResult_Status" json:"status,omitempty"`
 	// Set if the message waits for its time. Cancel takes it.
-	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// A queue has had a message with this id, and so did not take this one.
+	// The status is still QUEUED. A delayed message is checked only when it is due.
+	Repeat bool `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
+	// Why it was REFUSED, in words for a person.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -476,6 +481,20 @@ func (x *SendResult) GetStatus() SendResult_Status {
 func (x *SendResult) GetId() string {
 	if x != nil {
 		return x.Id
+	}
+	return ""
+}
+
+func (x *SendResult) GetRepeat() bool {
+	if x != nil {
+		return x.Repeat
+	}
+	return false
+}
+
+func (x *SendResult) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -1357,11 +1376,13 @@ const file_cairnmq_v1_queue_proto_rawDesc = "" +
 	"deliver_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tdeliverAtB\v\n" +
 	"\t_priority\"@\n" +
 	"\fSendResponse\x120\n" +
-	"\aresults\x18\x01 \x03(\v2\x16.cairnmq.v1.SendResultR\aresults\"\xad\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x16.cairnmq.v1.SendResultR\aresults\"\xdd\x01\n" +
 	"\n" +
 	"SendResult\x125\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1d.cairnmq.v1.SendResult.StatusR\x06status\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"X\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
+	"\x06repeat\x18\x03 \x01(\bR\x06repeat\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"X\n" +
 	"\x06Status\x12\x16\n" +
 	"\x12STATUS_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
