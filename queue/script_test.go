@@ -27,6 +27,8 @@ import (
 //	restart [unclean]
 //	crowd                                other queues take all the share for lanes
 //
+// ids_test.go has the commands and options for de-duplication.
+//
 // Each script runs twice: with its messages in memory, and with all of them
 // paged out after every command. The output must be the same.
 func TestScripts(t *testing.T) {
@@ -170,6 +172,8 @@ func (s *script) execute(c command) {
 	case "restart":
 		s.restart(!c.has("unclean"))
 		s.forgetClients()
+	case "ids", "fill-ids", "step-back":
+		s.executeForIDs(c)
 	case "crowd":
 		s.store.Shares().Lanes.Charge(s.store.Shares().Lanes.Limit)
 	default:
@@ -194,9 +198,9 @@ func (s *script) publishAll(c command) {
 	}
 	s.change(s.queue, func() {
 		for _, body := range c.words {
-			arrival := queue.Arrival{Message: message.New("", "q", properties, body), Insist: c.has("insist")}
-			if s.queue.Enqueue(arrival, s.now, &s.queue.effects) != queue.Admitted {
-				s.printf("refused %s", body)
+			arrival := queue.Arrival{Message: message.New("", "q", withID(properties, c), body), Insist: c.has("insist")}
+			if admission := s.queue.Enqueue(arrival, s.now, &s.queue.effects); admission != queue.Admitted {
+				s.printf(turnedAway[admission], body)
 			}
 		}
 	})

@@ -92,7 +92,7 @@ func (ids *IDs) Expire(window time.Duration, now int64) (next int64) {
 	ids.window = slices.DeleteFunc(ids.window, func(slice *idSlice) bool {
 		if slice.latest > now+clockSlack {
 			// The clock has stepped back, perhaps by years. The ids have entered by now, whatever it said then.
-			slice.first, slice.latest = now+clockSlack, now+clockSlack
+			slice.first, slice.latest = min(slice.first, now+clockSlack), now+clockSlack
 		}
 		if end := slice.latest + int64(window); end > now && window > 0 {
 			next = min(next, end)

@@ -33,7 +33,7 @@ import (
 //	unpolicy NAME [operator] | default-type TYPE
 //	publish MESSAGE... [to=KEY] [via=EXCHANGE] [ttl=MILLIS] [priority=N]
 //	        [message-id=ID] [transient] [mandatory] [HEADER=VALUE...]
-//	get QUEUE | drain QUEUE | counts QUEUE...
+//	get QUEUE | drain QUEUE | counts QUEUE... | repeats QUEUE | replay QUEUE
 //	watch QUEUE...                     a consumer that acks and shows all it gets
 //	consume QUEUE as=NAME [prefetch=N] [exclusive] [ARGUMENT=VALUE...] | cancel NAME
 //	ack | nack | reject MESSAGE...     the last two requeue
@@ -205,6 +205,10 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 		for _, name := range c.words {
 			s.sayCounts(name)
 		}
+	case "repeats":
+		s.say("%s has dropped %d", c.words[0], s.info(c.words[0]).Totals.Repeats)
+	case "replay":
+		_, err = s.Backlog.Replay(t.Context(), c.words[0], Replay{})
 	case "watch":
 		for _, name := range c.words {
 			s.consumers[name], err = s.consume(name, queue.Consumer{AutoAck: true})
@@ -321,6 +325,8 @@ func (s *script) publishAll(c *command) error {
 			s.say("%s has no route", id)
 		case published.Refused:
 			s.say("%s is refused", id)
+		case published.Repeat:
+			s.say("%s is a repeat", id)
 		case published.Scheduled != schedule.ID{}:
 			s.ids[id] = published.Scheduled
 		}

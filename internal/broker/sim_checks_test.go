@@ -168,7 +168,7 @@ func (s *simulation) compareTotals() string {
 	if got, want := [3]int64{scheduled, streamed.Ready, marks.Ready}, [3]int64{int64(len(s.scheduled)), int64(len(s.streamed)), int64(s.marks)}; got != want {
 		return fmt.Sprintf("the schedule, the stream and the journal have %v, want %v", got, want)
 	}
-	return ""
+	return s.compareIDQueues()
 }
 
 // audit checks a broker at rest: its counts add up, and nothing waits that could go on.

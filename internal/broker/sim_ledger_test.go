@@ -36,10 +36,11 @@ type simLedger struct {
 	streamed  []int
 	// marks is the length of the journal queue.
 	marks int
+	ids   idLedger
 }
 
 func (l simLedger) clone() simLedger {
-	return simLedger{maps.Clone(l.copies), maps.Clone(l.scheduled), slices.Clone(l.streamed), l.marks}
+	return simLedger{maps.Clone(l.copies), maps.Clone(l.scheduled), slices.Clone(l.streamed), l.marks, l.ids.clone()}
 }
 
 // dossier is what the clients have seen of a copy. No crash undoes that.
@@ -123,6 +124,7 @@ func (s *simulation) enterWhatIsDue() {
 
 // bookRestart forgets what no restart keeps, and releases what fell due meanwhile.
 func (s *simulation) bookRestart() {
+	s.ids.bookRestart()
 	maps.DeleteFunc(s.copies, func(c copyID, _ bool) bool { return !s.outlasts(c) })
 	for _, f := range s.families {
 		if !f.durable {

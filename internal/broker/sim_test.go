@@ -51,6 +51,7 @@ type simulation struct {
 	consumers []*simConsumer
 	held      []*holding
 	audience  *audience
+	idClients idClients
 
 	mu    sync.Mutex
 	inbox []*holding // what consumers were given in this round
@@ -142,6 +143,7 @@ func (s *simulation) playRound() {
 				s.act()
 			}
 		}
+		s.actWithIDs()
 	}
 	if s.ok(s.broker.Quiesce()) {
 		s.confirm()
@@ -192,6 +194,7 @@ func (s *simulation) empty() {
 		s.failf("never delivered: %v", s.copies)
 	}
 	s.readStreamToItsEnd()
+	s.emptyIDQueues()
 	s.drain(journalQueue)
 
 	if s.chance(50) {
