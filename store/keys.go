@@ -13,7 +13,6 @@ const (
 	kindChunk      = 'c' // series, first sequence; with stateSuffix, the chunk's state
 	kindDefinition = 'd' // definition id
 	kindSegment    = 'e' // stream id, segment
-	kindIDWindow   = 'h' // owner, and the rest is in ids.go
 	kindLastID     = 'i'
 	kindTimedCount = 'k' // series, note
 	kindLane       = 'l' // series
@@ -27,6 +26,7 @@ const (
 	kindTimed      = 't' // series, due time, id
 	kindLiveID     = 'u' // owner, and the rest is in ids.go
 	kindRetained   = 'v' // vhost id, routing key
+	kindIDWindow   = 'w' // owner, and the rest is in ids.go
 
 	stateSuffix   = 1
 	ownerKeySize  = 9
@@ -37,16 +37,17 @@ const (
 // layout is what package kv needs to know of the keys.
 var layout = kv.Layout{
 	FirstSmall: kindDefinition, LastSmall: kindLane,
-	Owned:    []byte{kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindRetained},
+	Owned:    []byte{kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindLiveID, kindRetained, kindIDWindow},
 	Sentinel: []byte{kindLastID},
 	Format:   NewestFormat,
 	Contents: []kv.Content{
 		{Kinds: []byte{kindDefinition}, Words: "definitions"},
-		{Kinds: []byte{kindBody, kindChunk}, Words: "queued messages"},
+		{Kinds: []byte{kindBody, kindChunk, kindLine}, Words: "queued messages"},
 		{Kinds: []byte{kindTimed}, Words: "messages that wait for a time"},
 		{Kinds: []byte{kindSegment, kindLogPage}, Words: "streams"},
 		{Kinds: []byte{kindBookmark}, Words: "the positions of consumers"},
 		{Kinds: []byte{kindRetained}, Words: "retained messages"},
+		{Kinds: []byte{kindLiveID, kindIDWindow}, Words: "the ids of de-duplication"},
 	},
 }
 

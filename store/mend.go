@@ -25,6 +25,8 @@ type Remains struct {
 	Holdings map[uint64]Holding
 	// Damaged is set if anything may have been lost.
 	Damaged bool
+	// ForgotIDs is set if the ids of de-duplication were deleted for that reason.
+	ForgotIDs bool
 	// NewID returns a number that nothing in the store has.
 	NewID func() uint64
 }
@@ -83,6 +85,9 @@ type mender struct {
 func mend(ctx context.Context, b *kv.Builder, damaged bool, planFor func(Remains) Plan) (tallies []Tally, _ error) {
 	m := &mender{Builder: b, ctx: ctx, damaged: damaged, store: &Store{db: b.DB, shares: &budget.Shares{}}, bodies: map[uint64]messageFacts{}}
 	remains, err := m.findRemains()
+	if err == nil && damaged {
+		remains.ForgotIDs, err = m.forgetIDs()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ import (
 
 // A fixture is a data folder as a power cut left it, or a backup of that folder. It is named for
 // its format and the release that wrote it, and must never be written again.
-const everyKind = "bcdeiklmnoprstv"
+var kindsOfFormat = map[store.Format]string{1: "bcdeiklmnoprstv", 2: "bcdeiklmnopqrstuvw"}
 
 var writeFixture = stdflag.String("write-fixture", "", "add fixtures/NAME.zip and fixtures/NAME.backup")
 
@@ -186,8 +186,8 @@ func TestEveryFixtureOpensWhole(t *testing.T) {
 				return
 			}
 			d := loadFixture(t, path)
-			if kinds := kindsOn(t, d); kinds != everyKind {
-				t.Errorf("the fixture has the kinds of record %q, want %q", kinds, everyKind)
+			if kinds := kindsOn(t, d); kinds != kindsOfFormat[1] {
+				t.Errorf("the fixture has the kinds of record %q, want %q", kinds, kindsOfFormat[1])
 			}
 			wantFixtureWhole(t, d)
 		})

@@ -126,6 +126,44 @@ func TestAStoredQueueWithAJobArgumentThatIsNowRefusedOpensAndCanBeDeclaredAgain(
 	}
 }
 
+func TestWhatWasHeldBackTakesEffectAtTheSwitch(t *testing.T) {
+	r := newLeaderRig(t)
+	r.inherit("window", "x-deduplication-window", 60_000)
+	r.inherit("s", "x-queue-type", "stream", "x-deduplication-window", 60_000)
+	r.declare("window", "x-deduplication-window", 60_000)
+	r.declare("plugin", "x-message-deduplication", true)
+	names := []string{"window", "s", "plugin"}
+	sendTwice := func(id string, want int64) {
+		t.Helper()
+		for _, name := range names {
+			m := message.New("", name, withHeaders("x-deduplication-header", id), id)
+			r.send(m, m)
+			r.quiesce()
+			if counts, _ := r.counts(name); counts.Ready != want {
+				t.Errorf("%s has %d messages, want %d", name, counts.Ready, want)
+			}
+		}
+	}
+	sendTwice("before", 2)
+	r.must(r.replica.Scan(nil, nil, func(key, _ []byte) error {
+		if !strings.Contains("a"+kindsOfFormat[kv.FirstFormat], string(key[0])) {
+			t.Errorf("a store of format 1 has the record %q", key)
+		}
+		return nil
+	}))
+	for _, name := range names {
+		if !strings.Contains(r.log.String(), `"queue":"`+name+`","arguments":["x-`) {
+			t.Errorf("the log does not name %s: %s", name, &r.log)
+		}
+	}
+
+	r.must(r.broker.RaiseFormat(store.JobsFormat))
+	sendTwice("after", 3)
+	r.must(r.broker.Close())
+	r.lead()
+	sendTwice("after", 3)
+}
+
 // wantOut checks how many messages of a queue can be out at once, and then acks them.
 func (r *rig) wantOut(name string, want int) {
 	r.t.Helper()

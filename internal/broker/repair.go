@@ -50,6 +50,9 @@ func (r *repair) plan(remains store.Remains) store.Plan {
 		r.ensureAdministrator()
 		r.adoptMessages()
 	}
+	if remains.ForgotIDs {
+		r.note("The ids of de-duplication are forgotten, so that a lost message can be published again. So can one that was saved.")
+	}
 	owners := map[uint64]store.Owner{}
 	for id := range remains.Holdings {
 		if d, defined := r.definitions[id]; defined || r.moved[id] != 0 {
