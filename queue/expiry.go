@@ -6,17 +6,24 @@ import "github.com/cairnmq/cairnmq/dlx"
 // returned. The rest of what has run out arrives by a Read.
 func (q *Queue) expire(now int64) {
 	for _, l := range q.lanes {
-		for l.nextReturnedDeadline() <= now && q.mayDiscard() {
-			q.discard(l.removeReturned(l.returned.byDeadline.First()), dlx.Expired)
+		q.expireIn(l, now)
+	}
+	if q.keys != nil {
+		q.expireLines(now)
+	}
+}
+
+func (q *Queue) expireIn(l *lane, now int64) {
+	for l.nextReturnedDeadline() <= now && q.mayDiscard() {
+		q.discard(q.takeReturned(l, l.returned.byDeadline.First()), dlx.Expired)
+	}
+	for l.HeadExpired(now) && q.mayDiscard() {
+		m, ref, ok := l.Head()
+		if !ok {
+			break
 		}
-		for l.HeadExpired(now) && q.mayDiscard() {
-			m, ref, ok := l.Head()
-			if !ok {
-				break
-			}
-			q.takeHead(l, m, ref)
-			q.discard(ref, dlx.Expired)
-		}
+		q.takeHead(l, m, ref)
+		q.discard(ref, dlx.Expired)
 	}
 }
 
@@ -30,6 +37,7 @@ func (q *Queue) trim() {
 		l := q.laneToTrim()
 		m, ref, ok := l.first()
 		if !ok {
+			q.touchIfLine(l.Lane)
 			return
 		}
 		q.takeFirst(l, m, ref)
@@ -38,12 +46,20 @@ func (q *Queue) trim() {
 	}
 }
 
-// laneToTrim returns the first lane with a ready message in the lowest priority that has one.
+// laneToTrim returns the lane or the line with the oldest ready message in the lowest priority that has one.
 func (q *Queue) laneToTrim() (chosen *lane) {
 	for _, l := range q.lanes {
 		if l.readyCount() > 0 && (chosen == nil || chosen.Number()&^dueRetryBit != l.Number()) {
 			chosen = l
 		}
+	}
+	if q.keys == nil || q.keys.parked.ready == 0 {
+		return chosen
+	}
+	oldest := q.keys.byAge.First()
+	if chosen == nil || oldest.Number() < chosen.Number()&^dueRetryBit ||
+		oldest.Number() == chosen.Number() && oldest.age.number < chosen.firstSequence() {
+		return &oldest.lane
 	}
 	return chosen
 }

@@ -71,6 +71,8 @@ type chunk struct {
 	// These outlast eviction. Each is empty, or shorter than count, until an entry needs it.
 	attempts []uint32
 	earlyDue []int64 // the deadline of an early entry, else 0
+	// origins has one for each entry of a line's chunk, and is nil in any other lane. Like entries it only grows.
+	origins []origin
 
 	// written is the epoch that stores the chunk, or 0 while none does.
 	written Epoch
@@ -158,6 +160,7 @@ type chunkImage struct {
 	series         Series
 	first          uint64
 	entries        []Entry
+	origins        []origin
 	settled, early bitmap
 }
 
@@ -180,7 +183,7 @@ func (c *chunk) seal(e *sealedEpoch) {
 	}
 	if c.written == 0 {
 		c.written = e.epoch
-		image := chunkImage{series: series, first: c.first, entries: c.entries, settled: c.settled}
+		image := chunkImage{series: series, first: c.first, entries: c.entries, origins: c.origins, settled: c.settled}
 		for i, due := range c.earlyDue {
 			if due != 0 {
 				image.early.set(i)
@@ -231,4 +234,20 @@ func (r Ref) Attempts() uint32 { return r.chunk.attemptsAt(int(r.index)) }
 func (r Ref) StoredIn() Epoch { return cmp.Or(r.chunk.written, r.chunk.lane.store.Epoch()) }
 
 // MaybeDelivered reports whether an earlier run may have delivered the message.
-func (r Ref) MaybeDelivered() bool { return r.Sequence() < r.chunk.lane.mark.recovered }
+func (r Ref) MaybeDelivered() bool {
+	return r.Sequence() < r.chunk.lane.mark.recovered || r.chunk.origins != nil && r.chunk.origins[r.index].maybeDelivered()
+}
+
+// Place tells a taken message from all others. It is smaller than a Ref, and so a better key for a map.
+type Place struct {
+	chunk *chunk
+	index int
+}
+
+// Place returns the message's.
+func (r Ref) Place() Place { return Place{r.chunk, int(r.index)} }
+
+// Message is Lane.Message for the message at this place.
+func (p Place) Message() (message.Message, bool) {
+	return p.chunk.lane.Message(Ref{chunk: p.chunk, entryFacts: entryFacts{index: uint8(p.index)}})
+}

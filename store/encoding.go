@@ -18,6 +18,8 @@ const (
 	entryStub           // in the lane's early set, under its deadline
 
 	entryHasDeadline = 0x80
+	// entryOrigin is a byte before each entry of a line, and is followed by that entry's origin.
+	entryOrigin = 0x40
 )
 
 func appendEntry(dst []byte, entry *Entry, stub bool) []byte {
@@ -38,6 +40,10 @@ func appendEntry(dst []byte, entry *Entry, stub bool) []byte {
 		dst = appendText(dst, entry.Message.Record())
 	}
 	return dst
+}
+
+func appendOrigin(dst []byte, o origin) []byte {
+	return binary.AppendUvarint(append(dst, entryOrigin), uint64(o))
 }
 
 // entrySize returns the bytes that appendEntry appends.
@@ -73,6 +79,9 @@ func appendNumbers(dst []byte, numbers ...uint64) []byte {
 type decoder struct {
 	rest string
 	err  error
+	// origin is that of the last entry that was read, if hasOrigin is set.
+	origin    origin
+	hasOrigin bool
 }
 
 func (d *decoder) more() bool { return d.rest != "" }
@@ -109,6 +118,11 @@ func (d *decoder) text() string { return d.take(d.number()) }
 // entry reads what appendEntry wrote. Only an inline entry has its Message.
 func (d *decoder) entry() (entry Entry, form byte) {
 	form, entry.Deadline = d.octet(), Never
+	d.hasOrigin = form == entryOrigin
+	if d.hasOrigin {
+		d.origin = origin(d.number())
+		form = d.octet()
+	}
 	if form&entryHasDeadline != 0 {
 		form, entry.Deadline = form&^entryHasDeadline, int64(d.number())
 	}

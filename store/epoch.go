@@ -134,6 +134,9 @@ func (s *Store) reserve(key []byte, size int) []byte { return s.batch.Reserve(ke
 func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges) {
 	size := 0
 	var references []byte
+	for _, o := range image.origins {
+		size += 1 + numberSize(uint64(o))
+	}
 	for i := range image.entries {
 		entry := &image.entries[i]
 		if image.settled.has(i) {
@@ -155,6 +158,9 @@ func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges
 	}
 	value := s.reserve(image.series.key(kindChunk, image.first), size)
 	for i := range image.entries {
+		if image.origins != nil {
+			value = appendOrigin(value, image.origins[i])
+		}
 		if image.settled.has(i) {
 			value = append(value, entrySettled)
 		} else {

@@ -1,6 +1,10 @@
 package store
 
-import "github.com/cairnmq/cairnmq/internal/base/message"
+import (
+	"iter"
+
+	"github.com/cairnmq/cairnmq/internal/base/message"
+)
 
 // A lane is the one structure that holds queued messages. A queue has one for
 // each priority in use, and an MQTT session has one.
@@ -40,6 +44,8 @@ type Lane struct {
 	keepsAll bool
 	// storesFirst keeps a persistent message from consumers until it is committed.
 	storesFirst bool
+	// line is nil unless the lane is one. See line.go.
+	line *lineFacts
 
 	oldest, newest *chunk // the ends of the taken list
 	current        *chunk // the taken chunk that the cursor is in, or nil
@@ -213,6 +219,19 @@ func (l *Lane) Message(ref Ref) (message.Message, bool) {
 		return message.Message{}, false
 	}
 	return ref.chunk.entries[ref.index].Message, true
+}
+
+// Taken yields the places of the messages that were taken and are not settled.
+func (l *Lane) Taken() iter.Seq[Place] {
+	return func(yield func(Place) bool) {
+		for c := l.oldest; c != nil; c = c.next {
+			for i := 0; i < c.count && c.first+uint64(i) < l.cursor; i++ {
+				if !c.settled.has(i) && !yield(Place{c, i}) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // SetAttempts records how often a taken message was delivered and came back.

@@ -21,6 +21,10 @@ type deliveryMark struct {
 	previous  uint64 // as of the seal before, so certainly committed
 	raise     bool   // deliveries have come near sealed
 	exact     bool   // deliveries have ended, so the cursor itself is the mark
+
+	// While takesAhead is set, the mark goes by these two, and not by the cursor.
+	takesAhead       bool
+	delivered, asked uint64
 }
 
 // laneChanges is what a lane has to tell the next seal.
@@ -54,12 +58,47 @@ func (l *Lane) touchChunk(c *chunk) {
 
 // MayDeliver reports whether the message that Head has just returned may go to
 // a consumer. If not, the owner is woken when it may.
-func (l *Lane) MayDeliver() bool {
-	c, mark := l.current, &l.mark
+func (l *Lane) MayDeliver() bool { return l.mayDeliver(l.current, l.cursor) }
+
+// MayDeliverTaken is MayDeliver for a message that was taken ahead of its first delivery.
+func (l *Lane) MayDeliverTaken(ref Ref) bool {
+	l.mark.asked = max(l.mark.asked, ref.Sequence())
+	return l.mayDeliver(ref.chunk, ref.Sequence())
+}
+
+// TakeAhead says whether the owner takes messages long before it delivers them. It
+// must then call NoteDelivered, since the cursor no longer says what was delivered.
+func (l *Lane) TakeAhead(does bool) {
+	if does && !l.mark.takesAhead {
+		l.mark.delivered = l.cursor
+	}
+	l.mark.takesAhead = does
+}
+
+// NoteDelivered follows the delivery of a message that MayDeliverTaken has allowed.
+func (l *Lane) NoteDelivered(ref Ref) { l.mark.delivered = max(l.mark.delivered, ref.Sequence()+1) }
+
+// deliveredUpTo returns a sequence from which on this run has delivered nothing.
+func (l *Lane) deliveredUpTo() uint64 {
+	if l.mark.takesAhead {
+		return l.mark.delivered
+	}
+	return l.cursor
+}
+
+func (l *Lane) markAhead() uint64 {
+	if l.line != nil {
+		return lineMarkAhead
+	}
+	return markAhead
+}
+
+func (l *Lane) mayDeliver(c *chunk, sequence uint64) bool {
+	mark := &l.mark
 	if !c.persistent {
 		return true
 	}
-	if l.cursor+markAhead/2 > mark.sealed && !mark.raise {
+	if sequence+l.markAhead()/2 > mark.sealed && !mark.raise {
 		mark.raise = true
 		l.touch()
 		if c.written != 0 {
@@ -70,9 +109,11 @@ func (l *Lane) MayDeliver() bool {
 	case (l.storesFirst || l.store.Replicated()) && !l.passed(cmp.Or(c.written, l.store.Epoch())):
 		// A leader that has been cut off must not deliver what no other node will know of.
 		return false
-	case c.written == 0, l.cursor < mark.previous:
+	case l.line != nil && !c.stored() && !l.passed(l.line.movedIn):
+		return false
+	case c.written == 0, sequence < mark.previous:
 		return true
-	case l.cursor < mark.sealed:
+	case sequence < mark.sealed:
 		// A chunk and a mark of one epoch reach the disk together or not at all.
 		return c.written == l.sealedIn || l.passed(l.sealedIn)
 	default:
@@ -85,7 +126,7 @@ func (l *Lane) IsStored(ref Ref) bool { return l.passed(cmp.Or(ref.chunk.written
 
 // EndDeliveries lets the lane record exactly what was delivered, for a clean stop.
 func (l *Lane) EndDeliveries() {
-	if l.mark.sealed > max(l.cursor, l.mark.recovered) || l.mark.raise {
+	if l.mark.sealed > max(l.deliveredUpTo(), l.mark.recovered) || l.mark.raise {
 		l.mark.exact = true
 		l.touch()
 	}
@@ -116,7 +157,13 @@ func (l *Lane) seal(e *sealedEpoch) {
 	case l.dropped && l.recorded:
 		l.recorded = false
 		e.delete(l.series.key(kindLane), 0)
+		if l.line != nil {
+			e.delete(l.lineRecordKey(), 0)
+		}
 	case !l.dropped && (changed || mustSync):
+		if l.line != nil && !l.recorded {
+			e.put(l.lineRecordKey(), l.line.record())
+		}
 		l.recorded = true
 		e.put(l.series.key(kindLane), l.appendRecord(make([]byte, 0, 112)))
 	}
@@ -130,9 +177,9 @@ func (l *Lane) sealMark() (moved bool) {
 	mark := &l.mark
 	mark.previous = mark.sealed
 	if mark.exact {
-		mark.sealed = max(l.cursor, mark.recovered)
+		mark.sealed = max(l.deliveredUpTo(), mark.recovered)
 	} else if mark.raise {
-		mark.sealed = max(mark.sealed, l.cursor+markAhead)
+		mark.sealed = max(mark.sealed, max(l.deliveredUpTo(), mark.asked)+l.markAhead())
 	}
 	mark.raise = false
 	return mark.sealed != mark.previous

@@ -23,7 +23,9 @@ func (l *Lane) Drop() {
 	if l.dropped {
 		return
 	}
-	l.store.shares.Lanes.Refund(laneBytes)
+	if l.line == nil {
+		l.store.shares.Lanes.Refund(laneBytes)
+	}
 	if l.early != nil {
 		l.store.shares.Lanes.Refund(dueSetBytes)
 	}

@@ -4,7 +4,7 @@ import "unsafe"
 
 // Everything that a lane keeps in memory is charged to a share:
 //
-//	Lanes       the lane itself, from NewLane until Drop
+//	Lanes       the lane itself, from NewLane until Drop; for a line, its queue charges Keys
 //	Messages    its chunks while they have their messages, and its read under way
 //	Deliveries  what is left of an evicted chunk while one of its messages is unsettled
 //
@@ -23,6 +23,7 @@ const (
 
 	entryBytes   = int(unsafe.Sizeof(Entry{}))
 	attemptBytes = 4
+	originBytes  = 8
 	dueBytes     = 8
 )
 
@@ -33,7 +34,7 @@ type usage struct {
 }
 
 func (c *chunk) memory() usage {
-	notes := cap(c.attempts)*attemptBytes + cap(c.earlyDue)*dueBytes
+	notes := cap(c.attempts)*attemptBytes + cap(c.earlyDue)*dueBytes + cap(c.origins)*originBytes
 	switch {
 	case c.place == nowhere:
 		return usage{}

@@ -76,7 +76,8 @@ func (l *Lane) startChunk() *chunk {
 	l.closeTail()
 	l.tail = c
 	budget := l.store.pagingBudget
-	crowded := int64(l.windowBytes) > budget/windowShare || l.windowBytes > 0 && l.store.Resident() > budget
+	crowded := int64(l.windowBytes) > budget/windowShare || l.windowBytes > 0 && l.store.Resident() > budget ||
+		l.line != nil && l.windowBytes > lineWindowBytes
 	if crowded || !l.gap.empty() || len(l.spill) > 0 {
 		c.place = inSpill
 		l.spill = append(l.spill, c)
@@ -179,7 +180,8 @@ func (l *Lane) want(c *chunk) {
 
 // ReadAhead asks for the next page if the window is running low.
 func (l *Lane) ReadAhead() {
-	if !l.gap.empty() && l.windowBytes < pageBytes && l.store.Resident() < l.store.pagingBudget/2 {
+	low := l.windowBytes == 0 || l.line == nil && l.windowBytes < pageBytes
+	if !l.gap.empty() && low && l.store.Resident() < l.store.pagingBudget/2 {
 		l.wantsPage = true
 	}
 }

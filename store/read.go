@@ -78,10 +78,14 @@ func (l *Lane) earlyDue(now int64) bool {
 
 // pageLimit returns the size at which the next page is cut off.
 func (l *Lane) pageLimit() int {
-	if l.store.Resident() > l.store.pagingBudget/2 {
+	switch {
+	case l.line != nil:
+		return lineWindowBytes
+	case l.store.Resident() > l.store.pagingBudget/2:
 		return maxChunkBytes / 2
+	default:
+		return pageBytes
 	}
-	return pageBytes
 }
 
 // nextReloads returns how many of the wanted chunks one Read takes on, and their size.
@@ -226,6 +230,9 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 		}
 		entry, form := d.entry()
 		c.size += entryOverhead
+		if d.hasOrigin {
+			c.origins = withAt(c.origins, c.count, d.origin)
+		}
 		// A settled stub does not say whether its body was shared.
 		c.shared = c.shared || form == entryShared || form == entryStub
 		found := form != entrySettled && !c.settled.has(c.count)

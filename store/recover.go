@@ -16,6 +16,7 @@ type Recovered struct {
 
 	// These are by owner, until they are claimed.
 	lanes     map[uint64][]*Lane
+	lines     map[uint64][]*Lane
 	timelines map[uint64]*Timeline
 	logs      map[uint64]*Log
 	bookmarks map[uint64][]Bookmark
@@ -48,9 +49,11 @@ func (r *Recovered) ClaimTimeline(id uint64, owner Waiter) *Timeline {
 
 // DropUnclaimed removes what belonged to owners that were not durable.
 func (r *Recovered) DropUnclaimed() {
-	for _, lanes := range r.lanes {
-		for _, l := range lanes {
-			l.Drop()
+	for _, byOwner := range []map[uint64][]*Lane{r.lanes, r.lines} {
+		for _, lanes := range byOwner {
+			for _, l := range lanes {
+				l.Drop()
+			}
 		}
 	}
 	for _, t := range r.timelines {
@@ -94,6 +97,9 @@ func (s *Store) recover() (*Recovered, error) {
 		return recovered.timelines[owner].recoverCount(string(key[seriesKeySize:]), string(value))
 	})
 	if err != nil {
+		return nil, err
+	}
+	if err := s.recoverLines(recovered); err != nil {
 		return nil, err
 	}
 	if err := s.recoverLogs(recovered); err != nil {

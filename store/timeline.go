@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/shrink"
 	"github.com/cairnmq/cairnmq/store/kv"
 )
 
@@ -21,7 +22,10 @@ type Timeline struct {
 	indexed bool
 
 	total  int64
-	counts map[string]*noteCount
+	counts shrink.Map[string, *noteCount]
+	// notes and noteBytes are of the counts that have a note and a message.
+	notes     int
+	noteBytes int64
 
 	// What the next seal has to know.
 	changed   bool
@@ -41,14 +45,13 @@ type noteCount struct {
 // commit allows a read that was due.
 func (s *Store) NewTimeline(id uint64, durable bool, owner Waiter) *Timeline {
 	return &Timeline{
-		dueSet: s.newDueSet(Series{id, timelineNumber}, owner), durable: durable, counts: map[string]*noteCount{},
+		dueSet: s.newDueSet(Series{id, timelineNumber}, owner), durable: durable,
 	}
 }
 
 func (t *Timeline) recoverCount(note, record string) error {
 	d := decoder{rest: record}
-	t.counts[note] = &noteCount{note: note, count: int64(d.number())}
-	t.total += t.counts[note].count
+	t.count(t.addNote(note), int64(d.number()))
 	t.from = Moment{}
 	return d.err
 }
@@ -67,13 +70,24 @@ func (t *Timeline) IsIdle() bool { return t.total == 0 && !t.changed && t.store.
 // Counts yields how many messages are waiting with each note.
 func (t *Timeline) Counts() iter.Seq2[string, int64] {
 	return func(yield func(string, int64) bool) {
-		for note, c := range t.counts {
+		for note, c := range t.counts.All() {
 			if c.count > 0 && !yield(note, c.count) {
 				return
 			}
 		}
 	}
 }
+
+// CountOf returns how many messages are waiting with one note.
+func (t *Timeline) CountOf(note string) int64 {
+	if c := t.counts.Get(note); c != nil {
+		return c.count
+	}
+	return 0
+}
+
+// Notes returns how many different notes the messages have, besides the empty one, and the memory that those take.
+func (t *Timeline) Notes() (count int, bytes int64) { return t.notes, t.noteBytes }
 
 // First returns a moment before which nothing is waiting.
 func (t *Timeline) First() Moment {
@@ -114,23 +128,47 @@ func (t *Timeline) Purge() {
 	t.purged, t.added, t.from = true, nil, endOfTime
 	t.version++
 	t.fenceUpTo(endOfTime)
-	for note, c := range t.counts {
-		t.recount(note, -c.count)
+	t.total, t.counts, t.recounted, t.notes, t.noteBytes = 0, shrink.Map[string, *noteCount]{}, nil, 0, 0
+	t.change()
+}
+
+func (t *Timeline) addNote(note string) *noteCount {
+	c := &noteCount{note: note}
+	t.counts.Put(note, c)
+	return c
+}
+
+func (t *Timeline) count(c *noteCount, by int64) {
+	// A count and its place in the map, and the rounding of the note's allocation.
+	const countBytes = 96
+	var gained int
+	switch {
+	case c.note == "":
+	case c.count == 0:
+		gained = 1
+	case c.count+by == 0:
+		gained = -1
 	}
+	t.notes += gained
+	t.noteBytes += int64(gained * (countBytes + len(c.note)))
+	c.count += by
+	t.total += by
 }
 
 func (t *Timeline) recount(note string, by int64) {
-	c := t.counts[note]
+	c := t.counts.Get(note)
 	if c == nil {
-		c = &noteCount{note: strings.Clone(note)} // not a slice of a message, which it would keep alive
-		t.counts[c.note] = c
+		c = t.addNote(strings.Clone(note)) // not a slice of a message, which it would keep alive
 	}
-	c.count += by
-	t.total += by
+	t.count(c, by)
 	if !c.changed {
 		c.changed = true
 		t.recounted = append(t.recounted, c)
 	}
+	t.change()
+}
+
+func (t *Timeline) change() {
 	if !t.changed {
 		t.changed = true
 		t.store.touch(t)
@@ -151,6 +189,8 @@ func (t *Timeline) seal(e *sealedEpoch) {
 	e.durable = e.durable || t.durable
 	if t.purged {
 		e.cleared = append(e.cleared, [2][]byte{t.series.timedKey(Moment{}), t.series.timedKey(endOfTime)})
+		// The timeline is its owner's last series, so its counts end where the next owner's begin.
+		e.cleared = append(e.cleared, [2][]byte{t.series.countKey(""), idKey(kindTimedCount, t.series.Owner+1)})
 		if t.indexed {
 			e.cleared = append(e.cleared, [2][]byte{t.series.key(kindTimedIndex), append(t.series.key(kindTimedIndex), 0xff, 0xff)})
 		}
@@ -170,7 +210,7 @@ func (t *Timeline) seal(e *sealedEpoch) {
 			e.put(t.series.countKey(c.note), appendNumbers(nil, uint64(c.count)))
 		} else {
 			e.delete(t.series.countKey(c.note), 0)
-			delete(t.counts, c.note)
+			t.counts.Delete(c.note)
 		}
 	}
 	t.changed, t.purged = false, false

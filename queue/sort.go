@@ -1,0 +1,221 @@
+package queue
+
+import (
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store"
+)
+
+// Sorting takes messages from the heads of the queue's lanes, and gives each to
+// its key. keyed.go has the whole picture.
+//
+// A fair queue sorts all that it has, since a new key's first message may be the
+// last in its lane. Any other serves the oldest message that may go, and sorts only
+// until it has enough keys that may. Blocked keys do not count towards that, so
+// their backlogs are parked as they arrive, before anybody waits for what is behind.
+
+const (
+	// lookahead is how many runnable keys are enough.
+	lookahead = 256
+	// stagedPerKey is how many of a key's messages are staged before the rest are parked. A line takes as much memory as these do.
+	stagedPerKey = 8
+)
+
+// sort sorts what the next delivery needs. Ahead of demand it sorts more.
+func (q *Queue) sort(now int64, aheadOfDemand bool) {
+	q.keys.starved = false
+	for _, l := range q.lanes {
+		sorted := false
+		for l.Count() > 0 && q.wantsSorted(l, aheadOfDemand) && q.sortHead(l, now) {
+			sorted = true
+		}
+		if sorted {
+			l.ReadAhead()
+		}
+	}
+}
+
+func (q *Queue) wantsSorted(l *lane, aheadOfDemand bool) bool {
+	k := q.keys
+	if q.settings.keyFair || k.runnable.Len() == 0 || l.headRank().before(k.runnable.First().rank) {
+		return true
+	}
+	return aheadOfDemand && k.runnable.Len() < lookahead && k.keylessStaged() < lookahead
+}
+
+func (k *keyed) keylessStaged() int {
+	if keyless := k.byName.Get(""); keyless != nil {
+		return keyless.staged.Len()
+	}
+	return 0
+}
+
+// headRank returns a rank that no message which waits in the lane is before.
+func (l *lane) headRank() rank { return rank{l.Number(), l.Cursor()} }
+
+// mayHoldKeyOf reports whether the lane may have an unsorted message that one of the same key, at some rank, must not pass.
+func (q *Queue) mayHoldKeyOf(l *lane, at rank) bool {
+	switch l.Number() {
+	case at.level:
+		return l.Cursor() < at.number
+	case at.level | dueRetryBit:
+		return q.settings.keyConcurrency > 0
+	default:
+		return false
+	}
+}
+
+// hasUnsortedBefore reports whether a message has to wait for more sorting. Without memory
+// for that, it waits only where its key's order is at stake, and may pass higher priorities.
+func (q *Queue) hasUnsortedBefore(at rank) bool {
+	for _, l := range q.lanes {
+		if l.Number() < at.level {
+			break
+		}
+		if l.Count() > 0 && (q.mayHoldKeyOf(l, at) || !q.keys.starved && l.Number() > at.level|dueRetryBit) {
+			return true
+		}
+	}
+	return false
+}
+
+func (q *Queue) hasUnsorted() bool {
+	for _, l := range q.lanes {
+		if l.Count() > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// sortHead sorts a lane's first waiting message, and reports false if it cannot now.
+func (q *Queue) sortHead(l *lane, now int64) bool {
+	if q.keys.work >= keySlice {
+		return false
+	}
+	m, ref, resident := l.Head()
+	if !resident {
+		return false
+	}
+	if reason := q.fate(ref, now); reason != "" {
+		if !q.mayDiscard() {
+			return false
+		}
+		q.takeHead(l, m, ref)
+		q.discard(ref, reason)
+		return true
+	}
+	name := q.settings.keyName(m)
+	k := q.keys.byName.Get(name)
+	parks := q.parks(k, ref)
+	if (!parks || k.lineAt(l.Number()) == nil) && !q.hasRoomToSort(l, name) {
+		q.keys.starved = true
+		return false
+	}
+	if parks && !q.mayMove() {
+		return false
+	}
+	q.keys.work++
+	q.takeHead(l, m, ref)
+	if parks {
+		q.park(k, m, ref)
+	} else {
+		q.stage(q.keys.key(name), l.putBack(ref, true))
+	}
+	return true
+}
+
+// parks reports whether a message goes to its key's line. The key is nil if it is new.
+//
+// Invariant: while a key has a line, all its later messages of that priority go through it.
+// So whatever a restart finds of that key in the lane is either before the whole line or after it.
+func (q *Queue) parks(k *key, ref Ref) bool {
+	number := ref.Lane().Number()
+	switch ln := k.lineAt(number); {
+	case k == nil, number&dueRetryBit != 0, k.name == "" && !q.settings.keyFair:
+		return false
+	case ln != nil:
+		return ref.Sequence() >= ln.Since()
+	default:
+		return k.staged.Len() >= stagedPerKey
+	}
+}
+
+func (q *Queue) park(k *key, m message.Message, ref Ref) {
+	ln := k.lineAt(ref.Lane().Number())
+	if ln == nil {
+		ln = q.keys.newLine(q.owner)
+		ln.Lane = q.store.NewLine(k.name, ref, ln)
+		q.addLine(ln, k)
+	}
+	ln.Park(ref, m)
+	q.noteMoved(ref)
+	ref.Lane().Settle(ref)
+	q.departed++
+	q.lineChanged(ln)
+}
+
+// stage gives a key a ready message that its lane lists among the returned.
+func (q *Queue) stage(k *key, r *returned) {
+	r.key = k
+	k.staged.Put(r)
+	q.keys.staged++
+	q.keys.reconsider(k)
+}
+
+// unstage takes a message from its key, which the caller must reconsider.
+func (q *Queue) unstage(r *returned) (k *key) {
+	k, r.key = r.key, nil
+	k.staged.Remove(r)
+	q.keys.staged--
+	return k
+}
+
+// What the keys' records take, with their places in maps and heaps.
+const (
+	keyBytes    = 232
+	stagedBytes = 96
+	ownerBytes  = 56
+	lineBytes   = store.LineBytes + 256
+	// fairKeyBytes is what a queue may take although the share is full, so that one queue does not stop all others.
+	fairKeyBytes = 32 << 10
+)
+
+func (q *Queue) keyMemory() (bytes int64) {
+	if q.waiting != nil {
+		_, bytes = q.waiting.Notes()
+	}
+	if k := q.keys; k != nil {
+		bytes += int64(k.byName.Len()*keyBytes+k.staged*stagedBytes+k.owners.Len()*ownerBytes) + k.nameBytes + int64(k.byAge.Len())*lineBytes
+	}
+	return bytes
+}
+
+// chargeKeys brings the queue's part of the share for keys up to date.
+func (q *Queue) chargeKeys() {
+	if bytes := q.keyMemory(); bytes != q.chargedForKeys {
+		q.store.Shares().Keys.Charge(bytes - q.chargedForKeys)
+		q.chargedForKeys = bytes
+	}
+}
+
+// hasRoomToSort reports whether the head of a lane may take more memory.
+func (q *Queue) hasRoomToSort(l *lane, name string) bool {
+	k, share := q.keys, &q.store.Shares().Keys
+	own := q.keyMemory()
+	used := share.Used() + own - q.chargedForKeys
+	switch {
+	case share.Limit == 0 || used < share.Limit/4*3:
+		return true
+	case used < share.Limit && k.runnable.Len() < lookahead:
+		// The last quarter is not for a fair queue that has work enough, and would take all there is.
+		return true
+	case own < fairKeyBytes && used < share.Limit+share.Limit/2:
+		return true
+	case name == "":
+		return k.keylessStaged() < lookahead
+	case l.returnedCount() >= lookahead:
+		return false
+	}
+	// Memory is freed only as keys go on, so what they are waiting for must get through, a few at a time.
+	return l.Number()&dueRetryBit != 0 || k.runnable.Len() > 0 && q.mayHoldKeyOf(l, k.runnable.First().next().rank)
+}

@@ -1,0 +1,79 @@
+package queue
+
+import "github.com/cairnmq/cairnmq/store"
+
+// strays are the taken messages whose keys are not known, because a policy has just turned
+// keys on or changed where they come from. Their bodies may be on disk. No key is
+// served until all have been looked at, or a message could pass an earlier one that is out.
+type strays struct {
+	ready []*returned
+	out   []store.Place
+	// unknown stands in owners for the key of those that are out.
+	unknown key
+}
+
+func (s *strays) hasStrays() bool { return len(s.ready)+len(s.out) > 0 }
+
+// disownTaken makes strays of all that is taken from the queue's own lanes. Parked messages keep their keys.
+func (q *Queue) disownTaken() {
+	k := q.keys
+	k.strays.ready, k.strays.out = nil, nil
+	for _, l := range q.lanes {
+		isReady := map[store.Place]bool{}
+		if l.returned != nil {
+			for _, r := range l.returned.bySequence.Unordered() {
+				if r.key != nil {
+					q.unstage(r)
+				}
+				isReady[r.Place()] = true
+				k.strays.ready = append(k.strays.ready, r)
+			}
+		}
+		for place := range l.Taken() {
+			if isReady[place] {
+				continue
+			}
+			if owner := k.owners.Get(place); owner != nil {
+				owner.out--
+			}
+			k.owners.Put(place, &k.unknown)
+			k.strays.out = append(k.strays.out, place)
+		}
+	}
+}
+
+// adoptStrays gives strays to their keys, and reports whether none is left.
+func (q *Queue) adoptStrays() bool {
+	k := q.keys
+	if !k.hasStrays() {
+		return true
+	}
+	for ; len(k.strays.out) > 0 && k.work < keySlice; k.work++ {
+		if place := k.strays.out[0]; k.owners.Get(place) == &k.unknown {
+			m, resident := place.Message()
+			if !resident {
+				return false
+			}
+			owner := k.key(q.settings.keyName(m))
+			owner.out++
+			k.owners.Put(place, owner)
+			k.reconsider(owner)
+		}
+		k.strays.out = k.strays.out[1:]
+	}
+	for ; len(k.strays.ready) > 0 && k.work < keySlice; k.work++ {
+		if r := k.strays.ready[0]; r.inSequence.Listed() {
+			m, resident := q.message(r.Ref)
+			if !resident {
+				return false
+			}
+			q.stage(k.key(q.settings.keyName(m)), r)
+		}
+		k.strays.ready = k.strays.ready[1:]
+	}
+	if k.hasStrays() {
+		return false
+	}
+	k.strays.ready, k.strays.out = nil, nil
+	return true
+}
