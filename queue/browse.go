@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -16,29 +17,42 @@ const returnedRun = 256
 
 // Position is where a ready message stands in its queue, and so names it.
 type Position struct {
-	lane     uint16
+	lane uint16
+	// line is 0 unless the message is parked.
+	line     uint64
 	sequence uint64
 }
 
 // Front is the position before all others.
 var Front = Position{lane: math.MaxUint16}
 
-func (p Position) String() string { return fmt.Sprintf("%d-%d", p.lane, p.sequence) }
+func (p Position) String() string {
+	if p.line != 0 {
+		return fmt.Sprintf("%d-%d-%d", p.lane, p.line, p.sequence)
+	}
+	return fmt.Sprintf("%d-%d", p.lane, p.sequence)
+}
 
 // ParsePosition reads what Position.String returned.
 func ParsePosition(text string) (p Position, err error) {
-	if _, err := fmt.Sscanf(text, "%d-%d", &p.lane, &p.sequence); err != nil || p.String() != text || p.sequence > math.MaxInt64 {
+	if strings.Count(text, "-") == 2 {
+		_, err = fmt.Sscanf(text, "%d-%d-%d", &p.lane, &p.line, &p.sequence)
+	} else {
+		_, err = fmt.Sscanf(text, "%d-%d", &p.lane, &p.sequence)
+	}
+	if err != nil || p.String() != text || p.sequence > math.MaxInt64 {
 		return Position{}, fault.Precondition.Errorf("%q is not the id of a queued message", text)
 	}
 	return p, nil
 }
 
 // Next returns the first position after this one.
-func (p Position) Next() Position { return Position{p.lane, p.sequence + 1} }
+func (p Position) Next() Position { return Position{p.lane, p.line, p.sequence + 1} }
 
-// Compare orders positions as their messages would be delivered.
+// Compare orders positions as their messages would be delivered, except that parked ones come last
+// in their priority, key by key.
 func (p Position) Compare(other Position) int {
-	return cmp.Or(cmp.Compare(other.lane, p.lane), cmp.Compare(p.sequence, other.sequence))
+	return cmp.Or(cmp.Compare(other.lane, p.lane), cmp.Compare(p.line, other.line), cmp.Compare(p.sequence, other.sequence))
 }
 
 // Seen is a ready message that an Iterator has come to.
@@ -58,17 +72,27 @@ type Iterator struct {
 	At Position
 	// DeadLettersOnly passes over all other messages.
 	DeadLettersOnly bool
-	ends            map[uint16]uint64
-	look            *store.Look
+	// ends has the end of each lane and line that is still to be gone through, in order.
+	ends   []end
+	sorted bool
+	look   *store.Look
 	// lookIsNew is set until look has been run.
 	lookIsNew bool
 }
 
+type end struct {
+	Position
+	line *line // nil for a lane
+}
+
 // NewIterator returns an Iterator that starts at a position.
 func (q *Queue) NewIterator(from Position) *Iterator {
-	t := &Iterator{At: from, ends: map[uint16]uint64{}}
+	t := &Iterator{At: from}
 	for _, l := range q.lanes {
-		t.ends[l.Number()] = l.End()
+		t.ends = append(t.ends, end{Position{l.Number(), 0, l.End()}, nil})
+	}
+	for _, ln := range q.lines() {
+		t.ends = append(t.ends, end{Position{ln.Number(), ln.LineID(), ln.End()}, ln})
 	}
 	return t
 }
@@ -88,6 +112,7 @@ const (
 
 // Read fetches what the next step needs, if anything. It takes no lock.
 func (t *Iterator) Read() error {
+	t.sortEnds()
 	if !t.lookIsNew {
 		return nil
 	}
@@ -95,9 +120,17 @@ func (t *Iterator) Read() error {
 	return t.look.Run()
 }
 
+// sortEnds is kept out of NewIterator, so that a caller can have it done outside the gate: there may be very many lines.
+func (t *Iterator) sortEnds() {
+	if !t.sorted {
+		t.sorted = true
+		slices.SortFunc(t.ends, func(a, b end) int { return a.Compare(b.Position) })
+	}
+}
+
 // Step returns the next few messages of an Iterator, which may be none.
 func (q *Queue) Step(t *Iterator, now int64) ([]Seen, Progress) {
-	l := q.laneOf(t)
+	l := q.laneAt(t)
 	if l == nil {
 		return nil, Finished
 	}
@@ -118,27 +151,36 @@ func (q *Queue) Step(t *Iterator, now int64) ([]Seen, Progress) {
 	t.At.sequence = next
 	if next == from && !t.lookIsNew {
 		q.clientWaits = true
+		q.touchIfLine(l.Lane)
 		return nil, AwaitDisk
 	}
 	seen = slices.DeleteFunc(seen, func(s Seen) bool {
-		return s.ref.Sequence() >= t.ends[l.Number()] || q.fate(s.ref, now) != "" || t.DeadLettersOnly && !s.ref.DeadLettered()
+		return s.ref.Sequence() >= t.ends[0].sequence || q.fate(s.ref, now) != "" || t.DeadLettersOnly && !s.ref.DeadLettered()
 	})
 	for i := range seen {
 		s := &seen[i]
-		s.Position, s.Attempts = Position{l.Number(), s.ref.Sequence()}, s.ref.Attempts()
-		s.Redelivered = s.returned != nil || s.ref.MaybeDelivered() || s.Attempts > 0
+		s.Position, s.Attempts = Position{l.Number(), l.LineID(), s.ref.Sequence()}, attemptsOf(s.ref)
+		s.Redelivered = s.returned != nil && !s.returned.fresh || s.ref.MaybeDelivered() || s.ref.Attempts() > 0
 	}
 	return seen, GoOn
 }
 
-// laneOf returns the lane that an Iterator is in, moving it on from any that it has finished.
-func (q *Queue) laneOf(t *Iterator) *lane {
-	for _, l := range q.lanes {
-		if l.Number() < t.At.lane {
-			t.At = Position{lane: l.Number()}
+// laneAt returns the lane or the line that an Iterator is in, moving it on from any that it has finished or that have gone.
+func (q *Queue) laneAt(t *Iterator) *lane {
+	t.sortEnds()
+	for ; len(t.ends) > 0; t.ends = t.ends[1:] {
+		e := t.ends[0]
+		if start := (Position{lane: e.lane, line: e.Position.line}); t.At.Compare(start) < 0 {
+			t.At = start
 		}
-		if l.Number() == t.At.lane && t.At.sequence < t.ends[l.Number()] {
-			return l
+		if t.At.Compare(e.Position) >= 0 {
+			continue
+		}
+		if e.line != nil && e.line.key != nil {
+			return &e.line.lane
+		}
+		if i, found := q.findLane(e.lane); e.line == nil && found {
+			return q.lanes[i]
 		}
 	}
 	return nil
@@ -178,11 +220,15 @@ func (l *lane) browseReturned(from uint64) (seen []Seen, next uint64, found bool
 // Remove deletes a message that the last Step returned. Nothing but Remove and
 // Readmit may have changed the queue since.
 func (q *Queue) Remove(s Seen) {
-	if l := q.lane(s.Position.lane); s.returned != nil {
-		q.end(l.removeReturned(s.returned))
-	} else {
-		l.Remove(s.ref)
-		q.noteLeft(s.Message)
+	l := q.laneOf(s.ref)
+	if s.returned != nil {
+		q.end(q.takeReturned(l, s.returned))
+		return
+	}
+	l.Remove(s.ref)
+	q.noteLeft(s.Message)
+	if ln := lineOf(l.Lane); ln != nil {
+		q.lineChanged(ln)
 	}
 }
 

@@ -14,6 +14,9 @@ import (
 // ErrExclusiveUse refuses a consumer beside an exclusive one, or an exclusive one beside any.
 var ErrExclusiveUse = errors.New("in exclusive use")
 
+// ErrNeedsAcks refuses a consumer that would not say when it is done, on a queue that has to know.
+var ErrNeedsAcks = errors.New("limits how many messages are out at once, so its consumers must ack: turn automatic acks off")
+
 // Sink is where a consumer's deliveries go. No method may block.
 type Sink interface {
 	// Deliver hands over a message, with the queue locked. If it reports false
@@ -122,6 +125,9 @@ func (q *Queue) AddConsumer(c *Consumer) error {
 	oldest := q.oldest()
 	if oldest != nil && (oldest.Exclusive || c.Exclusive) || c.Exclusive && q.settings.singleActive {
 		return ErrExclusiveUse
+	}
+	if q.Unbound(c) {
+		return ErrNeedsAcks
 	}
 	c.member = q.members.PushBack(c)
 	q.reconsider(c)

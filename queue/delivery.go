@@ -13,6 +13,7 @@ import (
 // memory, and some consumer is willing. Advance calls deliver, which pairs the first
 // ready message with the first willing consumer until one of the three fails.
 // Nothing waits. Whatever ends the lack, such as an ack or a read, advances the queue again.
+// A limit (limit.go) may forbid a delivery, and keys (keyed.go) change which message is first.
 //
 //	ready --deliver or Get--> unacked --Settle--+-- Acked ------> gone
 //	  ^                                         +-- Discarded --> dying (departure.go)
@@ -42,7 +43,7 @@ type Delivery struct {
 	Timeout time.Duration
 }
 
-// firstLane returns the lane that has the next ready message, or nil.
+// firstLane returns the lane that has the next ready message of a queue without keys, or nil.
 func (q *Queue) firstLane() *lane {
 	for _, l := range q.lanes {
 		if l.returned != nil || l.Count() > 0 {
@@ -52,9 +53,21 @@ func (q *Queue) firstLane() *lane {
 	return nil
 }
 
+func (q *Queue) hasReady() bool {
+	return q.firstLane() != nil || q.keys != nil && q.keys.parked.ready > 0
+}
+
+// mayHaveNext reports whether a message may go, now or once the disk has answered, as far as its key is concerned.
+func (q *Queue) mayHaveNext() bool {
+	if q.keys != nil {
+		return q.keysMayHaveNext()
+	}
+	return q.firstLane() != nil
+}
+
 // fate returns why a ready message must not be delivered, or "" if it may be.
 func (q *Queue) fate(ref Ref, now int64) dlx.Reason {
-	switch attempts := ref.Attempts(); {
+	switch attempts := attemptsOf(ref); {
 	case attempts == condemned:
 		return dlx.Rejected
 	case int64(attempts) > q.settings.deliveryLimit:
@@ -66,9 +79,12 @@ func (q *Queue) fate(ref Ref, now int64) dlx.Reason {
 	}
 }
 
-// next finds the message to deliver next, discarding the dead in its way. It reports
-// false if there is none, or none until a read or a commit.
+// next finds the message to deliver next, discarding the dead in its way. It reports false if there
+// is none, or none until a read or a commit. The lane is nil if the queue goes by keys.
 func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
+	if q.keys != nil {
+		return nil, q.nextOfKeys(now, delivery)
+	}
 	for l := q.firstLane(); l != nil; l = q.firstLane() {
 		m, ref, ok := l.first()
 		if !ok {
@@ -76,15 +92,8 @@ func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 		}
 		reason := q.fate(ref, now)
 		if reason == "" {
-			attempts := ref.Attempts()
-			if attempts > 0 {
-				m = m.WithHeaders(message.Field{Name: "x-delivery-count", Value: message.Int(int64(attempts))})
-			}
-			// It is filled in place, since building a whole one and copying it is slower.
-			delivery.Message, delivery.Ref, delivery.Timeout = m, ref, q.settings.consumerTimeout
-			delivery.Redelivered = l.returned != nil || ref.MaybeDelivered() || attempts > 0
-			// A message with a time to live of 0 has only this chance (see admit), so it cannot wait for a cluster's commit.
-			return l, l.returned != nil || l.MayDeliver() || ref.Deadline == now+1 && q.store.Replicated()
+			q.fill(delivery, m, ref, l.returned != nil)
+			return l, l.returned != nil || l.MayDeliver() || q.hasOnlyThisChance(ref, now)
 		}
 		if !q.mayDiscard() {
 			break
@@ -95,11 +104,41 @@ func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 	return nil, false
 }
 
+// hasOnlyThisChance reports whether a message has a time to live of 0 (see admit), and so cannot wait for its own commit as all others must.
+func (q *Queue) hasOnlyThisChance(ref Ref, now int64) bool {
+	return ref.Deadline == now+1 && (q.store.Replicated() || q.settings.deduplicates())
+}
+
+// fill makes a delivery in place, since building a whole one and copying it is slower.
+func (q *Queue) fill(delivery *Delivery, m message.Message, ref Ref, requeued bool) {
+	if attempts := attemptsOf(ref); attempts > 0 {
+		m = m.WithHeaders(message.Field{Name: "x-delivery-count", Value: message.Int(int64(attempts))})
+	}
+	delivery.Message, delivery.Ref, delivery.Timeout = m, ref, q.settings.consumerTimeout
+	delivery.Redelivered = requeued || ref.MaybeDelivered() || ref.Attempts() > 0
+}
+
+// takeNext takes the message that next has just returned, for its delivery.
+func (q *Queue) takeNext(l *lane, delivery *Delivery, now int64) {
+	if l == nil {
+		q.takeOfKeys(delivery)
+	} else {
+		q.takeFirst(l, delivery.Message, delivery.Ref)
+	}
+	if q.settings.rate.interval > 0 {
+		q.useRate(now)
+	}
+	if delivery.Redelivered {
+		q.totals.Redelivered++
+	}
+}
+
 func (q *Queue) deliver(now int64, effects *Effects) {
 	q.rounds++
 	var delivery Delivery
 	var last *lane
-	for q.willing.Len() > 0 && !q.paused {
+	limited := q.settings.maxConcurrency > 0 || q.settings.rate.interval > 0
+	for q.willing.Len() > 0 && !q.paused && (!limited || q.queueLimit(now) == NoLimit) {
 		l, ok := q.next(now, &delivery)
 		if !ok {
 			break
@@ -112,13 +151,10 @@ func (q *Queue) deliver(now int64, effects *Effects) {
 			continue
 		}
 		last = l
-		q.takeFirst(l, delivery.Message, delivery.Ref)
+		q.takeNext(l, &delivery, now)
 		if c.flushedIn != q.rounds {
 			c.flushedIn = q.rounds
 			effects.Sinks = append(effects.Sinks, c.Sink)
-		}
-		if delivery.Redelivered {
-			q.totals.Redelivered++
 		}
 		if c.AutoAck {
 			q.totals.DeliveredAutoAck++
@@ -140,28 +176,28 @@ func (q *Queue) deliver(now int64, effects *Effects) {
 	}
 }
 
-// Get takes the next message for a client that asked for one. With AwaitDisk the
-// caller tries again after the queue's next run in the background; with Finished there is none.
+// Get takes the next message for a client that asked for one. With AwaitDisk the caller tries
+// again after the queue's next run in the background; with Finished there is none that may go now.
 func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progress) {
 	q.Renew(now)
 	var l *lane
 	var ok bool
-	// A paused queue must not call next. That raises the delivery mark, so a crash would flag messages in vain.
-	if !q.paused {
+	// A queue that may not deliver must not call next. That raises the delivery mark, so a crash would flag messages in vain.
+	open := !q.paused && q.queueLimit(now) == NoLimit
+	if open {
 		l, ok = q.next(now, &delivery)
 	}
 	switch {
-	case q.paused || q.firstLane() == nil:
+	case ok:
+	case !open || !q.mayHaveNext():
 		q.totals.GotEmpty++
 		return Delivery{}, Finished
-	case !ok:
+	default:
 		q.clientWaits = true
+		q.getCutShort = q.getCutShort || !q.mayDiscard() || q.cutShort || q.keys != nil && q.keys.work >= keySlice
 		return Delivery{}, AwaitDisk
 	}
-	q.takeFirst(l, delivery.Message, delivery.Ref)
-	if delivery.Redelivered {
-		q.totals.Redelivered++
-	}
+	q.takeNext(l, &delivery, now)
 	if autoAck {
 		q.totals.GotAutoAck++
 		q.end(delivery.Ref)
@@ -169,7 +205,9 @@ func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progre
 		q.totals.Got++
 		q.out++
 	}
-	l.ReadAhead()
+	if l != nil {
+		l.ReadAhead()
+	}
 	return delivery, GoOn
 }
 
@@ -177,5 +215,8 @@ func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progre
 func (q *Queue) EndDeliveries() {
 	for _, l := range q.lanes {
 		l.EndDeliveries()
+	}
+	for _, ln := range q.lines() {
+		ln.EndDeliveries()
 	}
 }

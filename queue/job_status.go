@@ -1,6 +1,10 @@
 package queue
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // This file tells an operator why ready messages wait. Nothing here decides a message's fate.
 
@@ -67,10 +71,62 @@ type KeyStatus struct {
 const MaxTopKeys = 10
 
 // JobStatus returns the queue's, in constant time.
-func (q *Queue) JobStatus() JobStatus { return JobStatus{} }
+func (q *Queue) JobStatus() JobStatus {
+	status := JobStatus{AtLimit: q.atLimit}
+	k := q.keys
+	if k == nil {
+		return status
+	}
+	status.HasKeys, status.Keys, status.KeysFull = true, k.byName.Len(), k.starved
+	if q.waiting != nil {
+		status.KeysInRetry, _ = q.waiting.Notes()
+	}
+	if k.byLength.Len() > 0 {
+		status.MostWaiting = k.byLength.First().key.waiting()
+	} else if top := k.sample(stagedPerKey); len(top) > 0 {
+		status.MostWaiting = top[0].waiting()
+	}
+	return status
+}
 
 // TopKeys returns the keys with the most messages waiting, the most first.
-func (q *Queue) TopKeys(_ int64) []KeyStatus { return nil }
+func (q *Queue) TopKeys(now int64) (top []KeyStatus) {
+	k := q.keys
+	if k == nil {
+		return nil
+	}
+	k.now = now
+	for _, one := range k.sample(1 << MaxTopKeys) {
+		if len(top) < MaxTopKeys && one.waiting() > 0 {
+			top = append(top, KeyStatus{one.name, one.waiting(), one.out, 0, k.why(one, one.next())})
+			if one.name != "" {
+				top[len(top)-1].InRetry = q.inRetry(one.name)
+			}
+		}
+	}
+	return top
+}
+
+// sample returns the keys of the longest lines and up to count others, those with most waiting first.
+// The n longest lines are among the first 2^n of their heap. A key without a line has only a few waiting.
+func (k *keyed) sample(count int) (keys []*key) {
+	for _, ln := range k.byLength.Unordered()[:min(k.byLength.Len(), count)] {
+		keys = append(keys, ln.key)
+	}
+	if len(keys) < count {
+		for _, one := range k.byName.All() {
+			if len(keys) == 2*count {
+				break
+			}
+			keys = append(keys, one)
+		}
+	}
+	slices.SortFunc(keys, func(a, b *key) int { return cmp.Or(cmp.Compare(b.waiting(), a.waiting()), cmp.Compare(a.name, b.name)) })
+	return slices.Compact(keys)
+}
+
+// LimitedSoFar returns the time at a limit that Totals does not have yet, because it has not ended.
+func (q *Queue) LimitedSoFar(now int64) Limited { return q.limitedSoFar(now) }
 
 // Unbound reports whether the queue limits concurrency, and the consumer escapes that because it needs no acks.
 func (q *Queue) Unbound(c *Consumer) bool { return c.AutoAck && q.settings.limitsConcurrency() }

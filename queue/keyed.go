@@ -93,7 +93,7 @@ func (q *Queue) configureKeys(before jobSettings, now int64) {
 	if s.hasKeys() && (!before.hasKeys() || before.keyHeader != s.keyHeader) {
 		q.disownTaken()
 	}
-	for _, ln := range q.keys.byAge.Unordered() {
+	for _, ln := range q.lines() {
 		ln.StoreFirst(s.deduplicates())
 	}
 	q.keys.now = now
@@ -106,7 +106,7 @@ func (q *Queue) advanceKeys(now int64, effects *Effects) (wakeAt int64) {
 	q.tidyLines(now, effects)
 	effects.Unfinished = effects.Unfinished || k.work >= keySlice
 	effects.KeysFull = k.starved
-	wakeAt = min(k.nextTime(), k.nextExpiry())
+	wakeAt = earliestAfter(now, k.nextTime(), k.nextExpiry())
 	if k.starved {
 		wakeAt = min(wakeAt, now+roomCheck)
 	}

@@ -17,7 +17,7 @@ const (
 )
 
 // lane is a stored lane that consumers are served from, and ahead of it the
-// messages that were delivered from it and came back.
+// messages that were delivered from it and came back, or that are staged for their keys.
 type lane struct {
 	*store.Lane
 	returned *returnedSet // nil while there are none
@@ -33,6 +33,11 @@ type returnedSet struct {
 type returned struct {
 	store.Ref
 	inSequence, inDeadlines heap.Position
+
+	// key is set while the message is staged. It is fresh if it was staged by sorting, and has not been out.
+	key   *key
+	inKey heap.Position
+	fresh bool
 }
 
 func newReturnedSet() *returnedSet {
@@ -48,11 +53,35 @@ func newReturnedSet() *returnedSet {
 	}
 }
 
-func (l *lane) readyCount() int64 {
+func (l *lane) returnedCount() int {
 	if l.returned == nil {
-		return l.Count()
+		return 0
 	}
-	return l.Count() + int64(l.returned.bySequence.Len())
+	return l.returned.bySequence.Len()
+}
+
+func (l *lane) readyCount() int64 { return l.Count() + int64(l.returnedCount()) }
+
+// unacked returns how many messages are taken and not ready, and their body bytes.
+func (l *lane) unacked() (count, bytes int64) {
+	return l.Unsettled() - int64(l.returnedCount()), l.Bytes() + l.UnsettledBytes() - l.readyBytes()
+}
+
+// readyDeadLetters is Lane.DeadLetters, with the returned.
+func (l *lane) readyDeadLetters() (count int64, complete bool) {
+	count, complete = l.DeadLetters()
+	if l.returned != nil {
+		count += l.returned.deadLetters
+	}
+	return count, complete
+}
+
+// firstSequence returns a sequence before which no message is ready.
+func (l *lane) firstSequence() uint64 {
+	if l.returned == nil {
+		return l.Cursor()
+	}
+	return l.returned.bySequence.First().Sequence()
 }
 
 func (l *lane) readyBytes() int64 {
@@ -63,11 +92,11 @@ func (l *lane) readyBytes() int64 {
 }
 
 // putBack makes a taken message ready again, in its original position.
-func (l *lane) putBack(ref store.Ref) {
+func (l *lane) putBack(ref store.Ref, fresh bool) *returned {
 	if l.returned == nil {
 		l.returned = newReturnedSet()
 	}
-	r := &returned{Ref: ref}
+	r := &returned{Ref: ref, fresh: fresh}
 	l.returned.bySequence.Put(r)
 	if ref.Deadline != store.Never {
 		l.returned.byDeadline.Put(r)
@@ -76,9 +105,10 @@ func (l *lane) putBack(ref store.Ref) {
 	if ref.DeadLettered() {
 		l.returned.deadLetters++
 	}
+	return r
 }
 
-func (l *lane) removeReturned(r *returned) store.Ref {
+func (l *lane) removeReturned(r *returned) {
 	l.returned.bySequence.Remove(r)
 	l.returned.byDeadline.Remove(r)
 	if r.DeadLettered() {
@@ -88,7 +118,6 @@ func (l *lane) removeReturned(r *returned) store.Ref {
 	if l.returned.bySequence.Len() == 0 {
 		l.returned = nil
 	}
-	return r.Ref
 }
 
 func (l *lane) nextReturnedDeadline() int64 {

@@ -38,11 +38,16 @@ type idleLanes struct {
 	nextIdleCheck int64 // 0 while there is nothing to free
 }
 
-func (q *Queue) keep(stored *store.Lane) {
+// prepare tells a lane or a line how the queue stores its messages.
+func (q *Queue) prepare(stored *store.Lane) {
 	if q.settings.KeepsAll(stored.Number()) {
 		stored.KeepAll()
 	}
 	stored.StoreFirst(q.settings.deduplicates())
+}
+
+func (q *Queue) keep(stored *store.Lane) {
+	q.prepare(stored)
 	q.stored = append(q.stored, stored)
 }
 
@@ -73,7 +78,8 @@ func (q *Queue) laneFor(number uint16) *lane {
 	if found {
 		return q.lanes[i]
 	}
-	if len(q.lanes) >= fairLanes && q.store.Shares().Lanes.Full() {
+	// The order of a key rests on its retries' having their own lane.
+	if len(q.lanes) >= fairLanes && q.store.Shares().Lanes.Full() && (q.keys == nil || number&dueRetryBit == 0) {
 		if i > 0 {
 			return q.lanes[i-1]
 		}
@@ -81,6 +87,7 @@ func (q *Queue) laneFor(number uint16) *lane {
 		number = max(number, uint16(q.settings.maxPriority)*lanesPerPriority|number&dueRetryBit)
 	}
 	q.lanes = slices.Insert(q.lanes, i, &lane{Lane: q.newStoredLane(number)})
+	q.lanes[i].TakeAhead(q.keys != nil)
 	return q.lanes[i]
 }
 

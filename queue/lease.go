@@ -146,4 +146,6 @@ func (q *Queue) lapseLeases(now int64) {
 }
 
 // Owes reports whether a consumer that has room would be served now but for the disk.
-func (q *Queue) Owes(c *Consumer) bool { return !q.paused && q.Active(c) && q.firstLane() != nil }
+func (q *Queue) Owes(c *Consumer) bool {
+	return !q.paused && q.Active(c) && q.atLimit == NoLimit && q.mayHaveNext()
+}

@@ -8,7 +8,7 @@ package queue
 // What each record takes, with its places in maps and heaps.
 const (
 	leaseBytes    = 112
-	returnedBytes = 64
+	returnedBytes = 80
 	pendingBytes  = 48 // on its way to a retry or to the dead-letter exchange
 )
 
@@ -30,9 +30,9 @@ func (q *Queue) MayLease() bool {
 // chargeDeliveries brings the queue's part of the share for deliveries up to date.
 func (q *Queue) chargeDeliveries() {
 	bytes := q.leases.count()*leaseBytes + (len(q.dying)+len(q.leaving))*pendingBytes
-	for _, l := range q.lanes {
-		if l.returned != nil {
-			bytes += l.returned.bySequence.Len() * returnedBytes
+	if q.keys == nil { // or else they are staged, and the share for keys has them
+		for _, l := range q.lanes {
+			bytes += l.returnedCount() * returnedBytes
 		}
 	}
 	if bytes == q.charged {

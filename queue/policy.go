@@ -126,6 +126,7 @@ func (q *Queue) Configure(spec Spec, policy message.Table, now int64) (changed b
 	if settings.expires != q.settings.expires {
 		q.Renew(now)
 	}
+	before := q.settings.jobSettings
 	q.settings = settings
 	if !settings.deadLetters {
 		for _, d := range q.dying {
@@ -136,6 +137,7 @@ func (q *Queue) Configure(spec Spec, policy message.Table, now int64) (changed b
 	for _, l := range q.stored {
 		l.StoreFirst(settings.deduplicates())
 	}
+	q.configureKeys(before, now)
 	q.configureIDs(now)
 	return true
 }

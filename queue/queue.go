@@ -38,10 +38,11 @@ type Queue struct {
 	stranded
 	ids    ids
 	leases *leases // nil until there has been one
-	// out counts the deliveries that have not been settled.
-	out int64
-	// charged is what the queue has charged to the share for deliveries.
-	charged int
+	keys   *keyed  // nil unless the queue goes by keys
+	limits
+	// charged is what the queue has charged to the share for deliveries, and chargedForKeys to that for keys.
+	charged        int
+	chargedForKeys int64
 
 	backpressure backpressure
 	stall        stall
@@ -61,6 +62,8 @@ type Effects struct {
 	Unfinished bool
 	// Unused says that x-expires has run out, so the queue is to be deleted.
 	Unused bool
+	// KeysFull says that the queue starts no new key, because their share of memory is full.
+	KeysFull bool
 	// WakeAt is when the queue next needs an Advance, or store.Never.
 	WakeAt int64
 	// Departed is how many messages have expired or moved, which measures the work that was done.
@@ -90,6 +93,7 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 	if recovered != nil {
 		q.firstSequence = s.LastID() // See store.Lane.Free.
 	}
+	q.recoverKeys(recovered, now)
 	q.recoverIDs(recovered, now)
 	return q
 }
@@ -99,7 +103,18 @@ func (q *Queue) Ready() (count, bytes int64) {
 	for _, l := range q.lanes {
 		count, bytes = count+l.readyCount(), bytes+l.readyBytes()
 	}
+	if q.keys != nil {
+		count, bytes = count+q.keys.parked.ready, bytes+q.keys.parked.readyBytes
+	}
 	return count, bytes
+}
+
+// lines returns all of the queue's, in no order. The result is good until one of them changes.
+func (q *Queue) lines() []*line {
+	if q.keys == nil {
+		return nil
+	}
+	return q.keys.byAge.Unordered()
 }
 
 // length returns how many messages wait in a lane that may not have been made yet.
@@ -136,27 +151,43 @@ func (q *Queue) HasDeadLetterTarget() bool { return q.settings.deadLetters }
 // Advance does all that the queue's state and the time call for, up to a bound.
 func (q *Queue) Advance(now int64, effects *Effects) {
 	q.departed, q.cutShort = 0, false
+	if q.keys != nil {
+		q.keys.work, q.keys.now = 0, now
+	}
 	q.lapseLeases(now)
 	q.storeRetries()
 	q.flow(now, effects)
 	q.trim()
+	if q.keys != nil && q.wakeKeys(now) && q.settings.hasKeys() {
+		q.sort(now, true)
+	}
+	effects.Unfinished, effects.KeysFull, effects.Resident = q.getCutShort, false, 0
+	q.getCutShort = false
+	q.shedUnusedRead()
+	keysDue := int64(store.Never)
+	if q.keys != nil {
+		keysDue = q.advanceKeys(now, effects)
+	}
 	q.startStrandedPass(now)
+	rateDue := q.noteLimit(now)
 	q.noteBackpressure(now)
 	q.noteStall(now)
 	q.chargeDeliveries()
+	q.chargeKeys()
 
 	effects.DeadLetters, effects.Departed = q.hasDeadLetters(), q.departed
-	effects.Unfinished = q.departed >= departureSlice || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||
+	effects.Unfinished = effects.Unfinished || q.departed >= departureSlice || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||
 		q.retriesNeedRead(now)
 	effects.Unused = q.Unused(now)
-	effects.WakeAt, effects.Resident = store.Never, 0
+	effects.WakeAt = store.Never
 	// A time that has passed is waiting for a read or a commit, which wakes the queue.
 	wakeAt := func(due int64) {
 		if due > now {
 			effects.WakeAt = min(effects.WakeAt, due)
 		}
 	}
-	q.shedUnusedRead(effects.DeadLetters || q.cutShort || q.departed >= departureSlice)
+	wakeAt(keysDue)
+	wakeAt(rateDue)
 	wakeAt(q.freeIdleLanes(now))
 	for _, l := range q.lanes {
 		wakeAt(l.NextDeadline())
@@ -203,6 +234,9 @@ func (q *Queue) Purge() Counts {
 	for _, l := range q.lanes {
 		q.purgeLane(l)
 	}
+	for _, ln := range slices.Clone(q.lines()) {
+		q.purgeLane(&ln.lane)
+	}
 	q.purgeRetries()
 	q.purgeStranded()
 	q.purgeIDs()
@@ -218,9 +252,14 @@ func (q *Queue) Delete() []*Consumer {
 	for _, l := range q.stored {
 		l.Drop()
 	}
-	q.lanes, q.held, q.stored, q.deleted = nil, nil, nil, true
+	for _, ln := range q.lines() {
+		ln.Drop()
+		ln.key = nil
+	}
+	q.lanes, q.held, q.stored, q.keys, q.deleted = nil, nil, nil, nil, true
 	q.departures, q.retries, q.stranded, q.leases = departures{}, retries{}, stranded{}, nil
 	q.chargeDeliveries()
+	q.chargeKeys()
 	return q.removeAllConsumers()
 }
 
@@ -230,6 +269,9 @@ func (q *Queue) Shed() (resident int) {
 	for _, l := range q.stored {
 		resident += l.Tidy()
 		l.Shed()
+	}
+	if q.keys != nil {
+		resident += q.keys.shedLines()
 	}
 	return resident
 }

@@ -22,6 +22,8 @@ type reading struct {
 	nextToRead int
 	// clientWaits is set when a Get or an Iterator will come back for what the next Read brings.
 	clientWaits bool
+	// getCutShort is set if a Get waits because the queue's work came to its bound, and not for the disk.
+	getCutShort bool
 	// justRead is set from the end of any other Read until the Advance that makes use of it.
 	justRead bool
 }
@@ -29,8 +31,9 @@ type reading struct {
 type queueRead struct {
 	queue   *Queue
 	lanes   []*store.Read
-	indexes []int // of each of those in stored
-	ran     int   // how many of them Run has come to
+	indexes []int   // in stored, of the first of those
+	lines   []*line // whose reads are the rest
+	ran     int     // how many of the first Run has come to
 	retries *store.DueRead
 }
 
@@ -45,6 +48,23 @@ func (q *Queue) StartRead(now int64) Read {
 			expected += read.Expected()
 		}
 	}
+	if k := q.keys; k != nil {
+		started := 0
+		// Lines have a bound of their own, so that a lane that is always being sorted cannot starve them.
+		for expected = 0; started < min(len(k.toRead), linesPerRead) && expected < readBytes; started++ {
+			ln := k.toRead[started]
+			ln.awaitsRead = false
+			if ln.key == nil {
+				continue
+			}
+			if read := ln.StartRead(now); read != nil {
+				r.lanes, r.lines = append(r.lanes, read), append(r.lines, ln)
+				expected += read.Expected()
+			}
+			k.touch(ln)
+		}
+		k.toRead = withoutFirst(k.toRead, started)
+	}
 	if q.retriesNeedRead(now) {
 		r.retries = q.waiting.StartRead(now)
 	}
@@ -57,16 +77,27 @@ func (q *Queue) StartRead(now int64) Read {
 
 // Run leaves out the lanes that come after readBytes, since sizes were only guessed. They ask again.
 func (r *queueRead) Run() error {
-	for size := 0; r.ran < len(r.lanes) && size < readBytes; r.ran++ {
-		if err := r.lanes[r.ran].Run(); err != nil {
-			return err
-		}
-		size += r.lanes[r.ran].Size()
+	var err error
+	if r.ran, err = runSome(r.lanes[:len(r.indexes)]); err != nil {
+		return err
+	}
+	if _, err := runSome(r.lanes[len(r.indexes):]); err != nil {
+		return err
 	}
 	if r.retries != nil {
 		return r.retries.Run()
 	}
 	return nil
+}
+
+func runSome(reads []*store.Read) (ran int, err error) {
+	for size := 0; ran < len(reads) && size < readBytes; ran++ {
+		if err := reads[ran].Run(); err != nil {
+			return ran, err
+		}
+		size += reads[ran].Size()
+	}
+	return ran, nil
 }
 
 func (r *queueRead) Finish(now int64) error {
@@ -79,6 +110,9 @@ func (r *queueRead) Finish(now int64) error {
 		for _, entry := range expired {
 			q.expireUnstored(entry.Message)
 		}
+	}
+	for _, ln := range r.lines {
+		q.lineChanged(ln)
 	}
 	if r.ran > 0 {
 		q.nextToRead = r.indexes[r.ran-1] + 1
@@ -93,12 +127,12 @@ func (r *queueRead) Finish(now int64) error {
 // shedUnusedRead gives up what a Read has just brought in and nobody could take,
 // if the broker's shedder is falling behind. Many queues can read much faster than
 // it frees: each slow consumer has its next message loaded, only to refuse it.
-func (q *Queue) shedUnusedRead(stillNeeded bool) {
+func (q *Queue) shedUnusedRead() {
 	if !q.justRead {
 		return
 	}
 	q.justRead = false
-	if stillNeeded {
+	if q.hasDeadLetters() || q.cutShort || q.departed >= departureSlice || q.keys != nil && q.keys.work >= keySlice {
 		return
 	}
 	for _, l := range q.stored {

@@ -98,7 +98,10 @@ func (q *Queue) Counts() Counts {
 func (q *Queue) unacked() int64 {
 	count := -int64(len(q.dying) + len(q.leaving))
 	for _, l := range q.lanes {
-		count += l.Count() + l.Unsettled() - l.readyCount()
+		count += l.Unsettled() - int64(l.returnedCount())
+	}
+	if q.keys != nil {
+		count += q.keys.parked.taken
 	}
 	return count
 }
@@ -108,11 +111,11 @@ func (q *Queue) unacked() int64 {
 func (q *Queue) DeadLetters() (count int64, complete bool) {
 	complete = true
 	for _, l := range q.lanes {
-		waiting, counted := l.DeadLetters()
+		waiting, counted := l.readyDeadLetters()
 		count, complete = count+waiting, complete && counted
-		if l.returned != nil {
-			count += l.returned.deadLetters
-		}
+	}
+	if q.keys != nil {
+		count += q.keys.parked.deadLetters
 	}
 	return count, complete
 }
@@ -120,7 +123,11 @@ func (q *Queue) DeadLetters() (count int64, complete bool) {
 // UnackedBytes returns the body bytes of the messages that Counts has as Unacked.
 func (q *Queue) UnackedBytes() (bytes int64) {
 	for _, l := range q.lanes {
-		bytes += l.Bytes() + l.UnsettledBytes() - l.readyBytes()
+		_, taken := l.unacked()
+		bytes += taken
+	}
+	if q.keys != nil {
+		bytes += q.keys.parked.takenBytes
 	}
 	for _, next := range q.dying {
 		bytes -= next.ref.BodySize()

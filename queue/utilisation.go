@@ -27,7 +27,8 @@ func (b *backpressure) shareAt(now int64) float64 {
 
 // noteBackpressure follows each round of deliveries.
 func (q *Queue) noteBackpressure(now int64) {
-	active := (q.willing.Len() == 0 || q.paused) && q.ConsumerCount() > 0 && q.firstLane() != nil
+	active := (q.willing.Len() == 0 || q.paused) && q.ConsumerCount() > 0 && q.hasReady() && q.mayHaveNext() &&
+		q.queueLimit(now) == NoLimit
 	if active != q.backpressure.active {
 		q.backpressure = backpressure{float32(q.backpressure.shareAt(now)), active, now}
 	}
