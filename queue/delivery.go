@@ -111,8 +111,8 @@ func (q *Queue) hasOnlyThisChance(ref Ref, now int64) bool {
 
 // fill makes a delivery in place, since building a whole one and copying it is slower.
 func (q *Queue) fill(delivery *Delivery, m message.Message, ref Ref, requeued bool) {
-	if attempts := attemptsOf(ref); attempts > 0 {
-		m = m.WithHeaders(message.Field{Name: "x-delivery-count", Value: message.Int(int64(attempts))})
+	if ref.Attempts() > 0 { // After a deferral the count itself may be 0.
+		m = m.WithHeaders(message.Field{Name: "x-delivery-count", Value: message.Int(int64(attemptsOf(ref)))})
 	}
 	delivery.Message, delivery.Ref, delivery.Timeout = m, ref, q.settings.consumerTimeout
 	delivery.Redelivered = requeued || ref.MaybeDelivered() || ref.Attempts() > 0

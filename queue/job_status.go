@@ -125,8 +125,5 @@ func (k *keyed) sample(count int) (keys []*key) {
 	return slices.Compact(keys)
 }
 
-// LimitedSoFar returns the time at a limit that Totals does not have yet, because it has not ended.
-func (q *Queue) LimitedSoFar(now int64) Limited { return q.limitedSoFar(now) }
-
 // Unbound reports whether the queue limits concurrency, and the consumer escapes that because it needs no acks.
 func (q *Queue) Unbound(c *Consumer) bool { return c.AutoAck && q.settings.limitsConcurrency() }

@@ -44,8 +44,8 @@ func TestARestartReadsTheHeadsOfLanesAFewAtATime(t *testing.T) {
 				t.Errorf("one read brought in %d KiB", largestRead>>10)
 			}
 			r.wait(time.Minute)
-			if q.Totals().Dropped.Expired != int64(priorities*(1+smallOnes)) {
-				t.Errorf("%d have expired", q.Totals().Dropped.Expired)
+			if q.TotalsAt(r.now).Dropped.Expired != int64(priorities*(1+smallOnes)) {
+				t.Errorf("%d have expired", q.TotalsAt(r.now).Dropped.Expired)
 			}
 			if r.peak > 2*r.store.PagingBudget() {
 				t.Errorf("%d KiB were resident, with a budget of %d", r.peak>>10, r.store.PagingBudget()>>10)

@@ -132,23 +132,26 @@ func (q *Queue) expireUnstored(m message.Message) {
 }
 
 // moveToTimeline has a taken message wait for a retry, as m. It holds its key meanwhile, as the note that the timeline counts it by.
-func (q *Queue) moveToTimeline(ref Ref, m message.Message, at store.Moment) {
+func (q *Queue) moveToTimeline(ref Ref, m message.Message, at store.Moment) store.Timed {
 	retry := store.Timed{Moment: at, Entry: store.Entry{Message: m, Deadline: ref.Deadline}, Attempts: ref.Attempts()}
 	if q.settings.keyConcurrency > 0 {
 		retry.Note = q.settings.keyName(m)
 	}
 	q.timeline().Add(retry)
+	q.noteTimed(m, true)
 	q.noteMoved(ref)
 	ref.Lane().Settle(ref)
 	if q.keys != nil {
 		q.keyChanged(q.disown(ref), ref)
 		q.retriesChanged(retry.Note)
 	}
+	return retry
 }
 
 // leaveTimeline ends the wait of a retry that has fallen due. The caller gives it its next place.
 func (q *Queue) leaveTimeline(retry *store.Timed) {
 	q.waiting.Remove(retry)
+	q.noteTimed(retry.Message, false)
 	if q.keys != nil {
 		q.retriesChanged(retry.Note)
 	}

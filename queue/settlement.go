@@ -85,8 +85,7 @@ func (q *Queue) comeBack(ref Ref, m message.Message, changed bool, s Settlement,
 	case changed:
 		// A stored message cannot be altered in its place. It passes through the timeline
 		// without stopping, and so is ready again before any later message can overtake it.
-		retry := store.Timed{Moment: at, Entry: store.Entry{Message: m, Deadline: ref.Deadline}, Attempts: ref.Attempts()}
-		q.moveToTimeline(ref, m, at)
+		retry := q.moveToTimeline(ref, m, at)
 		q.readmit([]store.Timed{retry}, now)
 	default:
 		q.putBack(ref)

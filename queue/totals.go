@@ -58,8 +58,12 @@ func (t *Totals) Add(other Totals) {
 	t.Dropped.add(other.Dropped)
 }
 
-// Totals returns what the queue has done.
-func (q *Queue) Totals() Totals { return q.totals }
+// TotalsAt returns what the queue has done, with the time so far at a limit that it is still at.
+func (q *Queue) TotalsAt(now int64) Totals {
+	totals := q.totals
+	totals.Limited.add(q.limitedSoFar(now))
+	return totals
+}
 
 func (q *Queue) countDeath(reason dlx.Reason) {
 	deaths := &q.totals.Dropped

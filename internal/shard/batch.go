@@ -146,12 +146,16 @@ func (b *Batch) flush() {
 // advance has a Driver do what its state and the time call for, and leaves the rest to its task.
 func (b *Batch) advance(d *Driver) {
 	effects := &b.effects
-	effects.Departed, effects.Unused = 0, false
+	effects.Departed, effects.Unused, effects.KeysFull = 0, false, false
 	d.Lock()
 	d.promised = false
 	d.machine.Advance(b.now, effects)
 	if effects.Resident > 0 && d.resident == nil {
 		b.vhost.shard.shedder.track(d)
+	}
+	if effects.KeysFull {
+		e := d.machine.(*queueEngine)
+		e.keysWarning.log(b, e.of, keysFull)
 	}
 	d.Unlock()
 	b.work += effects.Departed

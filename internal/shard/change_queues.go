@@ -122,8 +122,12 @@ func (c *Change) Govern(q *Queue, governance Governance) {
 		return
 	}
 	q.governance = governance
+	unboundBefore := q.unboundConsumers()
 	if q.engine.Configure(q.spec, governance.Definition, c.Now()) {
 		q.driver.Wake()
+		if unboundBefore == 0 {
+			c.warnOfUnbound(q)
+		}
 	}
 	c.retryStranded(q.vhost)
 }

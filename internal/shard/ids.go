@@ -1,16 +1,11 @@
 package shard
 
 import (
-	"time"
-
 	"github.com/cairnmq/cairnmq/queue"
 )
 
-// idWarningPause is the least time between two lines of the log that say that one queue has no room for ids.
-const idWarningPause = int64(time.Minute)
-
 // refusals is when a queue or a stream last warned of refusing ids. The driver's lock guards it.
-type refusals struct{ warnedAt int64 }
+type refusals struct{ idsWarning warning }
 
 // turnAway returns the answer for a message that was not admitted, and that would persist or not.
 func (r *refusals) turnAway(b *Batch, q *Queue, admission queue.Admission, persists bool) Acceptance {
@@ -19,22 +14,10 @@ func (r *refusals) turnAway(b *Batch, q *Queue, admission queue.Admission, persi
 		// The first may be persistent although this one is not, and not be on disk yet.
 		return Acceptance{Remarks: Remarks{Repeat: true}, Stored: q.Stored()}
 	case queue.NoRoomForID:
-		r.warn(b, q)
+		r.idsWarning.log(b, q, idsFull) // It gives the reason that AMQP's nack cannot.
 	}
 	// Even a refusal waits for the commit, which may have the message as a dead letter.
 	return Acceptance{Remarks: Remarks{Refused: true, IDsFull: admission == queue.NoRoomForID}, Stored: persists}
-}
-
-// warn gives the reason that AMQP's nack cannot. It leaves the writing to a task, outside the gate.
-func (r *refusals) warn(b *Batch, q *Queue) {
-	if since := b.now - r.warnedAt; -idWarningPause < since && since < idWarningPause {
-		return
-	}
-	r.warnedAt = b.now
-	s := q.vhost.shard
-	s.tasks.NewTask(func() {
-		s.log.Warn().Str("vhost", q.vhost.name).Str("queue", q.spec.Name).Msg(idsFull)
-	}).Wake()
 }
 
 const idsFull = "a queue refuses messages with new ids, because it has no memory left to remember them: " +

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"errors"
 	"sync"
 
 	"github.com/cairnmq/cairnmq/internal/base/fault"
@@ -15,6 +16,7 @@ type queueEngine struct {
 	// routing is held from taking stored dead letters until they are routed, to keep their order.
 	routing sync.Mutex
 	refusals
+	keysWarning warning
 }
 
 func (e *queueEngine) queue() *Queue { return e.of }
@@ -40,11 +42,17 @@ func (e *queueEngine) subscribe(consumer *queue.Consumer, _ *streamLookup, _ int
 }
 
 func (e *queueEngine) addConsumer(consumer *queue.Consumer) error {
-	if err := e.AddConsumer(consumer); err != nil {
+	switch err := e.AddConsumer(consumer); {
+	case errors.Is(err, queue.ErrNeedsAcks):
+		return fault.Precondition.Errorf("%v %v", e.of, err)
+	case err != nil:
 		return fault.AccessRefused.Errorf("%v %v", e.of, err)
 	}
 	return nil
 }
+
+// Totals returns what the queue has done up to now.
+func (e *queueEngine) Totals() queue.Totals { return e.TotalsAt(e.of.vhost.shard.now()) }
 
 func (e *queueEngine) describe(info QueueInfo, now int64) QueueInfo {
 	info.DeliveryLimit, info.UnackedBytes = e.DeliveryLimit(), e.UnackedBytes()
