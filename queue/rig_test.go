@@ -65,6 +65,9 @@ func (r *rig) open() {
 	r.must(err)
 	r.store, r.peak = s, 0
 	for _, q := range r.queues {
+		for s.LastID() < q.id { // The broker would have stored the queue's definition, and with it the id.
+			s.NewID()
+		}
 		q.Queue = queue.New(s, q.id, true, q.settings, recovered, r, r.now)
 	}
 }
