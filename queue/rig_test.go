@@ -36,6 +36,7 @@ type rig struct {
 type rigQueue struct {
 	*queue.Queue
 	id       uint64
+	spec     queue.Spec
 	settings queue.Settings
 	effects  queue.Effects
 	dead     []queue.DeadLetter
@@ -90,7 +91,7 @@ func (r *rig) restart(clean bool) {
 func (r *rig) declare(arguments ...message.Field) *rigQueue {
 	spec := queue.Spec{Name: "q", Durable: true, Arguments: message.NewTable(arguments...)}
 	r.must(spec.Check("/"))
-	q := &rigQueue{id: r.store.NewID(), settings: spec.Settings(message.Table{})}
+	q := &rigQueue{id: r.store.NewID(), spec: spec, settings: spec.Settings(message.Table{})}
 	q.Queue = queue.New(r.store, q.id, true, q.settings, nil, r, r.now)
 	r.queues = append(r.queues, q)
 	return q

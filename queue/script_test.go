@@ -27,7 +27,7 @@ import (
 //	restart [unclean]
 //	crowd                                other queues take all the share for lanes
 //
-// ids_test.go has the commands and options for de-duplication.
+// ids_test.go has the commands and options for de-duplication, and keyed_script_test.go those for keys and limits.
 //
 // Each script runs twice: with its messages in memory, and with all of them
 // paged out after every command. The output must be the same.
@@ -174,6 +174,8 @@ func (s *script) execute(c command) {
 		s.forgetClients()
 	case "ids", "fill-ids", "step-back":
 		s.executeForIDs(c)
+	case "policy", "keys", "limits", "fill-keys", "free-keys":
+		s.executeForKeys(c)
 	case "crowd":
 		s.store.Shares().Lanes.Charge(s.store.Shares().Lanes.Limit)
 	default:
@@ -197,8 +199,8 @@ func (s *script) publishAll(c command) {
 		properties = properties.WithText(message.Expiration, c.options["ttl"])
 	}
 	s.change(s.queue, func() {
-		for _, body := range c.words {
-			arrival := queue.Arrival{Message: message.New("", "q", withID(properties, c), body), Insist: c.has("insist")}
+		for _, body := range expandRanges(c.words) {
+			arrival := queue.Arrival{Message: message.New("", "q", withKey(withID(properties, c), body), body), Insist: c.has("insist")}
 			if admission := s.queue.Enqueue(arrival, s.now, &s.queue.effects); admission != queue.Admitted {
 				s.printf(turnedAway[admission], body)
 			}

@@ -22,7 +22,10 @@ const (
 
 // sort sorts what the next delivery needs. Ahead of demand it sorts more.
 func (q *Queue) sort(now int64, aheadOfDemand bool) {
-	q.keys.starved = false
+	k := q.keys
+	// A head that has been paged out while it waited for memory is still waiting for that.
+	stillStarved := k.starved && q.store.Shares().Keys.Full()
+	k.starved = false
 	for _, l := range q.lanes {
 		sorted := false
 		for l.Count() > 0 && q.wantsSorted(l, aheadOfDemand) && q.sortHead(l, now) {
@@ -30,6 +33,8 @@ func (q *Queue) sort(now int64, aheadOfDemand bool) {
 		}
 		if sorted {
 			l.ReadAhead()
+		} else if stillStarved && l.Count() > 0 {
+			k.starved = true
 		}
 	}
 }

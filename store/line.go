@@ -43,6 +43,8 @@ type lineFacts struct {
 // NewLine returns an empty line for a key's messages from a lane of a queue, beginning with a taken one.
 func (s *Store) NewLine(key string, first Ref, owner Waiter) *Lane {
 	from := first.Lane()
+	// If that lane is freed before it is ever stored, its successor starts at the last id, which must be past Since.
+	s.skipIDs(first.Sequence())
 	return &Lane{
 		commitWatch: commitWatch{store: s, owner: owner},
 		series:      Series{s.NewID(), from.Number()}, durable: from.durable, keepsAll: from.keepsAll,
