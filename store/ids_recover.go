@@ -1,10 +1,16 @@
 package store
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 const (
 	sliceKeySize = ownerKeySize + 16
 	setKeySize   = ownerKeySize + 1 + hashSize
+
+	// prefetchRun is how many hashes have their slots loaded together.
+	prefetchRun = 32
 )
 
 type recoveredIDs struct {
@@ -112,8 +118,13 @@ func (s *Store) fillSlices(inOrder []*idSlice) error {
 		}
 		slice := inOrder[0]
 		_, _, hashes, err := splitSliceRecord(value)
-		for ; len(hashes) > 0; hashes = hashes[hashSize:] {
-			slice.ids.addTo(&slice.table, readHash(hashes))
+		for run := range slices.Chunk(hashes, prefetchRun*hashSize) {
+			for at := 0; at < len(run); at += hashSize {
+				slice.table.prefetch(readHash(run[at:]))
+			}
+			for at := 0; at < len(run); at += hashSize {
+				slice.ids.addTo(&slice.table, readHash(run[at:]))
+			}
 		}
 		return err
 	})

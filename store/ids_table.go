@@ -2,6 +2,7 @@ package store
 
 import (
 	"math/bits"
+	"runtime"
 	"slices"
 )
 
@@ -81,6 +82,17 @@ func (p *idPart) find(h IDHash) (slot int, found bool) {
 		}
 	}
 	return slot, false
+}
+
+// prefetch has the processor load the slots that a search for a hash will need. A large table is in no
+// cache, and a search waits for each load before it can go on, while these loads overlap with the next.
+func (t *idTable) prefetch(h IDHash) {
+	const usualSearch = 3
+	if t.parts != nil {
+		p := t.partOf(h)
+		home := p.home(h)
+		runtime.KeepAlive(p.slots[home].high ^ p.slots[min(home+usualSearch, len(p.slots)-1)].high)
+	}
 }
 
 func (t *idTable) has(h IDHash) (found bool) {

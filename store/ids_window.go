@@ -44,7 +44,10 @@ type idSlice struct {
 
 // InWindow reports whether an id was added less than a window ago, or up to a tenth more.
 func (ids *IDs) InWindow(h IDHash, window time.Duration, now int64) bool {
-	for _, slice := range slices.Backward(ids.window) {
+	for _, slice := range ids.window {
+		slice.table.prefetch(h)
+	}
+	for _, slice := range ids.window {
 		if slice.latest+int64(window) > now && slice.table.has(h) {
 			return true
 		}
