@@ -97,6 +97,7 @@ func TestShellExamplesRunFromTheirPages(t *testing.T) {
 		"docs/api.md":           {shows: `"payload":"hello"`},
 		"docs/configuration.md": {after: "cairnmq serve --default-user guest --default-password guest 2>&1", shows: "the default user was not created"},
 		"docs/commands.md":      {shows: "hello"},
+		"docs/deduplication.md": {shows: "A repeat"},
 		"docs/delays.md":        {after: "cairnmq scheduled", shows: "Your cart is waiting"},
 		"docs/long-poll.md":     {shows: "hello"},
 		"docs/migrating.md": {before: `cairnmq definitions import - <<<'{

@@ -73,7 +73,7 @@ func (c *connection) route(p *packet.Publish) (result broker.Published, err erro
 	case errors.Is(err, mqttsession.ErrTooManyOpen):
 		return result, packet.ReceiveMaxExceeded.Errorf("%v", err)
 	case result.Refused && p.QoS > 0:
-		return result, packet.QuotaExceeded.Errorf("a full queue refused the message; any other destinations have it")
+		return result, packet.QuotaExceeded.Errorf("%s; any other destinations have it", result.Refusal())
 	}
 	return result, asRefusal(err)
 }
