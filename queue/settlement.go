@@ -51,8 +51,11 @@ func (q *Queue) Apply(c *Consumer, ref Ref, m message.Message, s Settlement, now
 		return
 	}
 	q.endDelivery(c)
-	if s.Outcome == Failed {
+	switch {
+	case s.Outcome == Failed:
 		countAttempt(ref)
+	case s.Outcome == Deferred && ref.Attempts() == 0:
+		ref.Lane().SetAttempts(ref, deferredBit)
 	}
 	m, changed := dlx.WithLastError(m, s.Error)
 	switch {

@@ -38,6 +38,7 @@ import (
 //	consume QUEUE as=NAME [prefetch=N] [exclusive] [ARGUMENT=VALUE...] | cancel NAME
 //	ack | nack | reject MESSAGE...     the last two requeue
 //	discard MESSAGE...                 a reject without requeue
+//	settle retry|defer|reject|ack MESSAGE... [in=DURATION] [error=TEXT] [then-crash]
 //	scheduled [via=EXCHANGE] [message-id=ID] [page=N] | unroutable
 //	unschedule MESSAGE | unschedule message-id=ID [via=EXCHANGE] | release MESSAGE
 //	until TIME...                      also stops 1ns before each, to expose what is early
@@ -228,6 +229,8 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 			delete(s.unacked, id)
 		}
 		s.settle(outcomes[name], deliveries...)
+	case "settle":
+		err = s.settleInDetail(t, c)
 	case "scheduled":
 		s.sayScheduled(c)
 	case "unroutable":

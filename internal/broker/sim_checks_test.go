@@ -37,6 +37,7 @@ func (s *simulation) checkSighting(c copyID, name string, m message.Message, at 
 	case at < r.retryFrom:
 		s.failf("%v is retried %d ns early", c, r.retryFrom-at)
 	}
+	s.checkPromise(c, name, m, at)
 }
 
 func (s *simulation) checkDeath(c copyID, m message.Message, at int64) {

@@ -59,6 +59,8 @@ func (s *simulation) act() {
 	switch n := s.random.IntN(100); {
 	case n < 22:
 		s.batch(1+s.random.IntN(6), 0)
+	case n < 31:
+		s.settleInDetail()
 	case n < 38:
 		s.batch(0, 1+s.random.IntN(6))
 	case n < 46:

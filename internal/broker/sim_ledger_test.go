@@ -35,12 +35,13 @@ type simLedger struct {
 	scheduled map[int]bool
 	streamed  []int
 	// marks is the length of the journal queue.
-	marks int
-	ids   idLedger
+	marks    int
+	promises map[copyID]promise
+	ids      idLedger
 }
 
 func (l simLedger) clone() simLedger {
-	return simLedger{maps.Clone(l.copies), maps.Clone(l.scheduled), slices.Clone(l.streamed), l.marks, l.ids.clone()}
+	return simLedger{maps.Clone(l.copies), maps.Clone(l.scheduled), slices.Clone(l.streamed), l.marks, maps.Clone(l.promises), l.ids.clone()}
 }
 
 // dossier is what the clients have seen of a copy. No crash undoes that.
@@ -56,6 +57,7 @@ type dossier struct {
 	retryFrom, retryBy int64
 	settledIn          int // the round
 	settledInACrash    bool
+	settlements
 }
 
 // place orders the copies of a track. Delayed messages go by due time, as long as the clock does not step back.
@@ -82,7 +84,7 @@ type simBooks struct {
 
 func newBooks() simBooks {
 	return simBooks{
-		simLedger: simLedger{copies: map[copyID]bool{}, scheduled: map[int]bool{}},
+		simLedger: simLedger{copies: map[copyID]bool{}, scheduled: map[int]bool{}, promises: map[copyID]promise{}},
 		dossiers:  map[copyID]*dossier{}, tracks: map[trackID]track{},
 	}
 }

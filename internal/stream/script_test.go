@@ -78,7 +78,11 @@ type client struct {
 
 func (c *client) Deliver(d queue.Delivery) bool {
 	c.unsettled = append(c.unsettled, d)
-	c.script.Say("%s gets %s@%d:%d%s", c.Tag, d.Message.Body(), d.Partition, d.Offset, map[bool]string{true: " again"}[d.Redelivered])
+	remark := map[bool]string{true: " again"}[d.Redelivered]
+	if count, counted := d.Message.Headers().Get("x-delivery-count").Int(); counted {
+		remark += fmt.Sprintf(", with the count %d", count)
+	}
+	c.script.Say("%s gets %s@%d:%d%s", c.Tag, d.Message.Body(), d.Partition, d.Offset, remark)
 	return true
 }
 
