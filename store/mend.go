@@ -39,7 +39,8 @@ type Holding struct {
 	// Partitions are those of its Log, or 0.
 	Partitions int
 
-	series []Series
+	// series are the owner's own, and lines those of its lines.
+	series, lines []Series
 }
 
 // Plan says what a repaired folder is to have.
@@ -80,10 +81,15 @@ type mender struct {
 	lastID uint64
 	// bodies are the shared ones that a lane refers to, by id.
 	bodies map[uint64]messageFacts
+	// parkedUpTo has, for a lane, a sequence beyond the origins of all its parked messages.
+	parkedUpTo map[Series]uint64
 }
 
 func mend(ctx context.Context, b *kv.Builder, damaged bool, planFor func(Remains) Plan) (tallies []Tally, _ error) {
-	m := &mender{Builder: b, ctx: ctx, damaged: damaged, store: &Store{db: b.DB, shares: &budget.Shares{}}, bodies: map[uint64]messageFacts{}}
+	m := &mender{
+		Builder: b, ctx: ctx, damaged: damaged, store: &Store{db: b.DB, shares: &budget.Shares{}},
+		bodies: map[uint64]messageFacts{}, parkedUpTo: map[Series]uint64{},
+	}
 	remains, err := m.findRemains()
 	if err == nil && damaged {
 		remains.ForgotIDs, err = m.forgetIDs()
@@ -109,7 +115,7 @@ func mend(ctx context.Context, b *kv.Builder, damaged bool, planFor func(Remains
 			err = m.mendOwner(id, owner, remains.Holdings[id], &tally)
 			tallies = append(tallies, tally)
 		} else {
-			err = m.dropOwner(id)
+			err = errors.Join(m.dropOwner(id), m.dropLines(id, remains.Holdings[id].lines))
 		}
 	}
 	return tallies, errors.Join(err, m.mendBodies(), m.Put([]byte{kindLastID}, binary.AppendUvarint(nil, m.lastID)))
@@ -137,10 +143,10 @@ func (m *mender) findRemains() (Remains, error) {
 			return m.noteHolding(&holding, key, value)
 		}))
 	}
-	return r, err
+	return r, errors.Join(err, m.gatherLines(r.Holdings))
 }
 
-// ownedKinds are the kinds of record that are copied, and whose keys begin with an owner.
+// ownedKinds are the kinds of record that make a Holding. They are copied, and their keys begin with an owner.
 const ownedKinds = string(kindChunk) + string(kindSegment) + string(kindTimedCount) + string(kindLane) +
 	string(kindLogPage) + string(kindBookmark) + string(kindTimed) + string(kindRetained)
 
@@ -191,11 +197,11 @@ func (m *mender) noteHolding(h *Holding, key, value []byte) error {
 }
 
 func (m *mender) mendOwner(id uint64, owner Owner, holding Holding, tally *Tally) (err error) {
-	for _, series := range holding.series {
+	for _, series := range holding.allSeries(id) {
 		if series.Number == timelineNumber {
 			err = errors.Join(err, m.mendTimeline(series, owner.Indexed, tally))
 		} else {
-			err = errors.Join(err, m.mendLane(series, owner.KeepsAll != nil && owner.KeepsAll(series.Number), tally))
+			err = errors.Join(err, m.mendLane(id, series, owner.KeepsAll != nil && owner.KeepsAll(series.Number), tally))
 		}
 	}
 	if owner.RetainedTo != 0 {

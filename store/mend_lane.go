@@ -23,21 +23,24 @@ func (m *mender) recordedLane(series Series) (*Lane, error) {
 type laneMender struct {
 	*mender
 	*Lane
-	shared kv.Finder
+	// ownerID is that of the series, unless the lane is a line.
+	ownerID uint64
+	shared  kv.Finder
 	// hasChunk is set once a chunk is kept.
 	hasChunk bool
 	// stubs has, in order, the sequences of the early messages that are kept.
 	stubs []uint64
 }
 
-func (m *mender) mendLane(series Series, keepsAll bool, count *Tally) error {
+func (m *mender) mendLane(owner uint64, series Series, keepsAll bool, count *Tally) error {
 	l, err := m.recordedLane(series)
 	if err != nil {
 		return err
 	}
 	count.Counted += l.Count()
+	l.next = max(l.next, m.parkedUpTo[series])
 	l.keepsAll, l.cursor, l.waiting, l.ceiling, l.deadLetters = keepsAll, l.next, tally{}, ceiling{}, deadLetters{}
-	lm := &laneMender{mender: m, Lane: l, shared: m.Finder()}
+	lm := &laneMender{mender: m, Lane: l, ownerID: owner, shared: m.Finder()}
 	defer lm.shared.Close()
 	if err := lm.mendChunks(); err != nil {
 		return err
@@ -109,9 +112,9 @@ func (lm *laneMender) mendChunk(c *chunk, value string) error {
 	if !lm.hasChunk {
 		lm.hasChunk, lm.cursor = true, c.first
 	}
-	var err error
+	err := lm.mendOrigins(c.first, value)
 	if references != nil {
-		err = lm.Put(lm.series.key(kindBodyRefs, c.first), references)
+		err = errors.Join(err, lm.Put(lm.series.key(kindBodyRefs, c.first), references))
 	}
 	if c.settled != settledBefore {
 		err = errors.Join(err, lm.Put(lm.series.stateKey(c.first), c.appendState(nil)))

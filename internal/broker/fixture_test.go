@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	stdflag "flag"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -26,11 +27,11 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// A fixture is a data folder as a power cut left it, or a backup of that folder. It is named for
-// its format and the release that wrote it, and must never be written again.
+// A fixture is a data folder as a power cut left it, a backup of that folder, or the folder of a
+// cluster's node. It is named for its format, and must never be written again once that is released.
 var kindsOfFormat = map[store.Format]string{1: "bcdeiklmnoprstv", 2: "bcdeiklmnopqrstuvw"}
 
-var writeFixture = stdflag.String("write-fixture", "", "add fixtures/NAME.zip and fixtures/NAME.backup")
+var writeFixture = stdflag.String("write-fixture", "", "add fixtures/NAME.zip, NAME.backup and NAME.node.zip")
 
 // fixtureDevice is an MQTT connection that notes what it is sent.
 type fixtureDevice struct{ bodies chan string }
@@ -120,6 +121,7 @@ func kindsOn(t *testing.T, d *disk) string {
 func makeFixture(t *testing.T, path string) {
 	r := newRig(t, roomyBudget)
 	r.furnishFixture()
+	r.furnishJobs()
 	r.budget = tinyBudget // so that what is purged is on disk alone
 	r.restart(false, 0)
 	_, err := r.Backlog.Purge("purged")
@@ -156,13 +158,21 @@ func restoreFixture(t *testing.T, path string) *disk {
 }
 
 func loadFixture(t *testing.T, path string) *disk {
-	d, archive := newDisk(vfs.NewCrashableMem()), &rig{t: t}
 	in, err := zip.OpenReader(path)
-	archive.must(cmp.Or(err, d.MkdirAll("data", 0o700)))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer func() { _ = in.Close() }()
-	for _, file := range in.File {
-		content, readErr := fs.ReadFile(in, file.Name)
-		to, createErr := d.Create("data/"+file.Name, vfs.WriteCategoryUnspecified)
+	return diskWith(t, in)
+}
+
+func diskWith(t *testing.T, in fs.FS) *disk {
+	d, archive := newDisk(vfs.NewCrashableMem()), &rig{t: t}
+	files, err := fs.ReadDir(in, ".")
+	archive.must(cmp.Or(err, d.MkdirAll("data", 0o700)))
+	for _, file := range files {
+		content, readErr := fs.ReadFile(in, file.Name())
+		to, createErr := d.Create("data/"+file.Name(), vfs.WriteCategoryUnspecified)
 		archive.must(cmp.Or(readErr, createErr))
 		_, err = to.Write(content)
 		archive.must(cmp.Or(err, to.Close()))
@@ -173,6 +183,7 @@ func loadFixture(t *testing.T, path string) *disk {
 func TestEveryFixtureOpensWhole(t *testing.T) {
 	if *writeFixture != "" {
 		makeFixture(t, "fixtures/"+*writeFixture)
+		makeNodeFixture(t, "fixtures/"+*writeFixture+nodeSuffix)
 	}
 	files, err := os.ReadDir("fixtures")
 	if err != nil || len(files) == 0 {
@@ -180,43 +191,58 @@ func TestEveryFixtureOpensWhole(t *testing.T) {
 	}
 	for _, file := range files {
 		t.Run(file.Name(), func(t *testing.T) {
-			path := "fixtures/" + file.Name()
-			if strings.HasSuffix(path, ".backup") {
-				wantFixtureWhole(t, restoreFixture(t, path))
-				return
+			var format store.Format
+			if _, err := fmt.Sscanf(file.Name(), "format-%d", &format); err != nil {
+				t.Fatal(err)
 			}
-			d := loadFixture(t, path)
-			if kinds := kindsOn(t, d); kinds != kindsOfFormat[1] {
-				t.Errorf("the fixture has the kinds of record %q, want %q", kinds, kindsOfFormat[1])
+			d := unpackFixture(t, "fixtures/"+file.Name(), format)
+			wantFormat(t, d, format)
+			if format >= store.JobsFormat {
+				wantJobsWhole(t, d.afterPowerCut(100, 0))
 			}
 			wantFixtureWhole(t, d)
 		})
 	}
 }
 
+func unpackFixture(t *testing.T, path string, format store.Format) *disk {
+	switch {
+	case strings.HasSuffix(path, ".backup"):
+		return restoreFixture(t, path)
+	case strings.HasSuffix(path, nodeSuffix):
+		return recoverFixture(t, path)
+	}
+	d := loadFixture(t, path)
+	if kinds := kindsOn(t, d); kinds != kindsOfFormat[format] {
+		t.Errorf("the fixture has the kinds of record %q, want %q", kinds, kindsOfFormat[format])
+	}
+	return d
+}
+
+func wantFormat(t *testing.T, d *disk, want store.Format) {
+	t.Helper()
+	if report, err := store.Check(t.Context(), store.Options{Dir: "data", FS: d}); err != nil || report.Format != want {
+		t.Errorf("a check finds format %v, want %v: %v", report.Format, want, err)
+	}
+}
+
 // wantFixtureWhole looks for all that furnishFixture put in.
 func wantFixtureWhole(t *testing.T, d *disk) {
 	r := openRig(t, d, roomyBudget, startOfTests.UnixNano())
-	holds := func(name string, want ...string) {
-		t.Helper()
-		if got := idsOf(r.drainAtRest(name)); !slices.Equal(got, want) {
-			t.Errorf("%s has %q, want %q", name, got, want)
-		}
-	}
 	tried, _ := r.get("orders")
 	r.settle(queue.Acked, tried)
 	if idOf(tried.Message) != "tried" || tried.Ref.Attempts() != 1 {
 		t.Errorf("first is %q, after %d attempts", idOf(tried.Message), tried.Ref.Attempts())
 	}
-	holds("retrying")
-	holds("purged")
+	r.wantDrained("retrying")
+	r.wantDrained("purged")
 	r.advance(time.Minute)
-	holds("orders", "shared")
-	holds("retrying", "retried")
-	holds("copy", "shared")
+	r.wantDrained("orders", "shared")
+	r.wantDrained("retrying", "retried")
+	r.wantDrained("copy", "shared")
 	r.advance(time.Hour)
 	r.send(message.New("both", "", persistent, "bound"))
-	holds("copy", "scheduled", "bound")
+	r.wantDrained("copy", "scheduled", "bound")
 	r.expect(r.join(9), "2 3")
 
 	device := fixtureDevice{make(chan string, 10)}

@@ -42,13 +42,18 @@ func (r *leaderRig) lead() {
 		r.index++
 		return r.replica.Apply(kv.Position{Index: r.index, Term: 1}, changes)
 	}
-	var err error
-	r.broker, err = Open(Options{
-		Store:       store.Options{Replica: r.replica, Replicate: replicate, PagingBudget: roomyBudget},
+	r.openReplica(r.replica, replicate, Options{
 		NodesBehind: func(store.Format) []string { return []string{"node c needs the upgrade"} },
-		Now:         func() time.Time { return time.Unix(0, r.clock.Load()) },
 		Log:         zerolog.New(zerolog.SyncWriter(&r.log)),
 	})
+}
+
+// openReplica is open for the leader of a cluster.
+func (r *rig) openReplica(replica *kv.Replica, replicate func([]byte) error, options Options) {
+	options.Store = store.Options{Replica: replica, Replicate: replicate, PagingBudget: roomyBudget}
+	options.Now, options.OfflineMessages = func() time.Time { return time.Unix(0, r.clock.Load()) }, offlineMessages
+	var err error
+	r.broker, err = Open(options)
 	r.must(err)
 	r.Session, err = r.broker.Connect("guest", "/")
 	r.must(err)
@@ -145,6 +150,9 @@ func TestWhatWasHeldBackTakesEffectAtTheSwitch(t *testing.T) {
 		}
 	}
 	sendTwice("before", 2)
+	r.inherit("keyed", "x-key-concurrency", 1)
+	r.sendKeyed(run("a", 1, backlog)...)
+	r.settle(queue.Acked, r.wantNext("keyed", "a01"), r.wantNext("keyed", "a02"))
 	r.must(r.replica.Scan(nil, nil, func(key, _ []byte) error {
 		if !strings.Contains("a"+kindsOfFormat[kv.FirstFormat], string(key[0])) {
 			t.Errorf("a store of format 1 has the record %q", key)
@@ -159,6 +167,7 @@ func TestWhatWasHeldBackTakesEffectAtTheSwitch(t *testing.T) {
 
 	r.must(r.broker.RaiseFormat(store.JobsFormat))
 	sendTwice("after", 3)
+	r.wantOut("keyed", 1)
 	r.must(r.broker.Close())
 	r.lead()
 	sendTwice("after", 3)

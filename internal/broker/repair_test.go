@@ -107,12 +107,14 @@ func TestARepairOfASoundFolderKeepsAll(t *testing.T) {
 	if len(report.Damage)+len(report.Doubts)+len(notes) > 0 {
 		t.Fatal(report, notes)
 	}
+	wantFormat(t, repaired, 1)
 	wantFixtureWhole(t, repaired)
 }
 
 // Whatever is lost, and whatever is back, the broker starts, delivers what it counts, and leaves nothing behind.
 func TestARepairedFolderAgreesWithItself(t *testing.T) {
 	origin := openRig(t, loadFixture(t, "fixtures/format-1-d264770.zip"), roomyBudget, startOfTests.UnixNano())
+	origin.furnishJobs()
 	earlier := origin.recordsNow()
 	for i := range 20 {
 		timed := persistent.WithText(message.Expiration, strconv.Itoa(900_000-i))
@@ -121,6 +123,10 @@ func TestARepairedFolderAgreesWithItself(t *testing.T) {
 		got, _ := origin.get([]string{"orders", "copy"}[i%2])
 		origin.settle(queue.Acked, got)
 	}
+	origin.drainAtRest("keyed") // which ends the line of key b, and then it gets another
+	origin.sendKeyed(slices.Concat(run("b", 31, 30+backlog), run("e", 1, backlog))...)
+	origin.wantNext("keyed", "b31")
+	origin.wantNext("keyed", "e01")
 	origin.must(origin.broker.Close())
 
 	for seed := range seeds(60) {
@@ -134,6 +140,9 @@ func TestARepairedFolderAgreesWithItself(t *testing.T) {
 			r.eachQueue(func(name string, isStream bool) {
 				counts, _ := r.counts(name)
 				delivered := 0
+				if name == "keyed" && counts.Delayed > 0 { // what is behind a retry counts as ready, and has to wait
+					return
+				}
 				if !isStream {
 					delivered = len(r.drainAtRest(name))
 				} else {
@@ -154,7 +163,7 @@ func TestARepairedFolderAgreesWithItself(t *testing.T) {
 				}
 			})
 			r.must(r.broker.Close())
-			if kinds := kindsOn(t, r.disk); strings.ContainsAny(kinds, "bckmnrst") {
+			if kinds := kindsOn(t, r.disk); strings.ContainsAny(kinds, "bckmnqrstu") {
 				t.Errorf("records of the kinds %q are left", kinds)
 			}
 		})

@@ -17,7 +17,7 @@ import (
 )
 
 // A fixture is a leader's folder as a crash would leave it, with commits that are in its log alone.
-// It is named for its format and the release that wrote it, and must never be written again.
+// It is named for its format, and must never be written again once that is released.
 const anyFixture, fixtureCommits = "format-1-d264770.zip", 3
 
 var writeFixture = flag.String("write-fixture", "", "add fixtures/NAME.zip")
@@ -105,7 +105,7 @@ func TestAFolderThatBeganToJoinAndThenServedAloneKeepsItsData(t *testing.T) {
 func makeFixture(t *testing.T, path string) {
 	addresses := map[string]string{}
 	for i, name := range []string{"a", "b", "c"} {
-		addresses[name] = net.JoinHostPort("127.0.0.1", fmt.Sprint(25781+i))
+		addresses[name] = net.JoinHostPort("127.0.0.1", fmt.Sprint(21781+i))
 	}
 	var machines []*machine
 	for name := range addresses {
