@@ -22,6 +22,7 @@ import (
 //	consume NAME [prefetch=N] | cancel NAME
 //	get | drain | browse | counts | purge
 //	ack | nack | reject | discard MESSAGE...
+//	settle retry|defer|reject|ack MESSAGE [in=DURATION] [error=TEXT]
 //	lease DURATION | extend MESSAGE DURATION | ack-lease MESSAGE
 //	wait DURATION
 //	restart [unclean]
@@ -114,7 +115,7 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		s.execute(c)
 		s.rest()
 		for _, letter := range s.queue.dead {
-			s.printf("dead letter %s: %s", letter.Message.Body(), letter.Reason)
+			s.printf("dead letter %s: %s", withLastError(letter.Message), letter.Reason)
 		}
 		s.queue.dead = nil
 		if s.pagedOut {
@@ -165,6 +166,8 @@ func (s *script) execute(c command) {
 				q.Settle(s.unacked[name].consumer, s.unacked[name].ref, outcomes[c.name], s.now)
 			}
 		})
+	case "settle":
+		s.settleInDetail(c)
 	case "lease", "extend", "ack-lease":
 		s.executeLease(c)
 	case "wait":
@@ -220,7 +223,7 @@ func (s *script) consume(name string, prefetch int) {
 
 func describe(d queue.Delivery) string {
 	if d.Redelivered {
-		return d.Message.Body() + " (redelivered)"
+		return withLastError(d.Message) + " (redelivered)"
 	}
 	return d.Message.Body()
 }
