@@ -13,8 +13,9 @@ import { choiceField, durationField, fieldGroup, formatTable, tableField, textFi
  * @typedef {object} Setting
  * @property {string} key As a policy has it. An argument has "x-" before it.
  * @property {string} label
- * @property {"duration" | "age" | "integer" | "text" | "exchange" | [value: string, text: string][]} kind An age is a duration that the API has as text, such as 7D.
+ * @property {"duration" | "age" | "integer" | "text" | "exchange" | "flag" | [value: string, text: string][]} kind An age is a duration that the API has as text, such as 7D.
  * @property {string} [example]
+ * @property {string} [hint] What it does, where the label cannot say.
  * @property {Subject[]} [of] What it applies to, unless that is classic and quorum queues alone.
  * @property {boolean} [fixed] No policy can set it.
  * @property {boolean} [limit] An operator policy can set it.
@@ -51,6 +52,22 @@ const groups = {
     { key: "delayed-retry-max", label: "Longest wait", kind: "duration", example: "10m" },
     { key: "delayed-retry-jitter", label: "Jitter, in percent", kind: "integer", example: "20" },
   ],
+  Keys: [
+    { key: "key-concurrency", label: "Concurrency per key", kind: "integer", example: "1", limit: true, hint: "Most messages of one key that are out at once. With 1, each key stays in order, through retries too." },
+    { key: "key-rate-limit", label: "Rate limit per key", kind: "integer", example: "5", limit: true, hint: "Most deliveries of one key in a rate period." },
+    { key: "key-fair", label: "Keys take turns", kind: "flag", hint: "One key’s backlog then delays no other key." },
+    { key: "key-from", label: "Key comes from", kind: "text", example: "header:customer", hint: "header:NAME or routing-key. By default header:x-partition-key." },
+  ],
+  Limits: [
+    { key: "max-concurrency", label: "Concurrency", kind: "integer", example: "20", limit: true, hint: "Most messages that are out at once, over all consumers. They must use acks." },
+    { key: "rate-limit", label: "Rate limit", kind: "integer", example: "10", limit: true, hint: "Most deliveries in a rate period, evenly spaced. The rest wait." },
+    { key: "rate-period", label: "Rate period", kind: "duration", example: "1m", limit: true, hint: "For both rate limits. By default 1s." },
+    { key: "rate-burst", label: "Burst", kind: "integer", example: "5", limit: true, hint: "How many may go at once after a quiet time. By default 1." },
+  ],
+  "De-duplication": [
+    { key: "deduplication-window", label: "Drop repeats for", kind: "duration", example: "5m", of: ["queue", "stream"], hint: "A repeat has an earlier message’s x-deduplication-header, or else its message id." },
+    { key: "message-deduplication", label: "Drop repeats while queued", kind: "flag", hint: "Until the first one leaves the queue. Goes by x-deduplication-header alone." },
+  ],
   Streams: [
     { key: "max-age", label: "Keep for", kind: "age", example: "7d", of: ["stream"] },
     { key: "stream-partitions", label: "Partitions", kind: "integer", example: "8", of: ["stream"], fixed: true },
@@ -62,6 +79,12 @@ const groups = {
 };
 
 const known = new Map(Object.values(groups).flat().map((setting) => [setting.key, setting]));
+
+/** @param {Setting} setting @returns {[value: string, text: string][]} None for one that is typed. */
+function choicesOf({ kind }) {
+  if (kind === "flag") return [["true", "Yes"], ["false", "No"]];
+  return Array.isArray(kind) ? kind : [];
+}
 
 const day = 86_400_000;
 /** The units of the API's ages, in milliseconds. @type {Record<string, number>} */
@@ -83,6 +106,9 @@ function asTyped({ kind }, value) {
 }
 
 /** @param {string} key */
+export const hasLabel = (key) => known.has(key);
+
+/** @param {string} key */
 export const settingLabel = (key) => known.get(key)?.label ?? key;
 
 /** @param {string} key @param {any} value @returns {[label: string, value: string]} */
@@ -90,7 +116,7 @@ export function describeSetting(key, value) {
   const setting = known.get(key);
   if (!setting) return [key, asText(value)];
   if (key === "delivery-limit" && value < 0) return [setting.label, "None"];
-  const chosen = Array.isArray(setting.kind) && setting.kind.find(([choice]) => choice === value);
+  const chosen = choicesOf(setting).find(([choice]) => choice === String(value));
   return [setting.label, chosen ? chosen[1] : asTyped(setting, value) || asText(value)];
 }
 
@@ -106,9 +132,10 @@ function hasField({ source, subjects, present = {} }, { key, kind, of = ["queue"
 
 /** @param {Scope} scope @param {Setting} setting */
 function settingField(scope, setting) {
-  const { key, label, kind, example } = setting;
-  const props = { value: asTyped(setting, scope.present?.[key]), apiName: apiNameOf(scope, key) };
-  if (Array.isArray(kind)) return choiceField(key, label, [["", "Default"], ...kind], props);
+  const { key, label, kind, example, hint } = setting;
+  const props = { value: asTyped(setting, scope.present?.[key]), apiName: apiNameOf(scope, key), hint };
+  const choices = choicesOf(setting);
+  if (choices.length > 0) return choiceField(key, label, [["", "Default"], ...choices], props);
   return (kind === "duration" || kind === "age" ? durationField : textField)(key, label, { ...props, placeholder: example && `such as ${example}` });
 }
 
@@ -130,6 +157,7 @@ function readSetting(values, setting, present) {
   const { key, kind } = setting;
   if (values.text(key).trim() === "") return undefined;
   if (values.text(key) === asTyped(setting, present)) return present;
+  if (kind === "flag") return values.text(key) === "true";
   if (kind === "age") return asAge(setting, values.duration(key) ?? 0);
   if (kind === "duration" || kind === "integer") return values[kind](key);
   return kind === "exchange" && values.name(key) === exchangeName("") ? "" : values.name(key);

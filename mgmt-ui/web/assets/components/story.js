@@ -1,6 +1,6 @@
-// Tells a dead letter's x-death header in words.
+// Tells in words what has gone wrong with a message: its headers x-last-error and x-death.
 import { h } from "../lib/dom.js";
-import { count, moment, relative } from "../lib/format.js";
+import { asText, clip, count, moment, relative } from "../lib/format.js";
 import { queueLink } from "./blocks.js";
 
 /** @import {Message} from "../lib/types.js" */
@@ -12,8 +12,20 @@ const reasons = new Map([
   ["delivery_limit", "Used up its attempts in "],
 ]);
 
+/** The opened message has all of it among its headers. */
+const longestError = 300;
+
+/** @param {Message} message */
+export const story = (message) => [lastError(message), deathList(message)];
+
+/** @param {Message} message */
+function lastError(message) {
+  const error = message.properties.headers?.["x-last-error"];
+  return error !== undefined && h("p.last-error", null, "Last error: ", h("code.name", null, clip(asText(error).replace(/\s+/g, " "), longestError)));
+}
+
 /** Newest first. A publisher can forge the header, so it counts only on what the broker itself dead-lettered. @param {Message} message */
-export function story(message) {
+function deathList(message) {
   const deaths = message.properties.headers?.["x-death"];
   return message.dead_lettered && Array.isArray(deaths) && h("ol.story", null, deaths.filter((death) => death?.queue).map((death) => {
     const time = death.time * 1000;

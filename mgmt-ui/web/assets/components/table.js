@@ -15,7 +15,7 @@ import { button, empty } from "./blocks.js";
  * @property {string} title
  * @property {(item: T) => Child} cell
  * @property {string} [sort] The API's field to sort by.
- * @property {"number" | "buttons"} [kind]
+ * @property {"number" | "phrase" | "buttons"} [kind] A phrase stays on one line.
  * @property {boolean} [minor] Left out on a narrow screen.
  * @property {boolean} [stacked] On a narrow screen it has a line of its own in the row, after its title.
  */

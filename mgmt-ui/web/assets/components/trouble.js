@@ -2,10 +2,11 @@
 import { get, path } from "../lib/api.js";
 import { findDeadLetters } from "../lib/dead-letters.js";
 import { h } from "../lib/dom.js";
-import { count, duration, plural } from "../lib/format.js";
+import { count, plural, roughly } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { surveyQueues } from "../lib/survey.js";
 import { queueLink } from "./blocks.js";
+import { idsFull, keysFull, limitStates } from "./jobs.js";
 
 /** @import {Holder} from "../lib/dead-letters.js" */
 /** @import {Child} from "../lib/dom.js" */
@@ -23,9 +24,6 @@ const [patienceWithBacklog, patience] = [10_000, 60_000];
 /** @template T @param {Finding["tone"]} tone @param {string} kind @param {T[]} cases @param {(one: T) => Child} tell @returns {Finding[]} */
 export const findings = (tone, kind, cases, tell) =>
   [...cases.slice(0, perKind).map(tell), ...(cases.length > perKind ? [`And ${count(cases.length - perKind)} more.`] : [])].map((text) => ({ tone, kind, text }));
-
-/** @param {number} ms */
-const roughly = (ms) => duration(Math.round(ms / 1000) * 1000, 2);
 
 /** @param {Details} details @returns {{by: number, over: string}} */
 export function rise({ samples = [] }) {
@@ -53,15 +51,17 @@ async function growing(queues) {
     const past = await get(path`queues/${queue.vhost}/${queue.name}`, { lengths_age: growthSeconds, columns: "messages_ready_details" });
     return { queue, ...rise(past.messages_ready_details) };
   });
-  return findings("warn", "Growing", rises.filter(({ by }) => by >= leastGrowth), ({ queue, by, over }) => [link(queue), ` grew by ${count(by)} in ${over}, to ${count(queue.messages_ready)}.`]);
+  return findings("warn", "Growing", rises.filter(({ by }) => by >= leastGrowth), ({ queue, by, over }) => [
+    link(queue), ` grew by ${count(by)} in ${over}, to ${count(queue.messages_ready)}.`, queue.at_limit && ` It is ${limitStates[queue.at_limit]}, so more consumers would not help.`,
+  ]);
 }
 
 /** A client that polls is not counted as a consumer, and between two of its calls only the rates show that it is there. @param {Queue} queue */
 const isUnattended = ({ consumers, long_poll_workers: workers, messages_unacknowledged: unacked, message_stats: stats }) =>
   consumers + workers + unacked + stats.ack_details.rate + stats.get_no_ack_details.rate === 0;
 
-/** @param {Queue} queue */
-const isStuck = (queue) => queue.consumers_stalled_ms >= (queue.messages_ready > 0 && !queue.paused ? patienceWithBacklog : patience);
+/** The backlog of a queue that is paused, or at a limit, does not wait for want of consumers. @param {Queue} queue */
+const isStuck = (queue) => queue.consumers_stalled_ms >= (queue.messages_ready > 0 && !queue.paused && !queue.at_limit ? patienceWithBacklog : patience);
 
 /** @param {Queue} queue */
 const tellStuck = (queue) => [
@@ -120,6 +120,8 @@ export async function surveyTrouble() {
   const [ofGroups, ofGrowth] = await Promise.all([groupTrouble(all), growing(backlogs)]);
   return [
     ...blocked,
+    ...findings("bad", "Ids full", all.filter((queue) => queue.ids_full), (queue) => [link(queue), ` ${idsFull}`]),
+    ...findings("bad", "Keys full", queues.filter((queue) => queue.keys_full), (queue) => [link(queue), ` ${keysFull}`]),
     ...findings("bad", "Stuck", queues.filter(isStuck), tellStuck),
     ...deadLetterTrouble(queues, holders),
     ...ofGroups,

@@ -33,6 +33,9 @@ export function duration(ms, precision = units.length) {
   return parts.slice(first, first + precision).filter(({ n }) => n > 0).map(({ n, unit }) => n + unit).join(" ") || "0s";
 }
 
+/** @param {number} ms */
+export const roughly = (ms) => duration(Math.round(ms / 1000) * 1000, 2);
+
 /** @type {Record<string, number>} */
 const typedUnits = { ...Object.fromEntries(units), w: 7 * 86_400_000, y: 365 * 86_400_000 };
 

@@ -28,6 +28,7 @@ const queueColumns = [
   "consumers,long_poll_workers,consumers_stalled_ms,message_stats.ack_details.rate,message_stats.get_no_ack_details.rate",
   "messages_ready,messages_ready_details.rate,messages_unacknowledged,messages_held,messages_stranded",
   "messages_dead_lettered,counting_dead_letters,dead_letter_problem",
+  "at_limit,keys_full,ids_full",
 ].join();
 
 /** @param {string} [vhost] All by default. @returns {Promise<Queue[]>} */

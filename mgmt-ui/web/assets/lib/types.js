@@ -66,13 +66,21 @@
  * @property {Table} effective_policy_definition
  * @property {string | null} policy
  * @property {string | null} operator_policy
- * @property {Flow} message_stats
+ * @property {Limit} [at_limit]
+ * @property {Record<Limit, number>} [limited_ms]
+ * @property {{keys: number, in_retry: number, most_waiting: number}} [key_totals]
+ * @property {TopKey[]} [top_keys]
+ * @property {boolean} [keys_full]
+ * @property {boolean} [ids_full]
+ * @property {Flow & {drop_repeat: number, drop_repeat_details: Details}} message_stats
  * @property {Consumer[]} consumer_details
  * @property {QueueSetting[]} effective_settings
  * @property {QueueSetting[]} default_settings
  * @property {QueueSetting[]} ignored_settings
  */
 /** @typedef {{name: string, value: any, source: string, reason?: string}} QueueSetting Only an ignored one has a reason. */
+/** @typedef {"rate" | "concurrency" | "keys"} Limit */
+/** @typedef {{key: string, messages_ready: number, messages_unacknowledged: number, messages_delayed: number, waits_for: "concurrency" | "retry" | "rate" | "turn"}} TopKey */
 /** @typedef {QueueFields & Lengths} Queue */
 
 /**
@@ -82,6 +90,7 @@
  * @property {number} messages_unacknowledged
  * @property {boolean} ack_required
  * @property {boolean} active
+ * @property {boolean} [unbound]
  * @property {{name: string, vhost: string}} queue
  * @property {{name: string, number: number, connection_name: string, connection_shown_name: string, user: string}} channel_details
  */

@@ -85,8 +85,8 @@ const isFull = (c) => c.prefetch_count > 0 && c.messages_unacknowledged >= c.pre
 
 /** @type {Column<Consumer>[]} */
 const consumerColumns = [
-  { title: "Queue", cell: ({ queue, active }) => [
-    session.vhosts.includes(queue.vhost) ? queueLink(queue.name, queue.vhost) : h("span.name", null, queue.name), !active && badge("waiting"),
+  { title: "Queue", cell: ({ queue, active, unbound }) => [
+    session.vhosts.includes(queue.vhost) ? queueLink(queue.name, queue.vhost) : h("span.name", null, queue.name), !active && badge("waiting"), unbound && badge("unbound", "warn"),
   ] },
   { title: "Tag", minor: true, cell: (c) => h("span.name", null, c.consumer_tag) },
   { title: "Channel", kind: "number", minor: true, cell: (c) => c.channel_details.number },

@@ -3,6 +3,7 @@ import { badge, button, card, empty, heading, tiles, warning } from "../componen
 import { history, trafficCharts } from "../components/chart.js";
 import { act } from "../components/dialog.js";
 import { groupCards } from "../components/groups.js";
+import { jobCards, jobVerdict, repeatTiles } from "../components/jobs.js";
 import { MessageList } from "../components/messages.js";
 import { askPublish } from "../components/publish.js";
 import { askDelete, askPurge } from "../components/queue-removal.js";
@@ -32,9 +33,7 @@ const policyLink = (text) => h("a.name", { href: href("admin", "policies") }, te
 
 /** An ignored setting goes by the name that it was given, so that a slip in it shows. @param {Queue} queue @returns {QueueSetting[]} */
 function settingsOf({ effective_settings: given, default_settings: defaults, ignored_settings: ignored }) {
-  /** @param {QueueSetting} setting */
-  const holds = ({ name, source }) => !ignored.some((s) => s.source === source && s.name === (source === "argument" ? `x-${name}` : name));
-  return [...given.filter((s) => s.name !== "queue-type" && holds(s)), ...defaults, ...ignored];
+  return [...given.filter((s) => s.name !== "queue-type"), ...defaults, ...ignored];
 }
 
 /** @param {Queue} queue */
@@ -61,7 +60,7 @@ function whenUnconsumed({ type, long_poll_workers: workers }) {
 /** @param {Queue} queue @param {Consumer[]} consumers */
 const consumersTable = (queue, consumers) => [
   table(consumers.slice(0, maxConsumers), (c) => `${c.channel_details.name} ${c.consumer_tag}`, [
-    { title: "Tag", cell: (c) => [h("span.name", null, c.consumer_tag), !c.active && badge("waiting")] },
+    { title: "Tag", cell: (c) => [h("span.name", null, c.consumer_tag), !c.active && badge("waiting"), c.unbound && badge("unbound", "warn")] },
     { title: "Connection", cell: (c) => connectionLink(c.channel_details) },
     { title: "User", minor: true, cell: (c) => c.channel_details.user },
     { title: "Prefetch", kind: "number", minor: true, cell: (c) => (c.ack_required ? c.prefetch_count || "no limit" : "no acks") },
@@ -83,12 +82,13 @@ const traits = (queue) => [
 /** @param {Queue} queue */
 function figures(queue) {
   const workers = queue.long_poll_workers > 0 && `${count(queue.long_poll_workers)} by long poll`;
-  if (queue.type === "stream") return tiles([["Kept", count(queue.messages)], ["Size", bytes(queue.message_bytes_ready)], ["Consumers", count(queue.consumers)]]);
+  if (queue.type === "stream") return tiles([["Kept", count(queue.messages)], ["Size", bytes(queue.message_bytes_ready)], ["Consumers", count(queue.consumers)], ...repeatTiles(queue)]);
   return tiles([
     ["Ready", count(queue.messages_ready)], ["Unacked", count(queue.messages_unacknowledged)], ["To retry", count(queue.messages_delayed)],
     ["Held", count(queue.messages_held), queue.messages_held > 0 && "until there is room"],
     ["Stranded", count(queue.messages_stranded), queue.messages_stranded > 0 && "dead letters with no route"],
     ["Consumers", count(queue.consumer_details.length + queue.long_poll_workers), workers],
+    ...repeatTiles(queue),
   ]);
 }
 
@@ -124,7 +124,9 @@ export function queuePage(vhost, name) {
       if (!groups && may("read", name)) await messages.load(`${target}/messages`);
       return () => [
         heading(name, traits(queue), actions(queue, may)),
+        jobVerdict(queue),
         figures(queue),
+        jobCards(queue),
         trafficCharts(queue.message_stats, queue),
         groups && groupCards(groupsTarget, groups, may("read", name)),
         h("div.pair", null,

@@ -1,6 +1,7 @@
 import { badge, button, card, heading, queueLink, warning } from "../components/blocks.js";
 import { ask } from "../components/dialog.js";
 import { checkField, choiceField, fieldRow, textField } from "../components/fields.js";
+import { jobBadges } from "../components/jobs.js";
 import { deadLetterWarning, isListed, readSettings, settingFields } from "../components/settings.js";
 import { loadPage, pagedTable, searchBox } from "../components/table.js";
 import { Refusal, get, path, request } from "../lib/api.js";
@@ -17,6 +18,7 @@ import { loadRights } from "../lib/session.js";
 const nameCell = (q) => [
   queueLink(q.name), q.type !== "classic" && badge(q.type === "stream" ? `stream, ${count(q.messages)} kept` : q.type), q.paused && badge("paused", "warn"),
   q.messages_held > 0 && badge(`${count(q.messages_held)} held`, "warn"), q.messages_stranded > 0 && badge(`${count(q.messages_stranded)} stranded`, "bad"),
+  jobBadges(q),
 ];
 
 /** What a stream keeps does not wait for anybody. @param {"messages_ready" | "messages_unacknowledged" | "messages_delayed"} field @returns {Column<Queue>["cell"]} */

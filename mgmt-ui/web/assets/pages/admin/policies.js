@@ -23,7 +23,7 @@ const queueTargets = ["queues", "classic_queues", "quorum_queues", "streams"];
 const kinds = [
   {
     route: "policies", title: "Policies", noun: "policy", editor: "policymaker", targets: [...queueTargets, "exchanges", "all"],
-    advice: "There are none. A policy gives TTL, dead-lettering, limits or retries to every queue whose name matches, in place.",
+    advice: "There are none. A policy gives TTL, dead-lettering, limits, keys or retries to every queue whose name matches, in place.",
   },
   {
     route: "operator-policies", title: "Operator policies", noun: "operator policy", editor: "administrator", targets: queueTargets,
