@@ -20,7 +20,7 @@ type publishCommand struct {
 	Body        *string       `arg:"" optional:"" help:"The body (default: standard input)."`
 	Delay       time.Duration `placeholder:"DURATION" help:"Route it only after this long, such as 90s or 24h."`
 	TTL         time.Duration `placeholder:"DURATION" help:"Let it expire after this long in a queue."`
-	MessageID   string        `placeholder:"ID" help:"Its message_id, by which a scheduled message can be cancelled."`
+	MessageID   string        `placeholder:"ID" help:"Its message_id, by which a scheduled message can be cancelled, and a repeat is known."`
 	ContentType string        `placeholder:"TYPE" help:"Its content_type."`
 	Priority    uint8         `placeholder:"N" help:"Its priority."`
 }

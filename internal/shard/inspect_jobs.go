@@ -10,13 +10,18 @@ import (
 // JobInfo is a queue's keys, limits and de-duplication at one moment. A stream has only the last.
 type JobInfo struct {
 	queue.JobStatus
+	// IDs counts those that are remembered to drop repeats.
+	IDs int64
 	// IDsFull says that new ids are refused, because their share of memory is full.
 	IDsFull bool
 }
 
 func (q *Queue) jobInfo() (info JobInfo) {
-	if engine, isQueue := q.engine.(*queueEngine); isQueue {
-		info.JobStatus = engine.JobStatus()
+	switch engine := q.engine.(type) {
+	case *queueEngine:
+		info = JobInfo{engine.JobStatus(), engine.IDs(), engine.IDsFull()}
+	case *streamEngine:
+		info = JobInfo{IDs: engine.IDs(), IDsFull: engine.IDsFull()}
 	}
 	return info
 }

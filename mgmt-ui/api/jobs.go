@@ -13,6 +13,7 @@ type jobsView struct {
 	Limited  *limitedView `json:"limited_ms,omitempty" jsonschema:"the time spent at each of those limits since the broker started"`
 	Keys     *keyTotals   `json:"key_totals,omitempty"`
 	KeysFull bool         `json:"keys_full,omitempty" jsonschema:"set while the queue starts no new key, because the share of memory for keys is full"`
+	IDs      int64        `json:"deduplication_ids,omitempty" jsonschema:"how many ids are remembered to drop repeats"`
 	IDsFull  bool         `json:"ids_full,omitempty" jsonschema:"set while the queue refuses new ids, because the share of memory for ids is full"`
 }
 
@@ -29,7 +30,7 @@ type keyTotals struct {
 }
 
 func viewJobs(q *broker.QueueInfo) jobsView {
-	view := jobsView{AtLimit: string(q.AtLimit), KeysFull: q.KeysFull, IDsFull: q.IDsFull}
+	view := jobsView{AtLimit: string(q.AtLimit), KeysFull: q.KeysFull, IDs: q.IDs, IDsFull: q.IDsFull}
 	if limited := q.Totals.Limited; q.HasJobs() && q.Type() != queue.TypeStream {
 		view.Limited = &limitedView{limited.Rate.Milliseconds(), limited.Concurrency.Milliseconds(), limited.Keys.Milliseconds()}
 	}

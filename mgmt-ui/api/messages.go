@@ -165,6 +165,7 @@ func (p publication) body() (string, error) {
 
 type receipt struct {
 	Routed      bool   `json:"routed"`
+	Repeat      bool   `json:"repeat,omitempty" jsonschema:"set if a queue dropped the message, because it has had one with the same id"`
 	ScheduledID string `json:"scheduled_id,omitempty"`
 	DueAt       string `json:"due_at,omitempty"`
 }
@@ -203,11 +204,11 @@ func publish(c *call, p publication) (receipt, error) {
 		return receipt{}, err
 	}
 	if published.Refused {
-		return receipt{}, invalid("a queue refused the message: it is full; any others that it was routed to have it")
+		return receipt{}, invalid("%s; any others that it was routed to have it", published.Refusal())
 	}
 	session.CountConfirms(1)
 	if published.Scheduled == (schedule.ID{}) {
-		return receipt{Routed: published.Routed}, nil
+		return receipt{Routed: published.Routed, Repeat: published.Repeat}, nil
 	}
-	return receipt{true, published.Scheduled.String(), dueAt(published.Scheduled)}, nil
+	return receipt{Routed: true, ScheduledID: published.Scheduled.String(), DueAt: dueAt(published.Scheduled)}, nil
 }

@@ -61,9 +61,9 @@ func TestUIQueueFormFitsTheTypeAndSettingsTellTheTruth(t *testing.T) {
 	p := openTab(t)
 	p.enter("#/queues", "Queues")
 	p.click("New queue")
-	p.wantNames("legend", "Time and size", "Dead-lettering", "Retry")
+	p.wantNames("legend", "Time and size", "Dead-lettering", "Retry", "Keys", "Limits", "De-duplication")
 	p.choose("Type", "stream")
-	p.wantNames("label", "Name", "Type", "Most bytes", "Time to ack", "Keep for", "Partitions", "Partition by", "Other arguments")
+	p.wantNames("label", "Name", "Type", "Most bytes", "Time to ack", "Drop repeats for", "Keep for", "Partitions", "Partition by", "Other arguments")
 	p.fill("Name", " events ")
 	p.fill("Keep for", "6M")
 	p.wantText("“6M” is ambiguous")
@@ -138,12 +138,13 @@ func TestUIShowsWhatAPolicyWouldDo(t *testing.T) {
 
 	p.click("Edit keep")
 	p.wantValue("Keep for", "180d")
-	p.wantNames("legend", "Time and size", "Streams")
+	p.wantNames("legend", "Time and size", "De-duplication", "Streams")
 	p.choose("Apply to", "exchanges")
 	p.wantNames("legend", "Streams", "Exchanges")
 	p.submit("Cancel")
 	p.click("New operator policy")
-	p.wantNames("fieldset label", "Message TTL", "Delete when unused for", "Most messages", "Most bytes", "When full", "Delivery limit")
+	p.wantNames("fieldset label", "Message TTL", "Delete when unused for", "Most messages", "Most bytes", "When full", "Delivery limit",
+		"Concurrency per key", "Rate limit per key", "Concurrency", "Rate limit", "Rate period", "Burst")
 	p.submit("Cancel")
 
 	p.do(chromedp.EmulateViewport(375, 700))

@@ -22,6 +22,8 @@ const maxRankedQueues = 20
 var jobFamilies = []family[broker.QueueInfo]{
 	{"cairnmq_queue_repeats_dropped_total", "Messages that were not queued, because their id had been seen.", counter,
 		func(q *broker.QueueInfo) int64 { return q.Totals.Repeats }},
+	{"cairnmq_queue_ids", "Ids that are remembered to drop repeats.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.IDs }},
 	{"cairnmq_queue_ids_full", "1 while new ids are refused, because their share of memory is full.", gauge,
 		func(q *broker.QueueInfo) int64 { return oneIf(q.IDsFull) }},
 }

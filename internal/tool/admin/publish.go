@@ -63,14 +63,16 @@ func (c *Console) Publish(ctx context.Context, p Publishing) (err error) {
 		return err
 	}
 	var published struct {
-		Routed bool
-		ID     string `json:"scheduled_id"`
+		Routed, Repeat bool
+		ID             string `json:"scheduled_id"`
 	}
 	switch err := decode(answer, &published); {
 	case err != nil:
 		return err
 	case !published.Routed:
 		return errors.New("no queue matches, so the message was not kept: 'cairnmq explain' shows why")
+	case published.Repeat:
+		return c.report(answer, "A repeat: a queue that has had this id dropped it.")
 	case published.ID != "":
 		return c.report(answer, "Scheduled as %s.", published.ID)
 	}

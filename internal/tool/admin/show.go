@@ -16,6 +16,7 @@ type jobs struct {
 	Limited  *struct{ Rate, Concurrency, Keys int64 } `json:"limited_ms"`
 	KeysFull bool                                     `json:"keys_full"`
 	IDsFull  bool                                     `json:"ids_full"`
+	IDs      int64                                    `json:"deduplication_ids"`
 	Keys     *struct {
 		Keys    int64
 		InRetry int64 `json:"in_retry"`
@@ -123,7 +124,7 @@ func (q queueDetail) statusRows() (rows []row) {
 	if spent := q.Limited; spent != nil {
 		add(true, "Limited", "%v by rate, %v by concurrency, %v by keys", roughly(spent.Rate), roughly(spent.Concurrency), roughly(spent.Keys))
 	}
-	add(q.Stats.Repeats > 0, "Repeats", "%d dropped", q.Stats.Repeats)
+	add(q.Stats.Repeats+q.IDs > 0, "Repeats", "%d dropped, %d ids remembered", q.Stats.Repeats, q.IDs)
 	if q.Keys != nil {
 		add(true, "Keys", "%d with messages out or waiting, %d waiting for a retry", q.Keys.Keys, q.Keys.InRetry)
 		add(q.TopKeys == nil, "Top keys", "not shown without the right to read the queue")

@@ -1,6 +1,6 @@
 // A queue's keys, limits and de-duplication: what holds it back now, and what has done so.
 import { h } from "../lib/dom.js";
-import { clip, count, duration, plural, rate, roughly } from "../lib/format.js";
+import { clip, count, duration, plural, roughly } from "../lib/format.js";
 import { badge, card, empty, problem, warning } from "./blocks.js";
 import { table } from "./table.js";
 
@@ -84,9 +84,9 @@ export function jobVerdict(queue) {
 
 /** @param {Queue} queue @returns {[label: string, value: Child, note?: Child][]} */
 export function repeatTiles(queue) {
-  const { drop_repeat: dropped, drop_repeat_details: { rate: now } } = queue.message_stats;
+  const { message_stats: { drop_repeat: dropped }, deduplication_ids: ids = 0 } = queue;
   const deduplicates = settingOf(queue, "deduplication-window") || settingOf(queue, "message-deduplication");
-  return deduplicates || dropped > 0 ? [["Repeats", count(dropped), now > 0 ? `dropped, ${rate(now)}` : "dropped"]] : [];
+  return deduplicates || dropped > 0 ? [["Repeats dropped", count(dropped), `${plural(ids, "id")} remembered`]] : [];
 }
 
 /** @param {Queue} queue @param {NonNullable<Queue["key_totals"]>} totals */

@@ -28,7 +28,7 @@ export const askPublish = (vhost, exchange, key = "") => ask({
     const [delay, headers] = [values.duration("delay"), values.table("headers")];
     const delayHeader = delayHeaders.find((name) => name in headers);
     if (delay && delayHeader?.startsWith("x-deliver")) throw new Error(`Delay: Headers has ${delayHeader} too. Give one of them.`);
-    const { routed, due_at: dueAt } = await send("POST", path`exchanges/${vhost}/${exchangeName(exchange)}/publish`, {
+    const { routed, repeat, due_at: dueAt } = await send("POST", path`exchanges/${vhost}/${exchangeName(exchange)}/publish`, {
       routing_key: values.text("key"),
       payload: values.text("body"),
       payload_encoding: values.text("encoding"),
@@ -41,6 +41,7 @@ export const askPublish = (vhost, exchange, key = "") => ask({
       },
     });
     if (!routed) throw new Error("No queue is bound for this message, so it was dropped. The topology map can show why.");
+    if (repeat) return "A repeat: a queue that has had this id dropped it.";
     if (dueAt) return `Scheduled: it is due ${relative(Date.parse(dueAt))}, on ${moment(Date.parse(dueAt))}.`;
     return delayHeader ? `Published at once: ${delayHeader} did not delay it.` : "Published.";
   },

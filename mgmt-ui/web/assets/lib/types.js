@@ -71,6 +71,7 @@
  * @property {{keys: number, in_retry: number, most_waiting: number}} [key_totals]
  * @property {TopKey[]} [top_keys]
  * @property {boolean} [keys_full]
+ * @property {number} [deduplication_ids]
  * @property {boolean} [ids_full]
  * @property {Flow & {drop_repeat: number, drop_repeat_details: Details}} message_stats
  * @property {Consumer[]} consumer_details
