@@ -6,21 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime/debug"
 	"sync"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-const (
-	// retryPause keeps a failing message from spinning where the queue may have no back-off.
-	retryPause  = 100 * time.Millisecond
-	consumerTag = "consumer"
-)
+const consumerTag = "consumer"
 
 // Handler processes a delivery, and its result settles it: nil acks, an error
 // retries, and a [Permanent] error dead-letters. A panic counts as an error.
+// [RetryAfter] and [Defer] say when the message is to come again. Up to 1 KiB of an
+// error's text stays with the message, as its [Delivery.LastError].
 //
 // Its context has the values of the one given to [Client.Consume], but ends only
 // when the result can no longer count, as when the connection is lost. The
@@ -49,15 +45,31 @@ func WithConcurrency(n int) ConsumeOption {
 // [Queue.MaxDeliveries]. The wait between tries is the queue's [Queue.Retry]. If
 // this client declared none, the handler keeps its slot 100 ms longer instead.
 func (c *Client) Consume(ctx context.Context, queue string, handler Handler, options ...ConsumeOption) error {
-	con := &consumer{client: c, queue: queue, handler: handler, concurrency: 1}
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	con := &consumer{client: c, queue: queue, handler: handler, concurrency: 1, giveUp: stop}
 	for _, option := range options {
 		option.applyToConsume(con)
 	}
-	if err := con.run(ctx); err != nil && !errors.Is(err, ctx.Err()) {
+	err := con.run(running)
+	if cause := context.Cause(running); !errors.Is(cause, context.Cause(ctx)) {
+		err = cause
+	}
+	if err != nil && !errors.Is(err, ctx.Err()) {
 		return fmt.Errorf("consume from queue %q: %w", queue, err)
 	}
 	return nil
 }
+
+// source is what a consumer reads.
+type source int
+
+const (
+	plainQueue source = iota
+	streamGroup
+	// wholeStream has no group, so the broker neither retries a message nor knows where to go on.
+	wholeStream
+)
 
 type consumer struct {
 	client      *Client
@@ -65,7 +77,8 @@ type consumer struct {
 	handler     Handler
 	concurrency int
 	arguments   amqp.Table
-	// giveUp is set where the broker would neither retry a message nor know where to go on.
+	source      source
+	// giveUp ends the context that run was given, with the error for the caller.
 	giveUp context.CancelCauseFunc
 	// slots has an element for each running handler. It outlives a subscription,
 	// so the limit also holds while handlers from before a reconnect still run.
@@ -96,11 +109,11 @@ func (c *consumer) run(ctx context.Context) error {
 			}
 		}
 		previous = conn
-		if c.arguments[consumerGroup] != nil && !conn.isCairnMQ() {
+		if c.source == streamGroup && !conn.isCairnMQ() {
 			return fmt.Errorf("cannot join a group: %w", ErrNeedsCairnMQ)
 		}
 		err := c.subscribe(ctx, conn)
-		if c.giveUp != nil && errors.Is(err, errDisconnected) && c.client.life.Err() == nil {
+		if c.source == wholeStream && errors.Is(err, errDisconnected) && c.client.life.Err() == nil {
 			return ErrInterrupted
 		}
 		return err
@@ -114,6 +127,9 @@ type subscription struct {
 	// stopping is the context of Consume.
 	stopping context.Context
 	flow     sync.Once
+	hasJobs  bool
+	// writing keeps a cancel or a close from coming between the frames of a publish, which amqp091-go would allow.
+	writing sync.Mutex
 }
 
 // subscribe consumes on one channel, until that or ctx ends.
@@ -122,7 +138,7 @@ func (c *consumer) subscribe(ctx context.Context, conn *connection) error {
 	if err != nil {
 		return conn.explain(err)
 	}
-	s := &subscription{consumer: c, channel: channel, stopping: ctx}
+	s := &subscription{consumer: c, channel: channel, stopping: ctx, hasJobs: conn.hasJobs()}
 	defer s.close()
 	settleable, lose := context.WithCancel(context.WithoutCancel(ctx))
 	closed := channel.NotifyClose(make(chan *amqp.Error, 1))
@@ -163,41 +179,18 @@ func (c *consumer) subscribe(ctx context.Context, conn *connection) error {
 
 // stopFlow returns once the broker sends no more.
 func (s *subscription) stopFlow() {
-	s.flow.Do(func() { _ = s.channel.Cancel(consumerTag, false) })
+	s.flow.Do(func() {
+		s.writing.Lock()
+		defer s.writing.Unlock()
+		_ = s.channel.Cancel(consumerTag, false)
+	})
 }
 
 // close returns once the broker has read the last ack. A frame that followed it
 // would end the whole connection, so it first rules out a late stopFlow.
 func (s *subscription) close() {
 	s.flow.Do(func() {})
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	_ = s.channel.Close()
-}
-
-// handle settles on the delivery's own channel. If that has closed, nothing is
-// sent, and the broker has already taken the message back.
-func (s *subscription) handle(ctx context.Context, d *amqp.Delivery) {
-	err := errors.New("the handler ended its goroutine")
-	defer func() {
-		if v := recover(); v != nil {
-			err = fmt.Errorf("panic: %v\n%s", v, debug.Stack())
-		}
-		_, permanent := errors.AsType[permanentError](err)
-		if err != nil && ctx.Err() == nil {
-			s.client.log.Warn("cairnmq: a handler failed", "queue", s.queue, "id", d.MessageId, "permanent", permanent, "error", err)
-			if !permanent && s.giveUp != nil {
-				s.giveUp(err)
-			} else if !permanent && !s.client.topology.backsOff(s.queue) {
-				sleep(ctx, retryPause)
-			}
-		}
-		if s.stopping.Err() != nil {
-			s.stopFlow() // settling first would make room for one more delivery
-		}
-		if err == nil {
-			_ = d.Ack(false)
-		} else {
-			_ = d.Reject(!permanent)
-		}
-	}()
-	err = s.handler(ctx, decodeDelivery(d))
 }

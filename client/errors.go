@@ -15,7 +15,8 @@ var (
 	// not. Other queues that match have their copies.
 	ErrRefused = errors.New("a queue refused the message")
 	// ErrOutcomeUnknown means that a message was sent, and the connection or the
-	// context ended before the answer. Sending it again may make a duplicate.
+	// context ended before the answer. Sending it again may make a duplicate,
+	// unless the queue has a [Queue.DeduplicationWindow].
 	ErrOutcomeUnknown = errors.New("the broker may or may not have the message")
 	// ErrNotFound means that an exchange, a queue, a stream or a group does not exist.
 	ErrNotFound = errors.New("not found")
@@ -25,28 +26,15 @@ var (
 	// ErrInterrupted means that a stream was being read without a group, and the
 	// connection was lost or the stream deleted.
 	ErrInterrupted = errors.New("the subscription ended, and without a group it has no position to go on from")
-	// ErrNeedsCairnMQ means that the broker is of another kind, and lacks the feature.
-	ErrNeedsCairnMQ = errors.New("the broker is not CairnMQ")
+	// ErrNeedsCairnMQ means that the broker lacks the feature: it is of another
+	// kind, or an older release of CairnMQ.
+	ErrNeedsCairnMQ = errors.New("the broker is not CairnMQ, or is too old for this")
 	// ErrClosed means that the client was closed.
 	ErrClosed = errors.New("the client is closed")
 )
 
 // errDisconnected asks for another try on the next connection.
 var errDisconnected = errors.New("the connection was lost")
-
-// Permanent marks a handler's error as one that a retry would not cure. The
-// message is dead-lettered, or dropped if its queue has nowhere to send it.
-// Permanent(nil) is nil.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return permanentError{err}
-}
-
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }
 
 // explain translates the failure of a call on one of the connection's channels.
 // The types of amqp091-go stay out of the result, and so out of the API.

@@ -219,6 +219,12 @@ func (conn *connection) close() {
 // isCairnMQ does not go by "product", which says RabbitMQ for both.
 func (conn *connection) isCairnMQ() bool { return conn.Properties["cairnmq_product"] != nil }
 
+// hasJobs reports whether the broker has amq.settle, and with it keys, limits and de-duplication.
+func (conn *connection) hasJobs() bool {
+	capabilities, _ := conn.Properties["capabilities"].(amqp.Table)
+	return capabilities["cairnmq.settle"] == true
+}
+
 // backOff gives waits that double, with jitter so that clients return apart.
 type backOff struct{ ceiling time.Duration }
 

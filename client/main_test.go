@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -157,12 +158,17 @@ func wantSays(t *testing.T, err error, want string) {
 	}
 }
 
+// basicAck is the size of such a frame, with its class and method.
+const basicAck = "\x00\x00\x00\x0d\x00\x3c\x00\x50"
+
 // proxy stands between a client and its broker.
 type proxy struct {
 	url string
 	// stalled has an element once a connection has sent the text "stall". Nothing
 	// more is read from that connection.
 	stalled chan net.Conn
+	// confirmsToLose is how many more confirms it drops, each with its connection.
+	confirmsToLose atomic.Int32
 }
 
 // newProxy hides the server property of the given name, if any.
@@ -188,7 +194,11 @@ func newProxy(t *testing.T, brokerURL, hidden string) *proxy {
 				if i := bytes.Index(b, []byte(hidden)); hidden != "" && i >= 0 {
 					b[i] = '_'
 				}
-				return true
+				lose := bytes.Contains(b, []byte(basicAck)) && p.confirmsToLose.Add(-1) >= 0
+				if lose {
+					_, _ = near.Close(), far.Close()
+				}
+				return !lose
 			})
 			go relay(far, near, func(b []byte) bool {
 				stall := bytes.Contains(b, []byte("stall"))

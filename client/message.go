@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	deliverIn = "x-deliver-in"
-	deliverAt = "x-deliver-at"
+	deliverIn       = "x-deliver-in"
+	deliverAt       = "x-deliver-at"
+	deduplicationID = "x-deduplication-header"
+	lastError       = "x-last-error"
 )
 
 // Message is what is published. Every field is optional, and a string may have up
@@ -21,13 +23,22 @@ const (
 type Message struct {
 	Body []byte
 	// ID is the name by which [Client.Cancel] finds a scheduled message. The
-	// broker does not require it to be unique.
+	// broker does not require it to be unique, but a queue with a
+	// [Queue.DeduplicationWindow] drops a message whose ID it has just seen.
 	ID string
+	// DeduplicationID takes the place of ID in telling repeats. It needs CairnMQ, and
+	// travels as the header x-deduplication-header.
+	DeduplicationID string
+	// Resend lets [Client.Publish] send the message again when its confirm is lost. It
+	// needs CairnMQ, and an ID or a DeduplicationID. Only a queue or a stream with a
+	// DeduplicationWindow drops the second copy, so let the context end within that.
+	Resend bool
 	// Headers may hold nil, booleans, numbers, strings, []byte, time.Time, and
 	// []any and map[string]any of those. Integers arrive as int64.
 	Headers map[string]any
-	// PartitionKey keeps messages in order in a [Stream]: all with one key go to one
-	// partition. It travels as the header x-partition-key.
+	// PartitionKey is the message's key, such as a customer. In a [Stream], all with one
+	// key go to one partition, and so stay in order. In a queue, [Queue.KeyConcurrency],
+	// KeyFair and KeyRateLimit go by it. It travels as the header x-partition-key.
 	PartitionKey string
 
 	// Delay holds the message back, counted on the broker's clock. DeliverAt
@@ -53,7 +64,8 @@ type Message struct {
 	Timestamp time.Time
 }
 
-// Delivery is a message that has arrived. Its Delay and DeliverAt are zero.
+// Delivery is a message that has arrived. What only tells the broker how to take it
+// is zero: Delay, DeliverAt, Resend, and DeduplicationID, which is still among the Headers.
 type Delivery struct {
 	Message
 	Exchange   string
@@ -61,6 +73,9 @@ type Delivery struct {
 	// DeliveryCount is 1 at the first delivery. Where a queue keeps no count, it
 	// is 2 at every later one.
 	DeliveryCount int
+	// LastError is the text of the latest error that a handler returned for the message,
+	// also in a dead letter. It is the header x-last-error, which a stream does not keep.
+	LastError string
 	// Partition and Offset are the message's place, if it is from a stream.
 	Partition int
 	Offset    int64
@@ -71,6 +86,7 @@ func (m *Message) encode() (p amqp.Publishing, size int, err error) {
 	texts := []string{
 		"ID", m.ID, "ContentType", m.ContentType, "ContentEncoding", m.ContentEncoding, "CorrelationID", m.CorrelationID,
 		"ReplyTo", m.ReplyTo, "Type", m.Type, "AppID", m.AppID, "UserID", m.UserID, "PartitionKey", m.PartitionKey,
+		"DeduplicationID", m.DeduplicationID,
 	}
 	if err := checkLengths(texts...); err != nil {
 		return p, 0, err
@@ -95,7 +111,12 @@ func (m *Message) encode() (p amqp.Publishing, size int, err error) {
 	if m.PartitionKey != "" {
 		p.Headers[partitionKey], size = m.PartitionKey, size+2*maxShortString
 	}
+	if m.DeduplicationID != "" {
+		p.Headers[deduplicationID], size = m.DeduplicationID, size+2*maxShortString
+	}
 	switch {
+	case m.Resend && m.ID == "" && p.Headers[deduplicationID] == nil:
+		return p, 0, errors.New("Resend needs an ID or a DeduplicationID, by which the broker can tell a second copy")
 	case m.Delay != 0 && !m.DeliverAt.IsZero():
 		return p, 0, errors.New("both Delay and DeliverAt are set")
 	case m.Delay > 0:
@@ -129,6 +150,7 @@ func decodeDelivery(d *amqp.Delivery) *Delivery {
 	out.Partition = int(partition)
 	out.Offset, _ = out.Headers[streamOffset].(int64)
 	out.PartitionKey, _ = out.Headers[partitionKey].(string)
+	out.LastError, _ = out.Headers[lastError].(string)
 	if d.Expiration != "" {
 		ms, _ := strconv.ParseInt(d.Expiration, 10, 64) // the broker has checked it
 		out.TTL = time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond

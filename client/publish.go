@@ -13,8 +13,9 @@ import (
 // Publish sends a message and returns nil once the broker has confirmed it. The
 // exchange "" leads to the queue that the key names.
 //
-// The message is sent at most once. After [ErrOutcomeUnknown] the broker may have
-// it, and after [ErrRefused] some queues may. After any other error none does.
+// The message is sent at most once, unless it has [Message.Resend]. After
+// [ErrOutcomeUnknown] the broker may have it, and after [ErrRefused] some queues may.
+// After any other error none does.
 //
 // Each call waits for the broker's disk, so speed comes from calling it from many
 // goroutines. Up to 256 messages are under way at once, and more wait their turn.
@@ -61,6 +62,7 @@ type outgoing struct {
 	mandatory, wantsReply bool
 	publishing            amqp.Publishing
 	headersSize           int
+	needsJobs             bool
 	reply                 *Delivery
 }
 
@@ -68,18 +70,32 @@ func (c *Client) send(ctx context.Context, out *outgoing, m Message) (err error)
 	if err := checkNames("the exchange", out.exchange, "the key", out.key); err != nil {
 		return err
 	}
+	if m.Resend && out.wantsReply {
+		return errors.New("a request cannot have Resend: the reply would be lost with the first connection")
+	}
 	out.publishing, out.headersSize, err = m.encode()
 	if err != nil {
 		return err
 	}
+	out.needsJobs = m.Resend || m.DeduplicationID != ""
+	resending := false
 	err = c.publishing.use(ctx, func(conn *connection) error {
 		if err := out.suits(conn); err != nil {
 			return err
 		}
-		return c.sendOn(ctx, conn, out)
+		err := c.sendOn(ctx, conn, out)
+		if m.Resend && errors.Is(err, ErrOutcomeUnknown) {
+			resending = true
+			return errDisconnected
+		}
+		return err
 	})
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		return c.publishing.blame(err)
+		err = c.publishing.blame(err)
+	}
+	if err != nil && resending {
+		// Whatever became of the last attempt, an earlier one may have arrived.
+		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 	}
 	return err
 }
@@ -87,6 +103,9 @@ func (c *Client) send(ctx context.Context, out *outgoing, m Message) (err error)
 func (out *outgoing) suits(conn *connection) error {
 	if h := out.publishing.Headers; (h[deliverIn] != nil || h[deliverAt] != nil) && !conn.isCairnMQ() {
 		return fmt.Errorf("cannot delay a message: %w", ErrNeedsCairnMQ)
+	}
+	if out.needsJobs && !conn.hasJobs() {
+		return fmt.Errorf("cannot de-duplicate a message: %w", ErrNeedsCairnMQ)
 	}
 	return conn.checkFits("the headers", out.headersSize)
 }

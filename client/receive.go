@@ -140,6 +140,7 @@ type jsonMessage struct {
 
 func (m *jsonMessage) delivery() Delivery {
 	key, _ := m.Headers[partitionKey].(string)
+	lastError, _ := m.Headers[lastError].(string)
 	return Delivery{
 		Message: Message{
 			Body: m.Body, ID: m.MessageID, Headers: decodeTable(m.Headers), TTL: time.Duration(m.TTL), Transient: m.Transient,
@@ -147,6 +148,6 @@ func (m *jsonMessage) delivery() Delivery {
 			CorrelationID: m.CorrelationID, ReplyTo: m.ReplyTo, Type: m.Type, AppID: m.AppID, UserID: m.UserID,
 			Timestamp: m.Timestamp, PartitionKey: key,
 		},
-		Exchange: m.Exchange, RoutingKey: m.RoutingKey, DeliveryCount: m.DeliveryCount,
+		Exchange: m.Exchange, RoutingKey: m.RoutingKey, DeliveryCount: m.DeliveryCount, LastError: lastError,
 	}
 }

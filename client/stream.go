@@ -29,8 +29,9 @@ type Stream struct {
 	// Past MaxAge or MaxBytes the oldest messages go, read or not. Zero is no limit.
 	MaxAge   time.Duration
 	MaxBytes int64
-	// Arguments is as in [Queue].
-	Arguments map[string]any
+	// DeduplicationWindow and Arguments are as in [Queue].
+	DeduplicationWindow time.Duration
+	Arguments           map[string]any
 }
 
 func (s Stream) declaration() (declaration, error) {
@@ -45,7 +46,7 @@ func (s Stream) declaration() (declaration, error) {
 		arguments["x-max-length-bytes"] = s.MaxBytes
 	}
 	maps.Copy(arguments, s.Arguments)
-	d, err := Queue{Name: s.Name, Arguments: arguments}.declaration()
+	d, err := Queue{Name: s.Name, DeduplicationWindow: s.DeduplicationWindow, Arguments: arguments}.declaration()
 	d.partitioned = s.Partitions > 1
 	if s.MaxAge < 0 {
 		err = errors.New("MaxAge is negative")
@@ -76,7 +77,8 @@ func (p Position) encode() any { return cmp.Or[any](p.value, "next") }
 // With a group, which needs CairnMQ, the broker keeps the position and shares the
 // partitions among the members, and from places only a group that is new.
 // [WithConcurrency] says how many members to run. A failed message holds up its
-// partition and is retried without end; a [Permanent] error skips it.
+// partition, and no other. It is retried without end, after 100 ms or as [RetryAfter]
+// or [Defer] says. A [Permanent] error skips it.
 //
 // With the group "", it reads all partitions with one handler, and the broker keeps
 // nothing. It then returns the handler's first error that is not Permanent, or
@@ -88,9 +90,9 @@ func (c *Client) ConsumeStream(ctx context.Context, stream, group string, from P
 	}
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	arguments, giveUp, most := amqp.Table{streamOffset: from.encode()}, stop, 1
+	arguments, source, most := amqp.Table{streamOffset: from.encode()}, wholeStream, 1
 	if group != "" {
-		arguments[consumerGroup], giveUp, most = group, nil, maxPartitions
+		arguments[consumerGroup], source, most = group, streamGroup, maxPartitions
 	}
 	if config.concurrency < 1 || config.concurrency > most {
 		return fmt.Errorf("consume from stream %q: the concurrency is %d, and must be 1, or in a group up to %d", stream, config.concurrency, maxPartitions)
@@ -98,7 +100,7 @@ func (c *Client) ConsumeStream(ctx context.Context, stream, group string, from P
 	var members sync.WaitGroup
 	for range config.concurrency {
 		// A member holds one message, so none can overtake another that fails.
-		member := &consumer{client: c, queue: stream, handler: handler, concurrency: 1, arguments: arguments, giveUp: giveUp}
+		member := &consumer{client: c, queue: stream, handler: handler, concurrency: 1, arguments: arguments, source: source, giveUp: stop}
 		members.Go(func() { stop(member.run(running)) })
 	}
 	members.Wait()

@@ -98,6 +98,60 @@ func TestAGroupKeepsEachKeysOrderThroughFailures(t *testing.T) {
 	equal(t, "partitions", len(partitions), 4)
 }
 
+func TestAKeyThatAlwaysFailsHoldsUpOnlyItsPartition(t *testing.T) {
+	const good = 100
+	r := newStreamRig(t, cairnmqtest.Start(t).URL(), client.Stream{Partitions: 2})
+	for i := range 2 * good { // without keys they alternate between the partitions
+		r.send(fmt.Sprint(i))
+	}
+	ctx, stop := context.WithCancel(r.ctx)
+	defer stop()
+	handled, failures := 0, 0
+	must(t, r.ConsumeStream(ctx, r.queue, "g", client.First(), func(_ context.Context, d *client.Delivery) error {
+		if d.Partition == 1 {
+			handled++
+			return nil
+		}
+		failures++
+		if d.Offset != 0 || d.DeliveryCount != failures {
+			t.Errorf("try %d has the offset %d and the count %d", failures, d.Offset, d.DeliveryCount)
+		}
+		if handled == good && failures >= 3 {
+			stop()
+		}
+		return errBusy
+	}))
+	must(t, r.ctx.Err())
+	// If the member itself waited, or nobody did, the two partitions would take turns.
+	if failures > good/2 {
+		t.Errorf("%d messages had to wait for %d failures", good, failures)
+	}
+}
+
+func TestAGroupsHandlerSaysHowLongItsPartitionWaits(t *testing.T) {
+	b := cairnmqtest.Start(t)
+	r := newStreamRig(t, b.URL(), client.Stream{Partitions: 2})
+	r.send("later", "other", "behind", "last")
+	ctx, stop := context.WithCancel(r.ctx)
+	defer stop()
+	bodies, due := make(chan string, 8), b.Now().Add(time.Hour)
+	ended := async(func() error {
+		return r.ConsumeStream(ctx, r.queue, "g", client.First(), func(_ context.Context, d *client.Delivery) error {
+			if d.Partition == 0 && b.Now().Before(due) {
+				bodies <- "deferred"
+				return client.Defer(time.Hour)
+			}
+			bodies <- string(d.Body)
+			return nil
+		})
+	})
+	equal(t, "at once", []string{await(t, bodies), await(t, bodies), await(t, bodies)}, []string{"deferred", "other", "last"})
+	b.Advance(time.Hour)
+	equal(t, "an hour later", []string{await(t, bodies), await(t, bodies)}, []string{"later", "behind"})
+	stop()
+	must(t, await(t, ended))
+}
+
 func TestOnlyAGroupGoesOnAfterARestart(t *testing.T) {
 	b := cairnmqtest.Start(t)
 	r := newStreamRig(t, b.URL(), client.Stream{})

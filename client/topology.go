@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -28,32 +26,6 @@ type Exchange struct {
 	// that the broker has.
 	Type      string
 	Arguments map[string]any
-}
-
-// Queue holds messages until they are settled. Only Name is required.
-type Queue struct {
-	Name string
-	// TTL is how long a message may wait before it is dead-lettered.
-	TTL time.Duration
-	// Retry makes a failed message wait before its next delivery. It needs CairnMQ.
-	Retry Retry
-	// MaxDeliveries dead-letters a message that has failed this many times.
-	MaxDeliveries int
-	// Dead letters are published to DeadLetterExchange with DeadLetterKey, or
-	// with their own key if that is empty. So DeadLetterKey alone names a queue.
-	// With neither, they are dropped.
-	DeadLetterExchange string
-	DeadLetterKey      string
-	// Arguments has any others, such as x-max-length. Where one is the same as a
-	// field's, it wins.
-	Arguments map[string]any
-}
-
-// Retry is a back-off whose waits double from Min up to Max. A zero Max is no limit.
-type Retry struct {
-	Min, Max time.Duration
-	// JitterPercent lengthens each wait at random by up to this much, from 0 to 100.
-	JitterPercent int
 }
 
 // Binding sends a queue or a stream those messages of an exchange that match a key.
@@ -111,15 +83,20 @@ type declaration struct {
 	subject               string
 	argumentsSize         int
 	backsOff, partitioned bool
+	needsJobs             bool
 	call                  func(*amqp.Channel) error
 }
 
 // declareOn takes a channel of its own, since a refusal closes it.
 func (d declaration) declareOn(conn *connection) error {
 	err := conn.checkFits("the arguments", d.argumentsSize)
-	if d.backsOff && !conn.isCairnMQ() {
+	switch {
+	case d.needsJobs && !conn.hasJobs():
+		// Such a broker would take the arguments, and ignore them.
+		err = fmt.Errorf("cannot have keys, limits or de-duplication: %w", ErrNeedsCairnMQ)
+	case d.backsOff && !conn.isCairnMQ():
 		err = fmt.Errorf("cannot delay retries: %w", ErrNeedsCairnMQ)
-	} else if d.partitioned && !conn.isCairnMQ() {
+	case d.partitioned && !conn.isCairnMQ():
 		err = fmt.Errorf("cannot have partitions: %w", ErrNeedsCairnMQ)
 	}
 	if err == nil {
@@ -170,47 +147,6 @@ func (e Exchange) declaration() (declaration, error) {
 			return ch.ExchangeDeclare(e.Name, cmp.Or(e.Type, amqp.ExchangeDirect), durable, false, false, false, arguments)
 		},
 	}, cmp.Or(err, checkNames("the name", e.Name, "the type", e.Type))
-}
-
-func (q Queue) declaration() (declaration, error) {
-	arguments, size, err := encodeTable(q.arguments())
-	switch {
-	case q.Name == "":
-		err = errors.New("it needs a name")
-	case q.MaxDeliveries < 0:
-		err = errors.New("MaxDeliveries is negative")
-	case q.Retry != Retry{} && q.Retry.Min <= 0:
-		err = errors.New("Retry.Min must be above zero")
-	}
-	return declaration{
-		subject: queueSubject(q.Name), argumentsSize: size, backsOff: q.Retry != Retry{},
-		call: func(ch *amqp.Channel) error {
-			_, err := ch.QueueDeclare(q.Name, durable, false, false, false, arguments)
-			return err
-		},
-	}, cmp.Or(err, checkNames("the name", q.Name))
-}
-
-func queueSubject(name string) string { return fmt.Sprintf("queue %q", name) }
-
-func (q Queue) arguments() map[string]any {
-	arguments := map[string]any{}
-	set := func(wanted bool, name string, value any) {
-		if wanted {
-			arguments[name] = value
-		}
-	}
-	set(q.TTL != 0, "x-message-ttl", milliseconds(q.TTL))
-	set(q.Retry.Min != 0, "x-delayed-retry-type", "all")
-	set(q.Retry.Min != 0, "x-delayed-retry-backoff", "exponential")
-	set(q.Retry.Min != 0, "x-delayed-retry-min", milliseconds(q.Retry.Min))
-	set(q.Retry.Max != 0, "x-delayed-retry-max", milliseconds(q.Retry.Max))
-	set(q.Retry.JitterPercent != 0, "x-delayed-retry-jitter", q.Retry.JitterPercent)
-	set(q.MaxDeliveries != 0, "x-delivery-limit", q.MaxDeliveries-1)
-	set(q.DeadLetterExchange != "" || q.DeadLetterKey != "", "x-dead-letter-exchange", q.DeadLetterExchange)
-	set(q.DeadLetterKey != "", "x-dead-letter-routing-key", q.DeadLetterKey)
-	maps.Copy(arguments, q.Arguments)
-	return arguments
 }
 
 func (b Binding) declaration() (declaration, error) {
