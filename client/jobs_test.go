@@ -81,12 +81,26 @@ func TestEachFieldForJobsIsItsArgumentAndNeedsABrokerThatHasIt(t *testing.T) {
 	}
 	wantSays(t, declare(r, client.Queue{RateLimit: -1}), "x-rate-limit")
 	wantSays(t, declare(r, client.Queue{RateBurst: 2}), "x-rate-burst")
-	wantSays(t, declare(r, client.Queue{DeduplicationWindow: -1}), "x-deduplication-window")
+	wantSays(t, declare(r, client.Queue{DeduplicationWindow: -time.Second}), "x-deduplication-window")
 	// As an argument it may be meant for RabbitMQ's plugin.
 	must(t, declare(older, client.Queue{Arguments: map[string]any{"x-message-deduplication": true}}))
 }
 
+// settleLease is answer by the long poll.
+func (r *rig) settleLease(result error) *client.Delivery {
+	r.t.Helper()
+	leases, err := r.Receive(r.ctx, r.queue, 1, 0)
+	must(r.t, err)
+	must(r.t, leases[0].Settle(r.ctx, result))
+	return &leases[0].Delivery
+}
+
 func TestRetryAfterCountsAndDeferDoesNot(t *testing.T) {
+	t.Run("handler", func(t *testing.T) { testRetryAfterAndDefer(t, (*rig).answer) })
+	t.Run("lease", func(t *testing.T) { testRetryAfterAndDefer(t, (*rig).settleLease) })
+}
+
+func testRetryAfterAndDefer(t *testing.T, answer func(*rig, error) *client.Delivery) {
 	b := cairnmqtest.Start(t)
 	r := newRig(t, b.URL(), client.Queue{Retry: client.Retry{Min: time.Hour}, MaxDeliveries: 4})
 	r.send("job")
@@ -104,7 +118,7 @@ func TestRetryAfterCountsAndDeferDoesNot(t *testing.T) {
 		{4, "call: 503", client.Defer(-time.Hour), 0},
 		{4, "call: 503", client.RetryAfter(100*365*24*time.Hour, client.Permanent(errBusy)), 0},
 	} {
-		d := r.answer(step.result)
+		d := answer(r, step.result)
 		equal(t, fmt.Sprint("delivery ", i), []any{d.DeliveryCount, d.LastError}, []any{step.count, step.lastError})
 		if step.hours > 0 {
 			b.Advance(step.hours*time.Hour - time.Minute)
@@ -113,10 +127,20 @@ func TestRetryAfterCountsAndDeferDoesNot(t *testing.T) {
 		}
 	}
 	equal(t, "the dead letter's error", r.next(r.dead).LastError, "busy")
+
+	r.send("bad", "good")
+	answer(r, client.Permanent(errors.New("malformed")))
+	equal(t, "a permanent error", r.next(r.dead).LastError, "malformed")
+	answer(r, nil)
+	b.Advance(24 * time.Hour)
+	equal(t, "left", r.ready(r.queue)+r.ready(r.dead), 0)
 }
 
 func TestAnErrorsTextIsCutToWhatTheBrokerTakes(t *testing.T) {
 	r := newRig(t, cairnmqtest.Start(t).URL(), client.Queue{})
+	r.send("a nil pointer as an error must not crash the consumer")
+	r.answer((*url.Error)(nil))
+	equal(t, "its text", strings.HasPrefix(r.answer(nil).LastError, "panic: "), true)
 	for _, row := range []struct {
 		err  error
 		want string
@@ -124,7 +148,6 @@ func TestAnErrorsTextIsCutToWhatTheBrokerTakes(t *testing.T) {
 		{errors.New(strings.Repeat("é", 512)), strings.Repeat("é", 512)},
 		{errors.New(strings.Repeat("€", 1<<16)), strings.Repeat("€", 341)},
 		{errors.New("a\xffb"), "a\uFFFDb"},
-		{(*url.Error)(nil), "<nil>"},
 		{client.RetryAfter(time.Hour, errBusy), "busy"},
 	} {
 		r.send("job")
@@ -167,6 +190,17 @@ func TestABrokerWithoutJobsSettlesPlainErrorsAndRefusesTheRest(t *testing.T) {
 	dead := r.next(r.dead)
 	equal(t, "dead letter", []string{string(dead.Body), dead.LastError}, []string{"job", ""})
 	equal(t, "left", r.ready(r.queue), 0)
+}
+
+func TestALeaseOfAnOlderBrokerTakesOnlyPlainResults(t *testing.T) {
+	r := newRig(t, newProxy(t, cairnmqtest.Start(t).URL(), jobsCapability).url, client.Queue{})
+	r.send("job")
+	leases, err := r.Receive(r.ctx, r.queue, 1, 0)
+	must(t, err)
+	wantIs(t, leases[0].Settle(r.ctx, client.Defer(time.Hour)), client.ErrNeedsCairnMQ)
+	must(t, leases[0].Settle(r.ctx, errBusy))
+	equal(t, "deliveries", r.settleLease(client.Permanent(errBusy)).DeliveryCount, 2)
+	equal(t, "the dead letter's error", r.next(r.dead).LastError, "")
 }
 
 func TestAMessageIsResentAfterALostConfirmOnlyIfItSaysSo(t *testing.T) {

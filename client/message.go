@@ -70,8 +70,8 @@ type Delivery struct {
 	Message
 	Exchange   string
 	RoutingKey string
-	// DeliveryCount is 1 at the first delivery. Where a queue keeps no count, it
-	// is 2 at every later one.
+	// DeliveryCount is 1 at the first delivery, and [Defer] does not raise it. Where a
+	// queue keeps no count, it is 2 at every later one.
 	DeliveryCount int
 	// LastError is the text of the latest error that a handler returned for the message,
 	// also in a dead letter. It is the header x-last-error, which a stream does not keep.
@@ -157,8 +157,15 @@ func decodeDelivery(d *amqp.Delivery) *Delivery {
 	}
 	// On a first delivery the header could only be the publisher's.
 	if d.Redelivered {
-		earlier, _ := out.Headers["x-delivery-count"].(int64)
-		out.DeliveryCount += max(1, int(earlier))
+		out.DeliveryCount = countOfRedelivery(out.Headers)
 	}
 	return out
+}
+
+// countOfRedelivery is 1 for a message that has only been deferred.
+func countOfRedelivery(headers map[string]any) int {
+	if earlier, counted := headers["x-delivery-count"].(int64); counted && earlier >= 0 {
+		return int(earlier) + 1
+	}
+	return 2
 }

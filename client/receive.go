@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -112,6 +113,31 @@ func (l *Lease) Reject(ctx context.Context) error {
 	return l.change(ctx, "reject", "Reject", map[string]any{})
 }
 
+// Settle ends the lease by a result such as a [Handler] returns: nil, an error,
+// [Permanent], [RetryAfter] or [Defer]. If the broker lacks the last two, it
+// returns [ErrNeedsCairnMQ], and the lease goes on.
+func (l *Lease) Settle(ctx context.Context, result error) error {
+	r, request := resultOf(result), map[string]any{}
+	hasJobs := l.service.owner.consuming.latest.Load().hasJobs()
+	if text := r.errorText(); text != "" && hasJobs {
+		request["error"] = text
+	}
+	switch {
+	case r.outcome == outcomeAck:
+		return l.Ack(ctx)
+	case r.outcome == outcomeReject:
+		return l.change(ctx, "reject", "Reject", request)
+	case r.hasWait && !hasJobs:
+		return fmt.Errorf("%s a message of queue %q after a time: %w", r.outcome, l.queue, ErrNeedsCairnMQ)
+	case !hasJobs:
+		return l.Extend(ctx, 0)
+	case r.hasWait:
+		request["invisibleDuration"] = jsonDuration(r.wait)
+	}
+	request["outcome"] = strings.ToUpper(string(r.outcome))
+	return l.change(ctx, string(r.outcome), "ChangeInvisibleDuration", request)
+}
+
 func (l *Lease) change(ctx context.Context, verb, method string, request map[string]any) error {
 	request["queue"], request["receipts"] = l.queue, []string{l.receipt}
 	var reply struct{ Failed []struct{ Reason string } }
@@ -139,15 +165,19 @@ type jsonMessage struct {
 }
 
 func (m *jsonMessage) delivery() Delivery {
+	headers, count := decodeTable(m.Headers), m.DeliveryCount
+	if count == 2 { // the long poll says so of a deferred message too
+		count = countOfRedelivery(headers)
+	}
 	key, _ := m.Headers[partitionKey].(string)
 	lastError, _ := m.Headers[lastError].(string)
 	return Delivery{
 		Message: Message{
-			Body: m.Body, ID: m.MessageID, Headers: decodeTable(m.Headers), TTL: time.Duration(m.TTL), Transient: m.Transient,
+			Body: m.Body, ID: m.MessageID, Headers: headers, TTL: time.Duration(m.TTL), Transient: m.Transient,
 			Priority: m.Priority, ContentType: m.ContentType, ContentEncoding: m.ContentEncoding,
 			CorrelationID: m.CorrelationID, ReplyTo: m.ReplyTo, Type: m.Type, AppID: m.AppID, UserID: m.UserID,
 			Timestamp: m.Timestamp, PartitionKey: key,
 		},
-		Exchange: m.Exchange, RoutingKey: m.RoutingKey, DeliveryCount: m.DeliveryCount, LastError: lastError,
+		Exchange: m.Exchange, RoutingKey: m.RoutingKey, DeliveryCount: count, LastError: lastError,
 	}
 }

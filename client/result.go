@@ -58,13 +58,14 @@ type result struct {
 
 // resultOf goes by the outermost of Permanent, RetryAfter and Defer, and keeps all of the error's text.
 func resultOf(err error) result {
-	r, marked := errors.AsType[result](err)
-	switch {
-	case err == nil:
+	if err == nil {
 		return result{outcome: outcomeAck}
-	case !marked:
+	}
+	r, marked := errors.AsType[result](err)
+	if !marked {
 		return result{outcome: outcomeRetry, cause: err}
-	case r.cause != nil:
+	}
+	if r.cause != nil {
 		r.cause = err
 	}
 	return r

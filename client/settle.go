@@ -19,11 +19,12 @@ const (
 // handle runs the handler, and settles by its result.
 func (s *subscription) handle(ctx context.Context, d *amqp.Delivery) {
 	err := errors.New("the handler ended its goroutine")
+	r := result{outcome: outcomeRetry, cause: err}
 	defer func() {
 		if v := recover(); v != nil {
 			err = fmt.Errorf("panic: %v\n%s", v, debug.Stack())
+			r = resultOf(err)
 		}
-		r := resultOf(err)
 		if err != nil && ctx.Err() == nil {
 			if r.outcome != outcomeDefer {
 				s.client.log.Warn("cairnmq: a handler failed", "queue", s.queue, "id", d.MessageId, "permanent", r.outcome == outcomeReject, "error", err)
@@ -38,6 +39,7 @@ func (s *subscription) handle(ctx context.Context, d *amqp.Delivery) {
 		s.settle(d, r)
 	}()
 	err = s.handler(ctx, decodeDelivery(d))
+	r = resultOf(err) // here, because an error that is a nil pointer may panic too
 }
 
 // prepareRetry decides who waits before a message comes again, and ends the consumer if nobody can.
@@ -47,7 +49,7 @@ func (s *subscription) prepareRetry(ctx context.Context, r result, err error) re
 		s.giveUp(err)
 		return result{outcome: outcomeReject}
 	case r.hasWait && !s.hasJobs:
-		s.giveUp(fmt.Errorf("a handler returned RetryAfter or Defer (%s): %w", err.Error(), ErrNeedsCairnMQ))
+		s.giveUp(fmt.Errorf("a handler returned RetryAfter or Defer (%w): %w", err, ErrNeedsCairnMQ))
 	case r.hasWait:
 	case s.source == streamGroup && s.hasJobs:
 		// A member holds one message, so a pause here would stop its other partitions too.
