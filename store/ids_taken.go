@@ -8,14 +8,9 @@ package store
 const takenIDBytes = 96
 
 type takenIDs struct {
-	taken map[takenAt]takenID // nil while it is empty
+	taken map[Place]takenID // nil while it is empty
 	// mostTaken is the most that it has had. A map does not shrink, so that is what it is charged for.
 	mostTaken int
-}
-
-type takenAt struct {
-	lane     *Lane
-	sequence uint64
 }
 
 type takenID struct {
@@ -26,9 +21,9 @@ type takenID struct {
 // Take notes that the message which holds an id of Queued has been taken, and whether that id is stored.
 func (ids *IDs) Take(ref Ref, h IDHash, stored bool) {
 	if ids.taken == nil {
-		ids.taken = map[takenAt]takenID{}
+		ids.taken = map[Place]takenID{}
 	}
-	ids.taken[takenAt{ref.Lane(), ref.Sequence()}] = takenID{h, stored}
+	ids.taken[ref.Place()] = takenID{h, stored}
 	if len(ids.taken) > ids.mostTaken {
 		ids.mostTaken++
 		ids.Charge(takenIDBytes)
@@ -37,7 +32,7 @@ func (ids *IDs) Take(ref Ref, h IDHash, stored bool) {
 
 // Settle undoes Take, if that was called for the message. If the message has left its queue, that frees the id.
 func (ids *IDs) Settle(ref Ref, hasLeft bool) {
-	at := takenAt{ref.Lane(), ref.Sequence()}
+	at := ref.Place()
 	id, holds := ids.taken[at]
 	if !holds {
 		return
