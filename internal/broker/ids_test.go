@@ -3,8 +3,10 @@ package broker
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/store"
 )
 
 func TestARepeatIsConfirmedOnlyWithItsFirst(t *testing.T) {
@@ -33,6 +35,32 @@ func TestARepeatIsConfirmedOnlyWithItsFirst(t *testing.T) {
 				t.Errorf("after a power cut the answer is %+v, and the queue has %+v", again, r.info("q").Counts)
 			}
 		})
+	}
+}
+
+func TestANewLeaderHasTheIDsThatWereTakenAndNoOthers(t *testing.T) {
+	r := newLeaderRig(t)
+	r.must(r.broker.RaiseFormat(store.JobsFormat))
+	r.declare("window", "x-deduplication-window", 60_000)
+	r.declare("holding", "x-message-deduplication", true)
+	isRepeat := func(name, id string) bool {
+		return r.send(message.New("", name, withHeaders("x-deduplication-header", id), id))[0].Repeat
+	}
+	isRepeat("window", "expired")
+	r.advance(time.Minute)
+	isRepeat("window", "acked")
+	r.drain("window")
+	isRepeat("holding", "unacked")
+	r.get("holding")
+	isRepeat("holding", "purged")
+	_, err := r.Backlog.Purge("holding")
+	r.must(err)
+	r.must(r.broker.Close())
+	r.clock.Add(-int64(time.Second)) // The next leader's clock is a little behind.
+	r.lead()
+	got := [...]bool{isRepeat("window", "expired"), isRepeat("window", "acked"), isRepeat("holding", "unacked"), isRepeat("holding", "purged")}
+	if want := [...]bool{false, true, true, false}; got != want {
+		t.Errorf("the repeats are %v, want %v", got, want)
 	}
 }
 

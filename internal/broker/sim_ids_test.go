@@ -42,12 +42,10 @@ type remembered struct {
 type idLedger struct {
 	queued  map[int]numbered
 	windows map[idInQueue]remembered
-	// latest is the number of the last persistent message that was queued.
-	latest int
 }
 
 func (l idLedger) clone() idLedger {
-	return idLedger{maps.Clone(l.queued), maps.Clone(l.windows), l.latest}
+	return idLedger{maps.Clone(l.queued), maps.Clone(l.windows)}
 }
 
 func (l idLedger) bookRestart() {
@@ -61,14 +59,13 @@ func (l idLedger) bookRestart() {
 	}
 }
 
-// idClients is what the clients of those queues know. No crash undoes that.
+// idClients is what the clients of those queues know of one run of the broker.
 type idClients struct {
+	run       *Broker
+	unsettled map[int]Got
+	tickets   map[int]Ticket
+	// lastNumber goes on from run to run.
 	lastNumber int
-	// latestSeen is the highest number of a persistent message that was delivered.
-	latestSeen int
-	unsettled  map[int]Got
-	// unsettledIn is the run of the broker that made those deliveries.
-	unsettledIn *Broker
 }
 
 func (s *simulation) declareIDQueues() {
@@ -78,11 +75,11 @@ func (s *simulation) declareIDQueues() {
 	s.declare(holdingQueue, "x-message-deduplication", true, "x-delayed-retry-type", "failed", "x-delayed-retry-min", millis(shortestRetry))
 }
 
-func (s *simulation) unsettledWithIDs() map[int]Got {
-	if c := &s.idClients; c.unsettledIn != s.broker {
-		c.unsettled, c.unsettledIn = map[int]Got{}, s.broker
+func (s *simulation) clientsWithIDs() *idClients {
+	if c := s.idClients; c.run != s.broker {
+		s.idClients = idClients{s.broker, map[int]Got{}, map[int]Ticket{}, c.lastNumber}
 	}
-	return s.idClients.unsettled
+	return &s.idClients
 }
 
 // actWithIDs makes a few calls on the queues that drop repeats.
@@ -117,25 +114,21 @@ func (s *simulation) publishWithID() {
 		} else {
 			properties = properties.WithText(message.MessageID, m.id)
 		}
-		s.idClients.lastNumber++
-		n := s.idClients.lastNumber
-		batch := s.NewBatch()
+		clients, batch := s.clientsWithIDs(), s.NewBatch()
+		clients.lastNumber++
+		n := clients.lastNumber
 		published, err := batch.Publish(message.New("", m.queue, properties, strconv.Itoa(n)), false)
-		s.markBatchAfter(batch, func() string { return s.bookPublish(n, m, published) })
+		problem := s.bookPublish(n, m, published)
+		s.markBatch(batch)
+		batch.End()
 		s.must(err)
+		if problem != "" {
+			s.failf("%s", problem)
+		}
+		clients.tickets[n] = published.Ticket
 		if (published.Repeat || !m.transient) && s.chance(50) && !s.await(s.broker.Wait(published.Ticket)) {
 			return
 		}
-	}
-}
-
-// markBatchAfter books what an open batch has done, and ends it. It then fails on a problem that the booking has found.
-func (s *simulation) markBatchAfter(batch *Batch, book func() (problem string)) {
-	problem := book()
-	s.markBatch(batch)
-	batch.End()
-	if problem != "" {
-		s.failf("%s", problem)
 	}
 }
 
@@ -163,7 +156,7 @@ func (s *simulation) bookPublish(n int, m numbered, published Published) (proble
 	gone := s.clock.Load() + int64(simWindow+simWindow/10)
 	r.sure, r.gone, r.transient = s.elapsed.Load()+int64(simWindow), max(r.gone, gone), m.transient
 	if !m.transient {
-		s.ids.latest, r.goneIfRestarted = n, max(r.goneIfRestarted, gone)
+		r.goneIfRestarted = max(r.goneIfRestarted, gone)
 	}
 	if m.queue != holdingQueue {
 		s.ids.windows[m.idInQueue] = r
@@ -179,18 +172,18 @@ func (s *simulation) getWithID(name string) (found bool) {
 	n := number(got)
 	s.trace("got %d from %s", n, name)
 	m := s.ids.queued[n]
-	if m.queue != name || s.unsettledWithIDs()[n].From != nil {
+	if m.queue != name || s.clientsWithIDs().unsettled[n].From != nil {
 		s.failf("%s delivers %d, which was a repeat, has left, or is out already", name, n)
 	}
-	s.unsettledWithIDs()[n] = got
-	if !m.transient {
-		s.idClients.latestSeen = max(s.idClients.latestSeen, n)
+	s.clientsWithIDs().unsettled[n] = got
+	if !m.transient && !s.broker.shard.Committed(s.clientsWithIDs().tickets[n]) {
+		s.failf("%s delivers %d before its id is stored", name, n)
 	}
 	return true
 }
 
 func (s *simulation) settleWithID() {
-	unsettled := s.unsettledWithIDs()
+	unsettled := s.clientsWithIDs().unsettled
 	if len(unsettled) == 0 {
 		return
 	}
@@ -211,7 +204,7 @@ func (s *simulation) settleWithID() {
 
 func (s *simulation) purgeWithIDs(name string) {
 	s.trace("purge %s", name)
-	maps.DeleteFunc(s.ids.queued, func(n int, m numbered) bool { return m.queue == name && s.unsettledWithIDs()[n].From == nil })
+	maps.DeleteFunc(s.ids.queued, func(n int, m numbered) bool { return m.queue == name && s.clientsWithIDs().unsettled[n].From == nil })
 	s.noteState()
 	_, err := s.Backlog.Purge(name)
 	s.await(err)
@@ -219,9 +212,6 @@ func (s *simulation) purgeWithIDs(name string) {
 
 // compareIDQueues is a part of compareTotals.
 func (s *simulation) compareIDQueues() string {
-	if seen := s.idClients.latestSeen; seen > s.ids.latest {
-		return fmt.Sprintf("%d was delivered, and its id was not stored", seen)
-	}
 	want := map[string]int64{}
 	for _, m := range s.ids.queued {
 		want[m.queue]++
@@ -238,7 +228,7 @@ func (s *simulation) compareIDQueues() string {
 func (s *simulation) emptyIDQueues() {
 	for s.getWithID(windowQueue) || s.getWithID(holdingQueue) {
 	}
-	for n, got := range s.unsettledWithIDs() {
+	for n, got := range s.clientsWithIDs().unsettled {
 		s.settle(queue.Acked, got)
 		delete(s.ids.queued, n)
 	}
