@@ -39,6 +39,9 @@ func TestSendSaysWhichMessagesWereRepeats(t *testing.T) {
 }
 
 func TestQueuesWithoutMemoryForIDsRefuseAndSayWhy(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short is for the race detector, under which millions of ids are slow")
+	}
 	// The share takes under two million ids. A fan-out to queues that keep no message fills it soon.
 	const queues, atOnce, most = 100, 1000, 30_000
 	b := harness.Private(t, "--memory-limit", "128MiB")
