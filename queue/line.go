@@ -94,6 +94,9 @@ func (s *lineSet) touch(ln *line) {
 	}
 }
 
+// hasWork reports whether some line waits to be tidied, or for its read to start.
+func (s *lineSet) hasWork() bool { return len(s.touched)+len(s.toRead) > 0 }
+
 func (s *lineSet) nextExpiry() int64 {
 	if s.byDeadline.Len() == 0 {
 		return store.Never
@@ -172,8 +175,7 @@ func (q *Queue) tidyLines(now int64, effects *Effects) {
 	}
 	k.touched = withoutFirst(k.touched, len(slice))
 	effects.Resident += k.resident
-	effects.Unfinished = effects.Unfinished || q.departed > departed || len(k.touched)+len(k.toRead) > 0 ||
-		k.nextExpiry() <= now && q.mayDiscard()
+	effects.Unfinished = effects.Unfinished || q.departed > departed || k.nextExpiry() <= now && q.mayDiscard()
 }
 
 // withoutFirst drops the front of a list, and keeps a small one's array for reuse.

@@ -177,7 +177,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 
 	effects.DeadLetters, effects.Departed = q.hasDeadLetters(), q.departed
 	effects.Unfinished = effects.Unfinished || q.departed >= departureSlice || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||
-		q.retriesNeedRead(now)
+		q.retriesNeedRead(now) || q.keys != nil && q.keys.hasWork()
 	effects.Unused = q.Unused(now)
 	effects.WakeAt = store.Never
 	// A time that has passed is waiting for a read or a commit, which wakes the queue.

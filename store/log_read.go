@@ -20,7 +20,7 @@ const (
 // scanPages visits a partition's records in one segment, from the one that has an offset, or else from the last before that.
 func (l *Log) scanPages(segment uint64, partition int, offset uint64, visit func(first uint64, value []byte) (more bool, err error)) error {
 	from, to := l.pageKey(segment, partition, 0), l.pageKey(segment, partition+1, 0)
-	return l.store.db.ScanFromLastBefore(l.pageKey(segment, partition, offset+1), from, to, func(key, value []byte) error {
+	return l.store.db.ScanFromFloor(l.pageKey(segment, partition, offset), from, to, func(key, value []byte) error {
 		more, err := visit(binary.BigEndian.Uint64(key[len(key)-8:]), value)
 		if err == nil && !more {
 			return kv.ErrStop
@@ -63,9 +63,12 @@ func (r *LogRead) Run() error {
 			} else if first != pg.end() {
 				return false, errMalformed
 			}
+			var onStack [maxChunkEntries]message.Message
+			decoded := onStack[:0]
 			_, err := decodePage(value, func(m message.Message, _ int64) {
-				pg.messages, pg.size = append(pg.messages, m), pg.size+m.Size()+entryOverhead
+				decoded, pg.size = append(decoded, m), pg.size+m.Size()+entryOverhead
 			})
+			pg.messages = append(pg.messages, decoded...)
 			return pg.size < coldPageBytes, err
 		})
 		if err != nil {

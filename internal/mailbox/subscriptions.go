@@ -38,6 +38,9 @@ type subscriptionKey struct{ share, filter string }
 type subscriptions struct {
 	byKey map[subscriptionKey]*Subscription
 	index filterIndex
+	// lastExact is the subscription that matching last found by its key, or nil. In a
+	// broadcast each session's map is out of the processor's cache, and this spares the visit.
+	lastExact *Subscription
 }
 
 // Subscription returns the one of that share and filter, or nil.
@@ -102,6 +105,7 @@ func (s *subscriptions) add(added *Subscription) {
 	if s.byKey == nil {
 		s.byKey = map[subscriptionKey]*Subscription{}
 	}
+	s.lastExact = nil
 	s.byKey[subscriptionKey{added.Share, added.Filter}] = added
 	if added.needsIndex() {
 		s.index.add(added)
@@ -109,6 +113,7 @@ func (s *subscriptions) add(added *Subscription) {
 }
 
 func (s *subscriptions) remove(removed *Subscription) {
+	s.lastExact = nil
 	delete(s.byKey, subscriptionKey{removed.Share, removed.Filter})
 	if removed.needsIndex() {
 		s.index.remove(removed)
@@ -119,7 +124,10 @@ func (s *subscriptions) remove(removed *Subscription) {
 func (s *subscriptions) matching(key string) iter.Seq[*Subscription] {
 	return func(yield func(*Subscription) bool) {
 		if len(s.byKey) > len(s.index.all) {
-			if exact := s.Subscription("", key); exact != nil && !yield(exact) {
+			if s.lastExact == nil || s.lastExact.Filter != key {
+				s.lastExact = s.Subscription("", key)
+			}
+			if s.lastExact != nil && !yield(s.lastExact) {
 				return
 			}
 		}

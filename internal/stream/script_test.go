@@ -140,7 +140,7 @@ func (s *script) do(c enginetest.Command) {
 func (s *script) append(body, key string) {
 	m := message.New("", "", message.Properties{}, body)
 	if key != "" {
-		m = m.WithHeaders(message.Field{Name: keyHeader, Value: message.String(key)})
+		m = m.WithHeaders(message.Field{Name: queue.PartitionKeyHeader, Value: message.String(key)})
 	}
 	s.stream.Enqueue(queue.Arrival{Message: m}, s.Now, nil)
 }

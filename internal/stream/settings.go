@@ -3,7 +3,6 @@ package stream
 import (
 	"hash/crc32"
 	"math"
-	"strconv"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -16,8 +15,6 @@ const (
 	OffsetHeader    = "x-stream-offset"
 	PartitionHeader = "x-stream-partition"
 )
-
-const keyHeader = "x-partition-key"
 
 // settings is what a declaration and its policy mean.
 type settings struct {
@@ -68,20 +65,6 @@ func (s settings) within(format store.Format) settings {
 
 // Partitions returns how many a stream has, which no policy changes.
 func Partitions(spec queue.Spec) int { return newSettings(spec, message.Table{}).partitions }
-
-// partitionKey returns the bytes that a header's value is hashed as.
-func partitionKey(value message.Value) (key string, found bool) {
-	if text, ok := value.Text(); ok {
-		return text, true
-	}
-	if n, ok := value.Int(); ok {
-		return strconv.FormatInt(n, 10), true
-	}
-	if !value.Present() || value == message.Void() {
-		return "", false
-	}
-	return message.NewTable(message.Field{Value: value}).Encoded()[1:], true
-}
 
 // partitionOf must never change: a key's order would break where it did.
 func partitionOf(key string, partitions int) int {

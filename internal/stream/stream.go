@@ -103,7 +103,7 @@ func (s *Stream) Enqueue(a queue.Arrival, now int64, _ *queue.Effects) queue.Adm
 	m := a.Message
 	var key message.Value
 	for name, value := range a.Message.Headers().All() {
-		if name == keyHeader && !key.Present() {
+		if name == queue.PartitionKeyHeader && !key.Present() {
 			key = value
 		} else if (name == OffsetHeader || name == PartitionHeader) && m == a.Message {
 			// It was read from a stream, and will be delivered with its place in this one.
@@ -124,7 +124,7 @@ func (s *Stream) choosePartition(m message.Message, header message.Value) int {
 	if s.settings.byRoutingKey {
 		return partitionOf(m.Key(), count)
 	}
-	if key, found := partitionKey(header); found {
+	if key, found := queue.KeyText(header); found {
 		return partitionOf(key, count)
 	}
 	chosen := s.unkeyed

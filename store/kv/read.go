@@ -43,9 +43,12 @@ func (d *DB) Scan(from, to []byte, visit Visitor) error {
 	return d.walk(from, to, (*pebble.Iterator).First, (*pebble.Iterator).Next, visit)
 }
 
-// ScanFromLastBefore is Scan that begins at the last record before a key. If there is none, it visits nothing.
-func (d *DB) ScanFromLastBefore(key, from, to []byte, visit Visitor) error {
-	first := func(iterator *pebble.Iterator) bool { return iterator.SeekLT(key) }
+// ScanFromFloor is Scan that begins at a key, or else at the last record before it. If there is neither, it visits nothing.
+func (d *DB) ScanFromFloor(key, from, to []byte, visit Visitor) error {
+	first := func(iterator *pebble.Iterator) bool {
+		// Seeking backwards copies the value, and the step after it reads the block again. A reader in order always has the exact key.
+		return iterator.SeekGE(key) && bytes.Equal(iterator.Key(), key) || iterator.Error() == nil && iterator.SeekLT(key)
+	}
 	return d.walk(from, to, first, (*pebble.Iterator).Next, visit)
 }
 

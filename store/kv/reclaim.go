@@ -32,6 +32,8 @@ const (
 	reclaimBytes, reclaimShare = 1 << 20, 4
 	// Measuring one range lists every table. A round takes only so many ranges that it lists this many tables in all.
 	reclaimListings = 1 << 20
+	// Owners may come and go faster than rounds take their ranges. Beyond maxRanges they are summed by kind.
+	maxRanges = 1 << 15
 
 	// ownerKeySize is that of a kind and an owner.
 	ownerKeySize = 9
@@ -72,6 +74,9 @@ type reclaimer struct {
 
 func (r *reclaimer) rangeOf(prefix []byte) *freed {
 	f := r.ranges[string(prefix)]
+	if f == nil && len(prefix) > 1 && len(r.ranges) >= maxRanges {
+		return r.rangeOf(prefix[:1])
+	}
 	if f == nil {
 		f = &freed{prefix: string(prefix)}
 		r.ranges[f.prefix] = f

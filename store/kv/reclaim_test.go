@@ -165,3 +165,13 @@ func TestSpaceComesBackAfterARestart(t *testing.T) {
 		}
 	}
 }
+
+func TestEndlessOwnersShareOneRange(t *testing.T) {
+	r := reclaimer{ranges: map[string]*freed{}, wake: make(chan struct{}, 1)}
+	for owner := range uint64(maxRanges + 100) {
+		r.rangeOf(ownerKey(owner)).include(ownerKey(owner), ownerKey(owner+1), 1)
+	}
+	if shared := r.rangeOf(ownerKey(0)[:1]); len(r.ranges) != maxRanges+1 || shared.bytes != 100 {
+		t.Errorf("there are %d ranges, and that of the kind has %d bytes", len(r.ranges), shared.bytes)
+	}
+}
