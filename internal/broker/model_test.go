@@ -83,7 +83,11 @@ func extract(from *[]*modelled, matches func(*modelled) bool) (taken []*modelled
 
 func (m *model) die(reason string, dead ...*modelled) {
 	for _, e := range dead {
-		m.dead = append(m.dead, fmt.Sprintf("%s (%s in q x1)", e.id, reason))
+		name := e.id
+		if e.key != "" {
+			name += fmt.Sprintf(" %s=%s", keyHeaders[0], e.key)
+		}
+		m.dead = append(m.dead, fmt.Sprintf("%s (%s in q x1)", name, reason))
 	}
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -73,7 +74,11 @@ var faults = []harness.Fault{
 func TestAClusterLosesNothingConfirmedThroughFaults(t *testing.T) {
 	// The log is so short that a node which is away for long needs a checkpoint.
 	c := harness.StartCluster(t, "--cluster-log-size", "1MiB")
-	harness.Must(t, c.TradeThrough(slices.Repeat(faults, *clusterRounds)...).Check())
+	orders, jobs := c.TradeThrough(slices.Repeat(faults, *clusterRounds)...)
+	harness.Must(t, errors.Join(orders.Check(), jobs.Check()))
+	if jobs.Resent == 0 {
+		t.Error("no job was sent again, so the window was not tried")
+	}
 	c.WantSameStores()
 }
 
@@ -94,7 +99,8 @@ func TestTheCheckerCatchesALeaderThatConfirmsBeforeTheCommit(t *testing.T) {
 	}
 	c.Start(c.Nodes...)
 	c.AwaitWhole()
-	err := c.TradeThrough(isolation).Check()
+	orders, _ := c.TradeThrough(isolation)
+	err := orders.Check()
 	t.Log("the checker finds: ", err)
 	if err == nil || !strings.Contains(err.Error(), "was confirmed, and is lost") {
 		t.Fail()

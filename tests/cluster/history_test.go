@@ -32,3 +32,25 @@ func TestTheCheckerOfHistoriesFindsEachKindOfFault(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCheckerOfJobsFindsEachKindOfFault(t *testing.T) {
+	first, second := harness.Job{Key: 1}, harness.Job{Key: 1, Number: 1}
+	rejected, acked, next := harness.JobDelivery{Job: first}, harness.JobDelivery{Job: first, Acked: true}, harness.JobDelivery{Job: second, Acked: true}
+	retried := harness.JobDelivery{Job: first, Redelivered: true, Acked: true}
+	resumed := harness.JobDelivery{Job: first, Redelivered: true, Acked: true, Channel: 1}
+	check := func(deliveries ...harness.JobDelivery) error {
+		return (&harness.JobHistory{Confirmed: []harness.Job{first, second}, Deliveries: deliveries}).Check()
+	}
+	harness.Must(t, check(rejected, retried, next, resumed))
+	for want, err := range map[string]error{
+		"is lost":           check(acked),
+		"queued twice":      check(acked, harness.JobDelivery{Job: first, Sending: 1, Redelivered: true}, next),
+		"came again as new": check(rejected, acked, next),
+		"before the ack":    check(rejected, next, resumed),
+		"after a later one": check(acked, next, retried),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -66,6 +66,10 @@ func (h *History) Check() error {
 			fault("message %d was confirmed, and is lost", id)
 		}
 	}
+	return summarise(faults)
+}
+
+func summarise(faults []error) error {
 	if len(faults) == 0 {
 		return nil
 	}

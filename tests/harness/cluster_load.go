@@ -18,6 +18,7 @@ type Shop struct {
 
 	mu sync.Mutex
 	History
+	jobs               JobHistory
 	channels, confirms int
 	// confirms counts those of messages that were sent after since.
 	since time.Duration
@@ -143,8 +144,8 @@ type Fault struct {
 	Inflict func(s *Shop, leader *Node, followers []*Node)
 }
 
-// TradeThrough returns what clients saw during some faults, and afterwards until the queue was empty.
-func (c *Cluster) TradeThrough(faults ...Fault) *History {
+// TradeThrough returns what clients saw during some faults, and afterwards until the queues were empty.
+func (c *Cluster) TradeThrough(faults ...Fault) (*History, *JobHistory) {
 	t, s := c.T, &Shop{Cluster: c, opened: time.Now()}
 	Must(t, s.Nodes[0].Connect(t).DeclareQueue(orders, Traits{Args: amqp.Table{"x-single-active-consumer": true}}))
 	publishing, stopPublishing := context.WithCancel(t.Context())
@@ -157,6 +158,7 @@ func (c *Cluster) TradeThrough(faults ...Fault) *History {
 		publishers.Go(func() { s.keepConnected(publishing, i, 0, func(ch *amqp.Channel) { s.publish(publishing, ch) }) })
 	}
 	consumer.Go(func() { s.keepConnected(consuming, 0, 1, func(ch *amqp.Channel) { s.consume(consuming, ch) }) })
+	s.startJobs(publishing, consuming, &publishers, &consumer)
 
 	for _, fault := range faults {
 		s.AwaitTrade()
@@ -167,9 +169,11 @@ func (c *Cluster) TradeThrough(faults ...Fault) *History {
 	s.AwaitTrade()
 	stopPublishing()
 	publishers.Wait()
-	s.AwaitWhole().WantSeries(t, `rabbitmq_queue_messages{queue="orders",vhost="/"} 0`, `cairnmq_messages_scheduled{vhost="/"} 0`)
+	s.AwaitWhole().WantSeries(t, `rabbitmq_queue_messages{queue="orders",vhost="/"} 0`, `rabbitmq_queue_messages{queue="jobs",vhost="/"} 0`,
+		`cairnmq_messages_scheduled{vhost="/"} 0`)
 	stopConsuming()
 	consumer.Wait()
 	t.Logf("%d publishes, %d deliveries", len(s.Publishes), len(s.Deliveries))
-	return &s.History
+	t.Logf("%d jobs were sent again, and %d deliveries of jobs", s.jobs.Resent, len(s.jobs.Deliveries))
+	return &s.History, &s.jobs
 }
