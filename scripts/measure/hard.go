@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/tool/bench"
 )
 
 // A hard client is one way to treat the broker badly. Whatever becomes of it, the
@@ -66,6 +67,13 @@ var hardClients = []hardClient{
 	{"priorities-10", 256, queuesOf(22_000, number("x-max-priority", 10)), useEachPriority(22_000, 10)},
 	{"purged-queues", 256, queuesOf(purgedQueues), purgeAndRefill},
 	{"priority-restart", 256, restartWithLargeHeads, countLargeHeads},
+
+	{"endless-keys", 256, nil, sendEndlessKeys},
+	{"endless-retries", 256, nil, failEndlessKeys},
+	{"endless-ids", 256, nil, sendEndlessIDs},
+	{"long-keys", 256, nil, sendLongKeys},
+	{"purged-keys", 256, parkManyKeys, dropParkedKeys((*bench.Client).Purge)},
+	{"deleted-keys", 256, parkManyKeys, dropParkedKeys((*bench.Client).DeleteQueue)},
 
 	{"queues", 1024, nil, defineQueues(100_000)},
 	{"bindings", 2048, nil, defineBindings(1_000_000)},

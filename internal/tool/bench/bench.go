@@ -23,11 +23,11 @@ import (
 type Options struct {
 	Duration time.Duration // how long producers send
 	Messages uint64        // the backlog of fill, drain, schedule and the stream scenarios
-	Rate     uint64        // messages a second in latency and delay; 0 for their defaults
+	Rate     uint64        // messages a second in latency, delay and limit; 0 for their defaults
 	DelayBy  string        // ttl, x-delay or x-deliver-in
 	Delay    time.Duration // from the start of schedule to its first due time
 	Spread   time.Duration // from the first due time of schedule to its last
-	Scale    uint64        // the size of queues, headers, large and broadcast, and the queues of fill and drain; 0 for their defaults
+	Scale    uint64        // the size of queues, headers, large and broadcast, the number of keys, and the queues of fill and drain; 0 for their defaults
 	Window   uint64        // messages in flight in session and broadcast; 0 for their defaults
 	Keep     bool          // leave what fill, schedule or stream-write wrote
 	// Watch, unless nil, is called as the messages that are measured begin to flow, and what it returns when they have ended.

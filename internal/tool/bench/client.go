@@ -36,6 +36,7 @@ type Client struct {
 	nacked      int
 	ready       uint64   // by the last queue.declare-ok
 	deliveries  []uint64 // the tags that Receive has not returned yet
+	numbering
 }
 
 // Message is what a Client publishes.
@@ -210,6 +211,8 @@ func (c *Client) readUntil(done func() bool) error {
 		frame, err := c.conn.next(c.Flush)
 		if err == nil && frame.Type == wire.FrameMethod {
 			err = c.handleMethod(c.conn.args.Reset(frame.Payload))
+		} else if err == nil && c.expectsNumbers {
+			err = c.noteContent(frame)
 		}
 		if err != nil {
 			return cmp.Or(context.Cause(c.ctx), err)

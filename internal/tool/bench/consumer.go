@@ -23,20 +23,34 @@ type consumer struct {
 
 	subscribedAt, lastAt time.Duration
 	latency              histogram
-	received             atomic.Uint64 // latency.count, as of the last read
+	received             atomic.Uint64   // latency.count, as of the last read
+	arrivals             []time.Duration // of a timed flow
+	keys                 *keyOrder       // of a flow with keys, which has one queue
 }
 
 type subscription struct {
 	verifier
-	deliveryTag uint64
-	unacked     uint64
-	fragments   []byte // of a body that the broker split over frames
+	// A read may end between a delivery's tag and its body, and then these differ.
+	deliveryTag, checkedTag uint64
+	unacked                 uint64
+	fragments               []byte // of a body that the broker split over frames
 }
 
 func newConsumer(conn *conn, source *producer) (*consumer, error) {
+	c, err := prepareConsumer(conn, source)
+	if err != nil {
+		return nil, err
+	}
+	return c, c.subscribeAll()
+}
+
+func prepareConsumer(conn *conn, source *producer) (*consumer, error) {
 	c := &consumer{conn: conn, source: source}
+	if source.keys > 0 {
+		c.keys = &keyOrder{last: make([]keyDelivery, source.keys)}
+	}
 	for i := range source.queues {
-		v := verifier{payload: source.payload, stride: 1, anyOrder: source.maxDelay > 0}
+		v := verifier{payload: source.payload, stride: 1, anyOrder: source.maxDelay > 0 || source.keys > 0}
 		if source.partitioned {
 			v.first, v.stride = uint64(i), uint64(len(source.queues))
 		}
@@ -45,12 +59,16 @@ func newConsumer(conn *conn, source *producer) (*consumer, error) {
 			return nil, fmt.Errorf("open a consumer's channel: %w", err)
 		}
 	}
-	for i, queue := range source.queues {
+	return c, nil
+}
+
+func (c *consumer) subscribeAll() error {
+	for i, queue := range c.source.queues {
 		if err := c.subscribe(uint16(mainChannel+i), queue); err != nil {
-			return nil, fmt.Errorf("consume from %s: %w", queue, err)
+			return fmt.Errorf("consume from %s: %w", queue, err)
 		}
 	}
-	return c, nil
+	return nil
 }
 
 func (c *consumer) prepare(channel uint16) error {
@@ -107,6 +125,14 @@ func (c *consumer) listen(context.Context) error {
 }
 
 func (c *consumer) endBatch() {
+	if c.keys != nil {
+		// The next message may wait behind one of these, so no ack can be kept for it.
+		s := &c.subscriptions[0]
+		if s.unacked > 0 {
+			c.ack(s, mainChannel)
+		}
+		c.keys.acked = s.checkedTag
+	}
 	c.conn.send(c.acks)
 	c.acks = c.acks[:0]
 	c.received.Store(c.latency.count)
@@ -156,16 +182,26 @@ func (c *consumer) handleBody(s *subscription, channel uint16, body []byte) erro
 	}
 	c.lastAt = c.conn.readAt
 	latency, err := s.check(body, c.lastAt, c.source.sent.Load())
+	if err == nil && c.keys != nil {
+		err = c.keys.check(s.last, s.deliveryTag)
+	}
 	if err != nil {
 		return err
 	}
+	if c.source.timed {
+		c.arrivals = append(c.arrivals, c.lastAt)
+	}
 	c.latency.record(latency)
-	s.unacked++
+	s.unacked, s.checkedTag = s.unacked+1, s.deliveryTag
 	if s.unacked == c.source.ackEvery {
-		c.acks = wire.Begin(c.acks, channel, wire.BasicAck).LongLong(s.deliveryTag).Bits(s.unacked > 1).End()
-		s.unacked = 0
+		c.ack(s, channel)
 	}
 	return nil
+}
+
+func (c *consumer) ack(s *subscription, channel uint16) {
+	c.acks = wire.Begin(c.acks, channel, wire.BasicAck).LongLong(s.checkedTag).Bits(s.unacked > 1).End()
+	s.unacked = 0
 }
 
 // checkComplete fails if the producer has done its part and a message has not come.

@@ -51,6 +51,8 @@ type flow struct {
 	queues      []string
 	partitioned bool          // message n reaches queue n mod len(queues), instead of them all
 	maxDelay    time.Duration // if set, messages may overtake each other
+	keys        uint64        // if set, there are so many, by keyOf, and only a key's messages keep their order
+	timed       bool          // consumers keep the time of each delivery
 }
 
 // toQueue returns a flow through the default exchange.

@@ -106,6 +106,9 @@ func (r report) plainRow() string {
 	if r.ReleaseLag > 0 {
 		row += "  all were in the queue " + formatMilliseconds(r.ReleaseLag) + " after the last due time\n"
 	}
+	if r.Stalled > 0 {
+		row += fmt.Sprintf("  at most %s ahead of the limit, as seen by consumers that were up to %s late\n", formatMilliseconds(r.Ahead), formatMilliseconds(r.Stalled))
+	}
 	if r.Lost > 0 {
 		row += "  " + r.loss() + "\n"
 	}

@@ -13,6 +13,10 @@ type Result struct {
 	ConfirmLatency Percentiles `json:"confirm_latency_ms,omitzero"`
 	// ReleaseLag is from the last due time until all scheduled messages were in their queue.
 	ReleaseLag float64 `json:"release_lag_ms,omitzero"`
+	// Ahead is the most by which deliveries were seen ahead of a rate limit, over any span.
+	// Stalled is the longest that the consumers' process had to wait, which may be part of that.
+	Ahead   float64 `json:"ahead_ms,omitzero"`
+	Stalled float64 `json:"stalled_ms,omitzero"`
 	// Lost counts the deliveries at QoS 0 that never came. Any other loss fails the run.
 	Lost uint64 `json:"lost,omitzero"`
 	// Messages is how many the rate was taken over.
@@ -38,7 +42,7 @@ func perSecond(count uint64, elapsed time.Duration) float64 {
 }
 
 func (r *Result) figures() []*float64 {
-	figures := []*float64{&r.Rate, &r.ReleaseLag}
+	figures := []*float64{&r.Rate, &r.ReleaseLag, &r.Ahead, &r.Stalled}
 	for _, p := range []*Percentiles{&r.Latency, &r.ConfirmLatency} {
 		figures = append(figures, &p.P50, &p.P99, &p.P999, &p.Max)
 	}

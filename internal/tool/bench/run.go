@@ -50,6 +50,7 @@ func (r *run) hangUp() {
 		closing.Go(c.close)
 	}
 	closing.Wait()
+	r.conns = nil
 }
 
 func (r *run) connectProducer(f flow) (*producer, error) {
