@@ -4,9 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -34,37 +32,4 @@ func TestSettlementsAreRefusedByNameUntilTheClusterIsUpgraded(t *testing.T) {
 	}
 	r.must(r.broker.RaiseFormat(store.JobsFormat))
 	r.must(errors.Join(try()))
-}
-
-// A transaction prepares long before it commits, and its messages may be paged out in between.
-func TestAPreparedSettlementNeedsNoRead(t *testing.T) {
-	r := newRig(t, tinyBudget)
-	r.declare("q")
-	r.send(message.New("", "q", persistent, padded("a", 1000)))
-	got, _ := r.get("q")
-	wantPagedOut := func() {
-		t.Helper()
-		r.quiesce()
-		if resident := r.broker.shard.Store().Resident(); resident >= 1000 {
-			t.Fatalf("%d bytes are still in memory", resident)
-		}
-	}
-	wantPagedOut()
-	batch := r.NewBatch()
-	prepared, err := batch.Prepare(got.From, got.Ref, queue.Settlement{Outcome: queue.Failed, Wait: time.Hour, HasWait: true, Error: "timeout"})
-	batch.End()
-	r.must(err)
-	wantPagedOut()
-
-	batch.Apply(got.From, got.Ref, &prepared)
-	r.must(batch.Commit())
-	r.restart(true, time.Hour-1)
-	if counts, _ := r.counts("q"); counts != (queue.Counts{Delayed: 1}) {
-		t.Fatalf("just before its time the queue has %+v", counts)
-	}
-	r.advance(1)
-	got, _ = r.get("q")
-	if text := got.Message.Headers().Get(dlx.LastErrorHeader); text != message.String("timeout") || idOf(got.Message) != "a" {
-		t.Errorf("got %s", describe(got))
-	}
 }

@@ -57,14 +57,25 @@ func (s *simulation) settleInDetail() {
 			return
 		}
 	}
+	if s.chance(50) { // time for the messages to be paged out again
+		batch.End()
+		if !s.ok(s.broker.Quiesce()) {
+			return
+		}
+	}
 	for i, h := range some {
 		s.bookSettlement(h, asked[i])
 		batch.Apply(h.From, h.Ref, &prepared[i])
 	}
 	s.markBatch(batch)
-	if s.chance(75) {
-		s.await(batch.Commit())
+	if s.chance(25) {
+		return
 	}
+	// The faults that rounds begin with seldom fall just here, where a promise is most easily broken.
+	if s.fault == nil && s.chance(25) {
+		s.fault = s.newFault(cutAtConfirm, 0)
+	}
+	s.await(batch.Commit())
 }
 
 func (s *simulation) pickSettlement() queue.Settlement {
