@@ -61,7 +61,7 @@ func (q *Queue) holdID(m message.Message, sharedID uint64, awaitsRoom bool) (mes
 	holds := false
 	if id, found := headerID(m); found && q.settings.messageDeduplication {
 		h := q.ids.hash(id)
-		holds = !q.hasID(h) && !(m.DeadLettered() && q.ids.Full())
+		holds = !q.hasID(h) && (!m.DeadLettered() || !q.ids.Full())
 		if holds && awaitsRoom {
 			q.ids.known.Held.Add(h, q.durable)
 		} else if holds {
