@@ -46,6 +46,9 @@ func TestDemoHasSomethingToShowAtOnce(t *testing.T) {
 	for _, death := range []string{"rejected in payments", "expired in emails", "delivery_limit in webhooks"} {
 		admin.WantShown(death, "peek dead-letters")
 	}
+	admin.WantShown("the card was declined", "peek dead-letters")
+	admin.WantShown("alpine-club", "queues show webhooks")
+	b.WantSeries(t, `cairnmq_queue_at_limit{limit="rate",queue="emails",vhost="/"} 1`)
 	admin.WantShown("payment.timeout", "scheduled --message-id timeout-order-1042")
 	admin.WantShown("base64", "peek shipping-labels --json")
 	admin.WantShown("retry-webhooks", "queues")

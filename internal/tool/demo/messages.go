@@ -28,6 +28,8 @@ type item struct {
 }
 
 var (
+	// regulars place a fifth of the orders, so their messages often wait for each other.
+	regulars  = []string{"alpine-club", "camp-supplies", "hill-guides", "scout-troop", "trek-tours"}
 	regions   = []string{"eu", "us", "us", "apac"}
 	catalogue = []item{
 		{Name: "Trail map", PriceCents: 1200},
@@ -40,6 +42,9 @@ var (
 
 func newOrder(number int) order {
 	o := order{Number: number, Customer: fmt.Sprintf("customer-%04d", rand.N(10000)), Region: regions[rand.N(len(regions))]}
+	if rand.N(5) == 0 {
+		o.Customer = regulars[rand.N(len(regulars))]
+	}
 	for _, i := range rand.Perm(len(catalogue))[:1+rand.N(3)] {
 		bought := catalogue[i]
 		bought.Quantity = 1 + rand.N(2)
@@ -75,6 +80,18 @@ func (o order) event(what string) message {
 	m := o.message("orders", "order."+what+"."+o.Region, what)
 	m.Headers = amqp.Table{"x-partition-key": o.Customer}
 	return m
+}
+
+// eventFor is an event that goes to one queue alone.
+func (o order) eventFor(queue, what string) message {
+	m := o.event(what)
+	m.exchange, m.key = "", queue
+	return m
+}
+
+// settlement ends a delivery with the outcome retry or reject, and says why.
+func settlement(d amqp.Delivery, outcome, why string) message {
+	return message{"amq.settle", outcome, amqp.Publishing{Headers: amqp.Table{"x-delivery-tag": int64(d.DeliveryTag), "x-error": why}}}
 }
 
 // misspelt has a key that no binding matches.

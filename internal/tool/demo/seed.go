@@ -13,9 +13,7 @@ func (s *storefront) seed(_ context.Context, ch *amqp.Channel) error {
 	var past []message
 	for range 120 {
 		o := s.nextOrder()
-		history := o.event("placed")
-		history.exchange, history.key = "", "order-history"
-		past = append(past, o.timeout(), o.message("", "analytics", "placed"), history)
+		past = append(past, o.timeout(), o.message("", "analytics", "placed"), o.eventFor("order-history", "placed"))
 		if o.Number%20 == 0 {
 			past = append(past, o.label())
 		}
@@ -28,24 +26,40 @@ func (s *storefront) seed(_ context.Context, ch *amqp.Channel) error {
 		email.Expiration = "0"
 		err := errors.Join(
 			send(ch, email, s.nextOrder().event("placed"), s.nextOrder().message("", "webhooks", "paid")),
-			refuseAll(ch, "payments", false),
-			// A nack counts towards the delivery limit, but this queue delays only a reject.
-			refuseAll(ch, "webhooks", true))
+			failAll(ch, "payments", "reject", cardDeclined),
+			failAll(ch, "webhooks", "retry", receiverDown))
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return send(ch, s.rush()...)
 }
 
-// refuseAll nacks a queue's messages until it has none.
-func refuseAll(ch *amqp.Channel, queue string, requeue bool) error {
+// rush leaves one customer's webhooks waiting for each other, and emails waiting for their rate.
+func (s *storefront) rush() (messages []message) {
+	for i := range 60 {
+		o := s.nextOrder()
+		messages = append(messages, o.eventFor("emails", "paid"))
+		if i%3 == 0 {
+			o.Customer = regulars[0]
+			messages = append(messages, o.eventFor("webhooks", "paid"))
+		}
+	}
+	return messages
+}
+
+// failAll fails on a queue's messages until it has none.
+func failAll(ch *amqp.Channel, queue, outcome, reason string) error {
 	for {
 		d, found, err := ch.Get(queue, false)
 		if err != nil || !found {
 			return err
 		}
-		if err := d.Nack(false, requeue); err != nil {
+		failure := settlement(d, outcome, reason)
+		if outcome == "retry" {
+			failure.Headers["x-retry-in"] = 0 // in place of the queue's back-off
+		}
+		if err := send(ch, failure); err != nil {
 			return err
 		}
 	}

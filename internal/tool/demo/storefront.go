@@ -32,6 +32,9 @@ func (s *storefront) sell(ctx context.Context, ch *amqp.Channel) error {
 		if o.Number%12 == 0 {
 			messages = append(messages, o.timeout())
 		}
+		if o.Number%30 == 0 { // the customer has clicked twice
+			messages = append(messages, o.eventFor("payments", "placed"))
+		}
 		if o.Number%40 == 0 {
 			messages = append(messages, o.label())
 		}

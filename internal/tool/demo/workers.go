@@ -10,7 +10,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-const prefetch = 5
+const (
+	prefetch = 5
+
+	cardDeclined = "the card was declined"
+	receiverDown = "the receiver answered 503 Service Unavailable"
+)
 
 type worker struct {
 	name, queue string
@@ -18,21 +23,21 @@ type worker struct {
 	group string
 	// effort is the usual time for one message.
 	effort time.Duration
-	// failures is the share of messages that it rejects, and retries says whether they are requeued.
-	failures float64
-	retries  bool
+	// failures is the share of messages on which it fails, with this outcome and for this reason.
+	failures        float64
+	outcome, reason string
 	// announces, unless empty, is the event that follows a success.
 	announces string
 }
 
 var workers = []worker{
-	{name: "payment-worker-1", queue: "payments", effort: 120 * time.Millisecond, failures: 0.004, announces: "paid"},
-	{name: "payment-worker-2", queue: "payments", effort: 120 * time.Millisecond, failures: 0.004, announces: "paid"},
+	{name: "payment-worker-1", queue: "payments", effort: 120 * time.Millisecond, failures: 0.004, outcome: "reject", reason: cardDeclined, announces: "paid"},
+	{name: "payment-worker-2", queue: "payments", effort: 120 * time.Millisecond, failures: 0.004, outcome: "reject", reason: cardDeclined, announces: "paid"},
 	{name: "timeout-worker", queue: "payment-timeouts", effort: 20 * time.Millisecond},
 	// It falls behind at the peaks, and catches up between them.
 	{name: "warehouse", queue: "shipping", effort: 130 * time.Millisecond},
 	{name: "mailer", queue: "emails", effort: 40 * time.Millisecond},
-	{name: "webhook-sender", queue: "webhooks", effort: 30 * time.Millisecond, failures: 0.4, retries: true},
+	{name: "webhook-sender", queue: "webhooks", effort: 30 * time.Millisecond, failures: 0.4, outcome: "retry", reason: receiverDown},
 	{name: "indexer-1", queue: "order-history", group: "search", effort: 20 * time.Millisecond},
 	{name: "indexer-2", queue: "order-history", group: "search", effort: 20 * time.Millisecond},
 	// It never catches up, unless a visitor moves it.
@@ -63,10 +68,10 @@ func (w worker) work(ctx context.Context, ch *amqp.Channel) error {
 func (w worker) handle(ch *amqp.Channel, d amqp.Delivery) error {
 	var o order
 	if json.Unmarshal(d.Body, &o) != nil {
-		return d.Reject(false) // a visitor's message, which no retry would mend
+		return send(ch, settlement(d, "reject", "the body is not an order")) // a visitor's message, which no retry would mend
 	}
 	if rand.Float64() < w.failures {
-		return d.Reject(w.retries)
+		return send(ch, settlement(d, w.outcome, w.reason))
 	}
 	if w.announces != "" {
 		if err := send(ch, o.event(w.announces)); err != nil {
