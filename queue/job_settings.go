@@ -40,14 +40,19 @@ const (
 
 // jobSettings is what those arguments mean. Its zero value has them all off.
 type jobSettings struct {
-	keyConcurrency int64 // 0 for no limit, like maxConcurrency
-	keyFair        bool
-	keyHeader      string // empty for the routing key
-	keyRate, rate  rate
-	maxConcurrency int64
+	keySettings
+	rate           rate
+	maxConcurrency int64 // 0 for no limit
 
 	deduplicationWindow  time.Duration
 	messageDeduplication bool
+}
+
+type keySettings struct {
+	keyConcurrency int64 // 0 for no limit
+	keyFair        bool
+	keyHeader      string // empty for the routing key
+	keyRate        rate
 }
 
 // rate is a limit on deliveries. The zero rate is none.
@@ -60,8 +65,7 @@ type rate struct {
 
 func (s Spec) jobSettings() jobSettings {
 	settings := jobSettings{
-		keyConcurrency:      s.number(keyConcurrency, 0),
-		keyRate:             s.rate(keyRateLimit),
+		keySettings:         keySettings{keyConcurrency: s.number(keyConcurrency, 0), keyRate: s.rate(keyRateLimit)},
 		rate:                s.rate(rateLimit),
 		maxConcurrency:      s.number(maxConcurrency, 0),
 		deduplicationWindow: s.millis(deduplicationWindow, 0),

@@ -97,7 +97,7 @@ func (c candidate) exists() bool { return c.staged != nil || c.line != nil }
 
 // hasBeenOut reports whether the message was requeued or is a retry.
 func (c candidate) hasBeenOut() bool {
-	return c.staged != nil && (!c.staged.fresh || c.rank.level&dueRetryBit != 0)
+	return c.staged != nil && !c.staged.fresh || c.rank.level&dueRetryBit != 0
 }
 
 func (k *key) next() (next candidate) {
@@ -123,6 +123,9 @@ func (k *key) lineAt(number uint16) *line {
 	}
 	return nil
 }
+
+// hasParked is false for a nil key.
+func (k *key) hasParked() bool { return k != nil && len(k.lines) > 0 }
 
 // waiting counts the key's ready messages, as far as they have been sorted.
 func (k *key) waiting() int64 {

@@ -42,7 +42,7 @@ type keyed struct {
 	// owners has the key of each message that is taken from one of the queue's own lanes and not ready.
 	owners shrink.Map[store.Place, *key]
 	staged int
-	// unstoredAt was the last commit when the first key stepped aside.
+	// unstoredAt is the last commit that the schedule's unstored keys have seen.
 	unstoredAt store.Epoch
 
 	// work is what has been done since Advance began.
@@ -69,9 +69,10 @@ func (q *Queue) recoverKeys(recovered *store.Recovered, now int64) {
 		if q.keys == nil {
 			q.startKeys(now)
 		}
-		lines = append(lines, q.keys.newLine(q.owner))
-		lines[len(lines)-1].Lane = stored
-		return lines[len(lines)-1]
+		ln := q.keys.newLine(q.owner)
+		ln.Lane, ln.recovered = stored, true
+		lines = append(lines, ln)
+		return ln
 	})
 	for _, ln := range lines {
 		q.addLine(ln, q.keys.key(ln.Key()))
@@ -87,17 +88,30 @@ func (q *Queue) configureKeys(before jobSettings, now int64) {
 	if q.keys == nil && s.hasKeys() {
 		q.startKeys(now)
 	}
-	if q.keys == nil || before == s.jobSettings {
+	if q.keys == nil {
 		return
 	}
 	if s.hasKeys() && (!before.hasKeys() || before.keyHeader != s.keyHeader) {
 		q.disownTaken()
 	}
-	for _, ln := range q.lines() {
-		ln.StoreFirst(s.deduplicates())
+	if before.deduplicates() != s.deduplicates() {
+		for _, ln := range q.lines() {
+			ln.StoreFirst(s.deduplicates())
+		}
 	}
-	q.keys.now = now
-	q.keys.reconsiderAll()
+	if before.keySettings != s.keySettings {
+		q.keys.now = now
+		q.keys.reconsiderAll()
+	}
+}
+
+// sortAhead follows a round of deliveries. It reports whether it has found memory that the round lacked, so that another is due.
+func (q *Queue) sortAhead(now int64) (freed bool) {
+	starved := q.keys.starved
+	if q.wakeKeys(now) && q.settings.hasKeys() {
+		q.sort(now, true)
+	}
+	return starved && !q.keys.starved
 }
 
 // advanceKeys ends the keys' part of an Advance, and returns when the next is due, or store.Never.
@@ -147,7 +161,7 @@ func (q *Queue) wakeKeys(now int64) bool {
 func (q *Queue) nextOfKeys(now int64, delivery *Delivery) bool {
 	k := q.keys
 	if len(q.leaving) > 0 && q.settings.keyConcurrency > 1 {
-		// A retry holds the rest of its key's places only once it is on the timeline.
+		// A message on its way to a retry only counts as out, which would let a later one of its key start beside it.
 		q.storeRetries()
 		if len(q.leaving) > 0 {
 			return false

@@ -329,3 +329,31 @@ func (m *keyModel) drain() {
 		m.t.Errorf("an empty queue still holds %+v", shares.Usage(0))
 	}
 }
+
+func TestAFairQueueWithoutMemoryGoesOnThroughAMassRetry(t *testing.T) {
+	const keys, retries = 6000, 400
+	r := newRig(t, 4<<20)
+	q := r.declare(number("x-key-concurrency", 1), message.Field{Name: "x-key-fair", Value: message.Bool(true)})
+	r.change(q, func() {
+		for i := range keys {
+			properties := withKey(persistent, strconv.Itoa(i)+":")
+			q.Enqueue(queue.Arrival{Message: message.New("", "q", properties, "")}, r.now, &q.effects)
+		}
+	})
+	r.rest()
+	for range retries {
+		d, _ := r.get(q, false)
+		r.change(q, func() {
+			q.Apply(nil, d.Ref, d.Message, queue.Settlement{Outcome: queue.Failed, Wait: time.Second, HasWait: true}, r.now)
+		})
+	}
+	r.wait(time.Second)
+	if !q.JobStatus().KeysFull {
+		t.Fatal("the share is not full")
+	}
+	for i := range keys {
+		if _, found := r.get(q, true); !found {
+			t.Fatalf("nothing came after %d messages", i)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -36,6 +37,8 @@ type idleLanes struct {
 	// firstSequence is where a new lane starts: past the end of all that were freed.
 	firstSequence uint64
 	nextIdleCheck int64 // 0 while there is nothing to free
+	// coarse is set if messages may be in a lane above their own. After a restart that is a guess, from the share.
+	coarse bool
 }
 
 // prepare tells a lane or a line how the queue stores its messages.
@@ -78,17 +81,36 @@ func (q *Queue) laneFor(number uint16) *lane {
 	if found {
 		return q.lanes[i]
 	}
-	// The order of a key rests on its retries' having their own lane.
-	if len(q.lanes) >= fairLanes && q.store.Shares().Lanes.Full() && (q.keys == nil || number&dueRetryBit == 0) {
-		if i > 0 {
-			return q.lanes[i-1]
+	// A key's order rests on retries and new messages being in different lanes.
+	apart := q.keys != nil
+	if len(q.lanes) >= fairLanes && q.store.Shares().Lanes.Full() && (!apart || number&dueRetryBit == 0) {
+		q.coarse = true
+		for _, above := range slices.Backward(q.lanes[:i]) {
+			if !apart || above.Number()&dueRetryBit == 0 {
+				return above
+			}
 		}
 		// The highest priority's lane will serve for all others that have none above them.
-		number = max(number, uint16(q.settings.maxPriority)*lanesPerPriority|number&dueRetryBit)
+		number = max(number, q.settings.topLane()|number&dueRetryBit)
+		i, _ = q.findLane(number)
 	}
 	q.lanes = slices.Insert(q.lanes, i, &lane{Lane: q.newStoredLane(number)})
 	q.lanes[i].TakeAhead(q.keys != nil)
 	return q.lanes[i]
+}
+
+// retryLane returns the lane for a retry that has fallen due.
+func (q *Queue) retryLane(m message.Message) *lane {
+	number := q.settings.laneNumber(m)
+	if q.coarse && q.settings.keyConcurrency > 0 {
+		number = max(number, q.settings.topLane()) // The later messages of its key may be in any lane above its own.
+	}
+	return q.laneFor(number | dueRetryBit)
+}
+
+func (q *Queue) lanesAreScarce() bool {
+	share := &q.store.Shares().Lanes
+	return share.Limit > 0 && share.Used() > share.Limit/4*3
 }
 
 // timeline returns that of the waiting retries, which it makes if need be.
@@ -114,8 +136,7 @@ func (q *Queue) freeIdleLanes(now int64) int64 {
 	if len(q.stored) <= 1 && q.waiting == nil {
 		return store.Never
 	}
-	share := &q.store.Shares().Lanes
-	scarce := share.Limit > 0 && share.Used() > share.Limit/4*3
+	scarce := q.lanesAreScarce()
 	if q.nextIdleCheck > now+idleCheck { // The clock has stepped back.
 		q.nextIdleCheck = now + idleCheck
 	}

@@ -24,7 +24,7 @@ type bucket struct {
 // isImplausible reports whether a bucket can have come to so late a turn only by a step back of the clock.
 func (r rate) isImplausible(turn, now int64) bool { return turn > now+r.tolerance+r.interval+clockSkew }
 
-// limitTo leaves the bucket no emptier than a delivery at this moment would.
+// limitTo brings the next turn forward, to the latest that this rate could have set by now.
 func (b *bucket) limitTo(r rate, now int64) { b.turn = min(b.turn, now+r.tolerance+r.interval) }
 
 // fullAt returns when the bucket is as good as new.
@@ -73,7 +73,8 @@ func (q *Queue) queueLimit(now int64) Limit {
 	}
 }
 
-// useRate counts a delivery against the queue's rate. Catching up may take several rounds of acks, so it outlasts the wait a little.
+// useRate counts a delivery against the queue's rate. Catching up after a late timer
+// may take several rounds of acks, so a delivery counts as having waited for a little while after the wait.
 func (q *Queue) useRate(now int64) {
 	q.bucket.take(q.settings.rate, now, q.atLimit == RateLimit || now-q.leftRate < 2*catchUp)
 }

@@ -34,7 +34,7 @@ type line struct {
 	deadline int64
 	resident int
 
-	touched, awaitsRead                          bool
+	touched, awaitsRead, recovered               bool
 	inAges, inLengths, inDeadlines, inResidences heap.Position
 }
 
@@ -213,7 +213,8 @@ func (q *Queue) tidyLine(ln *line, now int64) {
 		ln.awaitsRead = true
 		k.toRead = append(k.toRead, ln)
 	}
-	// A deadline that has passed is waiting for a read or a commit, which touches the line, unless this Advance has no room to discard.
+	// A message that is overdue has not expired for one of two reasons. If this Advance may discard no more, the
+	// line stays due for the next. Otherwise it waits for a read or a commit, and that will touch the line.
 	ln.deadline = min(ln.NextDeadline(), ln.NextEarly(), ln.nextReturnedDeadline())
 	if ln.deadline == store.Never || ln.deadline <= now && q.mayDiscard() {
 		ln.deadline = earliestAfter(now, ln.NextDeadline(), ln.NextEarly(), ln.nextReturnedDeadline())

@@ -92,6 +92,7 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 	q.setTimeline(recovered.ClaimTimeline(id, owner))
 	if recovered != nil {
 		q.firstSequence = s.LastID() // See store.Lane.Free.
+		q.coarse = q.lanesAreScarce()
 	}
 	q.recoverKeys(recovered, now)
 	q.recoverIDs(recovered, now)
@@ -158,10 +159,8 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	q.storeRetries()
 	q.flow(now, effects)
 	q.trim()
-	if q.keys != nil && q.wakeKeys(now) && q.settings.hasKeys() {
-		q.sort(now, true)
-	}
-	effects.Unfinished, effects.KeysFull, effects.Resident = q.getCutShort, false, 0
+	effects.Unfinished = q.keys != nil && q.sortAhead(now) || q.getCutShort
+	effects.KeysFull, effects.Resident = false, 0
 	q.getCutShort = false
 	q.shedUnusedRead()
 	keysDue := int64(store.Never)

@@ -80,7 +80,11 @@ func (s *schedule) reconsider(k *key) {
 	switch s.why(k, next) {
 	case WaitsForTurn:
 		if s.settings.keyFair {
-			next.rank = rank{next.rank.level &^ dueRetryBit, k.turn}
+			next.rank.number = k.turn
+			// Retries go first, as in any queue, unless one key could have so many that it would hold up the others.
+			if s.settings.keyConcurrency == 0 {
+				next.rank.level &^= dueRetryBit
+			}
 		}
 		k.moveTo(&s.runnable, next.rank)
 	case WaitsForRate:

@@ -87,6 +87,9 @@ func (s *Settings) laneNumber(m message.Message) uint16 {
 	}
 }
 
+// topLane returns the lane for new messages of the highest priority that x-max-priority allows.
+func (s *Settings) topLane() uint16 { return uint16(s.maxPriority) * lanesPerPriority }
+
 // countsAttempts reports whether anything depends on how often a message came back.
 func (s *Settings) countsAttempts() bool {
 	return s.quorum || s.deliveryLimit != unlimited || s.retryType != retryDisabled

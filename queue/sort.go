@@ -1,9 +1,6 @@
 package queue
 
-import (
-	"github.com/cairnmq/cairnmq/internal/base/message"
-	"github.com/cairnmq/cairnmq/store"
-)
+import "github.com/cairnmq/cairnmq/internal/base/message"
 
 // Sorting takes messages from the heads of the queue's lanes, and gives each to
 // its key. keyed.go has the whole picture.
@@ -23,7 +20,7 @@ const (
 // sort sorts what the next delivery needs. Ahead of demand it sorts more.
 func (q *Queue) sort(now int64, aheadOfDemand bool) {
 	k := q.keys
-	// A head that has been paged out while it waited for memory is still waiting for that.
+	// A head that found no memory may have been paged out since. Until it is read again, it counts as still finding none.
 	stillStarved := k.starved && q.store.Shares().Keys.Full()
 	k.starved = false
 	for _, l := range q.lanes {
@@ -112,7 +109,8 @@ func (q *Queue) sortHead(l *lane, now int64) bool {
 	name := q.settings.keyName(m)
 	k := q.keys.byName.Get(name)
 	parks := q.parks(k, ref)
-	if (!parks || k.lineAt(l.Number()) == nil) && !q.hasRoomToSort(l, name) {
+	overdraws := (!parks || k.lineAt(l.Number()) == nil) && !q.hasRoomToSort(name)
+	if overdraws && !q.mustSort(l) {
 		q.keys.starved = true
 		return false
 	}
@@ -123,9 +121,13 @@ func (q *Queue) sortHead(l *lane, now int64) bool {
 	q.takeHead(l, m, ref)
 	if parks {
 		q.park(k, m, ref)
-	} else {
-		q.stage(q.keys.key(name), l.putBack(ref, true))
+		return true
 	}
+	k = q.keys.key(name)
+	if overdraws {
+		k.turn = 0 // The sooner it goes, the sooner its memory is free for the next.
+	}
+	q.stage(k, l.putBack(ref, true))
 	return true
 }
 
@@ -133,13 +135,16 @@ func (q *Queue) sortHead(l *lane, now int64) bool {
 //
 // Invariant: while a key has a line, all its later messages of that priority go through it.
 // So whatever a restart finds of that key in the lane is either before the whole line or after it.
+// The exception is a message that was delivered while keys were off. It is staged, and its origin orders it.
 func (q *Queue) parks(k *key, ref Ref) bool {
 	number := ref.Lane().Number()
 	switch ln := k.lineAt(number); {
-	case k == nil, number&dueRetryBit != 0, k.name == "" && !q.settings.keyFair:
+	case k == nil, k.name == "" && !q.settings.keyFair:
 		return false
 	case ln != nil:
-		return ref.Sequence() >= ln.Since()
+		return ref.Sequence() >= ln.Since() && (!ln.recovered || !ref.MaybeDelivered())
+	case number&dueRetryBit != 0 && q.settings.keyConcurrency > 0:
+		return false // A key has no more retries than its limit.
 	default:
 		return k.staged.Len() >= stagedPerKey
 	}
@@ -173,54 +178,4 @@ func (q *Queue) unstage(r *returned) (k *key) {
 	k.staged.Remove(r)
 	q.keys.staged--
 	return k
-}
-
-// What the keys' records take, with their places in maps and heaps.
-const (
-	keyBytes    = 232
-	stagedBytes = 96
-	ownerBytes  = 56
-	lineBytes   = store.LineBytes + 256
-	// fairKeyBytes is what a queue may take although the share is full, so that one queue does not stop all others.
-	fairKeyBytes = 32 << 10
-)
-
-func (q *Queue) keyMemory() (bytes int64) {
-	if q.waiting != nil {
-		_, bytes = q.waiting.Notes()
-	}
-	if k := q.keys; k != nil {
-		bytes += int64(k.byName.Len()*keyBytes+k.staged*stagedBytes+k.owners.Len()*ownerBytes) + k.nameBytes + int64(k.byAge.Len())*lineBytes
-	}
-	return bytes
-}
-
-// chargeKeys brings the queue's part of the share for keys up to date.
-func (q *Queue) chargeKeys() {
-	if bytes := q.keyMemory(); bytes != q.chargedForKeys {
-		q.store.Shares().Keys.Charge(bytes - q.chargedForKeys)
-		q.chargedForKeys = bytes
-	}
-}
-
-// hasRoomToSort reports whether the head of a lane may take more memory.
-func (q *Queue) hasRoomToSort(l *lane, name string) bool {
-	k, share := q.keys, &q.store.Shares().Keys
-	own := q.keyMemory()
-	used := share.Used() + own - q.chargedForKeys
-	switch {
-	case share.Limit == 0 || used < share.Limit/4*3:
-		return true
-	case used < share.Limit && k.runnable.Len() < lookahead:
-		// The last quarter is not for a fair queue that has work enough, and would take all there is.
-		return true
-	case own < fairKeyBytes && used < share.Limit+share.Limit/2:
-		return true
-	case name == "":
-		return k.keylessStaged() < lookahead
-	case l.returnedCount() >= lookahead:
-		return false
-	}
-	// Memory is freed only as keys go on, so what they are waiting for must get through, a few at a time.
-	return l.Number()&dueRetryBit != 0 || k.runnable.Len() > 0 && q.mayHoldKeyOf(l, k.runnable.First().next().rank)
 }

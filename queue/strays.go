@@ -14,7 +14,8 @@ type strays struct {
 
 func (s *strays) hasStrays() bool { return len(s.ready)+len(s.out) > 0 }
 
-// disownTaken makes strays of all that is taken from the queue's own lanes. Parked messages keep their keys.
+// disownTaken makes strays of all that is taken from the queue's own lanes. Parked messages
+// keep their keys, and so do those ahead of them, which they must not pass.
 func (q *Queue) disownTaken() {
 	k := q.keys
 	k.strays.ready, k.strays.out = nil, nil
@@ -22,18 +23,22 @@ func (q *Queue) disownTaken() {
 		isReady := map[store.Place]bool{}
 		if l.returned != nil {
 			for _, r := range l.returned.bySequence.Unordered() {
+				isReady[r.Place()] = true
+				if r.key.hasParked() {
+					continue
+				}
 				if r.key != nil {
 					q.unstage(r)
 				}
-				isReady[r.Place()] = true
 				k.strays.ready = append(k.strays.ready, r)
 			}
 		}
 		for place := range l.Taken() {
-			if isReady[place] {
+			owner := k.owners.Get(place)
+			if isReady[place] || owner.hasParked() {
 				continue
 			}
-			if owner := k.owners.Get(place); owner != nil {
+			if owner != nil {
 				owner.out--
 			}
 			k.owners.Put(place, &k.unknown)
