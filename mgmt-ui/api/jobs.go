@@ -1,6 +1,9 @@
 package api
 
 import (
+	"strings"
+	"unicode/utf8"
+
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/tablejson"
@@ -55,6 +58,18 @@ func (c *call) topKeys(q *broker.QueueInfo) []keyView {
 	}
 	keys, _ := c.broker.TopKeys(q.VHost, q.Name) // a queue that has just gone has none
 	return orEmpty(convert(keys, func(k queue.KeyStatus) keyView {
-		return keyView{tablejson.Readable(k.Key), k.Waiting, k.Out, k.InRetry, string(k.Why)}
+		return keyView{readableKey(k.Key), k.Waiting, k.Out, k.InRetry, string(k.Why)}
 	}))
+}
+
+// readableKey shows a key as a header is shown. A long one has been cut before its last "...",
+// perhaps inside a character, and that must not make the whole of it base64.
+func readableKey(key string) string {
+	dots := strings.LastIndex(key, "...")
+	for cut := dots; cut > max(dots-utf8.UTFMax, 0); cut-- {
+		if text := key[:cut] + key[dots:]; utf8.ValidString(text) {
+			return text
+		}
+	}
+	return tablejson.Readable(key)
 }

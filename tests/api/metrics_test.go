@@ -88,6 +88,7 @@ func TestEveryMetricIsInTheManual(t *testing.T) {
 	b := harness.StartCluster(t).Nodes[0] // which has all that a single node has
 	c := b.Connect(t)
 	c.Join(c.Stream(), "g")
+	c.BlockKeys("keyed", "a", "b")
 	page, err := os.ReadFile("../../docs/monitoring.md")
 	harness.Must(t, err)
 	for _, metric := range regexp.MustCompile(`# TYPE ((?:rabbit|cairn)mq_\w+)`).FindAllStringSubmatch(b.Scrape(t), -1) {

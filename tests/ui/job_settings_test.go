@@ -64,7 +64,7 @@ func TestUIShowsRepeatsAndADeadLettersLastError(t *testing.T) {
 	p.click("Publish")
 	p.fill("Message id", "m1")
 	p.submit("Publish")
-	p.wantText("A repeat: a queue that has had this id dropped it.", "Repeats dropped 1 1 id remembered")
+	p.wantText("A repeat: a queue that has had this id dropped it.", "Repeats 1 dropped")
 	p.load("#/dead-letters/parked")
 	p.wantText("Last error: <img src=x onerror=alert(1)> was declined", "Rejected by a consumer of orders")
 }

@@ -17,7 +17,7 @@ export const idsFull = "refuses messages with new ids, because the memory for id
 /** @type {Record<TopKey["waits_for"], string>} */
 const waits = { concurrency: "an ack", retry: "a retry", rate: "its rate limit", turn: "its turn" };
 
-const longestKeyInSentence = 40;
+const longestKey = 40;
 
 /** @param {Queue} queue */
 export const jobBadges = (queue) => [
@@ -33,8 +33,11 @@ const rateOf = (queue, name) => settingOf(queue, name) && `${count(settingOf(que
 /** @param {Queue} queue @param {"max-concurrency" | "key-concurrency"} name */
 const concurrencyOf = (queue, name) => settingOf(queue, name) && `${count(settingOf(queue, name))} out at once`;
 
-/** @param {string} key */
-const keyName = (key) => (key === "" ? h("span.muted", null, "(no key)") : h("code.name", null, key));
+/** Spells out invisible characters, since two keys that differ only in those would look alike. @param {string} key */
+function keyName(key) {
+  const visible = key.replace(/\p{C}/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+  return key === "" ? h("span.muted", null, "(no key)") : h("code.name", { title: visible }, clip(visible, longestKey));
+}
 
 /** @param {Queue} queue @returns {Child} */
 function tellLimit(queue) {
@@ -49,7 +52,7 @@ function tellLimit(queue) {
   const [top] = queue.top_keys ?? [];
   return [
     h("b", null, "Every ready message waits for its key."),
-    top && [" The fullest, ", keyName(clip(top.key, longestKeyInSentence)), `, has ${count(top.messages_ready)} and waits for ${waits[top.waits_for]}.`],
+    top && [" The fullest, ", keyName(top.key), `, has ${count(top.messages_ready)} and waits for ${waits[top.waits_for]}.`],
     " More consumers would not help.",
   ];
 }
@@ -71,13 +74,18 @@ function limitsOf(queue) {
   ].filter(({ limit, allows }) => allows || queue.limited_ms?.[limit]);
 }
 
-/** Says why the queue does not move. One with limits always has such a line, so that the page does not jump as it reaches and leaves them. @param {Queue} queue */
+/** A queue with limits always has this line, so that the page does not jump as it reaches and leaves them. @param {Queue} queue */
+function limitVerdict(queue) {
+  if (queue.at_limit) return warning(tellLimit(queue));
+  return limitsOf(queue).length > 0 && h("p.verdict", null, h("b", null, "At no limit."), ` ${tellNoLimit(queue)}`);
+}
+
+/** Says why the queue does not move. @param {Queue} queue */
 export function jobVerdict(queue) {
   const unbound = queue.consumer_details.filter((consumer) => consumer.unbound).length;
   return [
     queue.ids_full && problem(`It ${idsFull}`),
-    queue.keys_full && problem(`It ${keysFull}`),
-    queue.at_limit ? warning(tellLimit(queue)) : !queue.keys_full && limitsOf(queue).length > 0 && h("p.verdict", null, h("b", null, "At no limit."), ` ${tellNoLimit(queue)}`),
+    queue.keys_full ? problem(`It ${keysFull}`) : limitVerdict(queue),
     unbound > 0 && warning(`The limit on concurrency does not bind ${plural(unbound, "consumer")} without acks. A new consumer of that kind is refused.`),
   ];
 }
@@ -86,7 +94,7 @@ export function jobVerdict(queue) {
 export function repeatTiles(queue) {
   const { message_stats: { drop_repeat: dropped }, deduplication_ids: ids = 0 } = queue;
   const deduplicates = settingOf(queue, "deduplication-window") || settingOf(queue, "message-deduplication");
-  return deduplicates || dropped > 0 ? [["Repeats dropped", count(dropped), `${plural(ids, "id")} remembered`]] : [];
+  return deduplicates || dropped > 0 ? [["Repeats", h("span", { title: `${plural(ids, "id")} remembered` }, count(dropped)), "dropped"]] : [];
 }
 
 /** @param {Queue} queue @param {NonNullable<Queue["key_totals"]>} totals */
@@ -103,11 +111,11 @@ const keysCard = (queue, totals) => card("Keys with most waiting",
 /** @param {Queue} queue */
 const limitsCard = (queue) => card("Limits", null,
   table(limitsOf(queue), ({ limit }) => limit, [
-    { title: "Limit", cell: ({ limit, title }) => [h("span", null, title), queue.at_limit === limit && badge("now", "warn")] },
+    { title: "Limit", kind: "phrase", cell: ({ limit, title }) => [h("span", null, title), queue.at_limit === limit && badge("now", "warn")] },
     { title: "Allows", cell: ({ allows }) => allows || "any" },
     { title: "Time at it", kind: "number", cell: ({ limit }) => roughly(queue.limited_ms?.[limit] ?? 0) },
   ], null),
-  h("p.muted", null, "The time in which a consumer had room and got no message, since the broker started."));
+  h("p.muted", null, "Time counts while a limit keeps ready messages from a consumer that has room, since the broker started."));
 
 /** @param {Queue} queue */
 export function jobCards(queue) {

@@ -1,6 +1,6 @@
 // Tells in words what has gone wrong with a message: its headers x-last-error and x-death.
 import { h } from "../lib/dom.js";
-import { asText, clip, count, moment, relative } from "../lib/format.js";
+import { asText, count, moment, relative } from "../lib/format.js";
 import { queueLink } from "./blocks.js";
 
 /** @import {Message} from "../lib/types.js" */
@@ -12,8 +12,8 @@ const reasons = new Map([
   ["delivery_limit", "Used up its attempts in "],
 ]);
 
-/** The opened message has all of it among its headers. */
-const longestError = 300;
+/** How much of each end of a long error is shown. A stack trace may have the cause at either, and the opened message has it all. */
+const endOfError = 100;
 
 /** @param {Message} message */
 export const story = (message) => [lastError(message), deathList(message)];
@@ -21,7 +21,10 @@ export const story = (message) => [lastError(message), deathList(message)];
 /** @param {Message} message */
 function lastError(message) {
   const error = message.properties.headers?.["x-last-error"];
-  return error !== undefined && h("p.last-error", null, "Last error: ", h("code.name", null, clip(asText(error).replace(/\s+/g, " "), longestError)));
+  if (error === undefined) return null;
+  const text = asText(error).replace(/\s+/g, " ");
+  const shown = text.length > 2 * endOfError ? `${text.slice(0, endOfError)} … ${text.slice(-endOfError)}`.toWellFormed() : text;
+  return h("p.last-error", null, "Last error: ", h("code.name", null, shown));
 }
 
 /** Newest first. A publisher can forge the header, so it counts only on what the broker itself dead-lettered. @param {Message} message */
@@ -32,6 +35,6 @@ function deathList(message) {
     return h("li", null,
       reasons.get(death.reason) ?? "Died in ", queueLink(String(death.queue)),
       death.count > 1 ? `, ${count(death.count)} times, first ` : ", once, ", h("span", { title: moment(time) }, relative(time)),
-      ". It had the key ", h("code", null, String(death["routing-keys"]?.[0] ?? "")), ".");
+      ". It had the routing key ", h("code", null, String(death["routing-keys"]?.[0] ?? "")), ".");
   }));
 }
