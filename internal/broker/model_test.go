@@ -26,10 +26,10 @@ const (
 
 // modelled is a message in the model. Times count from the start of the test.
 type modelled struct {
-	id                       string
+	id, key                  string
 	size, priority, attempts int
 	transient, retried       bool
-	sequence                 int
+	sequence, arrival        int // a retry changes only the first
 	ttl, deadline, due       time.Duration
 	delivery                 Got
 }
@@ -106,6 +106,7 @@ func (m *model) append(e *modelled) {
 func (m *model) admit(e *modelled) {
 	e.deadline = m.now + min(e.ttl, m.ttl)
 	m.append(e)
+	e.arrival = e.sequence
 }
 
 func (m *model) offer(e *modelled) (accepted bool) {
@@ -185,6 +186,7 @@ type trial struct {
 	model     *model
 	random    *rand.Rand
 	published int
+	keyCount  int // 0 for a queue without keys
 }
 
 func TestAQueueAgreesWithAPlainModel(t *testing.T) {
@@ -256,6 +258,10 @@ func (x *trial) newMessage(properties message.Properties) (*modelled, message.Me
 	}
 	properties = properties.WithOctet(message.Priority, byte(e.priority))
 	e.priority = min(e.priority, x.model.maxPriority)
+	if x.keyCount > 0 && x.random.IntN(10) > 0 {
+		e.key = strconv.Itoa(pick(x.random, 0, x.random.IntN(x.keyCount)))
+		properties = properties.WithHeaders(properties.Headers().With(message.Field{Name: keyHeaders[0], Value: message.String(e.key)}))
+	}
 	if !e.transient {
 		properties = properties.WithPersistence()
 	}
@@ -304,15 +310,20 @@ func (x *trial) take() {
 	if ok != (len(m.ready) > 0) {
 		x.t.Fatalf("at %v: get reported %t with %d ready", m.now, ok, len(m.ready))
 	}
-	if !ok {
-		return
+	if ok {
+		x.hold(0, got)
 	}
-	e := m.ready[0]
+}
+
+// hold wants a delivery to be one of the model's ready messages, which is then unacked.
+func (x *trial) hold(i int, got Got) {
+	m := x.model
+	e := m.ready[i]
 	attempts, _ := got.Message.Headers().Get("x-delivery-count").Int()
 	if got.Message.Body() != padded(e.id, e.size) || int(attempts) != e.attempts || e.delivery.From != nil && !got.Redelivered {
 		x.t.Fatalf("at %v: got %s, want %s after %d attempts", m.now, describe(got), e.id, e.attempts)
 	}
-	e.delivery, m.ready, m.unacked = got, m.ready[1:], append(m.unacked, e)
+	e.delivery, m.ready, m.unacked = got, slices.Delete(m.ready, i, i+1), append(m.unacked, e)
 }
 
 func (x *trial) settleSome() {

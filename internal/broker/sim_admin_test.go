@@ -101,6 +101,7 @@ func (s *simulation) purge(name string, ready int, gone []copyID) {
 
 func (s *simulation) deleteWork(f *family, gone []copyID) {
 	s.trace("delete %s with %v", f.work, gone)
+	s.endRun(f)
 	s.remove(gone)
 	s.held = slices.DeleteFunc(s.held, func(h *holding) bool { return h.queue == f.work })
 	s.consumers = slices.DeleteFunc(s.consumers, func(c *simConsumer) bool { return c.queue == f.work })

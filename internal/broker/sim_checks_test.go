@@ -64,9 +64,10 @@ func (s *simulation) accept(h *holding) {
 		return
 	}
 	r := s.dossiers[c]
+	s.noteOuting(h, r)
 	r.deliveries++
 	switch {
-	case r.moved:
+	case r.moved, r.deliveries == 1 && c.family.limited != nil:
 	case r.deliveries == 1:
 		t := s.tracks[c.track(r)]
 		last := &t.pulled
@@ -117,7 +118,7 @@ func (s *simulation) look(f *family, name string) ([]queue.Seen, bool) {
 		case name == f.dead:
 		case i > 0 && c.track(r).priority > c.track(s.dossiers[copies[i-1]]).priority:
 			s.failf("%v is behind a lower priority: %v", c, copies)
-		case r.deliveries == 0 && !r.moved:
+		case r.deliveries == 0 && !r.moved && f.limited == nil:
 			if r.place.before(last[c.track(r)]) {
 				s.failf("%v is out of order: %v", c, copies)
 			}
@@ -189,6 +190,7 @@ func (s *simulation) audit() {
 		s.auditQueue(f, f.work, f.maxLength)
 		s.auditQueue(f, f.dead, f.maxDead)
 	}
+	s.auditKeys()
 }
 
 func (s *simulation) auditQueue(f *family, name string, maxLength int) {
@@ -220,8 +222,9 @@ func (s *simulation) auditQueue(f *family, name string, maxLength int) {
 	case name == f.work && f.overflow == "drop-head" && counts.Ready > int64(maxLength):
 		s.failf("%s has %+v, past its limit", name, counts)
 	}
+	owed := counts.Ready > 0 && (name == f.dead || f.limited == nil) // auditKeys judges the others
 	for _, c := range s.consumers {
-		if c.queue == name && (inHand[c] > c.prefetch || inHand[c] < c.prefetch && counts.Ready > 0) {
+		if c.queue == name && (inHand[c] > c.prefetch || inHand[c] < c.prefetch && owed) {
 			s.failf("%s has %+v, and its consumer %d of %d", name, counts, inHand[c], c.prefetch)
 		}
 	}

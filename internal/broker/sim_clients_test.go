@@ -23,6 +23,9 @@ type holding struct {
 	consumer *simConsumer // nil after a Get or a Receive
 	receipt  string       // empty unless it is leased
 	until    int64
+
+	seenAt, seenByClock int64   // by callOrder.ticks, and by the clock
+	outing              *outing // nil unless its queue has limits
 }
 
 type simConsumer struct {
@@ -45,7 +48,7 @@ func (c *simConsumer) Deliver(d queue.Delivery) bool {
 }
 
 func (s *simulation) newHolding(f *family, name string, got Got) *holding {
-	return &holding{Got: got, copy: copyID{f, number(got)}, queue: name, at: s.elapsed.Load()}
+	return &holding{Got: got, copy: copyID{f, number(got)}, queue: name, at: s.elapsed.Load(), seenAt: s.ticks.Add(1), seenByClock: s.clock.Load()}
 }
 
 func (s *simulation) pickQueue() (*family, string) {
@@ -99,7 +102,7 @@ func (s *simulation) newPosting() (*posting, message.Message) {
 	if p.exchange == "" {
 		p.key = pick(s.random, s.families...).work
 	}
-	headers := []any{"x-partition-key", p.id % modelKeys}
+	headers := append(s.giveKeys(p), "x-partition-key", p.id%modelKeys)
 	// The audience wants a stream's ids to rise, so nothing on its way there is delayed.
 	if p.exchange == "later" || p.exchange != "events" && s.chance(20) {
 		delay := pick(s.random, time.Second, 2*time.Second, 8*time.Second)
@@ -172,6 +175,7 @@ func (s *simulation) letGo(h *holding, outcome queue.Outcome, at int64) {
 	s.held = slices.DeleteFunc(s.held, func(other *holding) bool { return other == h })
 	f, r := h.copy.family, s.dossiers[h.copy]
 	r.settledIn = s.round
+	defer s.noteEnd(h)
 	switch {
 	case outcome == queue.Acked, outcome == queue.Discarded && h.queue == f.dead:
 		delete(s.copies, h.copy)

@@ -171,6 +171,7 @@ func (s *simulation) stop(f *simFault) {
 		s.disk = newSimDisk(f.left, s.seed)
 	}
 	s.acceptInbox()
+	s.noteStop(f != nil)
 	s.held, s.consumers = nil, nil
 	s.audience.beginRun()
 }

@@ -14,6 +14,7 @@ import (
 type posting struct {
 	id, size, priority int
 	exchange, key      string
+	keys               [2]string // by keyHeaders, or empty
 	transient          bool
 	ttl                time.Duration
 	due                int64 // 0 unless it is delayed

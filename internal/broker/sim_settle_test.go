@@ -107,6 +107,7 @@ func (s *simulation) bookSettlement(h *holding, settlement queue.Settlement) {
 	r.retryFrom, r.retryBy = s.elapsed.Load()+int64(shortest), now+int64(longest)
 	p.notBefore = r.retryFrom
 	s.promises[h.copy] = p
+	s.noteRetry(h, r.retryFrom, shortest > 0 || settlement.Error != "")
 }
 
 // checkPromise checks a message that is delivered or shown against its settlements.

@@ -22,7 +22,7 @@ var (
 
 const (
 	simRounds  = 40
-	quickSeeds = 60
+	quickSeeds = 120
 	// largestStep bounds the work that the simulation asks for in one piece, which is a transaction with its dead letters.
 	largestStep = 64
 	// A store that has failed cannot close Pebble, whose memory only the end of the process frees.
@@ -42,6 +42,7 @@ type simulation struct {
 
 	simTopology
 	simBooks
+	simKeying
 	fault *simFault // nil in a calm round
 
 	// elapsed sums the clock's steps forward. No wait ends before it has grown by as much.
@@ -97,6 +98,7 @@ func simulate(t *testing.T, seed uint64) {
 	budget := []int64{roomyBudget, 48 << 10, tinyBudget}[seed%3]
 	r := openRig(t, newSimDisk(newDisk(vfs.NewCrashableMem()), seed), budget, startOfTests.UnixNano())
 	s := &simulation{rig: r, seed: seed, simBooks: newBooks(), audience: newAudience(t, "billing", "search")}
+	s.keyCount = keyCountFor(seed)
 	s.reseed(0)
 	s.buildTopology()
 	for s.round = 1; s.round <= simRounds && !t.Failed(); s.round++ {
@@ -134,11 +136,15 @@ func (s *simulation) playRound() {
 	case n < 13:
 		s.armFault()
 	}
-	if s.chance(25) {
+	switch {
+	case s.keyCount > 0 && s.chance(65):
+		s.playKeyedRound()
+	case s.chance(25):
 		s.administer()
-	} else {
+	default:
 		for step := range 1 + s.random.IntN(5) {
 			s.reseed(1 + step)
+			s.beginCall()
 			if !s.fault.over() {
 				s.act()
 			}
@@ -180,11 +186,14 @@ func (s *simulation) empty() {
 		s.stepForward(wait)
 		for left := -1; left != len(s.copies); {
 			left = len(s.copies)
+			s.beginCall()
+			s.awaitRates()
 			s.quiesce()
 			for _, f := range s.families {
 				for s.pull(f, f.work, false) || s.pull(f, f.dead, false) {
 				}
 			}
+			s.beginCall()
 			s.ackAll()
 		}
 	}

@@ -29,6 +29,7 @@ type family struct {
 	maxLength, maxDead       int
 	maxPriority, maxAttempts int
 	ttl                      time.Duration
+	limited                  *limitedQueue // nil in a seed without keys
 }
 
 const shortestRetry, longestRetry = time.Second, 4 * time.Second
@@ -47,7 +48,7 @@ func (f *family) specs() []queue.Spec {
 	return []queue.Spec{
 		{Name: f.dead, Durable: f.durable, Arguments: table(
 			"x-queue-type", kind, "x-delivery-limit", -1, "x-max-length", f.maxDead, "x-overflow", "reject-publish")},
-		{Name: f.work, Durable: f.durable, Arguments: table(slices.Concat(f.ttlArguments(), []any{
+		{Name: f.work, Durable: f.durable, Arguments: table(slices.Concat(f.ttlArguments(), f.limited.arguments(), []any{
 			"x-queue-type", kind, "x-delivery-limit", f.maxAttempts, "x-max-length", f.maxLength, "x-overflow", f.overflow,
 			"x-max-priority", f.maxPriority, "x-dead-letter-exchange", "dlx", "x-dead-letter-routing-key", f.work,
 			"x-dead-letter-strategy", map[bool]string{false: "at-most-once", true: "at-least-once"}[f.atLeastOnce],
@@ -91,6 +92,7 @@ func (s *simulation) buildTopology() {
 	s.must(s.setRoute(Binding{Source: "events", Destination: "amq.topic", ToExchange: true}, true))
 	for i := range 1 + s.random.IntN(3) {
 		s.families = append(s.families, s.newFamily(i))
+		s.limit(s.families[i])
 		s.trace("%+v", *s.families[i])
 	}
 	s.repairTopology()
