@@ -116,7 +116,7 @@ func (m *Message) encode() (p amqp.Publishing, size int, err error) {
 	}
 	switch {
 	case m.Resend && m.ID == "" && p.Headers[deduplicationID] == nil:
-		return p, 0, errors.New("Resend needs an ID or a DeduplicationID, by which the broker can tell a second copy")
+		return p, 0, errors.New("a message with Resend needs an ID or a DeduplicationID, by which the broker can tell a second copy")
 	case m.Delay != 0 && !m.DeliverAt.IsZero():
 		return p, 0, errors.New("both Delay and DeliverAt are set")
 	case m.Delay > 0:
