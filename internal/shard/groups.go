@@ -62,8 +62,13 @@ type MemberInfo struct {
 type PositionInfo struct{ Offset, Lag uint64 }
 
 // Groups returns a stream's groups, in order of name. It checks nobody's rights.
-// A stream may have very many, so it leaves the gate between one part of them and the next.
-func (v *VHost) Groups(name string) (infos []GroupInfo, err error) {
+func (v *VHost) Groups(name string) ([]GroupInfo, error) { return v.groups(name, true) }
+
+// GroupSums is Groups without what it says of each partition, which may take a hundred times the memory.
+func (v *VHost) GroupSums(name string) ([]GroupInfo, error) { return v.groups(name, false) }
+
+// groups leaves the gate between one part of them and the next, since a stream may have very many.
+func (v *VHost) groups(name string, byPartition bool) (infos []GroupInfo, err error) {
 	var ends []uint64
 	var groups []stream.GroupState
 	var scan *stream.GroupScan
@@ -79,29 +84,35 @@ func (v *VHost) Groups(name string) (infos []GroupInfo, err error) {
 		readMore = func() {
 			q.driver.Lock()
 			defer q.driver.Unlock()
-			ends, groups = e.Ends(), append(groups, scan.Next()...)
+			ends, groups = e.Ends(), scan.Next()
 		}
 		for sub := range q.subscriptions {
 			consumers[sub.consumer] = sub.info()
 		}
 		return nil
 	})
-	for err == nil && !scan.Done() {
+	for err == nil {
+		for _, g := range groups {
+			infos = append(infos, describeGroup(g, ends, consumers, byPartition))
+		}
+		if scan.Done() {
+			break
+		}
 		v.shard.View(readMore)
-	}
-	for _, g := range groups {
-		infos = append(infos, describeGroup(g, ends, consumers))
 	}
 	slices.SortFunc(infos, func(a, b GroupInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return infos, err
 }
 
-func describeGroup(g stream.GroupState, ends []uint64, consumers map[*queue.Consumer]ConsumerInfo) GroupInfo {
+func describeGroup(g stream.GroupState, ends []uint64, consumers map[*queue.Consumer]ConsumerInfo, byPartition bool) GroupInfo {
 	info, assigned := GroupInfo{Name: g.Name, Missed: g.Missed}, map[*queue.Consumer][]int{}
 	for p, offset := range g.Positions {
 		lag := max(ends[p], offset) - offset
-		info.Lag, info.Positions = info.Lag+lag, append(info.Positions, PositionInfo{offset, lag})
-		assigned[g.Owners[p]] = append(assigned[g.Owners[p]], p)
+		info.Lag += lag
+		if byPartition {
+			info.Positions = append(info.Positions, PositionInfo{offset, lag})
+			assigned[g.Owners[p]] = append(assigned[g.Owners[p]], p)
+		}
 	}
 	for _, member := range g.Members {
 		if consumer, known := consumers[member]; known { // or it has joined since the first part

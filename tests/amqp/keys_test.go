@@ -61,7 +61,7 @@ func TestALimitOnConcurrencyNeedsAcks(t *testing.T) {
 	for _, argument := range []string{"x-key-concurrency", "x-max-concurrency"} {
 		c := harness.Connect(t)
 		queue := c.QueueWith(harness.WithArg(argument, 1))
-		c.WantRefused(harness.ErrOf(c.Consume(queue, "", true, false, false, false, nil)), amqp.PreconditionFailed, "its consumers must ack")
+		c.WantRefused(harness.ErrOf(c.Consume(queue, "", true, false, false, false, nil)), amqp.PreconditionFailed, c.TheQueue(queue)+" limits how many messages are out at once...")
 	}
 }
 
@@ -82,12 +82,12 @@ func TestJobArgumentsThatCanHaveNoEffectAreRefused(t *testing.T) {
 		"x-key-concurrency": {"x-key-concurrency": 0},
 		"x-key-fair":        {"x-key-fair": "yes"},
 		"x-key-from":        {"x-key-from": "routing-key"},
-		"header:NAME":       {"x-key-from": "header:", "x-key-fair": true},
+		"x-max-concurrency": {"x-max-concurrency": -1},
 		"x-rate-period":     {"x-rate-period": 1000},
 		"x-rate-burst":      {"x-rate-burst": 5, "x-max-concurrency": 5},
 		"x-rate-limit":      {"x-rate-limit": 10, "x-queue-type": "stream"},
 	} {
 		c := harness.Connect(t)
-		c.WantRefused(c.DeclareQueue(c.Name(), harness.Traits{Args: args}), amqp.PreconditionFailed, named)
+		c.WantRefused(c.DeclareQueue(c.Name(), harness.Traits{Args: args}), amqp.PreconditionFailed, "invalid arg '"+named+"'...")
 	}
 }
