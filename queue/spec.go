@@ -129,7 +129,12 @@ func (s Spec) CheckEquivalent(again Spec, vhost string) error {
 		return fault.Inequivalent(object, "auto_delete", quoted(again.AutoDelete), quoted(s.AutoDelete))
 	}
 	for _, known := range arguments {
-		if received, current := again.value(known.name), s.value(known.name); !received.Equal(current) {
+		received, current := again.value(known.name), s.value(known.name)
+		// RabbitMQ does not compare its plugin's argument, so a consumer written for that may declare the queue without it.
+		if known.name == messageDeduplication && !received.Present() {
+			continue
+		}
+		if !received.Equal(current) {
 			return fault.Inequivalent(object, known.name, received.String(), current.String())
 		}
 	}

@@ -76,6 +76,15 @@ func (b *Broker) Groups(vhostName, name string) ([]GroupInfo, error) {
 	return v.plane.Groups(name)
 }
 
+// GroupSums is Groups without what it says of each partition.
+func (b *Broker) GroupSums(vhostName, name string) ([]GroupInfo, error) {
+	v, err := b.vhost(vhostName)
+	if err != nil {
+		return nil, err
+	}
+	return v.plane.GroupSums(name)
+}
+
 // MQTTSession returns a connection's session.
 func (b *Broker) MQTTSession(client Client) (mqttsession.Info, error) {
 	return inspectSession(b, client, (*mqttsession.Registry).Info)

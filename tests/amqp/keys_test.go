@@ -91,3 +91,9 @@ func TestJobArgumentsThatCanHaveNoEffectAreRefused(t *testing.T) {
 		c.WantRefused(c.DeclareQueue(c.Name(), harness.Traits{Args: args}), amqp.PreconditionFailed, "invalid arg '"+named+"'...")
 	}
 }
+
+func TestARedeclarationMayLeaveOutThePluginsArgument(t *testing.T) {
+	c := harness.Connect(t)
+	queue := c.QueueWith(harness.WithArg("x-message-deduplication", true))
+	c.Must(c.DeclareQueue(queue, harness.Traits{}))
+}
