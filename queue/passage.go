@@ -109,7 +109,7 @@ func (q *Queue) putBack(ref Ref) {
 	}
 	k := q.disown(ref)
 	if k == nil {
-		q.keys.strays.ready = append(q.keys.strays.ready, r)
+		q.keys.readyStrays = append(q.keys.readyStrays, r)
 		return
 	}
 	q.stage(k, r)

@@ -6,19 +6,19 @@ import "github.com/cairnmq/cairnmq/store"
 // keys on or changed where they come from. Their bodies may be on disk. No key is
 // served until all have been looked at, or a message could pass an earlier one that is out.
 type strays struct {
-	ready []*returned
-	out   []store.Place
+	readyStrays []*returned
+	outStrays   []store.Place
 	// unknown stands in owners for the key of those that are out.
 	unknown key
 }
 
-func (s *strays) hasStrays() bool { return len(s.ready)+len(s.out) > 0 }
+func (s *strays) hasStrays() bool { return len(s.readyStrays)+len(s.outStrays) > 0 }
 
 // disownTaken makes strays of all that is taken from the queue's own lanes. Parked messages
 // keep their keys, and so do those ahead of them, which they must not pass.
 func (q *Queue) disownTaken() {
 	k := q.keys
-	k.strays.ready, k.strays.out = nil, nil
+	k.readyStrays, k.outStrays = nil, nil
 	for _, l := range q.lanes {
 		isReady := map[store.Place]bool{}
 		if l.returned != nil {
@@ -30,7 +30,7 @@ func (q *Queue) disownTaken() {
 				if r.key != nil {
 					q.unstage(r)
 				}
-				k.strays.ready = append(k.strays.ready, r)
+				k.readyStrays = append(k.readyStrays, r)
 			}
 		}
 		for place := range l.Taken() {
@@ -42,7 +42,7 @@ func (q *Queue) disownTaken() {
 				owner.out--
 			}
 			k.owners.Put(place, &k.unknown)
-			k.strays.out = append(k.strays.out, place)
+			k.outStrays = append(k.outStrays, place)
 		}
 	}
 }
@@ -53,8 +53,8 @@ func (q *Queue) adoptStrays() bool {
 	if !k.hasStrays() {
 		return true
 	}
-	for ; len(k.strays.out) > 0 && k.work < keySlice; k.work++ {
-		if place := k.strays.out[0]; k.owners.Get(place) == &k.unknown {
+	for ; len(k.outStrays) > 0 && k.work < keySlice; k.work++ {
+		if place := k.outStrays[0]; k.owners.Get(place) == &k.unknown {
 			m, resident := place.Message()
 			if !resident {
 				return false
@@ -64,21 +64,21 @@ func (q *Queue) adoptStrays() bool {
 			k.owners.Put(place, owner)
 			k.reconsider(owner)
 		}
-		k.strays.out = k.strays.out[1:]
+		k.outStrays = k.outStrays[1:]
 	}
-	for ; len(k.strays.ready) > 0 && k.work < keySlice; k.work++ {
-		if r := k.strays.ready[0]; r.inSequence.Listed() {
+	for ; len(k.readyStrays) > 0 && k.work < keySlice; k.work++ {
+		if r := k.readyStrays[0]; r.inSequence.Listed() {
 			m, resident := q.message(r.Ref)
 			if !resident {
 				return false
 			}
 			q.stage(k.key(q.settings.keyName(m)), r)
 		}
-		k.strays.ready = k.strays.ready[1:]
+		k.readyStrays = k.readyStrays[1:]
 	}
 	if k.hasStrays() {
 		return false
 	}
-	k.strays.ready, k.strays.out = nil, nil
+	k.readyStrays, k.outStrays = nil, nil
 	return true
 }
