@@ -59,6 +59,11 @@ type key struct {
 	// waitedForRate is set from when the bucket holds up a message until the key has none ready.
 	waitedForRate bool
 
+	// requeues counts those since one of the key's messages last ended.
+	requeues int
+	// givesWayUntil, unless it is 0, is the sequence that a message which keeps coming back ranks as, in place of its own.
+	givesWayUntil uint64
+
 	// turn is the key's place in the round of a fair queue.
 	turn uint64
 	// rank orders the heap that the key is in. That is one of a schedule's three, or nil.

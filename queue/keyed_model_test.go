@@ -57,13 +57,14 @@ type keyModel struct {
 	concurrency, maxLength, keys, priorities int
 	messages                                 []*modelled
 	lastID, lastRetried                      int
+	comebacks                                map[string]int // by key
 	// exact is set while the queue knows just what it has delivered.
 	exact bool
 }
 
 func newKeyModel(t *testing.T, seed uint64) *keyModel {
 	random := rand.New(rand.NewPCG(seed, 0))
-	m := &keyModel{rig: newRig(t, 256<<20), random: random, exact: true}
+	m := &keyModel{rig: newRig(t, 256<<20), random: random, exact: true, comebacks: map[string]int{}}
 	m.concurrency, m.maxLength = pick(random, 1, 1, 3), pick(random, 60, 400, 1_000_000)
 	m.keys, m.priorities = pick(random, 1, 3, 20, 600), pick(random, 1, 1, 3)
 	m.queue = m.declare(number("x-key-concurrency", int64(m.concurrency)), number("x-max-length", int64(m.maxLength)),
@@ -171,6 +172,10 @@ func (m *keyModel) getOne() (found bool) {
 	m.t.Helper()
 	free := m.mayGo()
 	d, found := m.get(m.queue, false)
+	// A message that keeps coming back may give way to others.
+	for found && len(free) > 1 && free[0].id != idOf(d.Message) && m.comebacks[free[0].key] > 1 && (free[0].requeued || free[0].retried > 0) {
+		free = free[1:]
+	}
 	switch {
 	case !found && len(free) == 0:
 		return false
@@ -210,10 +215,12 @@ func (m *keyModel) settleOne() {
 		case n < 8:
 			q.Settle(nil, d.Ref, queue.Returned, m.now)
 			one.requeued = true
+			m.comebacks[one.key]++
 		default:
 			wait := time.Duration(1e9 + m.random.Int64N(4e9))
 			q.Apply(nil, d.Ref, d.Message, queue.Settlement{Outcome: queue.Failed, Wait: wait, HasWait: true}, m.now)
 			one.retryAt = m.now + int64(wait)
+			m.comebacks[one.key]++
 		}
 	})
 	m.pass(0)
@@ -354,6 +361,27 @@ func TestAFairQueueWithoutMemoryGoesOnThroughAMassRetry(t *testing.T) {
 	for i := range keys {
 		if _, found := r.get(q, true); !found {
 			t.Fatalf("nothing came after %d messages", i)
+		}
+	}
+}
+
+func TestARetryThatKeepsFailingAtOnceLetsOtherKeysGo(t *testing.T) {
+	for _, fair := range []bool{false, true} {
+		r := newRig(t, 256<<20)
+		q := r.declare(number("x-key-concurrency", 1), message.Field{Name: "x-key-fair", Value: message.Bool(fair)})
+		for _, body := range []string{"bad:1", "bad:2", "good:1"} {
+			r.publish(q, withKey(persistent, body), body)
+		}
+		var got []string
+		for i := range 3 {
+			d, _ := r.get(q, false)
+			got = append(got, d.Message.Body())
+			r.change(q, func() {
+				q.Apply(nil, d.Ref, d.Message, queue.Settlement{Outcome: queue.Failed, Error: strconv.Itoa(i)}, r.now)
+			})
+		}
+		if want := []string{"bad:1", "bad:1", "good:1"}; !slices.Equal(got, want) {
+			t.Errorf("with fair %v the order is %v, want %v", fair, got, want)
 		}
 	}
 }

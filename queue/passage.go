@@ -112,6 +112,10 @@ func (q *Queue) putBack(ref Ref) {
 		q.keys.readyStrays = append(q.keys.readyStrays, r)
 		return
 	}
+	k.requeues++
+	if k.requeues > 1 {
+		q.giveWay(k, ref)
+	}
 	q.stage(k, r)
 	q.keyChanged(k, ref)
 }
@@ -120,9 +124,14 @@ func (q *Queue) putBack(ref Ref) {
 func (q *Queue) end(ref Ref) {
 	q.noteEnded(ref)
 	ref.Lane().Settle(ref)
-	if q.keys != nil {
-		q.keyChanged(q.disown(ref), ref)
+	if q.keys == nil {
+		return
 	}
+	k := q.disown(ref)
+	if k != nil {
+		k.requeues = 0
+	}
+	q.keyChanged(k, ref)
 }
 
 // expireUnstored gives up on a message that a read has found expired, and that has left its place.

@@ -79,6 +79,9 @@ func (s *schedule) reconsider(k *key) {
 	}
 	switch s.why(k, next) {
 	case WaitsForTurn:
+		if k.givesWayUntil != 0 && next.hasBeenOut() {
+			next.rank = rank{next.rank.level &^ dueRetryBit, k.givesWayUntil}
+		}
 		if s.settings.keyFair {
 			next.rank.number = k.turn
 			// Retries go first, as in any queue, unless one key could have so many that it would hold up the others.
@@ -127,6 +130,7 @@ func (s *schedule) served(k *key) {
 	if k.name != "" {
 		k.bucket.take(s.settings.keyRate, s.now, k.waitedForRate)
 	}
+	k.givesWayUntil = 0
 	s.sendToBack(k)
 }
 

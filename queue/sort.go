@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/cairnmq/cairnmq/internal/base/message"
+import (
+	"math"
+
+	"github.com/cairnmq/cairnmq/internal/base/message"
+)
 
 // Sorting takes messages from the heads of the queue's lanes, and gives each to
 // its key. keyed.go has the whole picture.
@@ -127,6 +131,9 @@ func (q *Queue) sortHead(l *lane, now int64) bool {
 	if overdraws {
 		k.turn = 0 // The sooner it goes, the sooner its memory is free for the next.
 	}
+	if l.Number()&dueRetryBit != 0 && attemptsOf(ref) > 1 && q.settings.retryType == retryDisabled {
+		q.giveWay(k, ref)
+	}
 	q.stage(k, l.putBack(ref, true))
 	return true
 }
@@ -162,6 +169,18 @@ func (q *Queue) park(k *key, m message.Message, ref Ref) {
 	ref.Lane().Settle(ref)
 	q.departed++
 	q.lineChanged(ln)
+}
+
+// giveWay lets the keys that are ready now go before a message that has come back again with no back-off.
+// As the oldest it would otherwise win every time, and one key that always fails would keep a worker from all others.
+func (q *Queue) giveWay(k *key, ref Ref) {
+	if q.settings.keyConcurrency == 0 || k.name == "" {
+		return
+	}
+	k.givesWayUntil = math.MaxUint64
+	if i, found := q.findLane(ref.Lane().Number() &^ dueRetryBit); found {
+		k.givesWayUntil = q.lanes[i].Cursor() + 1
+	}
 }
 
 // stage gives a key a ready message that its lane lists among the returned.

@@ -159,6 +159,7 @@ func (x *keyTrial) objection(e *modelled, due map[line]*modelled) string {
 		case l.priority > e.priority:
 			return other.id + " has a higher priority"
 		case l.priority < e.priority || other == e:
+		case !x.fair && x.concurrency > 0 && other.wasOut(): // It may have come back so often that it gives way.
 		case !x.fair && !e.wasOut() && other.arrival < e.arrival:
 			return other.id + " is older"
 		case x.fair && l.key != e.key && !e.wasOut() && slices.Contains(x.passedBy[l], e.key):

@@ -26,6 +26,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
@@ -70,7 +71,9 @@ type API struct {
 	logins  *logins
 	sampler *sampler
 	memory  *callMemory
-	closed  atomic.Bool
+	// strangers is the memory of calls that need no login.
+	strangers *callMemory
+	closed    atomic.Bool
 	// editing is held by a call that reads a record and then replaces it, so that no other call changes it in between.
 	editing sync.Mutex
 }
@@ -86,6 +89,7 @@ func newAPI(options Options) *API {
 	a := &API{
 		options: options, broker: options.Broker, routes: routes(), router: mux.NewRouter().UseEncodedPath().SkipClean(true),
 		logins: newLogins(options.Broker), sampler: newSampler(options.Broker), memory: newCallMemory(&options.Broker.Shares().Calls),
+		strangers: newCallMemory(&budget.Share{Limit: strangerBytes}),
 	}
 	for _, r := range a.routes {
 		a.router.Handle(r.path, a.handler(r)).Methods(r.methods()...)

@@ -25,7 +25,8 @@ type call struct {
 	// vhost is the one in the path, or empty.
 	vhost string
 	// reserved is the memory that it holds.
-	reserved reservation
+	reserved    reservation
+	takesNoRoom bool
 }
 
 func (a *API) newCall(w http.ResponseWriter, r *http.Request) *call {
@@ -62,6 +63,9 @@ func (c *call) number(parameter string, absent, lowest, highest int) (int, error
 func (a *API) handler(r route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		c := a.newCall(w, request)
+		if r.audience == anyone {
+			c.treatAsStranger()
+		}
 		defer c.reserved.refund()
 		var reply any
 		err := c.admit(r.audience)

@@ -37,6 +37,10 @@ const (
 	memoryPatience = 2 * time.Second
 	// largeAnswerTimeout is how long a client may take to read the answer to a large call.
 	largeAnswerTimeout = 2 * time.Minute
+	// onlyCopyFactor lengthens that for an answer whose messages have left their queue, and are lost if it is cut short.
+	onlyCopyFactor = 30
+	// strangerBytes is a share of its own for the bodies of calls that need no login.
+	strangerBytes = 1 << 20
 	// maxCopying is how many calls may be copying from the broker at once.
 	maxCopying = 2
 )
@@ -72,6 +76,8 @@ type reservation struct {
 	of    *callMemory
 	pool  pool
 	bytes int64
+	// onlyCopy is set if the call's answer has messages that the broker no longer has.
+	onlyCopy bool
 }
 
 // poolFor finds room for a reservation at a new size, from a first pool to a last. The caller holds mu.
@@ -182,7 +188,11 @@ func (r *reservation) limitTime(out io.Writer) io.Writer {
 	if r.pool == smallPool {
 		return out
 	}
-	return timeLimitedWriter{out, time.Now().Add(r.of.answerTimeout)}
+	timeout := r.of.answerTimeout
+	if r.onlyCopy {
+		timeout *= onlyCopyFactor
+	}
+	return timeLimitedWriter{out, time.Now().Add(timeout)}
 }
 
 type timeLimitedWriter struct {

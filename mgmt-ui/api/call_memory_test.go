@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/budget"
@@ -277,5 +278,44 @@ func TestANodeSaysWhatHoldsItsMemory(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("%s lacks %s", got, want)
 		}
+	}
+}
+
+// stalledBody says when it is first read, and then has nothing until it is closed.
+type stalledBody struct{ read, closed chan struct{} }
+
+func (b stalledBody) Read([]byte) (int, error) {
+	select {
+	case b.read <- struct{}{}:
+	case <-b.closed:
+	}
+	<-b.closed
+	return 0, io.ErrUnexpectedEOF
+}
+
+func TestLoginsThatStallTakeNoRoomFromUsers(t *testing.T) {
+	r := newRig(t)
+	r.strangers.patience = 0
+	body := stalledBody{make(chan struct{}), make(chan struct{})}
+	var stalled sync.WaitGroup
+	defer stalled.Wait()
+	defer close(body.closed)
+	for range 100 {
+		request := httptest.NewRequest(http.MethodPost, "/api/login", body)
+		request.ContentLength = 16 << 10
+		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("X-Requested-With", "test")
+		stalled.Go(func() { r.ServeHTTP(httptest.NewRecorder(), request) })
+		<-body.read
+	}
+	if held := r.broker.Shares().Calls.Held(); held != 0 || r.strangers.share.Held() > strangerBytes {
+		t.Errorf("they hold %d bytes of the share for calls, and %d of their own", held, r.strangers.share.Held())
+	}
+}
+
+func TestTheOnlyCopyOfMessagesHasLongerToBeRead(t *testing.T) {
+	r := reservation{of: newCallMemory(&budget.Share{}), pool: largePool, onlyCopy: true}
+	if left := time.Until(r.limitTime(io.Discard).(timeLimitedWriter).deadline); left <= largeAnswerTimeout {
+		t.Errorf("it has %v", left)
 	}
 }

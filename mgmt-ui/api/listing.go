@@ -59,7 +59,9 @@ func copyOf[Item any](c *call, find func() ([]Item, error), labelOf func(*Item) 
 		label
 		index int
 	}
-	items, err := snapshot(c, find, func(items []Item) int64 { return sizeOf(items) + int64(len(items))*sizeOfOne[labelled]() })
+	items, err := snapshot(c, find, func(items []Item) int64 {
+		return sizeOf(items) + sizeOfParts(items) + int64(len(items))*sizeOfOne[labelled]()
+	})
 	order := make([]labelled, len(items))
 	for i := range items {
 		order[i] = labelled{labelOf(&items[i]), i}

@@ -120,6 +120,7 @@ func getMessages(c *call, request getRequest) ([]gotMessage, error) {
 			batch.Settle(one.From, outcome, one.Ref)
 		}
 		err = cmp.Or(batch.Commit(), err)
+		c.reserved.onlyCopy = outcome == queue.Acked || outcome == queue.Discarded
 	}
 	return convert(taken, func(one broker.Got) gotMessage {
 		return gotMessage{request.view(one.Message, one.Redelivered), one.Remaining}

@@ -1,12 +1,28 @@
 package api
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/cairnmq/cairnmq/internal/broker"
+)
 
 // This file is how a handler reserves memory. call_memory.go says where that comes from.
 
 // reserve adds to what the call holds until it ends.
 func (c *call) reserve(bytes int64) error {
+	if c.takesNoRoom {
+		return nil
+	}
 	return c.reserved.resize(c.request.Context(), c.reserved.bytes+bytes)
+}
+
+// treatAsStranger is for a call that needs no login. Its body reserves memory apart, or anybody could lock the
+// users out by sending bodies slowly. A body as short as most logins takes no more than its headers do, and reserves none.
+func (c *call) treatAsStranger() {
+	const shortBody = 1 << 10
+	if length := c.request.ContentLength; length != 0 {
+		c.reserved.of, c.takesNoRoom = c.strangers, 0 < length && length <= shortBody
+	}
 }
 
 // snapshot reserves memory for a copy of something that the broker has, whose size is known only once
@@ -37,6 +53,18 @@ func snapshot[T any](c *call, take func() (T, error), size func(T) int64) (none 
 
 // sizeOf returns the bytes of a slice's own array. What its items point to is mostly the broker's.
 func sizeOf[T any](items []T) int64 { return int64(cap(items)) * sizeOfOne[T]() }
+
+// sizeOfParts returns the bytes of what was copied along with a slice's items. Only a stream's groups have much of that.
+func sizeOfParts[T any](items []T) (bytes int64) {
+	groups, _ := any(items).([]broker.GroupInfo)
+	for _, g := range groups {
+		bytes += sizeOf(g.Positions) + sizeOf(g.Members)
+		for _, member := range g.Members {
+			bytes += sizeOf(member.Partitions)
+		}
+	}
+	return bytes
+}
 
 func sizeOfOne[T any]() int64 {
 	var one T

@@ -52,7 +52,7 @@ type groupTotals struct {
 }
 
 func (c *call) groupTotals(q *broker.QueueInfo) *groupTotals {
-	groups, _ := c.broker.Groups(q.VHost, q.Name) // a stream that has just gone has none
+	groups, _ := c.broker.GroupSums(q.VHost, q.Name) // a stream that has just gone has none
 	totals := &groupTotals{Groups: len(groups)}
 	for _, g := range groups {
 		totals.MaxLag, totals.Missed = max(totals.MaxLag, g.Lag), totals.Missed+g.Missed

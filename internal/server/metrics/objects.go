@@ -89,7 +89,7 @@ func readObjects(b *broker.Broker) objects {
 }
 
 func (o objects) addGroups(b *broker.Broker, stream *broker.QueueInfo) {
-	groups, _ := b.Groups(stream.VHost, stream.Name)
+	groups, _ := b.GroupSums(stream.VHost, stream.Name)
 	o.groups.startSection(stream.Name, stream.VHost)
 	for i := range groups {
 		o.groups.add(groups[i].Name, &groups[i])
