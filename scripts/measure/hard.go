@@ -72,8 +72,8 @@ var hardClients = []hardClient{
 	{"endless-retries", 256, nil, failEndlessKeys},
 	{"endless-ids", 256, nil, sendEndlessIDs},
 	{"long-keys", 256, nil, sendLongKeys},
-	{"purged-keys", 256, parkManyKeys, dropParkedKeys((*bench.Client).Purge)},
-	{"deleted-keys", 256, parkManyKeys, dropParkedKeys((*bench.Client).DeleteQueue)},
+	{"purged-keys", 1024, parkManyKeys, dropParkedKeys((*bench.Client).Purge)},
+	{"deleted-keys", 1024, parkManyKeys, dropParkedKeys((*bench.Client).DeleteQueue)},
 
 	{"queues", 1024, nil, defineQueues(100_000)},
 	{"bindings", 2048, nil, defineBindings(1_000_000)},

@@ -134,6 +134,9 @@ func parkManyKeys(ctx context.Context, b *broker) error {
 	}
 	// A new key is served only when all that is ahead of it has been parked.
 	c.send(behind, ofKey(customer(parkedKeys)))
+	if served, err := c.HasDelivery(time.Minute); !served {
+		return errors.Join(errors.New("a new key was not served: the share for keys may be too small"), err)
+	}
 	tag, err := c.want(behind)
 	c.Ack(tag)
 	return errors.Join(err, c.wantReady(behind))
