@@ -128,6 +128,12 @@ func testRetryAfterAndDefer(t *testing.T, answer func(*rig, error) *client.Deliv
 	}
 	equal(t, "the dead letter's error", r.next(r.dead).LastError, "busy")
 
+	r.send("joined")
+	answer(r, errors.Join(errBusy, client.RetryAfter(0, nil)))
+	if d := answer(r, nil); !strings.HasPrefix(d.LastError, "busy") {
+		t.Errorf("an error that was joined to a result came back as %q", d.LastError)
+	}
+
 	r.send("bad", "good")
 	answer(r, client.Permanent(errors.New("malformed")))
 	equal(t, "a permanent error", r.next(r.dead).LastError, "malformed")

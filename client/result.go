@@ -65,7 +65,7 @@ func resultOf(err error) result {
 	if !marked {
 		return result{outcome: outcomeRetry, cause: err}
 	}
-	if r.cause != nil {
+	if _, bare := err.(result); r.cause != nil || r.outcome == outcomeRetry && !bare { //nolint:errorlint // It asks whether anything wraps the result.
 		r.cause = err
 	}
 	return r

@@ -140,6 +140,9 @@ func (s *Store) Sync() error { return s.Wait(s.Epoch()) }
 // Full reports whether a writer should leave the gate and call WaitForRoom.
 func (s *Store) Full() bool { return s.pending.Load() > fullBytes }
 
+// Overfull reports whether the open epoch is so far past Full that whatever can wait for the next one should.
+func (s *Store) Overfull() bool { return s.pending.Load() > 2*fullBytes }
+
 // Pending returns roughly the bytes that the open epoch will write.
 func (s *Store) Pending() int64 { return s.pending.Load() }
 

@@ -44,7 +44,8 @@ func (b *Batch) routeUnstored() {
 		dead, from := b.unstored[i].DeadLetter, b.unstored[i].from
 		driver := &from.of.driver
 		b.touch(driver)
-		target, postponed := from.DeadLetterTarget(), b.overdrawn() || from.Postponing()
+		// A transaction cannot pause for the disk, and a stream refuses what would make one commit too large.
+		target, postponed := from.DeadLetterTarget(), b.overdrawn() || from.Postponing() || b.vhost.shard.store.Overfull()
 		if postponed {
 			from.Postpone(b.letterFor(from, dead, target))
 			b.vhost.stranding.add(from)

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"strings"
+
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
@@ -17,6 +19,14 @@ type Prepared struct {
 
 // Size returns the bytes that it keeps in memory.
 func (p *Prepared) Size() int64 { return p.size }
+
+// Detach makes Size true of a Prepared that is to be kept. A message that was read from
+// the disk is part of one string with its whole chunk, and would keep that in memory.
+func (p *Prepared) Detach() {
+	if record := p.message.Record(); record != "" {
+		p.message, _ = message.FromRecord(strings.Clone(record))
+	}
+}
 
 // checkSettlements refuses them, as a fault of that kind, while some node could not read what they store.
 func (s *Shard) checkSettlements(kind fault.Kind, name string) error {

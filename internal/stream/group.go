@@ -63,6 +63,8 @@ type returned struct {
 	offset uint64
 	// attempts is how often the group has given it back. It is not stored, so a restart forgets it.
 	attempts uint32
+	// deferred is set if it last came back by a deferral. Its count is then sent even if that is 0.
+	deferred bool
 }
 
 func newGroup(name string, missed uint64, offsets []uint64) *group {

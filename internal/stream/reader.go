@@ -166,7 +166,7 @@ func (s *Stream) deliverOne(r *reader, c *cursor, m message.Message, offset uint
 	if again {
 		attempts = c.returned[len(c.returned)-1].attempts
 	}
-	if attempts > 0 {
+	if attempts > 0 || again && c.returned[len(c.returned)-1].deferred {
 		m = m.WithHeaders(message.Field{Name: "x-delivery-count", Value: message.Int(int64(attempts))})
 	}
 	taken = r.consumer.Sink.Deliver(queue.Delivery{
@@ -219,7 +219,7 @@ func (s *Stream) untie(g *group, held *slot, outcome queue.Outcome, now int64) {
 		if outcome == queue.Returned || outcome == queue.Failed {
 			attempts++
 		}
-		s.setReturned(c, append(c.returned, returned{held.offset, attempts}))
+		s.setReturned(c, append(c.returned, returned{held.offset, attempts, outcome == queue.Deferred}))
 		c.unsorted = true
 	} else {
 		s.markUnsaved(g)

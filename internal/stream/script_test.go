@@ -23,7 +23,7 @@ import (
 //	stream [ARGUMENT=VALUE...]           a new, empty stream; an argument has no x-
 //	append MESSAGE... [key=KEY]          a message is named by its body
 //	join READER [group=NAME] [from=START] [prefetch=N] | leave READER
-//	ack | nack | discard READER MESSAGE...|all
+//	ack | nack | discard | defer READER MESSAGE...|all
 //	retry READER MESSAGE in-ms=N         a nack that delays the partition
 //	move GROUP [to=START] [partition=N] | delete-group GROUP | groups
 //	count | delete
@@ -105,7 +105,7 @@ func (s *script) report(err error) {
 }
 
 func (s *script) do(c enginetest.Command) {
-	outcomes := map[string]queue.Outcome{"ack": queue.Acked, "nack": queue.Returned, "discard": queue.Discarded}
+	outcomes := map[string]queue.Outcome{"ack": queue.Acked, "nack": queue.Returned, "discard": queue.Discarded, "defer": queue.Deferred}
 	switch c.Name {
 	case "stream":
 		s.create(c.Options)
@@ -117,7 +117,7 @@ func (s *script) do(c enginetest.Command) {
 		s.join(c.Words[0], c.Options["group"], s.start(c.Options["from"]), s.Int(c, "prefetch", 100))
 	case "leave":
 		s.stream.RemoveConsumer(&s.clients[c.Words[0]].Consumer, s.Now)
-	case "ack", "nack", "discard":
+	case "ack", "nack", "discard", "defer":
 		s.settle(s.clients[c.Words[0]], c.Words[1:], outcomes[c.Name])
 	case "retry":
 		s.retry(s.clients[c.Words[0]], c.Words[1], time.Duration(s.Int(c, "in-ms", 0))*time.Millisecond)

@@ -96,6 +96,7 @@ func (ch *channel) applyLater(entry unackedEntry, prepared *broker.Prepared) err
 	if tx.prepared == nil {
 		tx.prepared = map[uint64]*broker.Prepared{}
 	}
+	prepared.Detach()
 	tx.prepared[entry.tag] = prepared
 	tx.settled, tx.outcomes = append(tx.settled, entry), append(tx.outcomes, 0)
 	return ch.growTransaction(preparedWeight + prepared.Size())
