@@ -70,7 +70,7 @@ func (q *Queue) fate(ref Ref, now int64) dlx.Reason {
 	switch attempts := attemptsOf(ref); {
 	case attempts == condemned:
 		return dlx.Rejected
-	case int64(attempts) > q.settings.deliveryLimit:
+	case int64(attempts) > q.settings.deliveryLimit, attempts == maxAttempts:
 		return dlx.DeliveryLimit
 	case ref.Deadline <= now:
 		return dlx.Expired

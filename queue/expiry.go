@@ -14,6 +14,9 @@ func (q *Queue) expire(now int64) {
 }
 
 func (q *Queue) expireIn(l *lane, now int64) {
+	if q.Purging() { // What was purged must not become a dead letter.
+		return
+	}
 	for l.nextReturnedDeadline() <= now && q.mayDiscard() {
 		q.discard(q.takeReturned(l, l.returned.byDeadline.First()), dlx.Expired)
 	}
@@ -29,7 +32,7 @@ func (q *Queue) expireIn(l *lane, now int64) {
 
 // trim drops the oldest messages of the lowest priority until the queue is within its limits.
 func (q *Queue) trim() {
-	if q.settings.overflow != dropHead {
+	if q.settings.overflow != dropHead || q.Purging() {
 		return
 	}
 	count, bytes := q.Ready()

@@ -102,7 +102,8 @@ func (q *Queue) noteTaken(m message.Message, ref Ref) {
 }
 
 func (q *Queue) takeID(m message.Message, ref Ref) {
-	if h, holds := q.hashHeldBy(m); holds {
+	// A condemned message gave its id up before the restart, and another may have it now.
+	if h, holds := q.hashHeldBy(m); holds && attemptsOf(ref) < maxAttempts {
 		q.ids.known.Take(ref, h, q.Persists(m))
 	}
 }

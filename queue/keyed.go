@@ -49,6 +49,8 @@ type keyed struct {
 	work int
 	// starved is set if the last sorting stopped for lack of memory.
 	starved bool
+	// purging is set while purge.go clears up.
+	purging bool
 }
 
 func (q *Queue) startKeys(now int64) {
@@ -100,8 +102,7 @@ func (q *Queue) configureKeys(before jobSettings, now int64) {
 		}
 	}
 	if before.keySettings != s.keySettings {
-		q.keys.now = now
-		q.keys.reconsiderAll()
+		q.keys.outdateAll()
 	}
 }
 
@@ -118,7 +119,7 @@ func (q *Queue) sortAhead(now int64) (freed bool) {
 func (q *Queue) advanceKeys(now int64, effects *Effects) (wakeAt int64) {
 	k := q.keys
 	q.tidyLines(now, effects)
-	effects.Unfinished = effects.Unfinished || k.work >= keySlice
+	effects.Unfinished = effects.Unfinished || k.work >= keySlice || k.purging
 	effects.KeysFull = k.starved
 	wakeAt = earliestAfter(now, k.nextTime(), k.nextExpiry())
 	if k.starved {
@@ -141,10 +142,14 @@ func (q *Queue) inRetry(name string) int64 {
 }
 
 // wakeKeys brings the schedule up to date with the time and the commits. It
-// reports false if no key may be served yet, because some have not been counted.
+// reports false if no key may be served yet, because some are not up to date.
 func (q *Queue) wakeKeys(now int64) bool {
 	k := q.keys
 	k.now = now
+	if k.purging || !k.reconsiderOutdated(keySlice-k.work) {
+		k.work = keySlice
+		return false
+	}
 	for ; k.hasTimedDue() && k.work < keySlice; k.work++ {
 		k.reconsider(k.timed.First())
 	}
@@ -259,7 +264,7 @@ func (q *Queue) takeOfKeys(delivery *Delivery) {
 // keysMayHaveNext reports whether some key may go, now or once the disk has answered.
 func (q *Queue) keysMayHaveNext() bool {
 	k := q.keys
-	if k.unstored.Len() > 0 || k.hasStrays() || k.hasTimedDue() {
+	if k.unstored.Len() > 0 || k.hasStrays() || k.hasTimedDue() || k.purging || len(k.outdated) > 0 {
 		return true
 	}
 	if k.starved {

@@ -385,3 +385,47 @@ func TestARetryThatKeepsFailingAtOnceLetsOtherKeysGo(t *testing.T) {
 		}
 	}
 }
+
+func TestAPurgeOfManyKeysGoesInSlicesAndKeepsWhatComesMeanwhile(t *testing.T) {
+	const keys, each = 700, 10
+	r := newRig(t, 256<<20)
+	q := r.declare(message.Field{Name: "x-key-fair", Value: message.Bool(true)})
+	for i := range keys * each {
+		r.publish(q, withKey(persistent, strconv.Itoa(i%keys)+":"), "old")
+	}
+	r.rest()
+	r.change(q, func() {
+		if purged := q.Purge(); purged.Ready != keys*each || !q.Purging() {
+			t.Fatalf("it has purged %+v, and is purging: %v", purged, q.Purging())
+		}
+		q.Enqueue(queue.Arrival{Message: message.New("", "q", withKey(persistent, "0:"), "new")}, r.now, &q.effects)
+	})
+	if d, _ := r.get(q, false); d.Message.Body() != "new" {
+		t.Errorf("%q came", d.Message.Body())
+	}
+	r.rest()
+	r.restart(false)
+	if counts := q.Counts(); counts != (queue.Counts{Ready: 1}) {
+		t.Errorf("after a restart it has %+v", counts)
+	}
+}
+
+func TestAnIDIsFreeAsSoonAsItsMessageIsGivenUp(t *testing.T) {
+	for _, outcome := range []queue.Outcome{queue.Discarded, queue.Returned} {
+		r := newRig(t, 256<<20)
+		q := r.declare(message.Field{Name: "x-message-deduplication", Value: message.Bool(true)},
+			message.Field{Name: "x-dead-letter-exchange", Value: message.String("dead")}, number("x-delivery-limit", 0))
+		properties := persistent.WithHeaders(message.NewTable(message.Field{Name: "x-deduplication-header", Value: message.String("id")}))
+		r.publish(q, properties, "first")
+		d, _ := r.get(q, false)
+		r.shed() // so that its move has to wait, until after the restart
+		r.change(q, func() { q.Settle(nil, d.Ref, outcome, r.now) })
+		if !r.publish(q, properties, "second") {
+			t.Errorf("after outcome %d the second was dropped", outcome)
+		}
+		r.restart(false)
+		if d, _ := r.get(q, false); d.Message.Body() != "second" || r.publish(q, properties, "third") {
+			t.Errorf("after outcome %d and a restart %q came, or the third was taken", outcome, d.Message.Body())
+		}
+	}
+}

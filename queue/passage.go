@@ -171,16 +171,3 @@ func (q *Queue) retriesChanged(name string) {
 		q.keys.reconsider(k)
 	}
 }
-
-// purgeLane removes the ready messages of a lane or a line.
-func (q *Queue) purgeLane(l *lane) {
-	for l.returned != nil {
-		// The last of a heap leaves it without moving any other.
-		all := l.returned.bySequence.Unordered()
-		q.end(q.takeReturned(l, all[len(all)-1]))
-	}
-	l.Purge()
-	if ln := lineOf(l.Lane); ln != nil {
-		q.lineChanged(ln)
-	}
-}

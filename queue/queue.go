@@ -39,6 +39,8 @@ type Queue struct {
 	ids    ids
 	leases *leases // nil until there has been one
 	keys   *keyed  // nil unless the queue goes by keys
+	// leftLines are those of a deleted queue that have not been dropped yet.
+	leftLines []*line
 	limits
 	// charged is what the queue has charged to the share for deliveries, and chargedForKeys to that for keys.
 	charged        int
@@ -157,6 +159,9 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	}
 	q.lapseLeases(now)
 	q.storeRetries()
+	if q.Purging() {
+		q.purgeKeys()
+	}
 	q.flow(now, effects)
 	q.trim()
 	effects.Unfinished = q.keys != nil && q.sortAhead(now) || q.getCutShort
@@ -206,7 +211,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 
 // flow lets out what can leave, and lets in the held messages that this makes room for.
 func (q *Queue) flow(now int64, effects *Effects) {
-	for admitted := true; admitted; admitted = q.admitHeld(now, effects) {
+	for admitted := !q.Purging(); admitted; admitted = q.admitHeld(now, effects) {
 		q.expire(now)
 		q.deliver(now, effects)
 	}
@@ -226,24 +231,8 @@ func (q *Queue) UnusedAt() int64 {
 	return q.lastUsed + int64(q.settings.expires)
 }
 
-// Purge removes the ready messages, the waiting retries and the stranded
-// letters, and counts them. Held messages then come in.
-func (q *Queue) Purge() Counts {
-	before := q.Counts()
-	for _, l := range q.lanes {
-		q.purgeLane(l)
-	}
-	for _, ln := range slices.Clone(q.lines()) {
-		q.purgeLane(&ln.lane)
-	}
-	q.purgeRetries()
-	q.purgeStranded()
-	q.purgeIDs()
-	return Counts{Ready: before.Ready, Delayed: before.Delayed, Stranded: before.Stranded}
-}
-
 // Delete removes all messages, and returns the consumers that the queue had.
-// Later calls on the queue do nothing.
+// The caller goes on with DropLines. Other later calls on the queue do nothing.
 func (q *Queue) Delete() []*Consumer {
 	q.purgeRetries()
 	q.setTimeline(nil)
@@ -251,8 +240,8 @@ func (q *Queue) Delete() []*Consumer {
 	for _, l := range q.stored {
 		l.Drop()
 	}
-	for _, ln := range q.lines() {
-		ln.Drop()
+	q.leftLines = q.lines()
+	for _, ln := range q.leftLines {
 		ln.key = nil
 	}
 	q.lanes, q.held, q.stored, q.keys, q.deleted = nil, nil, nil, nil, true

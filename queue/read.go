@@ -107,6 +107,9 @@ func (r *queueRead) Finish(now int64) error {
 		if err != nil {
 			return err
 		}
+		if q.deleted { // Its lines may not have been dropped yet.
+			continue
+		}
 		for _, entry := range expired {
 			q.expireUnstored(entry.Message)
 		}

@@ -32,6 +32,8 @@ type schedule struct {
 	turns     uint64
 
 	runnable, timed, unstored heap.Heap[*key]
+	// outdated are the keys that have not been reconsidered since the settings changed.
+	outdated []*key
 }
 
 func newSchedule(settings *jobSettings, inRetry func(string) int64, now int64) schedule {
@@ -113,16 +115,31 @@ func (s *schedule) rest(k *key) {
 	}
 }
 
-// reconsiderAll follows a change of the settings.
-func (s *schedule) reconsiderAll() {
-	all := make([]*key, 0, s.byName.Len())
+// outdateAll follows a change of the settings. No key may be served until reconsiderOutdated is done.
+func (s *schedule) outdateAll() {
+	s.outdated = make([]*key, 0, s.byName.Len())
 	for _, k := range s.byName.All() {
-		all = append(all, k)
+		s.outdated = append(s.outdated, k)
 	}
-	for _, k := range all {
-		k.bucket.limitTo(s.settings.keyRate, s.now)
-		s.reconsider(k)
+}
+
+// reconsiderOutdated takes on up to so many keys, and reports whether none is left.
+func (s *schedule) reconsiderOutdated(most int) (done bool) {
+	if len(s.outdated) == 0 {
+		return true
 	}
+	count := max(min(most, len(s.outdated)), 0)
+	for _, k := range s.outdated[:count] {
+		if s.byName.Get(k.name) == k { // or else it has been forgotten since
+			k.bucket.limitTo(s.settings.keyRate, s.now)
+			s.reconsider(k)
+		}
+	}
+	s.outdated = s.outdated[count:]
+	if len(s.outdated) == 0 {
+		s.outdated = nil
+	}
+	return s.outdated == nil
 }
 
 // served notes that a key's message is being delivered. The caller must reconsider the key.

@@ -15,6 +15,7 @@ const (
 	// counts as no attempt, yet its next delivery must be flagged as redelivered.
 	deferredBit = 1 << 31
 
+	// maxAttempts is beyond any delivery limit, so it marks a message that has passed its own as condemned does.
 	maxAttempts = deferredBit - 2
 )
 
@@ -57,9 +58,7 @@ func (q *Queue) Settle(c *Consumer, ref Ref, outcome Outcome, now int64) {
 		q.totals.Acked++
 		q.end(ref)
 	case Discarded:
-		if q.settings.deadLetters {
-			ref.Lane().SetAttempts(ref, condemned)
-		}
+		q.condemn(ref, condemned)
 		q.discard(ref, dlx.Rejected)
 	default:
 		q.requeue(ref, outcome, now)
@@ -78,7 +77,16 @@ func (q *Queue) endDelivery(c *Consumer) {
 	}
 }
 
-func countAttempt(ref Ref) { ref.Lane().SetAttempts(ref, min(attemptsOf(ref)+1, maxAttempts)) }
+// condemn marks a message that may have to wait for its move to the dead-letter exchange. Its id is
+// free from now on: the consumer that has given it up may publish that id again in its next frame.
+func (q *Queue) condemn(ref Ref, mark uint32) {
+	if q.settings.deadLetters {
+		ref.Lane().SetAttempts(ref, mark)
+		q.noteEnded(ref)
+	}
+}
+
+func countAttempt(ref Ref) { ref.Lane().SetAttempts(ref, min(attemptsOf(ref)+1, maxAttempts-1)) }
 
 func (q *Queue) requeue(ref Ref, outcome Outcome, now int64) {
 	if outcome != Interrupted && q.settings.countsAttempts() {
@@ -86,6 +94,9 @@ func (q *Queue) requeue(ref Ref, outcome Outcome, now int64) {
 	}
 	switch {
 	case int64(attemptsOf(ref)) > q.settings.deliveryLimit:
+		if q.ids.known != nil {
+			q.condemn(ref, maxAttempts)
+		}
 		q.discard(ref, dlx.DeliveryLimit)
 	case q.settings.delaysRetry(outcome):
 		q.retryLater(ref, now)

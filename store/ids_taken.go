@@ -49,6 +49,9 @@ func (ids *IDs) Settle(ref Ref, hasLeft bool) {
 
 // Purge frees the ids of Queued, but for those whose messages are taken.
 func (ids *IDs) Purge() {
+	if int(ids.Queued.table.count) == len(ids.taken) {
+		return
+	}
 	ids.Queued.Clear()
 	for _, id := range ids.taken {
 		ids.Queued.Add(id.hash, id.stored)

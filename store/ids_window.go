@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -15,7 +16,7 @@ import (
 const (
 	slicesPerWindow = 10
 	// sliceBytes is what a slice takes beside its table.
-	sliceBytes = 176
+	sliceBytes = 192
 	// A record with fewer hashes is written again with the next ones. A publisher that waits
 	// for each confirm would otherwise leave a record for each id, and slow the next start.
 	minRecordBytes = 16 * hashSize
@@ -30,7 +31,9 @@ type idSlice struct {
 	ids           *IDs
 	id            uint64
 	first, latest int64
-	table         idTable
+	// enteredBy stands in for latest while that is in the future, and is 0 otherwise.
+	enteredBy int64
+	table     idTable
 
 	// tail has the hashes of the record with the number index, the only one that may still change.
 	tail  []byte
@@ -93,11 +96,16 @@ func (ids *IDs) addSlice(id uint64, at int64) *idSlice {
 func (ids *IDs) Expire(window time.Duration, now int64) (next int64) {
 	next = Never
 	ids.window = slices.DeleteFunc(ids.window, func(slice *idSlice) bool {
-		if slice.latest > now+clockSlack {
+		latest := slice.latest
+		if latest > now+clockSlack {
 			// The clock has stepped back, perhaps by years. The ids have entered by now, whatever it said then.
-			slice.first, slice.latest = min(slice.first, now+clockSlack), now+clockSlack
+			// Their own time is kept, since it may be this reading that is wrong, and soon corrected.
+			slice.enteredBy = min(cmp.Or(slice.enteredBy, Never), now+clockSlack)
+			latest = slice.enteredBy
+		} else {
+			slice.enteredBy = 0
 		}
-		if end := slice.latest + int64(window); end > now && window > 0 {
+		if end := latest + int64(window); end > now && window > 0 {
 			next = min(next, end)
 			return false
 		}

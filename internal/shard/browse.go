@@ -22,13 +22,27 @@ func (b Backlog) Purge(name string) (purged queue.Counts, err error) {
 	s := b.actor.vhost.shard
 	b.actor.AwaitPostponed(name)
 	var ticket Ticket
-	err = b.actor.readMessages(name, streamIsNotRead, func(e *queueEngine, _ int64) error {
-		purged = e.Purge()
-		if e.of.Stored() {
+	var engine *queueEngine
+	done := func() bool {
+		if engine.of.Stored() {
 			ticket = s.openTicket()
 		}
+		if engine.Purging() {
+			engine.of.driver.Wake() // Any batch may finish the purge, but only a run of the task ends the wait for it.
+		}
+		return !engine.Purging()
+	}
+	finished := false
+	err = b.actor.readMessages(name, streamIsNotRead, func(e *queueEngine, _ int64) error {
+		purged, engine = e.Purge(), e
+		finished = done()
 		return nil
 	})
+	if err == nil && !finished { // The queue's task clears up the rest.
+		batch := b.actor.NewBatch()
+		err = batch.withDisk(engine, done)
+		batch.End()
+	}
 	if err != nil {
 		return queue.Counts{}, err
 	}

@@ -88,6 +88,13 @@ func (c *Change) RemoveQueue(q *Queue) {
 	for _, consumer := range q.engine.Delete() {
 		consumer.Sink.Cancelled()
 	}
+	if engine, ok := q.engine.(*queueEngine); ok && engine.DropLines() > 0 {
+		c.FollowUp(func() {
+			for work := engine.DropLines(); work > 0; work = engine.DropLines() {
+				c.Pace(work)
+			}
+		})
+	}
 	c.work += QueueCost + len(q.subscriptions)
 	for sub := range q.subscriptions {
 		q.unregister(sub)

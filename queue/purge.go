@@ -1,0 +1,97 @@
+package queue
+
+// A lane is purged without reading it, but each staged message and each line takes a step of its own.
+// A queue with very many of those clears them up in slices, key by key, and does nothing else with its
+// keys meanwhile. What is published in that time waits in the lanes, and is kept. A crash in that time
+// leaves some keys with their first messages, and no key with a gap.
+
+// purgeLineCost is the work of purging a line, where a staged message is 1.
+const purgeLineCost = 8
+
+// Purge removes the ready messages, the waiting retries and the stranded letters, and counts them.
+// Held messages then come in. The purge is whole once Purging reports false.
+func (q *Queue) Purge() Counts {
+	before := q.Counts()
+	for _, l := range q.lanes {
+		if q.keys == nil {
+			q.purgeReturned(l)
+		}
+		l.Purge()
+	}
+	if q.keys != nil {
+		q.keys.purging = true
+		q.purgeKeys()
+	}
+	q.purgeRetries()
+	q.purgeStranded()
+	q.purgeIDs()
+	return Counts{Ready: before.Ready, Delayed: before.Delayed, Stranded: before.Stranded}
+}
+
+// Purging reports whether a purge is still being cleared up.
+func (q *Queue) Purging() bool { return q.keys != nil && q.keys.purging }
+
+func (q *Queue) purgeReturned(l *lane) {
+	for l.returned != nil {
+		q.end(q.takeReturned(l, last(l.returned.bySequence.Unordered())))
+	}
+}
+
+// last returns the item of a heap that can leave it without moving any other.
+func last[T any](unordered []T) T { return unordered[len(unordered)-1] }
+
+// purgeKeys clears up one slice.
+func (q *Queue) purgeKeys() {
+	k := q.keys
+	for work := 0; work < keySlice; {
+		if k.parked.ready > 0 {
+			work += q.purgeKey(k.byAge.First().key)
+			continue
+		}
+		l := q.laneWithReturned()
+		if l == nil {
+			k.purging = false
+			return
+		}
+		if r := last(l.returned.bySequence.Unordered()); r.key != nil {
+			work += q.purgeKey(r.key)
+		} else {
+			q.end(q.takeReturned(l, r))
+			work++
+		}
+	}
+}
+
+func (q *Queue) laneWithReturned() *lane {
+	for _, l := range q.lanes {
+		if l.returned != nil {
+			return l
+		}
+	}
+	return nil
+}
+
+// purgeKey removes a key's ready messages, or a slice of them if it has very many staged.
+func (q *Queue) purgeKey(k *key) (work int) {
+	for _, ln := range k.lines {
+		ln.Purge()
+		q.lineChanged(ln)
+		work += purgeLineCost
+	}
+	for ; k.staged.Len() > 0 && work < keySlice; work++ {
+		r := last(k.staged.Unordered())
+		q.end(q.takeReturned(q.laneOf(r.Ref), r))
+	}
+	return work
+}
+
+// DropLines frees a slice of the lines that Delete has left, and returns the work that it
+// took, which is 0 at the end. After a crash the rest belong to no queue, and are dropped.
+func (q *Queue) DropLines() (work int) {
+	slice := q.leftLines[:min(len(q.leftLines), keySlice/purgeLineCost)]
+	for _, ln := range slice {
+		ln.Drop()
+	}
+	q.leftLines = withoutFirst(q.leftLines, len(slice))
+	return len(slice) * purgeLineCost
+}
