@@ -80,10 +80,10 @@ func (q *Queue) fate(ref Ref, now int64) dlx.Reason {
 }
 
 // next finds the message to deliver next, discarding the dead in its way. It reports false if there
-// is none, or none until a read or a commit. The lane is nil if the queue goes by keys.
+// is none, or none until a read or a commit. The lane is nil for a message that a key has.
 func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 	if q.keys != nil {
-		return nil, q.nextOfKeys(now, delivery)
+		return q.nextOfKeys(now, delivery)
 	}
 	for l := q.firstLane(); l != nil; l = q.firstLane() {
 		m, ref, ok := l.first()
@@ -120,10 +120,13 @@ func (q *Queue) fill(delivery *Delivery, m message.Message, ref Ref, requeued bo
 
 // takeNext takes the message that next has just returned, for its delivery.
 func (q *Queue) takeNext(l *lane, delivery *Delivery, now int64) {
-	if l == nil {
-		q.takeOfKeys(delivery)
-	} else {
+	switch {
+	case q.keys == nil:
 		q.takeFirst(l, delivery.Message, delivery.Ref)
+	case l == nil:
+		q.takeOfKeys(delivery)
+	default:
+		q.takeFreeHead(l)
 	}
 	if q.settings.rate.interval > 0 {
 		q.useRate(now)
@@ -150,7 +153,7 @@ func (q *Queue) deliver(now int64, effects *Effects) {
 			q.willing.Remove(c)
 			continue
 		}
-		last = l
+		last = cmp.Or(l, last)
 		q.takeNext(l, &delivery, now)
 		if c.flushedIn != q.rounds {
 			c.flushedIn = q.rounds

@@ -162,17 +162,22 @@ func (q *Queue) wakeKeys(now int64) bool {
 	return q.adoptStrays()
 }
 
-// nextOfKeys is next for a queue with keys. The message is that of the first runnable key.
-func (q *Queue) nextOfKeys(now int64, delivery *Delivery) bool {
+// nextOfKeys is next for a queue with keys. It returns a lane only for a message that is still in it, unsorted.
+// Any other is that of the first runnable key.
+func (q *Queue) nextOfKeys(now int64, delivery *Delivery) (_ *lane, found bool) {
 	k := q.keys
 	if len(q.leaving) > 0 && q.settings.keyConcurrency > 1 {
 		// A message on its way to a retry only counts as out, which would let a later one of its key start beside it.
 		q.storeRetries()
 		if len(q.leaving) > 0 {
-			return false
+			return nil, false
 		}
 	}
 	for skipped := 0; q.wakeKeys(now); {
+		if l, m, ref := q.freeHead(now); l != nil {
+			q.fill(delivery, m, ref, false)
+			return l, l.MayDeliverTaken(ref) || q.hasOnlyThisChance(ref, now)
+		}
 		q.sort(now, false)
 		if k.runnable.Len() == 0 {
 			break
@@ -204,15 +209,15 @@ func (q *Queue) nextOfKeys(now int64, delivery *Delivery) bool {
 		}
 		if q.mayDeliver(next, ref) || q.hasOnlyThisChance(ref, now) {
 			q.fill(delivery, m, ref, next.staged != nil && !next.staged.fresh)
-			return true
+			return nil, true
 		}
-		if ref.Lane().IsStored(ref) {
+		if !q.settings.keyFair || ref.Lane().IsStored(ref) {
 			q.prefetch()
 			break
 		}
 		first.moveTo(&k.unstored, first.rank)
 	}
-	return false
+	return nil, false
 }
 
 // peek returns a key's next message. It reports false if that has to be read first, and asks for the read.
@@ -270,5 +275,5 @@ func (q *Queue) keysMayHaveNext() bool {
 	if k.starved {
 		return k.runnable.Len() > 0 && !q.hasUnsortedBefore(k.runnable.First().next().rank)
 	}
-	return k.runnable.Len() > 0 || q.hasUnsorted()
+	return k.runnable.Len() > 0 || q.firstUnsorted() != nil
 }

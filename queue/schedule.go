@@ -17,8 +17,8 @@ import (
 //	nowhere    it waits for an ack or a retry, or has nothing ready
 //	forgotten  it is no different from a key that was never seen
 //
-// A runnable key whose next message is not yet committed steps aside, into unstored,
-// until the next commit. Otherwise one trickle of new messages would hold up all backlogs.
+// In a fair queue, a runnable key whose next message is not yet committed steps aside, into
+// unstored, until the next commit. Otherwise one trickle of new messages would hold up all backlogs.
 
 // schedule is the keys of one queue.
 type schedule struct {

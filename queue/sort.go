@@ -17,6 +17,8 @@ import (
 const (
 	// lookahead is how many runnable keys are enough.
 	lookahead = 256
+	// shortLookahead takes its place for a lane so short that one Advance could sort it all when that is needed.
+	shortLookahead = 16
 	// stagedPerKey is how many of a key's messages are staged before the rest are parked. A line takes as much memory as these do.
 	stagedPerKey = 8
 )
@@ -45,7 +47,11 @@ func (q *Queue) wantsSorted(l *lane, aheadOfDemand bool) bool {
 	if q.settings.keyFair || k.runnable.Len() == 0 || l.headRank().before(k.runnable.First().rank) {
 		return true
 	}
-	return aheadOfDemand && k.runnable.Len() < lookahead && k.keylessStaged() < lookahead
+	enough := lookahead
+	if l.Count() < keySlice {
+		enough = shortLookahead
+	}
+	return aheadOfDemand && k.runnable.Len() < enough && k.keylessStaged() < enough
 }
 
 func (k *keyed) keylessStaged() int {
@@ -78,15 +84,6 @@ func (q *Queue) hasUnsortedBefore(at rank) bool {
 			break
 		}
 		if l.Count() > 0 && (q.mayHoldKeyOf(l, at) || !q.keys.starved && l.Number() > at.level|dueRetryBit) {
-			return true
-		}
-	}
-	return false
-}
-
-func (q *Queue) hasUnsorted() bool {
-	for _, l := range q.lanes {
-		if l.Count() > 0 {
 			return true
 		}
 	}

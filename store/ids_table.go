@@ -64,6 +64,8 @@ func (t *idTable) reserve(hashes int) {
 	t.bytes = 8 * len(t.parts)
 	for i := range t.parts {
 		t.parts[i] = t.newPart(t.depth, hashes>>t.depth)
+		// A fresh page that is read before it is written faults twice, and each hash is looked for before it is added.
+		clear(t.parts[i].slots)
 	}
 }
 

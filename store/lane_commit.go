@@ -60,7 +60,7 @@ func (l *Lane) touchChunk(c *chunk) {
 // a consumer. If not, the owner is woken when it may.
 func (l *Lane) MayDeliver() bool { return l.mayDeliver(l.current, l.cursor) }
 
-// MayDeliverTaken is MayDeliver for a message that was taken ahead of its first delivery.
+// MayDeliverTaken is MayDeliver for a lane that takes ahead. The message may be its head, or have been taken.
 func (l *Lane) MayDeliverTaken(ref Ref) bool {
 	l.mark.asked = max(l.mark.asked, ref.Sequence())
 	return l.mayDeliver(ref.chunk, ref.Sequence())
