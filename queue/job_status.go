@@ -70,7 +70,7 @@ type KeyStatus struct {
 // MaxTopKeys is the most that TopKeys returns.
 const MaxTopKeys = 10
 
-// JobStatus returns the queue's, in constant time.
+// JobStatus returns the queue's. It looks at no more than a few keys.
 func (q *Queue) JobStatus() JobStatus {
 	status := JobStatus{AtLimit: q.atLimit}
 	k := q.keys

@@ -5,8 +5,12 @@ package queue
 // keys meanwhile. What is published in that time waits in the lanes, and is kept. A crash in that time
 // leaves some keys with their first messages, and no key with a gap.
 
-// purgeLineCost is the work of purging a line, where a staged message is 1.
-const purgeLineCost = 8
+const (
+	// purgeSlice bounds the work of one step, in staged messages. Each leaves three large heaps, so it is less than keySlice.
+	purgeSlice = 512
+	// purgeLineCost is the work of purging a line.
+	purgeLineCost = 8
+)
 
 // Purge removes the ready messages, the waiting retries and the stranded letters, and counts them.
 // Held messages then come in. The purge is whole once Purging reports false.
@@ -43,7 +47,7 @@ func last[T any](unordered []T) T { return unordered[len(unordered)-1] }
 // purgeKeys clears up one slice.
 func (q *Queue) purgeKeys() {
 	k := q.keys
-	for work := 0; work < keySlice; {
+	for work := 0; work < purgeSlice; {
 		if k.parked.ready > 0 {
 			work += q.purgeKey(k.byAge.First().key)
 			continue
@@ -78,20 +82,26 @@ func (q *Queue) purgeKey(k *key) (work int) {
 		q.lineChanged(ln)
 		work += purgeLineCost
 	}
-	for ; k.staged.Len() > 0 && work < keySlice; work++ {
+	for ; k.staged.Len() > 0 && work < purgeSlice; work++ {
 		r := last(k.staged.Unordered())
 		q.end(q.takeReturned(q.laneOf(r.Ref), r))
 	}
 	return work
 }
 
-// DropLines frees a slice of the lines that Delete has left, and returns the work that it
-// took, which is 0 at the end. After a crash the rest belong to no queue, and are dropped.
-func (q *Queue) DropLines() (work int) {
-	slice := q.leftLines[:min(len(q.leftLines), keySlice/purgeLineCost)]
-	for _, ln := range slice {
-		ln.Drop()
+// DropSome frees a slice of the lanes and lines that Delete has left, and returns the work
+// that it took, which is 0 at the end. After a crash the rest belong to no queue, and are dropped.
+func (q *Queue) DropSome() (work int) {
+	for len(q.leftovers) > 0 && work < purgeSlice {
+		l := last(q.leftovers)
+		work += l.SettleTaken(purgeSlice - work)
+		if work < purgeSlice {
+			l.Drop()
+			q.leftovers, work = q.leftovers[:len(q.leftovers)-1], work+purgeLineCost
+		}
 	}
-	q.leftLines = withoutFirst(q.leftLines, len(slice))
-	return len(slice) * purgeLineCost
+	if len(q.leftovers) == 0 {
+		q.leftovers = nil
+	}
+	return work
 }

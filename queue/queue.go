@@ -39,8 +39,8 @@ type Queue struct {
 	ids    ids
 	leases *leases // nil until there has been one
 	keys   *keyed  // nil unless the queue goes by keys
-	// leftLines are those of a deleted queue that have not been dropped yet.
-	leftLines []*line
+	// leftovers are the lanes and lines of a deleted queue with keys that have not been dropped yet.
+	leftovers []*store.Lane
 	limits
 	// charged is what the queue has charged to the share for deliveries, and chargedForKeys to that for keys.
 	charged        int
@@ -232,17 +232,20 @@ func (q *Queue) UnusedAt() int64 {
 }
 
 // Delete removes all messages, and returns the consumers that the queue had.
-// The caller goes on with DropLines. Other later calls on the queue do nothing.
+// The caller goes on with DropSome. Other later calls on the queue do nothing.
 func (q *Queue) Delete() []*Consumer {
 	q.purgeRetries()
 	q.setTimeline(nil)
 	q.dropIDs()
-	for _, l := range q.stored {
-		l.Drop()
+	if q.keys == nil {
+		for _, l := range q.stored {
+			l.Drop()
+		}
+	} else {
+		q.leftovers = append(make([]*store.Lane, 0, len(q.stored)+len(q.lines())), q.stored...)
 	}
-	q.leftLines = q.lines()
-	for _, ln := range q.leftLines {
-		ln.key = nil
+	for _, ln := range q.lines() {
+		ln.key, q.leftovers = nil, append(q.leftovers, ln.Lane)
 	}
 	q.lanes, q.held, q.stored, q.keys, q.deleted = nil, nil, nil, nil, true
 	q.departures, q.retries, q.stranded, q.leases = departures{}, retries{}, stranded{}, nil

@@ -107,7 +107,7 @@ func (r *queueRead) Finish(now int64) error {
 		if err != nil {
 			return err
 		}
-		if q.deleted { // Its lines may not have been dropped yet.
+		if q.deleted { // Its lanes may not have been dropped yet.
 			continue
 		}
 		for _, entry := range expired {

@@ -31,7 +31,7 @@ type deliveryMark struct {
 type laneChanges struct {
 	touched   bool
 	dirty     []*chunk
-	discarded []gap
+	discarded []sweep
 	dropped   bool
 	// countsChanged is set when a persistent message left the gap, or the
 	// gap's dead letters have been counted. Neither touches a chunk.
@@ -142,10 +142,11 @@ func (l *Lane) seal(e *sealedEpoch) {
 		c.seal(e)
 	}
 	l.dirty = emptiedIfSmall(l.dirty)
-	for _, g := range l.discarded {
-		w := newSweep(l.series, g.from, g.to)
-		e.deleteRange(l.series.key(kindChunk, g.from), l.series.key(kindChunk, g.to))
-		e.put(w.key(), appendNumbers(nil, g.to))
+	for _, w := range l.discarded {
+		if w.resume[0] != kindChunk {
+			e.deleteRange(l.series.key(kindChunk, w.from), l.series.key(kindChunk, w.to))
+		}
+		e.put(w.key(), appendNumbers(nil, w.to))
 		e.sweeps = append(e.sweeps, w)
 	}
 	changed := len(e.chunks)+e.changes.Len() > changesBefore

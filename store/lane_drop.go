@@ -40,6 +40,17 @@ func (l *Lane) Drop() {
 	l.Tidy()
 }
 
+// SettleTaken is for a lane that is about to be dropped. It settles about so many of its taken
+// messages, and returns how many, so that Drop need not do very many in one hold of the gate.
+func (l *Lane) SettleTaken(most int) (settled int) {
+	l.Purge() // or the cursor's chunk would lose messages that are still counted as waiting
+	for l.oldest != nil && settled < most {
+		settled += l.oldest.count
+		l.settleFrom(l.oldest, 0)
+	}
+	return settled
+}
+
 // IsEmpty reports whether every message is settled.
 func (l *Lane) IsEmpty() bool { return l.waiting.count+l.taken.count == 0 }
 

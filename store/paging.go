@@ -261,7 +261,13 @@ func (l *Lane) fencePages() {
 // discardGap has the next seal delete the gap's chunks, without reading them.
 func (l *Lane) discardGap() {
 	if !l.gap.empty() {
-		l.discarded = append(l.discarded, l.gap)
+		w := newSweep(l.series, l.gap.from, l.gap.to, kindBodyRefs)
+		if l.line != nil && l.waiting.bytes+l.waiting.count*entryOverhead <= shortLineBytes {
+			w = newSweep(l.series, l.gap.from, l.gap.to, kindChunk)
+			w.onlyChunks = l.early == nil
+		}
+		l.discarded = append(l.discarded, w)
+		l.store.addPending(sweepWeight)
 		l.touch()
 	}
 	l.gap = gap{}

@@ -116,7 +116,7 @@ func (s *Store) recover() (*Recovered, error) {
 func (s *Store) finishSweeps() error {
 	err := s.scanKind(kindSweep, func(key, value []byte) error {
 		d := decoder{rest: string(value)}
-		s.sweeps = append(s.sweeps, newSweep(seriesOf(key), sequenceOf(key), d.number()))
+		s.sweeps = append(s.sweeps, newSweep(seriesOf(key), sequenceOf(key), d.number(), kindChunk))
 		return d.err
 	})
 	for err == nil && len(s.sweeps) > 0 {

@@ -116,6 +116,7 @@ func (c *Change) Pace(work int) {
 	c.leave()
 	// Waiting keeps the commits small that others' confirms share. If the store has failed, the change's last wait reports it.
 	_ = c.shard.Wait(c.shard.Defined())
+	_ = c.shard.store.WaitForRoom()
 	runtime.Gosched()
 	if onPause != nil {
 		onPause()

@@ -88,10 +88,10 @@ func (c *Change) RemoveQueue(q *Queue) {
 	for _, consumer := range q.engine.Delete() {
 		consumer.Sink.Cancelled()
 	}
-	if engine, ok := q.engine.(*queueEngine); ok && engine.DropLines() > 0 {
+	if engine, ok := q.engine.(*queueEngine); ok && engine.DropSome() > 0 {
 		c.FollowUp(func() {
-			for work := engine.DropLines(); work > 0; work = engine.DropLines() {
-				c.Pace(work)
+			for work := engine.DropSome(); work > 0; work = engine.DropSome() {
+				c.Pace(StepCost * work)
 			}
 		})
 	}

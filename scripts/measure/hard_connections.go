@@ -125,7 +125,7 @@ func neverCommit(ctx context.Context, b *broker) (string, error) {
 			}
 			_, err = c.Ready(queue)
 		}
-		if refusal, refused := errors.AsType[*bench.Refusal](err); refused {
+		if refusal, refused := errors.AsType[*bench.Refusal](err); refused && refusedAtLimit(err) {
 			last.Store(refusal)
 			return nil
 		}

@@ -130,6 +130,9 @@ const slowPattern = `^(?=a)(a|aa)+$`
 // slowName returns names that take from under a millisecond to years, and that all differ.
 func slowName(i int) string { return fmt.Sprint(strings.Repeat("a", 16+i%12*4), "-", i) }
 
+// firstFaultOfConnection is the lowest of AMQP's codes that no refusal of a name should have. A broker's own failure is among them.
+const firstFaultOfConnection = 500
+
 // tryNames makes one request after another for a while, each with a slowName. The broker may refuse each.
 func tryNames(ctx context.Context, target bench.Broker, request func(c *bench.Client, i int)) (string, error) {
 	tried, refused := 0, 0
@@ -142,7 +145,7 @@ func tryNames(ctx context.Context, target bench.Broker, request func(c *bench.Cl
 		request(c, tried)
 		err = c.Wait()
 		c.Close()
-		if _, isRefusal := errors.AsType[*bench.Refusal](err); isRefusal {
+		if refusal, is := errors.AsType[*bench.Refusal](err); is && refusal.Code < firstFaultOfConnection {
 			refused++
 		} else if err != nil {
 			return "", err

@@ -27,7 +27,7 @@ const (
 // calls counts how many concurrent calls were refused at a limit, and keeps the first other failure.
 type calls struct {
 	mu               sync.Mutex
-	refused          int
+	served, refused  int
 	refusal, failure error
 }
 
@@ -37,6 +37,8 @@ func (c *calls) ended(err error) {
 	if refusedAtLimit(err) {
 		c.refused++
 		c.refusal = err
+	} else if err == nil {
+		c.served++
 	} else if c.failure == nil {
 		c.failure = err
 	}
@@ -94,6 +96,12 @@ func parkCalls(ctx context.Context, b *broker) (string, error) {
 	if err := sleep(ctx, holdTime); err != nil {
 		return "", err
 	}
+	// A call that waits is a consumer, which tells it from one that hangs.
+	queue, err := b.get(ctx, "/api/queues/%2F/"+backlogQueue+"?columns=consumers")
+	if err == nil && bytes.Contains(queue, []byte(`"consumers":0`)) {
+		err = errors.New("no call is waiting at the queue")
+	}
+	all.ended(err)
 	return all.outcome(connections*callsOnEach, "calls waited")
 }
 
@@ -136,6 +144,12 @@ func leaveAnswersUnread(ctx context.Context, b *broker) (string, error) {
 	}
 	if err := sleep(ctx, holdTime); err != nil {
 		return "", err
+	}
+	all.mu.Lock()
+	unanswered := readers - all.served - all.refused
+	all.mu.Unlock()
+	if unanswered > 0 {
+		all.ended(fmt.Errorf("%d calls have had no answer", unanswered))
 	}
 	return all.outcome(readers, "calls were left unread")
 }
