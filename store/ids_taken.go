@@ -49,7 +49,7 @@ func (ids *IDs) Settle(ref Ref, hasLeft bool) {
 
 // Purge frees the ids of Queued, but for those whose messages are taken.
 func (ids *IDs) Purge() {
-	if int(ids.Queued.table.count) == len(ids.taken) {
+	if ids.Queued.table.count == len(ids.taken) {
 		return
 	}
 	ids.Queued.Clear()
