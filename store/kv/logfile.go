@@ -29,9 +29,10 @@ func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
 
 // report logs an error of the write-ahead log. One that comes as a log ends or
 // begins makes Pebble end the process, with a panic that does not name the cause.
+// The level is fatal, since only such a line is written out before the call returns.
 func (fs zeroingFS) report(err error) error {
 	if err != nil {
-		fs.log.Error().Err(err).Msg("cannot write the write-ahead log")
+		fs.log.WithLevel(zerolog.FatalLevel).Err(err).Msg("cannot write the write-ahead log")
 	}
 	return err
 }

@@ -58,8 +58,8 @@ func TestARateSpacesDeliveries(t *testing.T) {
 
 func TestALimitOnConcurrencyNeedsAcks(t *testing.T) {
 	harness.OnlyCairnMQ(t, noKeys)
+	c := harness.Connect(t)
 	for _, argument := range []string{"x-key-concurrency", "x-max-concurrency"} {
-		c := harness.Connect(t)
 		queue := c.QueueWith(harness.WithArg(argument, 1))
 		c.WantRefused(harness.ErrOf(c.Consume(queue, "", true, false, false, false, nil)), amqp.PreconditionFailed, c.TheQueue(queue)+" limits how many messages are out at once...")
 	}
@@ -78,6 +78,7 @@ func TestAConsumerThatAPolicyCannotBindIsLogged(t *testing.T) {
 
 func TestJobArgumentsThatCanHaveNoEffectAreRefused(t *testing.T) {
 	harness.OnlyCairnMQ(t, noKeys)
+	c := harness.Connect(t)
 	for named, args := range map[string]amqp.Table{
 		"x-key-concurrency": {"x-key-concurrency": 0},
 		"x-key-fair":        {"x-key-fair": "yes"},
@@ -87,7 +88,6 @@ func TestJobArgumentsThatCanHaveNoEffectAreRefused(t *testing.T) {
 		"x-rate-burst":      {"x-rate-burst": 5, "x-max-concurrency": 5},
 		"x-rate-limit":      {"x-rate-limit": 10, "x-queue-type": "stream"},
 	} {
-		c := harness.Connect(t)
 		c.WantRefused(c.DeclareQueue(c.Name(), harness.Traits{Args: args}), amqp.PreconditionFailed, "invalid arg '"+named+"'...")
 	}
 }

@@ -221,6 +221,7 @@ func TestStuckClientsAreClosedOnlyForSomebodyWhoWaits(t *testing.T) {
 		all := newOutboxes(t, size)
 		stuck := newConsumer(t, all).enqueue(texts(1, size)...)
 		time.Sleep(time.Hour)
+		synctest.Wait() // for the check that falls due at this very instant
 		if stuck.evicted.Load() {
 			t.Fatal("a client was closed that was in nobody's way")
 		}
