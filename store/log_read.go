@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// A page that is read back ends with the record that takes it past coldPageBytes.
+	// A page that is read back ends with the record that takes it past coldPageBytes, or past pageLimit.
 	coldPageBytes = 128 << 10
 	// A LogRead leaves its other wants unread once it has so much.
 	logReadBytes = 2 << 20
@@ -33,6 +33,8 @@ func (l *Log) scanPages(segment uint64, partition int, offset uint64, visit func
 type LogRead struct {
 	log   *Log
 	wants []want
+	// roomy is set if memory was plentiful when the read began.
+	roomy bool
 }
 
 type want struct {
@@ -42,7 +44,17 @@ type want struct {
 }
 
 // NewRead returns a LogRead that wants nothing yet.
-func (l *Log) NewRead() *LogRead { return &LogRead{log: l} }
+func (l *Log) NewRead() *LogRead {
+	return &LogRead{log: l, roomy: l.store.Resident() < l.store.pagingBudget/2}
+}
+
+// pageLimit is larger for a lone reader with memory to spare, since each read has a fixed cost.
+func (r *LogRead) pageLimit() int {
+	if r.roomy && len(r.wants) == 1 {
+		return int(max(coldPageBytes, min(4*coldPageBytes, r.log.store.pagingBudget/64)))
+	}
+	return coldPageBytes
+}
 
 // Want asks for a message from First up to Readable.
 func (r *LogRead) Want(partition int, offset uint64) {
@@ -69,7 +81,7 @@ func (r *LogRead) Run() error {
 				decoded, pg.size = append(decoded, m), pg.size+m.Size()+entryOverhead
 			})
 			pg.messages = append(pg.messages, decoded...)
-			return pg.size < coldPageBytes, err
+			return pg.size < r.pageLimit(), err
 		})
 		if err != nil {
 			return err

@@ -28,6 +28,9 @@ type Batch struct {
 	unstored []unstoredLetter
 
 	effects queue.Effects
+	// flushPutOff is set while the effects include those of the hold before this one.
+	flushPutOff bool
+
 	router  exchange.Router[*Endpoint]
 	keys    []string
 	rights  access.WriteCache
@@ -81,14 +84,27 @@ func (b *Batch) Spent() bool {
 // such as routing dead letters. That work gets a second budget, since a busy client uses up the first.
 func (b *Batch) overdrawn() bool { return b.work >= 2*b.vhost.shard.gate.budget }
 
-// Pace ends the batch if its budget is spent, and waits if the disk is behind.
+// Pace ends the hold if its budget is spent, and waits if the disk is behind.
 // Call it between operations that need not be atomic.
 func (b *Batch) Pace() error {
 	if !b.Spent() {
 		return nil
 	}
+	if b.mayPutOffFlush() {
+		b.vhost.shard.gate.leaveShared(b.hold, b.finish())
+		b.flushPutOff = true
+		b.Enter()
+		return nil
+	}
 	b.End()
 	return b.vhost.shard.store.WaitForRoom()
+}
+
+// mayPutOffFlush reports whether two holds may share one write to each socket. A wide
+// fan-out spends its budget on a few messages, and writing those costs more than routing them.
+func (b *Batch) mayPutOffFlush() bool {
+	const wide = 256
+	return len(b.touched) >= wide && !b.flushPutOff && !b.vhost.shard.store.Full()
 }
 
 // Ticket returns the one for what an open batch does.
@@ -138,7 +154,7 @@ func (b *Batch) flush() {
 	for _, sink := range b.effects.Sinks {
 		sink.Flush()
 	}
-	b.effects.Sinks = emptied(b.effects.Sinks)
+	b.effects.Sinks, b.flushPutOff = emptied(b.effects.Sinks), false
 	clear(b.keys[:cap(b.keys)])
 	b.vhost.shard.shedIfNeeded()
 }

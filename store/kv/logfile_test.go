@@ -24,7 +24,7 @@ func TestAnErrorOfTheWriteAheadLogIsLoggedBeforePebbleHearsOfIt(t *testing.T) {
 			_, err = file.Write([]byte("record"))
 			err = errors.Join(err, file.SyncData(), file.Close())
 		}
-		if err == nil || !strings.Contains(logged.String(), "no space left") {
+		if err == nil || !strings.Contains(logged.String(), "no space left") || !strings.Contains(logged.String(), `"level":"fatal"`) {
 			t.Errorf("operation %d returned %v, and logged %q", failing, err, logged.String())
 		}
 	}
