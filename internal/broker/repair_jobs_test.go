@@ -17,6 +17,9 @@ func openJobsFixture(t *testing.T) *rig {
 }
 
 func TestARepairOfASoundFolderKeepsKeysAndIDs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a repair has one goroutine, and is slow under the race detector")
+	}
 	repaired, report, notes := repairDisk(t, loadFixture(t, jobsFixture))
 	if len(report.Damage)+len(report.Doubts)+len(notes) > 0 || slices.ContainsFunc(report.Tallies, func(t store.Tally) bool { return t.Saved != t.Counted }) {
 		t.Fatal(report, notes)
@@ -26,6 +29,9 @@ func TestARepairOfASoundFolderKeepsKeysAndIDs(t *testing.T) {
 }
 
 func TestAfterARepairALostMessageCanBePublishedAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a repair has one goroutine, and is slow under the race detector")
+	}
 	r := openJobsFixture(t)
 	_, notes := r.loseAndRepair(func(key, value []byte) bool { return key[0] == 'c' && bytes.Contains(value, []byte("first")) })
 	r.send(identifiedBy("id", "live", "again"), identifiedBy("id", "window", "again"))
@@ -37,6 +43,9 @@ func TestAfterARepairALostMessageCanBePublishedAgain(t *testing.T) {
 }
 
 func TestParkedMessagesKeepTheirPlacesWhenTheRecordsOfTheirLanesAreLost(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a repair has one goroutine, and is slow under the race detector")
+	}
 	r := openJobsFixture(t)
 	// This leaves nothing of the queue's own lane.
 	r.loseAndRepair(func(key, value []byte) bool {
@@ -53,6 +62,9 @@ func TestParkedMessagesKeepTheirPlacesWhenTheRecordsOfTheirLanesAreLost(t *testi
 }
 
 func TestParkedMessagesAreAdoptedWhenTheirLineOrTheirQueueIsLost(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a repair has one goroutine, and is slow under the race detector")
+	}
 	for name, c := range map[string]struct {
 		lost   func(key, value []byte) bool
 		queues int

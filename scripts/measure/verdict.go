@@ -61,7 +61,7 @@ func (v verdict) row() string {
 }
 
 // namesLimit tells a refusal at a limit from one of a mistake in the client, which has the same code.
-var namesLimit = regexp.MustCompile(`(?i)limit|more than|at most|too many|may have|share of`)
+var namesLimit = regexp.MustCompile(`(?i)limit|more than|larger than|at most|too many|may have|share of`)
 
 // refusedAtLimit reports whether the broker has said, in any protocol, that a limit is reached.
 func refusedAtLimit(err error) bool {

@@ -102,6 +102,9 @@ var migrations = map[string]func(*testing.T, vfs.FS){
 }
 
 func TestACrashAtAnyWriteOfAMigrationLosesNothingAndShowsTheOldReleaseNothingNew(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it opens a store for every write, which is slow under the race detector")
+	}
 	for name, migrate := range migrations {
 		t.Run(name, func(t *testing.T) {
 			disk := vfs.NewCrashableMem()

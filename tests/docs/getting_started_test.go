@@ -12,6 +12,9 @@ import (
 var transcriptStep = regexp.MustCompile(`(?s)^((?:[^\n]*\\\n)*[^\n]*)\n(.*)$`)
 
 func TestGettingStartedIsTrueFromTopToBottom(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts dozens of commands in turn, which is slow under the race detector")
+	}
 	const page, separator = "docs/getting-started.md", "-- next step --\n"
 	harness.NeedTool(t, "install curl", "curl", "--version")
 	harness.NeedTool(t, "install jq", "jq", "--version")

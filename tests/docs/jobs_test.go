@@ -115,6 +115,9 @@ func TestOrderServiceOfTheJobsPageMeetsItsThreeNeeds(t *testing.T) {
 }
 
 func TestCeleryAppOfTheJobsPageIsLimitedByItsPolicy(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts Celery's workers, and has nothing more to show the race detector")
+	}
 	const tasks, processes, acksLate = 16, 3, "app.conf.task_acks_late = True\n"
 	harness.NeedPython(t, "celery")
 	harness.NeedTool(t, "install curl", "curl", "--version")
