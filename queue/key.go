@@ -129,8 +129,9 @@ func (k *key) lineAt(number uint16) *line {
 	return nil
 }
 
-// hasParked is false for a nil key.
-func (k *key) hasParked() bool { return k != nil && len(k.lines) > 0 }
+// ordersParked reports whether the key has parked messages that its others must stay ahead of. It is
+// false for a nil key, and for the one named "", which also has every message while keys are off.
+func (k *key) ordersParked() bool { return k != nil && k.name != "" && len(k.lines) > 0 }
 
 // waiting counts the key's ready messages, as far as they have been sorted.
 func (k *key) waiting() int64 {

@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/cairnmq/cairnmq/store"
+import (
+	"strings"
+
+	"github.com/cairnmq/cairnmq/store"
+)
 
 // A queue charges its keys to a share of their own. When that is full it stops sorting:
 // it is starved. Messages still arrive in its lanes, and the keys that it has go on,
@@ -53,6 +57,31 @@ func (q *Queue) hasRoomToSort(name string) bool {
 	default:
 		return name == "" && q.keys.keylessStaged() < lookahead
 	}
+}
+
+// unsortableHead lets a queue ask for room again without the message, which may have been paged
+// out. Reading it back for each try would have the reader and the shedder undo each other for ever.
+type unsortableHead struct {
+	lane   *store.Lane
+	cursor uint64
+	key    string
+}
+
+func (q *Queue) noteNoRoom(l *lane, name string) {
+	k := q.keys
+	if k.unsortable == nil {
+		k.unsortable = map[uint16]unsortableHead{}
+	}
+	k.starved, k.unsortable[l.Number()] = true, unsortableHead{l.Lane, l.Cursor(), strings.Clone(name)}
+}
+
+// stillLacksRoom reports whether a lane's head has found no memory before, and would find none now.
+func (q *Queue) stillLacksRoom(l *lane) bool {
+	if q.keys.unsortable == nil {
+		return false
+	}
+	head := q.keys.unsortable[l.Number()]
+	return head.lane == l.Lane && head.cursor == l.Cursor() && !q.hasRoomToSort(head.key)
 }
 
 // mustSort reports whether a lane's head is sorted even without room. Memory is freed

@@ -49,6 +49,8 @@ type keyed struct {
 	work int
 	// starved is set if the last sorting stopped for lack of memory.
 	starved bool
+	// unsortable has, by lane number, the last head that found no memory.
+	unsortable map[uint16]unsortableHead
 	// purging is set while purge.go clears up.
 	purging bool
 }
@@ -103,6 +105,7 @@ func (q *Queue) configureKeys(before jobSettings, now int64) {
 	}
 	if before.keySettings != s.keySettings {
 		q.keys.outdateAll()
+		q.keys.unsortable = nil
 	}
 }
 

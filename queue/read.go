@@ -35,11 +35,19 @@ type queueRead struct {
 	lines   []*line // whose reads are the rest
 	ran     int     // how many of the first Run has come to
 	retries *store.DueRead
+	// mayExpire is how many more expired messages Run may read from the lanes and lines.
+	mayExpire int
 }
 
 // StartRead returns the Read that the queue needs, or nil.
-func (q *Queue) StartRead(now int64) Read {
-	var r queueRead
+func (q *Queue) StartRead(now int64) Read { return q.StartLimitedRead(now, 2*departureSlice) }
+
+// StartLimitedRead is StartRead for a Read that makes at most so many dead letters. Those
+// have left the store when it is finished, so the caller cannot leave any for a later hold.
+func (q *Queue) StartLimitedRead(now int64, deadLetters int) Read {
+	// Retries have their own half, so that a mass expiry does not hold them up.
+	half := max(deadLetters/2, 1)
+	r := queueRead{mayExpire: half}
 	expected := 0
 	for i := 0; i < len(q.stored) && expected < readBytes; i++ {
 		index := (q.nextToRead + i) % len(q.stored)
@@ -67,6 +75,7 @@ func (q *Queue) StartRead(now int64) Read {
 	}
 	if q.retriesNeedRead(now) {
 		r.retries = q.waiting.StartRead(now)
+		r.retries.Limit(half)
 	}
 	if len(r.lanes) == 0 && r.retries == nil {
 		return nil
@@ -78,10 +87,10 @@ func (q *Queue) StartRead(now int64) Read {
 // Run leaves out the lanes that come after readBytes, since sizes were only guessed. They ask again.
 func (r *queueRead) Run() error {
 	var err error
-	if r.ran, err = runSome(r.lanes[:len(r.indexes)]); err != nil {
+	if r.ran, err = r.runSome(r.lanes[:len(r.indexes)]); err != nil {
 		return err
 	}
-	if _, err := runSome(r.lanes[len(r.indexes):]); err != nil {
+	if _, err := r.runSome(r.lanes[len(r.indexes):]); err != nil {
 		return err
 	}
 	if r.retries != nil {
@@ -90,12 +99,14 @@ func (r *queueRead) Run() error {
 	return nil
 }
 
-func runSome(reads []*store.Read) (ran int, err error) {
+func (r *queueRead) runSome(reads []*store.Read) (ran int, err error) {
 	for size := 0; ran < len(reads) && size < readBytes; ran++ {
+		reads[ran].LimitExpired(r.mayExpire)
 		if err := reads[ran].Run(); err != nil {
 			return ran, err
 		}
 		size += reads[ran].Size()
+		r.mayExpire -= reads[ran].Expired()
 	}
 	return ran, nil
 }

@@ -25,10 +25,7 @@ const (
 
 // sort sorts what the next delivery needs. Ahead of demand it sorts more.
 func (q *Queue) sort(now int64, aheadOfDemand bool) {
-	k := q.keys
-	// A head that found no memory may have been paged out since. Until it is read again, it counts as still finding none.
-	stillStarved := k.starved && q.store.Shares().Keys.Full()
-	k.starved = false
+	q.keys.starved = false
 	for _, l := range q.lanes {
 		sorted := false
 		for l.Count() > 0 && q.wantsSorted(l, aheadOfDemand) && q.sortHead(l, now) {
@@ -36,8 +33,6 @@ func (q *Queue) sort(now int64, aheadOfDemand bool) {
 		}
 		if sorted {
 			l.ReadAhead()
-		} else if stillStarved && l.Count() > 0 {
-			k.starved = true
 		}
 	}
 }
@@ -95,6 +90,10 @@ func (q *Queue) sortHead(l *lane, now int64) bool {
 	if q.keys.work >= keySlice {
 		return false
 	}
+	if q.stillLacksRoom(l) && !q.mustSort(l) {
+		q.keys.starved = true
+		return false
+	}
 	m, ref, resident := l.Head()
 	if !resident {
 		return false
@@ -112,7 +111,7 @@ func (q *Queue) sortHead(l *lane, now int64) bool {
 	parks := q.parks(k, ref)
 	overdraws := (!parks || k.lineAt(l.Number()) == nil) && !q.hasRoomToSort(name)
 	if overdraws && !q.mustSort(l) {
-		q.keys.starved = true
+		q.noteNoRoom(l, name)
 		return false
 	}
 	if parks && !q.mayMove() {

@@ -24,7 +24,7 @@ func (q *Queue) disownTaken() {
 		if l.returned != nil {
 			for _, r := range l.returned.bySequence.Unordered() {
 				isReady[r.Place()] = true
-				if r.key.hasParked() {
+				if r.key.ordersParked() {
 					continue
 				}
 				if r.key != nil {
@@ -35,7 +35,7 @@ func (q *Queue) disownTaken() {
 		}
 		for place := range l.Taken() {
 			owner := k.owners.Get(place)
-			if isReady[place] || owner.hasParked() {
+			if isReady[place] || owner.ordersParked() {
 				continue
 			}
 			if owner != nil {

@@ -15,6 +15,9 @@ func (q *Queue) freeHead(now int64) (_ *lane, m message.Message, ref Ref) {
 	if l == nil || l.Number()&dueRetryBit != 0 || k.runnable.Len() > 0 && !l.headRank().before(k.runnable.First().rank) {
 		return nil, m, ref
 	}
+	if q.stillLacksRoom(l) {
+		return nil, m, ref
+	}
 	m, ref, resident := l.Head()
 	if !resident || q.fate(ref, now) != "" {
 		return nil, m, ref

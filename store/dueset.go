@@ -158,6 +158,7 @@ type DueRead struct {
 	from, next Moment
 	due        []Timed
 	size       int
+	limit      int
 }
 
 // StartRead begins a read that NeedsRead has just allowed.
@@ -172,8 +173,11 @@ func (t *dueSet) StartRead(now int64) *DueRead {
 	if t.horizon < (Never-now)/2 {
 		next = Moment{Due: now + t.horizon}
 	}
-	return &DueRead{set: t, version: t.version, now: now, from: t.from, next: next}
+	return &DueRead{set: t, version: t.version, now: now, from: t.from, next: next, limit: dueReadRecords}
 }
+
+// Limit has Run read no more than so many records. The rest stay due.
+func (r *DueRead) Limit(records int) { r.limit = min(r.limit, records) }
 
 // Run reads from the disk.
 func (r *DueRead) Run() error {
@@ -182,7 +186,7 @@ func (r *DueRead) Run() error {
 	defer bodies.Close()
 	return store.db.Scan(series.timedKey(r.from), series.timedKey(r.next), func(key, value []byte) error {
 		at := momentOf(key)
-		if at.Due > r.now || len(r.due) == dueReadRecords || r.size > dueReadBytes {
+		if at.Due > r.now || len(r.due) >= r.limit || r.size > dueReadBytes {
 			r.next = at
 			return kv.ErrStop
 		}

@@ -143,6 +143,21 @@ func (l *Lane) StartRead(now int64) *Read {
 // Expected returns a guess at the bytes that Run will read.
 func (r *Read) Expected() int { return r.reserved }
 
+// LimitExpired has Run read no more than so many expired messages.
+func (r *Read) LimitExpired(messages int) {
+	if r.early != nil {
+		r.early.Limit(messages)
+	}
+}
+
+// Expired returns how many expired messages Run has read.
+func (r *Read) Expired() int {
+	if r.early == nil {
+		return 0
+	}
+	return len(r.early.due)
+}
+
 // Size returns the bytes that Run has read.
 func (r *Read) Size() (bytes int) {
 	for _, c := range r.paged {

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
@@ -70,6 +71,9 @@ const (
 
 // rig is a broker on a disk in memory, with a clock that the test moves.
 type rig struct {
+	// shares, unless nil, makes those of each start.
+	shares func() *budget.Shares
+
 	*Session
 	t      testing.TB
 	broker *Broker
@@ -109,8 +113,12 @@ func (r *rig) open() {
 // start opens the broker, and no session.
 func (r *rig) start() {
 	r.t.Helper()
+	var shares *budget.Shares
+	if r.shares != nil {
+		shares = r.shares()
+	}
 	opened, err := Open(Options{
-		Store: store.Options{Dir: "data", FS: r.disk, PagingBudget: r.budget, MemTableSize: r.disk.memTableSize},
+		Store: store.Options{Dir: "data", FS: r.disk, Shares: shares, PagingBudget: r.budget, MemTableSize: r.disk.memTableSize},
 		Now:   func() time.Time { return time.Unix(0, r.clock.Load()) },
 		Log:   zerolog.Nop(),
 

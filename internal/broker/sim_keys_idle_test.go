@@ -90,6 +90,9 @@ func (s *simulation) getWhatMayGo(f *family) {
 func (s *simulation) oneThatMayGo(f *family) (_ copyID, found bool) {
 	q, now := f.limited, s.clock.Load()
 	seen, _ := s.look(f, f.work)
+	if s.keysCrowded {
+		return copyID{}, false
+	}
 	ready, limits := copiesOf(f, seen), q.limits
 	out, retrying := map[string]int{}, map[string]bool{}
 	for _, c := range s.copiesIn(f) {

@@ -7,8 +7,8 @@ import (
 )
 
 // In every other seed the work queues have keys and limits. This file has their
-// settings, and the rounds that make long backlogs and work them off. The other two
-// files named sim_keys check what went out, and what was left waiting.
+// settings, and the rounds that make long backlogs and work them off. The other
+// files named sim_keys check what went out and what was left waiting, and take away memory.
 
 // keyHeaders are the two that a queue may take its keys from. They never have the same value.
 var keyHeaders = [2]string{"customer", "region"}
@@ -55,7 +55,8 @@ type limitedQueue struct {
 
 // simKeying is the simulation's part in that. Its zero value is for a seed without keys.
 type simKeying struct {
-	keyCount int
+	keyCount    int
+	keysCrowded bool
 	// flooded, unless nil, gets all that is published.
 	flooded *family
 
@@ -131,6 +132,7 @@ func (s *simulation) playKeyedRound() {
 	} else {
 		s.getWhatMayGo(f)
 	}
+	s.crowdKeysAtRandom()
 	for step := 0; step < 8 && !s.fault.over() && s.chance(85); step++ {
 		s.reseed(1 + step)
 		s.beginCall()

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/cairnmq/cairnmq/internal/shard"
 )
 
 var (
@@ -99,6 +101,8 @@ func simulate(t *testing.T, seed uint64) {
 	r := openRig(t, newSimDisk(newDisk(vfs.NewCrashableMem()), seed), budget, startOfTests.UnixNano())
 	s := &simulation{rig: r, seed: seed, simBooks: newBooks(), audience: newAudience(t, "billing", "search")}
 	s.keyCount = keyCountFor(seed)
+	s.shares = s.newShares
+	s.broker.shard.Exclusively(func(*shard.Change) { s.broker.Shares().Keys.Limit = simKeyShare })
 	s.reseed(0)
 	s.buildTopology()
 	for s.round = 1; s.round <= simRounds && !t.Failed(); s.round++ {
@@ -173,6 +177,7 @@ func (s *simulation) auditHolds() {
 
 // empty takes every message out, and wants nothing left of them on the disk.
 func (s *simulation) empty() {
+	s.crowdKeys(false)
 	for len(s.consumers) > 0 {
 		s.cancel(s.consumers[0])
 	}
