@@ -5,10 +5,6 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
-// departureSlice bounds the messages that one Advance expires, trims or moves,
-// so that a mass expiry holds neither the gate nor memory for long.
-const departureSlice = 1024
-
 // DeadLetter is a message that the queue has given up on.
 type DeadLetter struct {
 	Message message.Message
@@ -37,14 +33,15 @@ type dying struct {
 	reason dlx.Reason
 }
 
-func (d *departures) mayDiscard() bool {
-	return d.departed < departureSlice && len(d.dying) < departureSlice
+// mayDiscard keeps an Advance to one slice, so that a mass expiry holds neither the gate nor memory for long.
+func (q *Queue) mayDiscard() bool {
+	return q.departed < q.store.Slice() && len(q.dying) < q.store.Slice()
 }
 
 // mayMove reports whether a message may be written to another place in the queue now.
 func (q *Queue) mayMove() bool {
 	q.cutShort = q.cutShort || q.store.Full()
-	return q.departed < departureSlice && !q.cutShort
+	return q.departed < q.store.Slice() && !q.cutShort
 }
 
 // discard gives up on a taken message.

@@ -138,7 +138,7 @@ func (q *Queue) endLease(l *lease, outcome Outcome, now int64) {
 }
 
 func (q *Queue) lapseLeases(now int64) {
-	for q.leases.nextLapse() <= now && q.departed < departureSlice {
+	for q.leases.nextLapse() <= now && q.departed < q.store.Slice() {
 		l := q.leases.byDeadline.First()
 		q.departed++
 		q.endLease(l, Failed, l.until) // a retry's wait starts at the deadline, however late this is

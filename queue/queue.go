@@ -180,7 +180,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	q.chargeKeys()
 
 	effects.DeadLetters, effects.Departed = q.hasDeadLetters(), q.departed
-	effects.Unfinished = effects.Unfinished || q.departed >= departureSlice || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||
+	effects.Unfinished = effects.Unfinished || q.departed >= q.store.Slice() || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||
 		q.retriesNeedRead(now) || q.keys != nil && q.keys.hasWork()
 	effects.Unused = q.Unused(now)
 	effects.WakeAt = store.Never

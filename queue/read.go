@@ -40,14 +40,11 @@ type queueRead struct {
 }
 
 // StartRead returns the Read that the queue needs, or nil.
-func (q *Queue) StartRead(now int64) Read { return q.StartLimitedRead(now, 2*departureSlice) }
-
-// StartLimitedRead is StartRead for a Read that makes at most so many dead letters. Those
-// have left the store when it is finished, so the caller cannot leave any for a later hold.
-func (q *Queue) StartLimitedRead(now int64, deadLetters int) Read {
-	// Retries have their own half, so that a mass expiry does not hold them up.
-	half := max(deadLetters/2, 1)
-	r := queueRead{mayExpire: half}
+//
+// The expired messages that it brings have left the store when it is finished, so none can be left for a later
+// hold. It therefore brings one slice of them, and one of retries, which a mass expiry must not hold up.
+func (q *Queue) StartRead(now int64) Read {
+	r := queueRead{mayExpire: q.store.Slice()}
 	expected := 0
 	for i := 0; i < len(q.stored) && expected < readBytes; i++ {
 		index := (q.nextToRead + i) % len(q.stored)
@@ -75,7 +72,7 @@ func (q *Queue) StartLimitedRead(now int64, deadLetters int) Read {
 	}
 	if q.retriesNeedRead(now) {
 		r.retries = q.waiting.StartRead(now)
-		r.retries.Limit(half)
+		r.retries.Limit(q.store.Slice())
 	}
 	if len(r.lanes) == 0 && r.retries == nil {
 		return nil
@@ -146,7 +143,7 @@ func (q *Queue) shedUnusedRead() {
 		return
 	}
 	q.justRead = false
-	if q.hasDeadLetters() || q.cutShort || q.departed >= departureSlice || q.keys != nil && q.keys.work >= keySlice {
+	if q.hasDeadLetters() || q.cutShort || q.departed >= q.store.Slice() || q.keys != nil && q.keys.work >= keySlice {
 		return
 	}
 	for _, l := range q.stored {

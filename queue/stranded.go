@@ -7,7 +7,7 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// strandedRest is the pause after a pass, for each departureSlice letters in it.
+// strandedRest is the pause after a pass, for each store.DefaultSlice letters in it.
 // A pass rewrites them all, and the topology may be changing all the time.
 const strandedRest = 100 * time.Millisecond
 
@@ -69,7 +69,7 @@ func (q *Queue) startStrandedPass(now int64) {
 	}
 	if q.nextStrandedPass() <= now && q.settings.deadLetters {
 		q.passWanted, q.passLeft = false, length(q.letters)
-		q.restFrom, q.restUntil = now, now+q.passLeft/departureSlice*int64(strandedRest)
+		q.restFrom, q.restUntil = now, now+q.passLeft/store.DefaultSlice*int64(strandedRest)
 	}
 }
 

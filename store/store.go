@@ -86,6 +86,7 @@ type Store struct {
 
 	lastID       atomic.Uint64
 	pagingBudget int64
+	slice        int
 	bodies       bodyCache
 	largeReads   readLimit
 }
@@ -94,6 +95,7 @@ type Store struct {
 // what an earlier run left there. It reads no messages.
 func Open(options Options) (*Store, *Recovered, error) {
 	s := &Store{onSync: options.OnSync, onSeal: options.OnSeal, shares: cmp.Or(options.Shares, &budget.Shares{}), replicate: options.Replicate}
+	s.slice = DefaultSlice
 	s.initPaging(options.PagingBudget)
 	s.initCommitter()
 	var recovered *Recovered
@@ -163,3 +165,12 @@ func (s *Store) Resident() int64 { return s.shares.Messages.Used() }
 
 // PagingBudget returns the bytes that Resident should stay below.
 func (s *Store) PagingBudget() int64 { return s.pagingBudget }
+
+// DefaultSlice is a quarter of the work that a hold of the gate may do.
+const DefaultSlice = 1024
+
+// Slice returns how many messages one queue may expire, trim or move in one step.
+func (s *Store) Slice() int { return s.slice }
+
+// SetSlice is for tests that shrink the budget of a hold. It needs the gate exclusively.
+func (s *Store) SetSlice(messages int) { s.slice = messages }

@@ -124,4 +124,5 @@ func (s *Shard) HeaviestHold() int { return int(s.gate.heaviest.Swap(0)) }
 func (s *Shard) SetBudget(work int, onPause func()) {
 	defer s.gate.leaveExclusive(s.gate.enterExclusive(), 0)
 	s.gate.budget, s.gate.onPause = work, onPause
+	s.store.SetSlice(max(work/4, StepCost))
 }

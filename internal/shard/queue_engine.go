@@ -34,11 +34,6 @@ func (e *queueEngine) Accept(b *Batch, a queue.Arrival) Acceptance {
 	return acceptance
 }
 
-// StartRead leaves a quarter of the hold's two budgets for what follows from the read's dead letters.
-func (e *queueEngine) StartRead(now int64) queue.Read {
-	return e.StartLimitedRead(now, e.of.vhost.shard.gate.budget*3/2/letterCost)
-}
-
 func (e *queueEngine) subscribe(consumer *queue.Consumer, _ *streamLookup, _ int64) error {
 	if err := stream.RefuseArguments(consumer.Arguments(), e.of.String()); err != nil {
 		return err
