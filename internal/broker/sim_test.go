@@ -136,6 +136,7 @@ func (s *simulation) playRound() {
 	case n < 2:
 		s.stopAndStart()
 	case n < 6:
+		s.quiesce() // The audit's reads may have woken a queue, and its batch would bring the old time with it.
 		s.stepBack()
 	case n < 13:
 		s.armFault()
