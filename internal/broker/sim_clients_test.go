@@ -315,6 +315,7 @@ func (s *simulation) stepForward(d time.Duration) {
 // stepBack needs the broker at rest, or nobody could say what had fallen due.
 func (s *simulation) stepBack() {
 	s.stepsBack++
+	s.latestTime = max(s.latestTime, s.clock.Load())
 	s.clock.Add(-int64(pick(s.random, 10*time.Millisecond, 2*time.Second, 10*time.Second)))
 	s.trace("the clock has stepped back")
 }

@@ -40,6 +40,7 @@ func (s *simulation) crowdKeys(crowded bool) {
 		share.Charge(simKeyCrowd)
 	} else {
 		share.Refund(simKeyCrowd)
-		s.stepForward(100 * time.Millisecond) // when a queue that found no room looks again
+		// A queue that found no room looks again 100 ms later, by the clock as it was then.
+		s.stepForward(time.Duration(max(s.latestTime-s.clock.Load(), 0)) + 100*time.Millisecond)
 	}
 }

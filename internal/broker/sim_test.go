@@ -50,6 +50,8 @@ type simulation struct {
 	// elapsed sums the clock's steps forward. No wait ends before it has grown by as much.
 	elapsed   atomic.Int64
 	stepsBack int
+	// latestTime is the latest from which the clock has stepped back.
+	latestTime int64
 
 	consumers []*simConsumer
 	held      []*holding
