@@ -11,8 +11,9 @@ const (
 	sweepBytes   = 4 << 20
 	// scanCost is how many records the start of a scan counts for.
 	scanCost = 8
-	// sweepWeight is what starting a sweep counts for in its epoch, so that an epoch is full at about a thousand.
-	sweepWeight = 8 << 10
+	// sweepWeight is what starting a sweep counts for in its epoch, so that an epoch is full at about a hundred.
+	// Others wait for the commits of a large purge, which must therefore be short.
+	sweepWeight = 48 << 10
 )
 
 // sweep clears up after a range of chunks that was deleted unread: it drops their
