@@ -75,6 +75,10 @@ var hardClients = []hardClient{
 	{"purged-keys", 1024, parkManyKeys, dropParkedKeys((*bench.Client).Purge)},
 	{"deleted-keys", 1024, parkManyKeys, dropParkedKeys((*bench.Client).DeleteQueue)},
 
+	{"endless-names", 256, nil, sendEndlessNames},
+	{"endless-series", 256, nil, sendEndlessSeries},
+	{"searches", 256, backlogOf(searchedMessages, kibibyte), searchAtOnce},
+
 	{"queues", 1024, nil, defineQueues(100_000)},
 	{"bindings", 2048, nil, defineBindings(1_000_000)},
 	{"endless-queues", 256, nil, defineQueues(endless)},

@@ -4,14 +4,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/cairnmq/cairnmq/internal/tool/bench"
 )
@@ -20,82 +16,14 @@ import (
 type jobsCommand struct {
 	Parts  []string `arg:"" optional:"" help:"The parts to run: unused, rates, backlog, retries, ids or limits. By default all."`
 	Before string   `type:"existingfile" placeholder:"FILE" help:"An earlier build, for the part called unused."`
-	Rounds int      `default:"5" help:"Rounds of runs that a ratio is taken over."`
-	Scale  float64  `default:"1" help:"A factor for all sizes and times. The targets are for 1."`
-}
-
-// finding is a row of the table.
-type finding struct{ work, target, result, verdict string }
-
-const missed = "**Missed**"
-
-func metIf(met bool) string {
-	if met {
-		return "Met"
-	}
-	return missed
-}
-
-type jobsPart struct {
-	name    string
-	measure func(context.Context, *launcher) ([]finding, error)
-}
-
-func (c *jobsCommand) parts() ([]jobsPart, error) {
-	all := []jobsPart{
-		{"unused", c.measureUnused}, {"rates", c.measureRates}, {"backlog", c.measureBacklog},
-		{"retries", c.measureRetries}, {"ids", c.measureIDs}, {"limits", c.measureLimits},
-	}
-	for _, name := range c.Parts {
-		if !slices.ContainsFunc(all, func(p jobsPart) bool { return p.name == name }) {
-			return nil, fmt.Errorf("there is no part %q: jobs --help lists them", name)
-		}
-	}
-	return slices.DeleteFunc(all, func(p jobsPart) bool { return len(c.Parts) > 0 && !slices.Contains(c.Parts, p.name) }), nil
+	sizes
 }
 
 func (c *jobsCommand) Run(ctx context.Context, l *launcher) error {
-	const partTimeout = 10 * time.Minute
-	if c.Rounds < 2 || c.Scale <= 0 {
-		return errors.New("--rounds must be at least 2, and --scale above zero")
-	}
-	parts, err := c.parts()
-	if err != nil {
-		return err
-	}
-	fmt.Println("| Work | Target | Result | Verdict |\n|---|---|---|---|")
-	var failed []string
-	for _, part := range parts {
-		partCtx, cancel := context.WithTimeoutCause(ctx, partTimeout, fmt.Errorf("not done after %v", partTimeout))
-		findings, err := part.measure(partCtx, l)
-		cancel()
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if err != nil {
-			findings = append(findings, finding{work: part.name, result: cellEscaper.Replace(err.Error()), verdict: "**Failed**"})
-		}
-		for _, f := range findings {
-			fmt.Printf("| %s | %s | %s | %s |\n", f.work, f.target, f.result, f.verdict)
-		}
-		if err != nil || slices.ContainsFunc(findings, func(f finding) bool { return f.verdict == missed }) {
-			failed = append(failed, part.name)
-		}
-	}
-	if len(failed) > 0 {
-		return fmt.Errorf("%d of %d parts missed a target or failed: %s", len(failed), len(parts), strings.Join(failed, " "))
-	}
-	return nil
-}
-
-func (c *jobsCommand) count(full int) int { return max(int(float64(full)*c.Scale), 1) }
-
-func (c *jobsCommand) duration(full time.Duration) time.Duration {
-	return time.Duration(float64(full) * c.Scale)
-}
-
-func grouped[N int | uint64 | float64](n N) string {
-	return humanize.Comma(int64(math.Round(float64(n))))
+	return c.measureParts(ctx, l, c.Parts, []part{
+		{"unused", c.measureUnused}, {"rates", c.measureRates}, {"backlog", c.measureBacklog},
+		{"retries", c.measureRetries}, {"ids", c.measureIDs}, {"limits", c.measureLimits},
+	})
 }
 
 // quietly runs a scenario on a new broker, with no progress between the rows of the table.

@@ -34,6 +34,7 @@ type commands struct {
 	Backlog   backlogCommand   `cmd:"" help:"Write a backlog, read it, and wait for the disk's space."`
 	Growth    growthCommand    `cmd:"" help:"Show how cost grows with queues, bindings, bodies and acks."`
 	Jobs      jobsCommand      `cmd:"" help:"Measure keys, limits and de-duplication against their targets."`
+	Steering  steeringCommand  `cmd:"" help:"Measure named and recurring messages, searches and moves against their targets."`
 	Failover  failoverCommand  `cmd:"" help:"Kill the leader of three nodes, and wipe a follower."`
 	Poll      pollCommand      `cmd:"" help:"Measure the long poll."`
 	Groups    groupsCommand    `cmd:"" help:"Have 1,000 groups read one stream."`
