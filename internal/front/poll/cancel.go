@@ -33,6 +33,9 @@ func (s service) Cancel(ctx context.Context, request *pb.CancelRequest) (*pb.Can
 
 // checkCancel returns the request's id, if it has one.
 func checkCancel(request *pb.CancelRequest) (id schedule.ID, err error) {
+	if request.RoutingKey != nil || request.Name != "" {
+		return id, fault.Unsupported.Errorf("routingKey and name are not supported")
+	}
 	if (request.Id == "") == (request.MessageId == "") {
 		return id, invalid("give either id or messageId")
 	}

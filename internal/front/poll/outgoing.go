@@ -9,6 +9,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/tablejson"
 	"github.com/cairnmq/cairnmq/internal/schedule"
+	"github.com/cairnmq/cairnmq/internal/schedule/recurrence"
 	pb "github.com/cairnmq/cairnmq/proto/cairnmq/v1"
 )
 
@@ -33,6 +34,13 @@ func propertiesOf(m *pb.OutgoingMessage, now time.Time) (message.Properties, err
 	}
 	if delay.Value.Present() {
 		headers = headers.With(delay)
+	}
+	scheduling, err := scheduleHeaders(m)
+	if err != nil {
+		return properties, err
+	}
+	if len(scheduling) > 0 {
+		headers = headers.With(scheduling...)
 	}
 	if !headers.Empty() {
 		properties = properties.WithHeaders(headers)
@@ -102,6 +110,37 @@ func delayHeader(m *pb.OutgoingMessage, now time.Time) (message.Field, error) {
 	default:
 		return message.Field{Name: schedule.DeliverAt, Value: message.Int(at.Seconds*1000 + millisUp(time.Duration(at.Nanos)))}, nil
 	}
+}
+
+// scheduleHeaders returns the headers that give the message its name and its recurrence.
+// The broker checks their values, as it does for every protocol.
+func scheduleHeaders(m *pb.OutgoingMessage) (fields []message.Field, _ error) {
+	mode := ""
+	if m.ScheduleKeep {
+		mode = "keep"
+	}
+	for _, text := range [...]struct{ header, value string }{
+		{"x-schedule-name", m.ScheduleName}, {"x-schedule-mode", mode}, {recurrence.CronHeader, m.ScheduleCron},
+		{recurrence.ZoneHeader, m.ScheduleZone}, {recurrence.MissedHeader, m.ScheduleMissed},
+	} {
+		if text.value != "" {
+			fields = append(fields, message.Field{Name: text.header, Value: message.String(text.value)})
+		}
+	}
+	if m.ScheduleEvery != nil {
+		every, err := duration("scheduleEvery", m.ScheduleEvery, 0, tenYears)
+		if err != nil {
+			return nil, err
+		}
+		fields = append(fields, message.Field{Name: recurrence.EveryHeader, Value: message.Int(millisUp(every))})
+	}
+	if until := m.ScheduleUntil; until != nil {
+		if !until.IsValid() {
+			return nil, invalid("scheduleUntil must be a time before the year 2200")
+		}
+		fields = append(fields, message.Field{Name: recurrence.UntilHeader, Value: message.Int(until.AsTime().UnixMilli())})
+	}
+	return fields, nil
 }
 
 // millisUp rounds up, so that nothing happens early.

@@ -235,9 +235,27 @@ type OutgoingMessage struct {
 	// Routes the message after so long. Not together with `deliver_at`.
 	Delay *durationpb.Duration `protobuf:"bytes,15,opt,name=delay,proto3" json:"delay,omitempty"`
 	// Routes the message at this time, or now if it has passed.
-	DeliverAt     *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=deliver_at,json=deliverAt,proto3" json:"deliver_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DeliverAt *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=deliver_at,json=deliverAt,proto3" json:"deliver_at,omitempty"`
+	// At most one message of this name waits for the exchange and the routing key.
+	// This one replaces it, and with no delay or recurrence is then routed now.
+	ScheduleName string `protobuf:"bytes,17,opt,name=schedule_name,json=scheduleName,proto3" json:"schedule_name,omitempty"`
+	// A message of that name that waits stays, and this one is dropped.
+	ScheduleKeep bool `protobuf:"varint,18,opt,name=schedule_keep,json=scheduleKeep,proto3" json:"schedule_keep,omitempty"`
+	// Makes the message recur: five fields, six with seconds first, or "@daily"
+	// and the like. It needs a name. `delay` or `deliver_at` sets the start.
+	ScheduleCron string `protobuf:"bytes,19,opt,name=schedule_cron,json=scheduleCron,proto3" json:"schedule_cron,omitempty"`
+	// Makes the message recur at this interval, of a second or more. It needs a
+	// name, and does not go together with `schedule_cron`.
+	ScheduleEvery *durationpb.Duration `protobuf:"bytes,20,opt,name=schedule_every,json=scheduleEvery,proto3" json:"schedule_every,omitempty"`
+	// The IANA zone of `schedule_cron`; UTC if empty.
+	ScheduleZone string `protobuf:"bytes,21,opt,name=schedule_zone,json=scheduleZone,proto3" json:"schedule_zone,omitempty"`
+	// The message does not recur after this time.
+	ScheduleUntil *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=schedule_until,json=scheduleUntil,proto3" json:"schedule_until,omitempty"`
+	// Which of the runs that were missed are made up for: "latest", which is the
+	// default, "all" or "skip".
+	ScheduleMissed string `protobuf:"bytes,23,opt,name=schedule_missed,json=scheduleMissed,proto3" json:"schedule_missed,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *OutgoingMessage) Reset() {
@@ -382,6 +400,55 @@ func (x *OutgoingMessage) GetDeliverAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *OutgoingMessage) GetScheduleName() string {
+	if x != nil {
+		return x.ScheduleName
+	}
+	return ""
+}
+
+func (x *OutgoingMessage) GetScheduleKeep() bool {
+	if x != nil {
+		return x.ScheduleKeep
+	}
+	return false
+}
+
+func (x *OutgoingMessage) GetScheduleCron() string {
+	if x != nil {
+		return x.ScheduleCron
+	}
+	return ""
+}
+
+func (x *OutgoingMessage) GetScheduleEvery() *durationpb.Duration {
+	if x != nil {
+		return x.ScheduleEvery
+	}
+	return nil
+}
+
+func (x *OutgoingMessage) GetScheduleZone() string {
+	if x != nil {
+		return x.ScheduleZone
+	}
+	return ""
+}
+
+func (x *OutgoingMessage) GetScheduleUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ScheduleUntil
+	}
+	return nil
+}
+
+func (x *OutgoingMessage) GetScheduleMissed() string {
+	if x != nil {
+		return x.ScheduleMissed
+	}
+	return ""
+}
+
 type SendResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each message, in order.
@@ -436,7 +503,10 @@ type SendResult struct {
 	// The status is still QUEUED. A delayed message is checked only when it is due.
 	Repeat bool `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	// Why it was REFUSED, in words for a person.
-	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// `schedule_keep` dropped this message. The status is SCHEDULED, and `id` is
+	// that of the one that stays.
+	Kept          bool `protobuf:"varint,5,opt,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -497,6 +567,13 @@ func (x *SendResult) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *SendResult) GetKept() bool {
+	if x != nil {
+		return x.Kept
+	}
+	return false
 }
 
 type ReceiveRequest struct {
@@ -654,6 +731,8 @@ type ReceivedMessage struct {
 	DeliveryCount int32  `protobuf:"varint,16,opt,name=delivery_count,json=deliveryCount,proto3" json:"delivery_count,omitempty"`
 	Exchange      string `protobuf:"bytes,17,opt,name=exchange,proto3" json:"exchange,omitempty"`
 	RoutingKey    string `protobuf:"bytes,18,opt,name=routing_key,json=routingKey,proto3" json:"routing_key,omitempty"`
+	// When the message entered this queue. A retry does not change it.
+	EnteredAt     *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=entered_at,json=enteredAt,proto3" json:"entered_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -812,6 +891,13 @@ func (x *ReceivedMessage) GetRoutingKey() string {
 		return x.RoutingKey
 	}
 	return ""
+}
+
+func (x *ReceivedMessage) GetEnteredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EnteredAt
+	}
+	return nil
 }
 
 type AckRequest struct {
@@ -1224,7 +1310,8 @@ func (x *RejectResponse) GetFailed() []*FailedReceipt {
 	return nil
 }
 
-// CancelRequest has either `id` or `message_id`.
+// CancelRequest has either `id`, or one or more of `message_id`, `routing_key`
+// and `name`. It then cancels all the messages that match each of those.
 type CancelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Vhost string                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
@@ -1233,8 +1320,12 @@ type CancelRequest struct {
 	Exchange string `protobuf:"bytes,2,opt,name=exchange,proto3" json:"exchange,omitempty"`
 	// The id in a SendResult.
 	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
-	// Cancels all that wait with this property.
-	MessageId     string `protobuf:"bytes,4,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// The property that they were sent with.
+	MessageId string `protobuf:"bytes,4,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// The key that they were sent with. If it is absent, any key matches.
+	RoutingKey *string `protobuf:"bytes,5,opt,name=routing_key,json=routingKey,proto3,oneof" json:"routing_key,omitempty"`
+	// Their `schedule_name`. A message that recurs ends for good.
+	Name          string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1297,6 +1388,20 @@ func (x *CancelRequest) GetMessageId() string {
 	return ""
 }
 
+func (x *CancelRequest) GetRoutingKey() string {
+	if x != nil && x.RoutingKey != nil {
+		return *x.RoutingKey
+	}
+	return ""
+}
+
+func (x *CancelRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type CancelResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many will now never be delivered. Zero if none was waiting.
@@ -1353,7 +1458,7 @@ const file_cairnmq_v1_queue_proto_rawDesc = "" +
 	"\bexchange\x18\x02 \x01(\tR\bexchange\x12\x1f\n" +
 	"\vrouting_key\x18\x03 \x01(\tR\n" +
 	"routingKey\x127\n" +
-	"\bmessages\x18\x04 \x03(\v2\x1b.cairnmq.v1.OutgoingMessageR\bmessages\"\xea\x04\n" +
+	"\bmessages\x18\x04 \x03(\v2\x1b.cairnmq.v1.OutgoingMessageR\bmessages\"\xac\a\n" +
 	"\x0fOutgoingMessage\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x121\n" +
 	"\aheaders\x18\x02 \x01(\v2\x17.google.protobuf.StructR\aheaders\x12\x1d\n" +
@@ -1373,16 +1478,24 @@ const file_cairnmq_v1_queue_proto_rawDesc = "" +
 	"\ttransient\x18\x0e \x01(\bR\ttransient\x12/\n" +
 	"\x05delay\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\x05delay\x129\n" +
 	"\n" +
-	"deliver_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tdeliverAtB\v\n" +
+	"deliver_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tdeliverAt\x12#\n" +
+	"\rschedule_name\x18\x11 \x01(\tR\fscheduleName\x12#\n" +
+	"\rschedule_keep\x18\x12 \x01(\bR\fscheduleKeep\x12#\n" +
+	"\rschedule_cron\x18\x13 \x01(\tR\fscheduleCron\x12@\n" +
+	"\x0eschedule_every\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\rscheduleEvery\x12#\n" +
+	"\rschedule_zone\x18\x15 \x01(\tR\fscheduleZone\x12A\n" +
+	"\x0eschedule_until\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\rscheduleUntil\x12'\n" +
+	"\x0fschedule_missed\x18\x17 \x01(\tR\x0escheduleMissedB\v\n" +
 	"\t_priority\"@\n" +
 	"\fSendResponse\x120\n" +
-	"\aresults\x18\x01 \x03(\v2\x16.cairnmq.v1.SendResultR\aresults\"\xdd\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x16.cairnmq.v1.SendResultR\aresults\"\xf1\x01\n" +
 	"\n" +
 	"SendResult\x125\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1d.cairnmq.v1.SendResult.StatusR\x06status\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
 	"\x06repeat\x18\x03 \x01(\bR\x06repeat\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"X\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04kept\x18\x05 \x01(\bR\x04kept\"X\n" +
 	"\x06Status\x12\x16\n" +
 	"\x12STATUS_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -1399,7 +1512,7 @@ const file_cairnmq_v1_queue_proto_rawDesc = "" +
 	"\x04wait\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04waitB\x0f\n" +
 	"\r_max_messages\"J\n" +
 	"\x0fReceiveResponse\x127\n" +
-	"\bmessages\x18\x01 \x03(\v2\x1b.cairnmq.v1.ReceivedMessageR\bmessages\"\xfc\x04\n" +
+	"\bmessages\x18\x01 \x03(\v2\x1b.cairnmq.v1.ReceivedMessageR\bmessages\"\xb7\x05\n" +
 	"\x0fReceivedMessage\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x121\n" +
 	"\aheaders\x18\x02 \x01(\v2\x17.google.protobuf.StructR\aheaders\x12\x1d\n" +
@@ -1421,7 +1534,9 @@ const file_cairnmq_v1_queue_proto_rawDesc = "" +
 	"\x0edelivery_count\x18\x10 \x01(\x05R\rdeliveryCount\x12\x1a\n" +
 	"\bexchange\x18\x11 \x01(\tR\bexchange\x12\x1f\n" +
 	"\vrouting_key\x18\x12 \x01(\tR\n" +
-	"routingKeyB\v\n" +
+	"routingKey\x129\n" +
+	"\n" +
+	"entered_at\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\tenteredAtB\v\n" +
 	"\t_priority\"T\n" +
 	"\n" +
 	"AckRequest\x12\x14\n" +
@@ -1452,13 +1567,17 @@ const file_cairnmq_v1_queue_proto_rawDesc = "" +
 	"\breceipts\x18\x03 \x03(\tR\breceipts\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\"C\n" +
 	"\x0eRejectResponse\x121\n" +
-	"\x06failed\x18\x01 \x03(\v2\x19.cairnmq.v1.FailedReceiptR\x06failed\"p\n" +
+	"\x06failed\x18\x01 \x03(\v2\x19.cairnmq.v1.FailedReceiptR\x06failed\"\xba\x01\n" +
 	"\rCancelRequest\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\tR\x05vhost\x12\x1a\n" +
 	"\bexchange\x18\x02 \x01(\tR\bexchange\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
-	"message_id\x18\x04 \x01(\tR\tmessageId\".\n" +
+	"message_id\x18\x04 \x01(\tR\tmessageId\x12$\n" +
+	"\vrouting_key\x18\x05 \x01(\tH\x00R\n" +
+	"routingKey\x88\x01\x01\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04nameB\x0e\n" +
+	"\f_routing_key\".\n" +
 	"\x0eCancelResponse\x12\x1c\n" +
 	"\tcancelled\x18\x01 \x01(\x05R\tcancelled2\xbb\x03\n" +
 	"\fQueueService\x129\n" +
@@ -1513,36 +1632,39 @@ var file_cairnmq_v1_queue_proto_depIdxs = []int32{
 	20, // 3: cairnmq.v1.OutgoingMessage.ttl:type_name -> google.protobuf.Duration
 	20, // 4: cairnmq.v1.OutgoingMessage.delay:type_name -> google.protobuf.Duration
 	19, // 5: cairnmq.v1.OutgoingMessage.deliver_at:type_name -> google.protobuf.Timestamp
-	5,  // 6: cairnmq.v1.SendResponse.results:type_name -> cairnmq.v1.SendResult
-	0,  // 7: cairnmq.v1.SendResult.status:type_name -> cairnmq.v1.SendResult.Status
-	20, // 8: cairnmq.v1.ReceiveRequest.invisible_duration:type_name -> google.protobuf.Duration
-	20, // 9: cairnmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	8,  // 10: cairnmq.v1.ReceiveResponse.messages:type_name -> cairnmq.v1.ReceivedMessage
-	18, // 11: cairnmq.v1.ReceivedMessage.headers:type_name -> google.protobuf.Struct
-	19, // 12: cairnmq.v1.ReceivedMessage.timestamp:type_name -> google.protobuf.Timestamp
-	20, // 13: cairnmq.v1.ReceivedMessage.ttl:type_name -> google.protobuf.Duration
-	11, // 14: cairnmq.v1.AckResponse.failed:type_name -> cairnmq.v1.FailedReceipt
-	20, // 15: cairnmq.v1.ChangeInvisibleDurationRequest.invisible_duration:type_name -> google.protobuf.Duration
-	1,  // 16: cairnmq.v1.ChangeInvisibleDurationRequest.outcome:type_name -> cairnmq.v1.ChangeInvisibleDurationRequest.Outcome
-	11, // 17: cairnmq.v1.ChangeInvisibleDurationResponse.failed:type_name -> cairnmq.v1.FailedReceipt
-	11, // 18: cairnmq.v1.RejectResponse.failed:type_name -> cairnmq.v1.FailedReceipt
-	2,  // 19: cairnmq.v1.QueueService.Send:input_type -> cairnmq.v1.SendRequest
-	6,  // 20: cairnmq.v1.QueueService.Receive:input_type -> cairnmq.v1.ReceiveRequest
-	9,  // 21: cairnmq.v1.QueueService.Ack:input_type -> cairnmq.v1.AckRequest
-	12, // 22: cairnmq.v1.QueueService.ChangeInvisibleDuration:input_type -> cairnmq.v1.ChangeInvisibleDurationRequest
-	14, // 23: cairnmq.v1.QueueService.Reject:input_type -> cairnmq.v1.RejectRequest
-	16, // 24: cairnmq.v1.QueueService.Cancel:input_type -> cairnmq.v1.CancelRequest
-	4,  // 25: cairnmq.v1.QueueService.Send:output_type -> cairnmq.v1.SendResponse
-	7,  // 26: cairnmq.v1.QueueService.Receive:output_type -> cairnmq.v1.ReceiveResponse
-	10, // 27: cairnmq.v1.QueueService.Ack:output_type -> cairnmq.v1.AckResponse
-	13, // 28: cairnmq.v1.QueueService.ChangeInvisibleDuration:output_type -> cairnmq.v1.ChangeInvisibleDurationResponse
-	15, // 29: cairnmq.v1.QueueService.Reject:output_type -> cairnmq.v1.RejectResponse
-	17, // 30: cairnmq.v1.QueueService.Cancel:output_type -> cairnmq.v1.CancelResponse
-	25, // [25:31] is the sub-list for method output_type
-	19, // [19:25] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	20, // 6: cairnmq.v1.OutgoingMessage.schedule_every:type_name -> google.protobuf.Duration
+	19, // 7: cairnmq.v1.OutgoingMessage.schedule_until:type_name -> google.protobuf.Timestamp
+	5,  // 8: cairnmq.v1.SendResponse.results:type_name -> cairnmq.v1.SendResult
+	0,  // 9: cairnmq.v1.SendResult.status:type_name -> cairnmq.v1.SendResult.Status
+	20, // 10: cairnmq.v1.ReceiveRequest.invisible_duration:type_name -> google.protobuf.Duration
+	20, // 11: cairnmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	8,  // 12: cairnmq.v1.ReceiveResponse.messages:type_name -> cairnmq.v1.ReceivedMessage
+	18, // 13: cairnmq.v1.ReceivedMessage.headers:type_name -> google.protobuf.Struct
+	19, // 14: cairnmq.v1.ReceivedMessage.timestamp:type_name -> google.protobuf.Timestamp
+	20, // 15: cairnmq.v1.ReceivedMessage.ttl:type_name -> google.protobuf.Duration
+	19, // 16: cairnmq.v1.ReceivedMessage.entered_at:type_name -> google.protobuf.Timestamp
+	11, // 17: cairnmq.v1.AckResponse.failed:type_name -> cairnmq.v1.FailedReceipt
+	20, // 18: cairnmq.v1.ChangeInvisibleDurationRequest.invisible_duration:type_name -> google.protobuf.Duration
+	1,  // 19: cairnmq.v1.ChangeInvisibleDurationRequest.outcome:type_name -> cairnmq.v1.ChangeInvisibleDurationRequest.Outcome
+	11, // 20: cairnmq.v1.ChangeInvisibleDurationResponse.failed:type_name -> cairnmq.v1.FailedReceipt
+	11, // 21: cairnmq.v1.RejectResponse.failed:type_name -> cairnmq.v1.FailedReceipt
+	2,  // 22: cairnmq.v1.QueueService.Send:input_type -> cairnmq.v1.SendRequest
+	6,  // 23: cairnmq.v1.QueueService.Receive:input_type -> cairnmq.v1.ReceiveRequest
+	9,  // 24: cairnmq.v1.QueueService.Ack:input_type -> cairnmq.v1.AckRequest
+	12, // 25: cairnmq.v1.QueueService.ChangeInvisibleDuration:input_type -> cairnmq.v1.ChangeInvisibleDurationRequest
+	14, // 26: cairnmq.v1.QueueService.Reject:input_type -> cairnmq.v1.RejectRequest
+	16, // 27: cairnmq.v1.QueueService.Cancel:input_type -> cairnmq.v1.CancelRequest
+	4,  // 28: cairnmq.v1.QueueService.Send:output_type -> cairnmq.v1.SendResponse
+	7,  // 29: cairnmq.v1.QueueService.Receive:output_type -> cairnmq.v1.ReceiveResponse
+	10, // 30: cairnmq.v1.QueueService.Ack:output_type -> cairnmq.v1.AckResponse
+	13, // 31: cairnmq.v1.QueueService.ChangeInvisibleDuration:output_type -> cairnmq.v1.ChangeInvisibleDurationResponse
+	15, // 32: cairnmq.v1.QueueService.Reject:output_type -> cairnmq.v1.RejectResponse
+	17, // 33: cairnmq.v1.QueueService.Cancel:output_type -> cairnmq.v1.CancelResponse
+	28, // [28:34] is the sub-list for method output_type
+	22, // [22:28] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_cairnmq_v1_queue_proto_init() }
@@ -1553,6 +1675,7 @@ func file_cairnmq_v1_queue_proto_init() {
 	file_cairnmq_v1_queue_proto_msgTypes[1].OneofWrappers = []any{}
 	file_cairnmq_v1_queue_proto_msgTypes[4].OneofWrappers = []any{}
 	file_cairnmq_v1_queue_proto_msgTypes[6].OneofWrappers = []any{}
+	file_cairnmq_v1_queue_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
