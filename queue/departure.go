@@ -12,6 +12,8 @@ type DeadLetter struct {
 	Reason dlx.Reason
 	// Stranded says that it must not be dropped, whatever the queue's settings now are.
 	Stranded bool
+	// KeptAt is when the letter was first stranded or postponed, or 0 if it has not been.
+	KeptAt int64
 }
 
 // departures are the messages on their way to the dead-letter exchange.

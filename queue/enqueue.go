@@ -33,21 +33,21 @@ func (q *Queue) enqueue(a Arrival, now int64, effects *Effects) Admission {
 		// Consumers may have room for what this batch has enqueued so far.
 		q.flow(now, effects)
 		if !q.hasRoomFor(a.Message) {
-			return q.overflow(a)
+			return q.overflow(a, now)
 		}
 	}
-	q.admit(a.Message, a.SharedID, now, effects)
+	q.admit(a.Message, a.SharedID, q.store.Stamp(now), now, effects)
 	return Admitted
 }
 
-func (q *Queue) overflow(a Arrival) Admission {
+func (q *Queue) overflow(a Arrival, now int64) Admission {
 	switch {
 	case a.Insist:
 		if q.held == nil {
 			q.held = q.newStoredLane(heldLane)
 		}
 		m, sharedID := q.holdID(a.Message, a.SharedID, true)
-		q.held.Append(store.Entry{Message: m, Deadline: store.Never, SharedID: sharedID}, 0)
+		q.held.AppendAt(store.Entry{Message: m, Deadline: store.Never, SharedID: sharedID}, 0, q.store.Stamp(now))
 		return Admitted
 	case q.settings.overflow == rejectPublishDLX:
 		q.dieUnstored(a.Message, dlx.MaxLen)
@@ -65,21 +65,26 @@ func (q *Queue) fits(bodySize int64) bool {
 	return count < q.settings.maxLength && bodySize <= q.settings.maxBytes-bytes
 }
 
-func (q *Queue) admit(m message.Message, sharedID uint64, now int64, effects *Effects) {
-	if deadline := q.append(m, sharedID, now); deadline == now {
+func (q *Queue) admit(m message.Message, sharedID uint64, entered store.Stamp, now int64, effects *Effects) {
+	if deadline := q.appendAt(m, sharedID, entered, now); deadline == now {
 		// A time to live of 0 means "now or never". Delivering as of an instant
 		// earlier gives the message that one chance before it counts as expired.
 		q.deliver(now-1, effects)
 	}
 }
 
-func (q *Queue) append(m message.Message, sharedID uint64, now int64) (deadline int64) {
+func (q *Queue) append(m message.Message, sharedID uint64, now int64) {
+	q.appendAt(m, sharedID, q.store.Stamp(now), now)
+}
+
+// appendAt is append for a message that may have entered before now, and been held. Its time to live starts now all the same.
+func (q *Queue) appendAt(m message.Message, sharedID uint64, entered store.Stamp, now int64) (deadline int64) {
 	q.totals.Published++
 	if q.settings.messageDeduplication || m.HoldsID() {
 		m, sharedID = q.holdID(m, sharedID, false)
 	}
 	deadline = q.deadlineFor(m, now)
-	q.laneFor(q.settings.laneNumber(m)).Append(store.Entry{Message: m, Deadline: deadline, SharedID: sharedID}, 0)
+	q.laneFor(q.settings.laneNumber(m)).AppendAt(store.Entry{Message: m, Deadline: deadline, SharedID: sharedID}, 0, entered)
 	return deadline
 }
 
@@ -113,7 +118,7 @@ func (q *Queue) admitHeld(now int64, effects *Effects) bool {
 	q.held.ReadAhead()
 	q.noteUnheld(m)
 	q.departed++
-	q.admit(m, 0, now, effects)
+	q.admit(m, 0, ref.Entered(), now, effects)
 	return true
 }
 

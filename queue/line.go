@@ -33,9 +33,11 @@ type line struct {
 	waiting  int64
 	deadline int64
 	resident int
+	entered  store.Stamp
 
 	touched, awaitsRead, recovered               bool
 	inAges, inLengths, inDeadlines, inResidences heap.Position
+	inEntries                                    heap.Position
 }
 
 // Committed makes a line the store.Waiter of its lane.
@@ -61,6 +63,8 @@ type lineSet struct {
 	byAge heap.Heap[*line]
 	// These have the longest first, the next to expire a message, and the one with most in memory.
 	byLength, byDeadline, byResidence heap.Heap[*line]
+	// byEntry has the lines that have a message, in any state. The first has the one that entered the queue first.
+	byEntry heap.Heap[*line]
 
 	parked   lineCounts
 	resident int
@@ -74,6 +78,7 @@ func (s *lineSet) initLines() {
 	s.byLength = heap.New(func(a, b *line) bool { return a.waiting > b.waiting }, func(ln *line) *heap.Position { return &ln.inLengths })
 	s.byDeadline = heap.New(func(a, b *line) bool { return a.deadline < b.deadline }, func(ln *line) *heap.Position { return &ln.inDeadlines })
 	s.byResidence = heap.New(func(a, b *line) bool { return a.resident > b.resident }, func(ln *line) *heap.Position { return &ln.inResidences })
+	s.byEntry = heap.New(func(a, b *line) bool { return a.entered < b.entered }, func(ln *line) *heap.Position { return &ln.inEntries })
 }
 
 // newLine returns a line that has no Lane yet, since that needs the line as its owner.
@@ -110,6 +115,7 @@ func (q *Queue) addLine(ln *line, k *key) {
 	ln.key, ln.headOrigin = k, ln.Since()
 	k.lines = append(k.lines, ln)
 	q.keys.byAge.Put(ln)
+	q.keys.noteOldest(ln)
 }
 
 // lineChanged follows any change to a line's messages.
@@ -202,6 +208,7 @@ func (q *Queue) tidyLine(ln *line, now int64) {
 		ln.resident = resident
 		k.byResidence.Put(ln)
 	}
+	k.noteOldest(ln)
 	if ln.resident == 0 {
 		k.byResidence.Remove(ln)
 	}
@@ -241,7 +248,7 @@ func (q *Queue) freeLine(ln *line) {
 	k, owner := q.keys, ln.key
 	ln.Drop()
 	k.resident -= ln.resident
-	for _, h := range []*heap.Heap[*line]{&k.byAge, &k.byLength, &k.byDeadline, &k.byResidence} {
+	for _, h := range []*heap.Heap[*line]{&k.byAge, &k.byLength, &k.byDeadline, &k.byResidence, &k.byEntry} {
 		h.Remove(ln)
 	}
 	ln.key = nil

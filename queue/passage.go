@@ -142,7 +142,7 @@ func (q *Queue) expireUnstored(m message.Message) {
 
 // moveToTimeline has a taken message wait for a retry, as m. It holds its key meanwhile, as the note that the timeline counts it by.
 func (q *Queue) moveToTimeline(ref Ref, m message.Message, at store.Moment) store.Timed {
-	retry := store.Timed{Moment: at, Entry: store.Entry{Message: m, Deadline: ref.Deadline}, Attempts: ref.Attempts()}
+	retry := store.Timed{Moment: at, Entry: store.Entry{Message: m, Deadline: ref.Deadline}, Attempts: ref.Attempts(), Entered: ref.Entered()}
 	if q.settings.keyConcurrency > 0 {
 		retry.Note = q.settings.keyName(m)
 	}

@@ -98,6 +98,9 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 	}
 	q.recoverKeys(recovered, now)
 	q.recoverIDs(recovered, now)
+	if q.firstEntered() == 0 {
+		s.DateUnstamped()
+	}
 	return q
 }
 

@@ -65,7 +65,7 @@ func (q *Queue) readmit(due []store.Timed, now int64) {
 		if retry.Deadline <= now {
 			q.expireUnstored(retry.Message)
 		} else {
-			q.retryLane(retry.Message).Append(retry.Entry, retry.Attempts)
+			q.retryLane(retry.Message).AppendAt(retry.Entry, retry.Attempts, retry.Entered)
 		}
 	}
 }

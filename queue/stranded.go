@@ -27,12 +27,12 @@ type stranded struct {
 	postponed, resumed int64
 }
 
-// Strand keeps a dead letter that found no queue.
-func (q *Queue) Strand(letter message.Message) { q.keepLetter(letter, 0) }
+// Strand keeps a dead letter that found no queue. Its age counts from keptAt.
+func (q *Queue) Strand(letter message.Message, keptAt int64) { q.keepLetter(letter, 0, keptAt) }
 
 // Postpone keeps a dead letter that this hold of the gate has no time to route. It comes back from TakeDeadLetters.
-func (q *Queue) Postpone(letter message.Message) {
-	q.keepLetter(letter, postponedMark)
+func (q *Queue) Postpone(letter message.Message, keptAt int64) {
+	q.keepLetter(letter, postponedMark, keptAt)
 	q.postponed++
 	q.passWanted, q.restUntil = true, 0
 }
@@ -43,11 +43,11 @@ func (q *Queue) Postponing() bool { return q.resumed < q.postponed && q.settings
 // Postponed returns how many letters have ever been postponed, and how many of those have left again.
 func (q *Queue) Postponed() (all, resumed int64) { return q.postponed, q.resumed }
 
-func (q *Queue) keepLetter(letter message.Message, mark uint32) {
+func (q *Queue) keepLetter(letter message.Message, mark uint32, keptAt int64) {
 	if q.letters == nil {
 		q.letters = q.newStoredLane(strandedLane)
 	}
-	q.letters.Append(store.Entry{Message: letter, Deadline: store.Never}, mark)
+	q.letters.AppendAt(store.Entry{Message: letter, Deadline: store.Never}, mark, q.store.Stamp(keptAt))
 }
 
 // RetryStranded has the stranded letters routed again, and reports whether there are any.
@@ -85,7 +85,7 @@ func (s *stranded) takeStranded() (DeadLetter, bool) {
 	if !ok {
 		return DeadLetter{}, false
 	}
-	letter := DeadLetter{Message: m, Stranded: ref.Attempts() != postponedMark}
+	letter := DeadLetter{Message: m, Stranded: ref.Attempts() != postponedMark, KeptAt: ref.EnteredAt()}
 	s.letters.Take(ref)
 	s.letters.Settle(ref)
 	s.passLeft--

@@ -113,7 +113,7 @@ func (l *Lane) appendSeen(seen []Seen, c *chunk, from uint64) []Seen {
 
 // Remove deletes a waiting message that Browse has returned.
 func (l *Lane) Remove(ref Ref) {
-	l.removeWaiting(ref.Sequence(), ref.BodySize(), ref.traits)
+	l.removeWaiting(ref.Sequence(), ref.BodySize(), ref.traits, ref.entryTime())
 	l.settleEntry(ref.chunk, int(ref.index), ref.BodySize())
 	if due := ref.chunk.earlyDueAt(int(ref.index)); due != 0 {
 		// Until its deletion is committed, a read could still find it, and expire it as well.

@@ -73,6 +73,7 @@ type chunk struct {
 	earlyDue []int64 // the deadline of an early entry, else 0
 	// origins has one for each entry of a line's chunk, and is nil in any other lane. Like entries it only grows.
 	origins []origin
+	times   chunkTimes
 
 	// written is the epoch that stores the chunk, or 0 while none does.
 	written Epoch
@@ -161,6 +162,7 @@ type chunkImage struct {
 	first          uint64
 	entries        []Entry
 	origins        []origin
+	times          timesImage
 	settled, early bitmap
 }
 
@@ -184,6 +186,7 @@ func (c *chunk) seal(e *sealedEpoch) {
 	if c.written == 0 {
 		c.written = e.epoch
 		image := chunkImage{series: series, first: c.first, entries: c.entries, origins: c.origins, settled: c.settled}
+		image.times = c.times.image()
 		for i, due := range c.earlyDue {
 			if due != 0 {
 				image.early.set(i)

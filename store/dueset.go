@@ -59,6 +59,9 @@ type Timed struct {
 	Attempts uint32
 	// Note is the owner's, and is stored with the message.
 	Note string
+	// Entered is when the message entered its queue, if it is in one. Timeline.EnteredAt makes a time of it.
+	Entered Stamp
+	flags   timeFlags
 }
 
 // dueSet is a set of messages in order of due time. A lane has one for its early
@@ -228,7 +231,7 @@ func decodeTimed(at Moment, value string) (Timed, error) {
 		return Timed{}, errMalformed
 	}
 	attempts := uint32(d.number())
-	return Timed{at, entry, attempts, d.rest}, d.err
+	return Timed{Moment: at, Entry: entry, Attempts: attempts, Note: d.rest, Entered: d.time.stamp(), flags: d.time.flags()}, d.err
 }
 
 // getTimed returns one stored record, if it is there. A shared body is left unread.

@@ -20,6 +20,8 @@ const (
 	entryHasDeadline = 0x80
 	// entryOrigin is a byte before each entry of a line, and is followed by that entry's origin.
 	entryOrigin = 0x40
+	// entryTimeChange is a byte before an entry whose time is not that of the one before, and is followed by the difference.
+	entryTimeChange = 0x20
 )
 
 func appendEntry(dst []byte, entry *Entry, stub bool) []byte {
@@ -45,6 +47,24 @@ func appendEntry(dst []byte, entry *Entry, stub bool) []byte {
 func appendOrigin(dst []byte, o origin) []byte {
 	return binary.AppendUvarint(append(dst, entryOrigin), uint64(o))
 }
+
+func appendTimeChange(dst []byte, from, to entryTime) []byte {
+	if from == to {
+		return dst
+	}
+	return binary.AppendUvarint(append(dst, entryTimeChange), zigzag(int64(to-from)))
+}
+
+func timeChangeSize(from, to entryTime) int {
+	if from == to {
+		return 0
+	}
+	return 1 + numberSize(zigzag(int64(to-from)))
+}
+
+// zigzag moves the sign to the lowest bit, so that a small negative number is short too.
+func zigzag(n int64) uint64   { return uint64(n<<1 ^ n>>63) }
+func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
 
 // entrySize returns the bytes that appendEntry appends.
 func entrySize(entry *Entry, stub bool) int {
@@ -82,6 +102,8 @@ type decoder struct {
 	// origin is that of the last entry that was read, if hasOrigin is set.
 	origin    origin
 	hasOrigin bool
+	// time is that of the last entry that was read.
+	time entryTime
 }
 
 func (d *decoder) more() bool { return d.rest != "" }
@@ -121,6 +143,10 @@ func (d *decoder) entry() (entry Entry, form byte) {
 	d.hasOrigin = form == entryOrigin
 	if d.hasOrigin {
 		d.origin = origin(d.number())
+		form = d.octet()
+	}
+	if form == entryTimeChange {
+		d.time += entryTime(unzigzag(d.number()))
 		form = d.octet()
 	}
 	if form&entryHasDeadline != 0 {

@@ -132,7 +132,7 @@ func (s *Store) commitBatch(e *sealedEpoch) error {
 func (s *Store) reserve(key []byte, size int) []byte { return s.batch.Reserve(key, size)[:0] }
 
 func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges) {
-	size := 0
+	size := image.times.size()
 	var references []byte
 	for _, o := range image.origins {
 		size += 1 + numberSize(uint64(o))
@@ -150,7 +150,8 @@ func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges
 		}
 		if image.early.has(i) {
 			at := Moment{entry.Deadline, image.first + uint64(i)}
-			e.timed = append(e.timed, timedImage{image.series, Timed{Moment: at, Entry: *entry}})
+			entered := image.times.at(i)
+			e.timed = append(e.timed, timedImage{image.series, Timed{Moment: at, Entry: *entry, Entered: entered.stamp(), flags: entered.flags()}})
 		}
 	}
 	if references != nil {
@@ -161,6 +162,7 @@ func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges
 		if image.origins != nil {
 			value = appendOrigin(value, image.origins[i])
 		}
+		value = image.times.appendAt(value, i)
 		if image.settled.has(i) {
 			value = append(value, entrySettled)
 		} else {
@@ -170,8 +172,9 @@ func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges
 }
 
 func (s *Store) writeTimed(series Series, timed *Timed) {
-	size := entrySize(&timed.Entry, false) + numberSize(uint64(timed.Attempts)) + len(timed.Note)
-	value := s.reserve(series.timedKey(timed.Moment), size)
+	entered := newEntryTime(timed.Entered, timed.flags)
+	size := timeChangeSize(0, entered) + entrySize(&timed.Entry, false) + numberSize(uint64(timed.Attempts)) + len(timed.Note)
+	value := appendTimeChange(s.reserve(series.timedKey(timed.Moment), size), 0, entered)
 	value = binary.AppendUvarint(appendEntry(value, &timed.Entry, false), uint64(timed.Attempts))
 	copy(value[len(value):size], timed.Note)
 }

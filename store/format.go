@@ -18,7 +18,12 @@ func (s *Store) Format() Format { return s.db.Format() }
 
 // RaiseFormat has the open epoch move a replicated store to a format that all its cluster's
 // members read. Format returns it once that epoch is committed. The caller holds the gate.
-func (s *Store) RaiseFormat(to Format) { s.touch(formatRaise(to)) }
+func (s *Store) RaiseFormat(to Format) {
+	if s.Format() < JobsFormat && to >= JobsFormat {
+		s.noteUpgrade()
+	}
+	s.touch(formatRaise(to))
+}
 
 type formatRaise Format
 

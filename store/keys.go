@@ -13,6 +13,7 @@ const (
 	kindChunk      = 'c' // series, first sequence; with stateSuffix, the chunk's state
 	kindDefinition = 'd' // definition id
 	kindSegment    = 'e' // stream id, segment
+	kindEntryTimes = 'f' // nothing, for the time of the upgrade; or a timeline's series
 	kindLastID     = 'i'
 	kindTimedCount = 'k' // series, note
 	kindLane       = 'l' // series

@@ -25,7 +25,7 @@ import (
 // No call waits for the disk. A change marks its chunk, and the next seal collects
 // what is marked (lane_commit.go). What is not in memory is asked for (read.go).
 // paging.go decides what stays in memory, lane_memory.go counts it, and
-// lane_expiry.go finds what has expired without reading the gap.
+// lane_expiry.go and lane_oldest.go find what has expired and what is oldest without reading the gap.
 
 // Lane is a first-in, first-out sequence of messages, of any length, in bounded
 // memory. In order of sequence its chunks are
@@ -65,6 +65,7 @@ type Lane struct {
 	// bodies, so that expiring them reads no chunk. Their chunks hold only stubs.
 	early *dueSet
 
+	entryTimes
 	deadLetters
 	paging
 	laneChanges
@@ -102,8 +103,11 @@ func (l *Lane) Unsettled() int64 { return l.taken.count }
 // UnsettledBytes returns the body bytes of those messages.
 func (l *Lane) UnsettledBytes() int64 { return l.taken.bytes }
 
-// Append adds a message at the end.
-func (l *Lane) Append(entry Entry, attempts uint32) {
+// Append adds a message at the end, for an owner that does not care when messages came.
+func (l *Lane) Append(entry Entry, attempts uint32) { l.AppendAt(entry, attempts, 0) }
+
+// AppendAt adds a message at the end, with the time that it entered its queue.
+func (l *Lane) AppendAt(entry Entry, attempts uint32, entered Stamp) {
 	early := l.admitDeadline(entry.Deadline)
 	size := entry.footprint()
 	c := l.tail
@@ -134,9 +138,10 @@ func (l *Lane) Append(entry Entry, attempts uint32) {
 			l.gapVersion++
 		}
 	}
-	l.account(c)
 	traits := l.traitsOf(entry.Message)
 	persistent := traits&isPersistent != 0
+	c.times.add(index, l.admitTime(entered, persistent))
+	l.account(c)
 	c.persistent = c.persistent || persistent
 	if traits&isDeadLetter != 0 {
 		l.noteLetter(l.next)
@@ -247,6 +252,9 @@ func (l *Lane) SetAttempts(ref Ref, attempts uint32) {
 // Settle removes a taken message for good.
 func (l *Lane) Settle(ref Ref) {
 	l.taken.add(-1, ref.BodySize(), ref.traits)
+	if l.stragglers.histogram != nil {
+		l.forgetStraggler(ref.entryTime())
+	}
 	l.settleEntry(ref.chunk, int(ref.index), ref.BodySize())
 }
 

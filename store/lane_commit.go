@@ -186,15 +186,27 @@ func (l *Lane) sealMark() (moved bool) {
 	return mark.sealed != mark.previous
 }
 
+// The flags of a lane's record.
+const (
+	recordHasDeadlines = 1 << iota
+	recordHasTimes
+)
+
 func (l *Lane) appendRecord(dst []byte) []byte {
-	var timed uint64
+	var flags uint64
 	if l.ceiling.timed {
-		timed = 1
+		flags |= recordHasDeadlines
+	}
+	if l.latest != 0 && l.waiting.persistentCount+l.taken.persistentCount > 0 {
+		flags |= recordHasTimes
 	}
 	dst = appendNumbers(dst, l.lowWater(), l.next, l.mark.sealed,
 		uint64(l.waiting.persistentCount+l.taken.persistentCount),
 		uint64(l.waiting.persistentBytes+l.taken.persistentBytes),
-		uint64(l.ceiling.deadline), timed)
+		uint64(l.ceiling.deadline), flags)
+	if flags&recordHasTimes != 0 {
+		dst = l.appendTimes(dst)
+	}
 	return l.appendLetters(dst)
 }
 
@@ -206,10 +218,17 @@ func (s *Store) recoverLane(series Series, record string) (*Lane, error) {
 	l.cursor, l.next = d.number(), d.number()
 	mark := min(d.number(), l.next)
 	count, bytes := int64(d.number()), int64(d.number())
-	l.ceiling = ceiling{deadline: int64(d.number()), holder: l.next - 1, timed: d.number() != 0}
+	deadline, flags := int64(d.number()), d.number()
+	l.ceiling = ceiling{deadline: deadline, holder: l.next - 1, timed: flags&recordHasDeadlines != 0}
 
 	l.recorded, l.firstOfRun = true, l.next
-	l.gap = gap{from: l.cursor, to: l.next, deadline: Never}
+	l.gap = gap{from: l.cursor, to: l.next, deadline: Never, front: gapFront{from: l.cursor}}
+	if count == 0 {
+		l.gap.front.from = l.next
+	}
+	if flags&recordHasTimes != 0 {
+		l.recoverTimes(&d)
+	}
 	l.mark = deliveryMark{recovered: mark, sealed: mark, previous: mark}
 	l.waiting = tally{count: count, bytes: bytes, persistentCount: count, persistentBytes: bytes}
 	l.recoverLetters(&d)

@@ -16,6 +16,7 @@ func (l *Lane) Purge() {
 	l.discardGap()
 	l.current, l.tail = nil, nil
 	l.cursor, l.waiting, l.uncounted = l.next, tally{}, sequences{}
+	l.recountStragglers()
 }
 
 // Drop removes the lane and all that it holds. Its Refs must not be used again.
@@ -29,6 +30,7 @@ func (l *Lane) Drop() {
 	if l.early != nil {
 		l.store.shares.Lanes.Refund(dueSetBytes)
 	}
+	l.stragglers.clear(l.store)
 	l.Purge()
 	for l.oldest != nil {
 		l.settleFrom(l.oldest, 0)
@@ -43,6 +45,7 @@ func (l *Lane) Drop() {
 // SettleTaken is for a lane that is about to be dropped. It settles about so many of its taken
 // messages, and returns how many, so that Drop need not do very many in one hold of the gate.
 func (l *Lane) SettleTaken(most int) (settled int) {
+	l.stragglers.clear(l.store)
 	l.Purge() // or the cursor's chunk would lose messages that are still counted as waiting
 	for l.oldest != nil && settled < most {
 		settled += l.oldest.count

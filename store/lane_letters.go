@@ -53,7 +53,8 @@ func (l *Lane) noteLetter(sequence uint64) {
 }
 
 // removeWaiting takes a message that may be in the gap out of the tallies.
-func (l *Lane) removeWaiting(sequence uint64, bodySize int64, t traits) {
+func (l *Lane) removeWaiting(sequence uint64, bodySize int64, t traits, at entryTime) {
+	l.forgetTime(sequence, at)
 	if l.uncounted.has(sequence) {
 		t &^= isDeadLetter
 	}

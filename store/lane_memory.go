@@ -34,7 +34,7 @@ type usage struct {
 }
 
 func (c *chunk) memory() usage {
-	notes := cap(c.attempts)*attemptBytes + cap(c.earlyDue)*dueBytes + cap(c.origins)*originBytes
+	notes := cap(c.attempts)*attemptBytes + cap(c.earlyDue)*dueBytes + cap(c.origins)*originBytes + c.times.bytes()
 	switch {
 	case c.place == nowhere:
 		return usage{}

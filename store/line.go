@@ -76,7 +76,7 @@ func (l *Lane) Park(ref Ref, m message.Message) {
 		// A message that was read from the disk is part of one string with its whole chunk, and would keep that in memory.
 		m, _ = message.FromRecord(strings.Clone(m.Record()))
 	}
-	l.Append(Entry{Message: m, Deadline: ref.Deadline}, ref.Attempts())
+	l.AppendAt(Entry{Message: m, Deadline: ref.Deadline}, ref.Attempts(), ref.Entered())
 	l.tail.origins = append(l.tail.origins, newOrigin(ref.Sequence(), ref.MaybeDelivered()))
 	l.account(l.tail)
 	if from := ref.Lane(); ref.traits&isPersistent != 0 {

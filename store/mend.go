@@ -94,6 +94,9 @@ func mend(ctx context.Context, b *kv.Builder, damaged bool, planFor func(Remains
 	if err == nil && damaged {
 		remains.ForgotIDs, err = m.forgetIDs()
 	}
+	if err == nil {
+		err = m.forgetHistograms()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -40,6 +40,7 @@ func (m *mender) mendLane(owner uint64, series Series, keepsAll bool, count *Tal
 	count.Counted += l.Count()
 	l.next = max(l.next, m.parkedUpTo[series])
 	l.keepsAll, l.cursor, l.waiting, l.ceiling, l.deadLetters = keepsAll, l.next, tally{}, ceiling{}, deadLetters{}
+	l.entryTimes, l.gap = entryTimes{}, gap{}
 	lm := &laneMender{mender: m, Lane: l, ownerID: owner, shared: m.Finder()}
 	defer lm.shared.Close()
 	if err := lm.mendChunks(); err != nil {
@@ -92,7 +93,7 @@ func (lm *laneMender) mendChunk(c *chunk, value string) error {
 		if form == entrySettled || c.settled.has(c.count) {
 			continue
 		}
-		found, err := lm.countEntry(&entry, form, c.first+uint64(c.count))
+		found, err := lm.countEntry(&entry, form, c.first+uint64(c.count), d.time)
 		err = cmp.Or(d.err, err)
 		if err != nil {
 			return err
@@ -123,7 +124,7 @@ func (lm *laneMender) mendChunk(c *chunk, value string) error {
 }
 
 // countEntry adds an entry to the lane's record, unless its message is lost. It replaces a stub by what that stands for.
-func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64) (found bool, err error) {
+func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64, at entryTime) (found bool, err error) {
 	if form == entryStub {
 		timed, found, err := lm.store.getTimed(lm.series, Moment{entry.Deadline, sequence})
 		if !found {
@@ -148,6 +149,7 @@ func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64) (foun
 			traits |= isDeadLetter
 			lm.noteLetter(sequence)
 		}
+		lm.countTime(at)
 		lm.waiting.add(1, facts.bodySize, traits)
 	}
 	if form == entryStub {
@@ -155,6 +157,18 @@ func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64) (foun
 	}
 	lm.ceiling.deadline, lm.ceiling.timed = max(lm.ceiling.deadline, entry.Deadline), lm.ceiling.timed || entry.Deadline != Never
 	return true, nil
+}
+
+// countTime comes before a message is added to the tally. The record then has a time that is only
+// called a lower bound, so the lane's first probe finds its first message's timestamp property.
+func (lm *laneMender) countTime(at entryTime) {
+	if lm.IsEmpty() {
+		lm.gap.front.entered = at.stamp()
+	}
+	lm.latest = max(lm.latest, at.stamp())
+	if at.flags() != 0 {
+		lm.stragglers.add(at.stamp(), true, lm.mender.store)
+	}
 }
 
 // messageFacts is what mending needs of a message, so that a shared one is read only once.
@@ -189,12 +203,16 @@ func (m *mender) mendTimeline(series Series, indexed bool, tally *Tally) error {
 			return err
 		}
 		counts[strings.Clone(timed.Note)]++
+		timeline.addAge(&timed)
 		tally.Saved, m.lastID = tally.Saved+1, max(m.lastID, timed.ID)
 		if key := timeline.indexKey(&timed); key != nil {
 			return m.Put(key, nil)
 		}
 		return nil
 	}))
+	if timeline.ages.total() > 0 {
+		err = errors.Join(err, m.Put(series.key(kindEntryTimes), timeline.ages.appendTo(nil)))
+	}
 	for note, count := range counts {
 		err = errors.Join(err, m.Put(series.countKey(note), appendNumbers(nil, count)))
 	}

@@ -69,7 +69,11 @@ func (lm *laneMender) mendOrigins(first uint64, value string) error {
 	var plain []byte
 	d, isLine := decoder{rest: value}, lm.series.Owner != lm.ownerID
 	for d.more() {
+		before := d.time
 		entry, form := d.entry()
+		if !isLine {
+			plain = appendTimeChange(plain, before, d.time)
+		}
 		switch {
 		case isLine:
 			lm.sawOrigin(Series{lm.ownerID, lm.series.Number}, d.origin.sequence())

@@ -33,6 +33,7 @@ type gap struct {
 	from, to uint64
 	// deadline is a time before which only early messages in the gap expire.
 	deadline int64
+	front    gapFront
 }
 
 func (g *gap) empty() bool { return g.from == g.to }
@@ -194,13 +195,21 @@ func (l *Lane) Tidy() (resident int) {
 		var c *chunk
 		c, l.spill = popFront(l.spill)
 		if l.gap.empty() {
-			l.gap = gap{from: c.first, deadline: Never}
+			l.gap = gap{from: c.first, to: c.first, deadline: Never}
 		}
+		l.gap.noteLast(c)
 		l.gap.to, l.gap.deadline = c.end(), min(l.gap.deadline, c.firstDeadline())
 		l.forget(c)
 	}
 	if l.waiting.count == 0 && (!l.gap.empty() || len(l.window) > 0) {
 		l.Purge() // All that is left is stubs of expired messages, or an earlier run's transient ones.
+	}
+	// A chunk that was emptied where it stood would otherwise be passed over by each look at the front.
+	for len(l.window) > 0 && l.window[0].live == 0 {
+		var c *chunk
+		c, l.window = popFront(l.window)
+		l.windowBytes -= c.size
+		l.forget(c)
 	}
 	if l.used != l.reported {
 		l.report()
@@ -218,7 +227,10 @@ func (l *Lane) Shed() {
 			break
 		}
 		if l.gap.empty() {
-			l.gap = gap{to: c.end(), deadline: Never}
+			l.gap = gap{to: c.end(), deadline: Never, front: gapFront{from: c.end()}}
+		}
+		if c.live > 0 {
+			l.gap.front = c.asFront()
 		}
 		l.gap.from, l.gap.deadline = c.first, min(l.gap.deadline, c.firstDeadline())
 		l.gapVersion++
@@ -236,6 +248,7 @@ func (l *Lane) Shed() {
 	l.evictedHeadDeadline = l.NextDeadline()
 	for c := l.oldest; c != nil; c = c.next {
 		if c.stored() {
+			c.keepSentAt()
 			l.evict(c)
 		} else {
 			l.writeSoon(c)

@@ -37,7 +37,7 @@ type Read struct {
 
 	page       gap // what to read; Run cuts it down to what it has read
 	pageLimit  int
-	countsOnly bool // the page is read for its dead letters, and stays in the gap
+	purpose    pagePurpose
 	gapVersion uint64
 	// Stubs before expiredBefore are known to have expired, which saves looking for them.
 	expiredBefore Moment
@@ -52,6 +52,15 @@ type Read struct {
 	early   *DueRead
 }
 
+// pagePurpose is why a page is read. Unless it is for the window, it stays in the gap.
+type pagePurpose byte
+
+const (
+	forWindow pagePurpose = iota
+	forCounting
+	forProbing
+)
+
 type reload struct {
 	evicted *chunk
 	loaded  chunk
@@ -64,7 +73,7 @@ func (l *Lane) NeedsRead(now int64) bool {
 }
 
 func (l *Lane) wantsRead(now int64) bool {
-	return len(l.wantedChunks) > 0 || l.pageDue() || l.earlyDue(now) || l.countingDue()
+	return len(l.wantedChunks) > 0 || l.pageDue() || l.earlyDue(now) || l.countingDue() || l.probeDue()
 }
 
 func (l *Lane) pageDue() bool {
@@ -103,6 +112,8 @@ func (l *Lane) expectedBytes() int {
 	_, bytes := l.nextReloads()
 	if w := &l.waiting; l.wantsPage && w.count > 0 {
 		bytes += int(max(min(int64(l.pageLimit()), w.bytes), w.bytes/w.count))
+	} else if l.probeDue() {
+		bytes += int(max(probeBytes, w.bytes/w.count))
 	}
 	return bytes
 }
@@ -121,7 +132,9 @@ func (l *Lane) StartRead(now int64) *Read {
 	if l.pageDue() {
 		r.page, r.pageLimit = l.gap, l.pageLimit()
 	} else if l.countingDue() {
-		r.page, r.pageLimit, r.countsOnly = gap{from: l.uncounted.from, to: l.uncounted.to}, countingBytes, true
+		r.page, r.pageLimit, r.purpose = gap{from: l.uncounted.from, to: l.uncounted.to}, countingBytes, forCounting
+	} else if l.probeDue() {
+		r.page, r.pageLimit, r.purpose = gap{from: l.gap.front.from, to: l.gap.to}, probeBytes, forProbing
 	}
 	if l.early != nil {
 		r.expiredBefore = l.early.from
@@ -245,6 +258,7 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 		}
 		entry, form := d.entry()
 		c.size += entryOverhead
+		c.times.add(c.count, d.time)
 		if d.hasOrigin {
 			c.origins = withAt(c.origins, c.count, d.origin)
 		}

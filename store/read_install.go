@@ -21,11 +21,15 @@ func (r *Read) Install() (expired []Entry, err error) {
 		return nil, nil
 	}
 	if !r.page.empty() && r.gapVersion == l.gapVersion {
-		if r.incomplete && !r.countsOnly {
+		switch {
+		case r.purpose == forProbing:
+			l.installProbe(r.paged, r.page.to)
+		case r.purpose == forCounting:
+			l.countLetters(r.paged, r.page.to)
+		case r.incomplete:
 			return nil, errMissingMessage
-		}
-		l.countLetters(r.paged, r.page.to)
-		if !r.countsOnly {
+		default:
+			l.countLetters(r.paged, r.page.to)
 			l.installPage(r.paged, r.page.to)
 		}
 	}
@@ -52,6 +56,7 @@ func (r *Read) Install() (expired []Entry, err error) {
 
 func (l *Lane) installPage(chunks []*chunk, end uint64) {
 	l.gap.from, l.wantsPage = end, false
+	l.gap.passOver(chunks, end)
 	for _, c := range chunks {
 		if c.live == 0 {
 			l.touchChunk(c)
@@ -119,7 +124,7 @@ func (l *Lane) expireEarly(timed *Timed) (expired bool) {
 	if !persistent && sequence < l.firstOfRun {
 		return false
 	}
-	l.removeWaiting(sequence, bodySize, l.traitsOf(timed.Message))
+	l.removeWaiting(sequence, bodySize, l.traitsOf(timed.Message), newEntryTime(timed.Entered, timed.flags))
 	return true
 }
 

@@ -99,6 +99,9 @@ func (s *Store) recover() (*Recovered, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.recoverEntryTimes(recovered); err != nil {
+		return nil, err
+	}
 	if err := s.recoverLines(recovered); err != nil {
 		return nil, err
 	}

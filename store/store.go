@@ -49,7 +49,9 @@ type Options struct {
 	OnSync func(time.Duration)
 	// OnSeal, unless nil, is told how long the committer held the gate to seal each epoch.
 	OnSeal func(time.Duration)
-	Log    zerolog.Logger
+	// Now is the clock of messages, which dates the upgrade. Nil means the real one.
+	Now func() time.Time
+	Log zerolog.Logger
 
 	// Replica, unless nil, takes the place of the folder. Replicate is then given the changes
 	// of each commit, and returns once a majority has them and they are applied to Replica.
@@ -83,8 +85,11 @@ type Store struct {
 	onSeal    func(time.Duration)
 	shares    *budget.Shares
 	replicate func(changes []byte) error
+	now       func() time.Time
 
-	lastID       atomic.Uint64
+	lastID atomic.Uint64
+	// upgradedAt is the Stamp that messages without one count from, or 0 if there is none yet.
+	upgradedAt   atomic.Int64
 	pagingBudget int64
 	slice        int
 	bodies       bodyCache
@@ -95,7 +100,10 @@ type Store struct {
 // what an earlier run left there. It reads no messages.
 func Open(options Options) (*Store, *Recovered, error) {
 	s := &Store{onSync: options.OnSync, onSeal: options.OnSeal, shares: cmp.Or(options.Shares, &budget.Shares{}), replicate: options.Replicate}
-	s.slice = DefaultSlice
+	s.slice, s.now = DefaultSlice, options.Now
+	if s.now == nil {
+		s.now = time.Now
+	}
 	s.initPaging(options.PagingBudget)
 	s.initCommitter()
 	var recovered *Recovered

@@ -26,6 +26,7 @@ type Timeline struct {
 	// notes and noteBytes are of the counts that have a note and a message.
 	notes     int
 	noteBytes int64
+	timelineAges
 
 	// What the next seal has to know.
 	changed   bool
@@ -105,6 +106,7 @@ func (t *Timeline) Add(timed Timed) {
 	t.expect(timed.Moment)
 	t.added = append(t.added, timed)
 	t.recount(timed.Note, 1)
+	t.addAge(&timed)
 	t.store.addPending(timed.footprint())
 }
 
@@ -115,6 +117,7 @@ func (t *Timeline) Remove(timed *Timed) {
 		t.unindexed = append(t.unindexed, key)
 	}
 	t.recount(timed.Note, -1)
+	t.removeAge(timed)
 }
 
 // Rewind has the next read start again at a record that Install has just returned.
@@ -127,6 +130,7 @@ func (t *Timeline) Purge() {
 	}
 	t.purged, t.added, t.from = true, nil, endOfTime
 	t.version++
+	t.purgeAges()
 	t.fenceUpTo(endOfTime)
 	t.total, t.counts, t.recounted, t.notes, t.noteBytes = 0, shrink.Map[string, *noteCount]{}, nil, 0, 0
 	t.change()
@@ -213,6 +217,7 @@ func (t *Timeline) seal(e *sealedEpoch) {
 			t.counts.Delete(c.note)
 		}
 	}
+	t.sealAges(e)
 	t.changed, t.purged = false, false
 	t.added, t.unindexed, t.recounted = nil, nil, emptied(t.recounted)
 }

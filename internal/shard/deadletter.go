@@ -10,6 +10,7 @@ package shard
 // spent it postpones the rest: their queues store them, and the background goes on with them.
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync"
@@ -47,7 +48,7 @@ func (b *Batch) routeUnstored() {
 		// A transaction cannot pause for the disk, and a stream refuses what would make one commit too large.
 		target, postponed := from.DeadLetterTarget(), b.overdrawn() || from.Postponing() || b.vhost.shard.store.Overfull()
 		if postponed {
-			from.Postpone(b.letterFor(from, dead, target))
+			from.Postpone(b.letterFor(from, dead, target), cmp.Or(dead.KeptAt, b.now))
 			b.vhost.stranding.add(from)
 		}
 		driver.Unlock()
@@ -138,7 +139,7 @@ func (b *Batch) routeLetter(from *queueEngine, dead queue.DeadLetter, target dlx
 	case copies > 0 || result.Scheduled != (schedule.ID{}):
 	case mustArrive:
 		b.Lock(&from.of.driver)
-		from.Strand(letter)
+		from.Strand(letter, cmp.Or(dead.KeptAt, b.now))
 		from.of.driver.Unlock()
 		b.vhost.stranding.add(from)
 	default:

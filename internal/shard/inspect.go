@@ -36,6 +36,9 @@ type QueueInfo struct {
 	Consumers           int
 	// LongPollWorkers are the Receives that wait, which are also among the Consumers, and those that still have a lease.
 	LongPollWorkers int
+	// OldestAge and HeadTimestamp are queue.Queue's, and 0 for a stream.
+	OldestAge     time.Duration
+	HeadTimestamp int64
 	// StalledFor is queue.Queue's, and 0 for a stream.
 	StalledFor time.Duration
 	// Utilisation is queue.Queue's, and 0 for a stream.

@@ -57,6 +57,7 @@ func (e *queueEngine) Totals() queue.Totals { return e.TotalsAt(e.of.vhost.shard
 func (e *queueEngine) describe(info QueueInfo, now int64) QueueInfo {
 	info.DeliveryLimit, info.UnackedBytes = e.DeliveryLimit(), e.UnackedBytes()
 	info.Utilisation, info.StalledFor = e.Utilisation(now), e.StalledFor(now)
+	info.OldestAge, info.HeadTimestamp = e.OldestAge(now), e.HeadTimestamp()
 	info.LongPollWorkers = info.Consumers - len(e.of.subscriptions) + e.Holders()
 	info.DeadLetterTo, info.HasDeadLetterTarget = e.DeadLetterTarget(), e.HasDeadLetterTarget()
 	letters, complete := e.DeadLetters()

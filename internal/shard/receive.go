@@ -40,6 +40,8 @@ type Leased struct {
 	Receipt string
 	// DeliveryCount is 1 at the first delivery.
 	DeliveryCount int64
+	// EnteredAt is when the message entered its queue.
+	EnteredAt time.Time
 }
 
 // poller is a Receive that waits: a consumer of the queue, like any other.
@@ -156,7 +158,7 @@ func (p *poller) finish(a *Actor, invisible time.Duration) ([]Leased, error) {
 	holder := new(queue.Holder)
 	for i, d := range p.received {
 		lease, count := e.Lease(d, holder, batch.now+int64(invisible))
-		leased[i] = Leased{d.Message, q.receipt(lease), count}
+		leased[i] = Leased{d.Message, q.receipt(lease), count, time.Unix(0, d.Ref.EnteredAt())}
 		p.stored = p.stored.Max(Ticket{d.Ref.StoredIn()})
 		if d.Redelivered {
 			p.stored = batch.Ticket()

@@ -67,7 +67,7 @@ func Open(options Options) (*Shard, *store.Recovered, error) {
 		s.clock = time.Now
 	}
 	s.gate.opened, s.gate.budget = time.Now(), DefaultBudget
-	options.Store.Log, options.Store.OnSeal = options.Log, s.gate.noteSeal
+	options.Store.Log, options.Store.OnSeal, options.Store.Now = options.Log, s.gate.noteSeal, s.clock
 	opened, recovered, err := store.Open(options.Store)
 	if err != nil {
 		return nil, nil, err

@@ -30,7 +30,7 @@ func received(leased broker.Leased) *pb.ReceivedMessage {
 	m, properties := leased.Message, leased.Message.Properties()
 	text := func(property message.Property) string { return tablejson.Readable(properties.Get(property)) }
 	out := &pb.ReceivedMessage{
-		Receipt: leased.Receipt, DeliveryCount: int32(min(leased.DeliveryCount, math.MaxInt32)),
+		Receipt: leased.Receipt, DeliveryCount: int32(min(leased.DeliveryCount, math.MaxInt32)), EnteredAt: timestamppb.New(leased.EnteredAt),
 		Exchange: tablejson.Readable(m.Exchange()), RoutingKey: tablejson.Readable(m.Key()),
 		Body: []byte(m.Body()), Transient: !m.Persistent(),
 		MessageId: text(message.MessageID), CorrelationId: text(message.CorrelationID),
