@@ -87,7 +87,7 @@ func screen(fields []string) error {
 		return fmt.Errorf("expected five fields, or six with seconds first, but it has %d", len(fields))
 	}
 	for i, field := range fields {
-		isDayOfMonth := i == len(fields)-3
+		isDayOfMonth, isDayOfWeek := i == len(fields)-3, i == len(fields)-1
 		for item := range strings.SplitSeq(field, ",") {
 			switch {
 			case item == "":
@@ -98,11 +98,22 @@ func screen(fields []string) error {
 				return errors.New("a range must start with a number or a name")
 			case item[0] == 'H' || strings.Contains(item, "#") || isDayOfMonth && strings.ContainsAny(item, "Ww"):
 				return errors.New("the extensions H, W and # are not supported")
+			case isDayOfWeek && stepsPastSunday(item):
+				// The library would count Sunday twice, as 7 and as 0.
+				return errors.New("a range of weekdays with a step must not run on past Sunday: list the days")
 			}
 		}
 	}
 	return nil
 }
+
+func stepsPastSunday(item string) bool {
+	span, _, hasStep := strings.Cut(strings.ToLower(item), "/")
+	first, last, _ := strings.Cut(weekdayNumbers.Replace(span), "-")
+	return hasStep && last > "0" && first > last
+}
+
+var weekdayNumbers = strings.NewReplacer("sun", "0", "mon", "1", "tue", "2", "wed", "3", "thu", "4", "fri", "5", "sat", "6")
 
 // next returns the first reading after this one that matches.
 func (e *expression) next(reading int64) int64 { return e.spec.Next(time.Unix(reading, 0)).Unix() }

@@ -88,10 +88,14 @@ func paceText(seconds, minutes, hours field) string {
 		text = minutes.inUnits("minute")
 	case minutes.step() == 1 && seconds.step() > 0:
 		text = seconds.inUnits("second")
+	case minutes.step() > 1:
+		text = seconds.listed("second") + ", " + minutes.inUnits("minute")
 	default:
-		text = seconds.inUnits("second") + " of " + strings.TrimPrefix(minutes.inUnits("minute"), "at ")
+		text = seconds.listed("second") + " of " + strings.TrimPrefix(minutes.inUnits("minute"), "at ")
 	}
 	switch {
+	case hours.step() > 1 && minutes.step() == 0:
+		return text + ", " + hours.inUnits("hour")
 	case hours.step() != 1:
 		var spans []string
 		for _, run := range hours.runs() {
@@ -177,12 +181,16 @@ func (f field) step() int {
 func (f field) inUnits(unit string) string {
 	switch step := f.step(); step {
 	case 0:
-		return "at " + english.PluralWord(len(f.values), unit, "") + " " + f.list(strconv.Itoa)
+		return f.listed(unit)
 	case 1:
 		return "every " + unit
 	default:
 		return "every " + english.Plural(step, unit, "")
 	}
+}
+
+func (f field) listed(unit string) string {
+	return "at " + english.PluralWord(len(f.values), unit, "") + " " + f.list(strconv.Itoa)
 }
 
 // runs returns the first and the last of each stretch of values that follow one another.

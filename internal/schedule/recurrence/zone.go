@@ -23,7 +23,7 @@ import (
 // time.LoadLocation would prefer the host's files even to those of time/tzdata. Then a publish would
 // read the disk, a name such as "localtime" would work, and the nodes of a cluster might disagree.
 //
-//go:generate cp $GOROOT/lib/time/zoneinfo.zip .
+//go:generate install -m 644 $GOROOT/lib/time/zoneinfo.zip .
 //go:embed zoneinfo.zip
 var zoneArchive string
 
