@@ -49,6 +49,21 @@ func ExampleClient_Cancel() {
 	// Output: cancelled 1
 }
 
+func ExampleRecurrence() {
+	c, done := exampleClient("reports")
+	defer done()
+	ctx := context.Background()
+
+	nightly := client.Message{Name: "sales", Recurrence: client.Recurrence{Cron: "30 2 * * *", Zone: "Europe/Berlin"}}
+	for range 3 { // as three replicas of a service would
+		check(c.Publish(ctx, "", "reports", nightly))
+	}
+	n, err := c.CancelMatching(ctx, "", client.Match{Name: "sales", RoutingKey: "reports"})
+	check(err)
+	fmt.Println("cancelled", n)
+	// Output: cancelled 1
+}
+
 func ExampleClient_Receive() {
 	c, done := exampleClient("videos")
 	defer done()

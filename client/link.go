@@ -220,9 +220,14 @@ func (conn *connection) close() {
 func (conn *connection) isCairnMQ() bool { return conn.Properties["cairnmq_product"] != nil }
 
 // hasJobs reports whether the broker has amq.settle, and with it keys, limits and de-duplication.
-func (conn *connection) hasJobs() bool {
+func (conn *connection) hasJobs() bool { return conn.announces("cairnmq.settle") }
+
+// hasSchedules reports whether the broker has named and recurring messages.
+func (conn *connection) hasSchedules() bool { return conn.announces("cairnmq.schedule") }
+
+func (conn *connection) announces(capability string) bool {
 	capabilities, _ := conn.Properties["capabilities"].(amqp.Table)
-	return capabilities["cairnmq.settle"] == true
+	return capabilities[capability] == true
 }
 
 // backOff gives waits that double, with jitter so that clients return apart.

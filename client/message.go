@@ -22,7 +22,7 @@ const (
 // to 255 bytes.
 type Message struct {
 	Body []byte
-	// ID is the name by which [Client.Cancel] finds a scheduled message. The
+	// ID is what [Client.Cancel] finds a scheduled message by. The
 	// broker does not require it to be unique, but a queue with a
 	// [Queue.DeduplicationWindow] drops a message whose ID it has just seen.
 	ID string
@@ -45,6 +45,14 @@ type Message struct {
 	// holds it until a time. Set at most one. Both need CairnMQ.
 	Delay     time.Duration
 	DeliverAt time.Time
+	// Name makes this message replace the one of that name that is scheduled for the
+	// same exchange and key, body and time, atomically. With no delay and no
+	// Recurrence it then goes at once. It needs CairnMQ.
+	Name string
+	// KeepExisting drops this message instead if one of its Name is scheduled. That is no error.
+	KeepExisting bool
+	// Recurrence repeats the message. It needs a Name.
+	Recurrence Recurrence
 	// TTL is how long the message may wait in a queue. Zero is no limit.
 	TTL time.Duration
 	// Transient lets the broker lose the message in a restart.
@@ -65,7 +73,8 @@ type Message struct {
 }
 
 // Delivery is a message that has arrived. What only tells the broker how to take it
-// is zero: Delay, DeliverAt, Resend, and DeduplicationID, which is still among the Headers.
+// is zero: Delay, DeliverAt, Name, KeepExisting, Recurrence, Resend, and
+// DeduplicationID, which is still among the Headers.
 type Delivery struct {
 	Message
 	Exchange   string
@@ -76,6 +85,9 @@ type Delivery struct {
 	// LastError is the text of the latest error that a handler returned for the message,
 	// also in a dead letter. It is the header x-last-error, which a stream does not keep.
 	LastError string
+	// ScheduledAt is the time for which this run of a [Recurrence] was planned, however
+	// late it arrives. It is the header x-scheduled-at, and zero without that.
+	ScheduledAt time.Time
 	// Partition and Offset are the message's place, if it is from a stream.
 	Partition int
 	Offset    int64
@@ -114,7 +126,10 @@ func (m *Message) encode() (p amqp.Publishing, size int, err error) {
 	if m.DeduplicationID != "" {
 		p.Headers[deduplicationID], size = m.DeduplicationID, size+2*maxShortString
 	}
+	scheduleSize, err := m.encodeSchedule(p.Headers)
 	switch {
+	case err != nil:
+		return p, 0, err
 	case m.Resend && m.ID == "" && p.Headers[deduplicationID] == nil:
 		return p, 0, errors.New("a message with Resend needs an ID or a DeduplicationID, by which the broker can tell a second copy")
 	case m.Delay != 0 && !m.DeliverAt.IsZero():
@@ -124,7 +139,7 @@ func (m *Message) encode() (p amqp.Publishing, size int, err error) {
 	case !m.DeliverAt.IsZero():
 		p.Headers[deliverAt] = m.DeliverAt.Add(time.Millisecond - 1).UnixMilli()
 	}
-	return p, size, nil
+	return p, size + scheduleSize, nil
 }
 
 // milliseconds rounds up, so that nothing happens early.
@@ -151,6 +166,7 @@ func decodeDelivery(d *amqp.Delivery) *Delivery {
 	out.Offset, _ = out.Headers[streamOffset].(int64)
 	out.PartitionKey, _ = out.Headers[partitionKey].(string)
 	out.LastError, _ = out.Headers[lastError].(string)
+	out.ScheduledAt = nominalTime(out.Headers)
 	if d.Expiration != "" {
 		ms, _ := strconv.ParseInt(d.Expiration, 10, 64) // the broker has checked it
 		out.TTL = time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond

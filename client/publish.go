@@ -62,7 +62,7 @@ type outgoing struct {
 	mandatory, wantsReply bool
 	publishing            amqp.Publishing
 	headersSize           int
-	needsJobs             bool
+	needsJobs, isNamed    bool
 	reply                 *Delivery
 }
 
@@ -73,11 +73,15 @@ func (c *Client) send(ctx context.Context, out *outgoing, m Message) (err error)
 	if m.Resend && out.wantsReply {
 		return errors.New("a request cannot have Resend: the reply would be lost with the first connection")
 	}
+	if out.wantsReply && !m.Recurrence.isZero() {
+		return errors.New("a request cannot have a Recurrence: it takes only one reply")
+	}
 	out.publishing, out.headersSize, err = m.encode()
 	if err != nil {
 		return err
 	}
 	out.needsJobs = m.Resend || m.DeduplicationID != ""
+	out.isNamed = m.Name != ""
 	resending := false
 	err = c.publishing.use(ctx, func(conn *connection) error {
 		if err := out.suits(conn); err != nil {
@@ -106,6 +110,9 @@ func (out *outgoing) suits(conn *connection) error {
 	}
 	if out.needsJobs && !conn.hasJobs() {
 		return fmt.Errorf("cannot de-duplicate a message: %w", ErrNeedsCairnMQ)
+	}
+	if out.isNamed && !conn.hasSchedules() {
+		return fmt.Errorf("cannot name or repeat a message: %w", ErrNeedsCairnMQ)
 	}
 	return conn.checkFits("the headers", out.headersSize)
 }

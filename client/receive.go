@@ -15,6 +15,10 @@ const longestPoll = 20 * time.Second
 // up. It depends on no connection, but a restart of the broker ends it.
 type Lease struct {
 	Delivery
+	// EnteredAt is when the message entered its queue, by the broker's clock. A retry does
+	// not change it. It is zero if the broker is too old to say.
+	EnteredAt time.Time
+
 	service        *queueService
 	queue, receipt string
 }
@@ -71,7 +75,7 @@ func (c *Client) receive(ctx context.Context, queue string, limit int, invisible
 		case err == nil && (len(reply.Messages) > 0 || config.left(longestPoll) == 0):
 			leases := make([]*Lease, len(reply.Messages))
 			for i, m := range reply.Messages {
-				leases[i] = &Lease{Delivery: m.delivery(), service: c.http, queue: queue, receipt: m.Receipt}
+				leases[i] = &Lease{Delivery: m.delivery(), EnteredAt: m.EnteredAt, service: c.http, queue: queue, receipt: m.Receipt}
 			}
 			return leases, nil
 		case err == nil:
@@ -159,7 +163,7 @@ type jsonMessage struct {
 	MessageID, CorrelationID, ReplyTo, Type     string
 	ContentType, ContentEncoding, AppID, UserID string
 	Priority                                    uint8
-	Timestamp                                   time.Time
+	Timestamp, EnteredAt                        time.Time
 	TTL                                         jsonDuration
 	Transient                                   bool
 }
@@ -179,5 +183,6 @@ func (m *jsonMessage) delivery() Delivery {
 			Timestamp: m.Timestamp, PartitionKey: key,
 		},
 		Exchange: m.Exchange, RoutingKey: m.RoutingKey, DeliveryCount: count, LastError: lastError,
+		ScheduledAt: nominalTime(headers),
 	}
 }

@@ -26,11 +26,15 @@ type commands struct {
 	Groups      groupsCommand      `cmd:"" help:"List, move and delete a stream's consumer groups."`
 	Vhosts      vhostsCommand      `cmd:"" help:"List vhosts, and protect them from deletion."`
 	Users       usersCommand       `cmd:"" help:"Manage users and their permissions."`
-	Publish     publishCommand     `cmd:"" help:"Publish a message, now or after a delay."`
-	Peek        peekCommand        `cmd:"" help:"Show a queue's messages without taking them."`
+	Publish     publishCommand     `cmd:"" help:"Publish a message: now, later, or again and again."`
+	Peek        peekCommand        `cmd:"" help:"Show and search a queue's messages without taking them."`
 	Tail        tailCommand        `cmd:"" help:"Show messages as they pass an exchange."`
+	Move        moveCommand        `cmd:"" help:"Move some or all of a queue's messages to a queue or an exchange."`
+	Delete      deleteCommand      `cmd:"" help:"Delete some or all of a queue's messages."`
+	Retry       retryCommand       `cmd:"" help:"Deliver messages now that wait for a retry."`
 	Replay      replayCommand      `cmd:"" help:"Send dead letters back to the queues where they died."`
-	Scheduled   scheduledCommand   `cmd:"" help:"List, cancel and release scheduled messages."`
+	Tasks       tasksCommand       `cmd:"" help:"List and cancel the moves, deletes, retries and replays that run."`
+	Scheduled   scheduledCommand   `cmd:"" help:"List, move, pause and cancel scheduled and recurring messages."`
 	Explain     explainCommand     `cmd:"" help:"Show where a message would go, and why."`
 	Definitions definitionsCommand `cmd:"" help:"Export and import users, vhosts, policies and topology."`
 	Cluster     clusterCommand     `cmd:"" help:"Show and change a cluster's nodes."`

@@ -1,10 +1,8 @@
 package admin
 
 import (
-	"context"
 	"encoding/base64"
 	"fmt"
-	"net/http"
 )
 
 // previewBytes is how much of a body a table shows.
@@ -19,9 +17,17 @@ type message struct {
 	Attempts     int
 	DeadLettered bool `json:"dead_lettered"`
 	Properties   struct{ Headers object }
-	// These are of a scheduled one.
-	DueAt     string `json:"due_at"`
-	MessageID string `json:"message_id"`
+	EnteredAt    string `json:"entered_at"`
+	// These are of an unacked one.
+	Holder      holder
+	DeliveredAt string `json:"delivered_at"`
+	// These are of one in a stream.
+	Partition, Offset uint64
+	// These are of a scheduled one. One that waits for a retry has a DueAt too.
+	Name       string
+	Recurrence *recurrence
+	DueAt      string `json:"due_at"`
+	MessageID  string `json:"message_id"`
 }
 
 func (m message) preview() string {
@@ -53,12 +59,4 @@ func (m message) lastError() string {
 		return string(characters[:previewBytes]) + "..."
 	}
 	return text
-}
-
-// Peek prints a queue's first ready messages, or with a limit of 0 all, and leaves them as they are.
-func (c *Console) Peek(ctx context.Context, queue string, limit uint) error {
-	header := row{"ID", "EXCHANGE", "KEY", "ATTEMPTS", "DIED", "LAST-ERROR", "BYTES", "BODY"}
-	return list(c, c.messages(ctx, c.queueRoute(http.MethodGet, queue, "messages"), limit), header, func(m message) row {
-		return row{m.ID, exchangeName(m.Exchange), m.Key, m.Attempts, m.death(), m.lastError(), m.Size, m.preview()}
-	})
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"strconv"
 	"time"
@@ -19,13 +20,52 @@ type Publishing struct {
 	MessageID, ContentType string
 	Priority               uint8
 	Delay, TTL             time.Duration
+	At                     time.Time
+	Schedule               Schedule
 }
 
-func (p Publishing) properties() object {
+// Schedule names a message, and may make it recur. A nil field is not given.
+type Schedule struct {
+	Name, Cron, Zone, Missed *string
+	Every                    *time.Duration
+	Until                    time.Time
+	Keep                     bool
+}
+
+// headers leaves it to the broker to judge the values.
+func (s Schedule) headers() (object, error) {
+	given := object{}
+	if err := addTexts(given, map[string]*string{"name": s.Name, "cron": s.Cron, "zone": s.Zone, "missed": s.Missed}); err != nil {
+		return nil, err
+	}
+	if s.Every != nil {
+		given["every"] = s.Every.Milliseconds()
+	}
+	if !s.Until.IsZero() {
+		given["until"] = s.Until.UnixMilli()
+	}
+	if s.Keep {
+		given["mode"] = "keep"
+	}
+	if len(given) > 0 && s.Name == nil {
+		return nil, errors.New("--cron, --every, --zone, --until, --missed and --keep need a --name")
+	}
+	headers := object{}
+	for name, value := range given {
+		headers["x-schedule-"+name] = value
+	}
+	return headers, nil
+}
+
+func (p Publishing) properties(schedule object) object {
 	headers, properties := p.Headers.object(), object{"delivery_mode": persistent}
 	if p.Delay > 0 {
 		headers["x-deliver-in"] = milliseconds(p.Delay)
 	}
+	if !p.At.IsZero() {
+		headers["x-deliver-at"] = p.At.Add(time.Millisecond - 1).UnixMilli()
+	}
+	maps.Copy(headers, schedule)
 	set := func(name string, value any, given bool) {
 		if given {
 			properties[name] = value
@@ -43,9 +83,17 @@ func (p Publishing) properties() object {
 func milliseconds(d time.Duration) int64 { return (d - 1).Milliseconds() + 1 }
 
 // Publish returns when the message is stored. It is an error if no queue matches.
-func (c *Console) Publish(ctx context.Context, p Publishing) (err error) {
+func (c *Console) Publish(ctx context.Context, p Publishing) error {
+	schedule, err := p.Schedule.headers()
+	if err == nil && len(schedule) > 0 {
+		err = c.requireTasks(ctx)
+	}
 	var body []byte
 	switch {
+	case err != nil:
+		return err
+	case p.Delay != 0 && !p.At.IsZero():
+		return errors.New("give --delay or --at, not both")
 	case p.Delay < 0 || p.TTL < 0:
 		return errors.New("--delay and --ttl must not be negative")
 	case p.Body != nil:
@@ -57,22 +105,27 @@ func (c *Console) Publish(ctx context.Context, p Publishing) (err error) {
 		}
 	}
 	answer, _, err := c.await(ctx, c.exchangeRoute(http.MethodPost, p.Exchange, "publish").with(object{
-		"routing_key": p.Key, "properties": p.properties(), "payload": body, "payload_encoding": "base64",
+		"routing_key": p.Key, "properties": p.properties(schedule), "payload": body, "payload_encoding": "base64",
 	}), doing("Publishing"))
 	if err != nil {
 		return err
 	}
 	var published struct {
-		Routed, Repeat bool
-		ID             string `json:"scheduled_id"`
+		Routed, Repeat, Kept bool
+		ID                   string `json:"scheduled_id"`
+		DueAt                string `json:"due_at"`
 	}
 	switch err := decode(answer, &published); {
 	case err != nil:
 		return err
 	case !published.Routed:
 		return errors.New("no queue matches, so the message was not kept: 'cairnmq explain' shows why")
+	case published.Kept:
+		return c.report(answer, "Kept %s, which has that name, and dropped this one.", published.ID)
 	case published.Repeat:
 		return c.report(answer, "A repeat: a queue that has had this id dropped it.")
+	case published.ID != "" && len(schedule) > 0:
+		return c.report(answer, "Scheduled as %s, due at %s.", published.ID, published.DueAt)
 	case published.ID != "":
 		return c.report(answer, "Scheduled as %s.", published.ID)
 	}

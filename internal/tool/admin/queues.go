@@ -3,6 +3,8 @@ package admin
 import (
 	"context"
 	"net/http"
+	"strconv"
+	"time"
 )
 
 type counts struct {
@@ -16,10 +18,28 @@ type counts struct {
 type queue struct {
 	VHost, Name, Type, State, Policy string
 	counts
-	DeadLetters int64 `json:"messages_dead_lettered"`
+	DeadLetters int64    `json:"messages_dead_lettered"`
+	Scheduled   *int64   `json:"messages_scheduled"`
+	OldestAge   *float64 `json:"oldest_message_age_seconds"`
 	Consumers   int64
 	Paused      bool
 	jobs
+}
+
+// scheduled is empty if the broker does not say, as one of an earlier release does not.
+func (q queue) scheduled() string {
+	if q.Scheduled == nil {
+		return ""
+	}
+	return strconv.FormatInt(*q.Scheduled, 10)
+}
+
+// oldest is the age of the oldest message, and likewise may be empty.
+func (q queue) oldest() string {
+	if q.OldestAge == nil {
+		return ""
+	}
+	return seconds(time.Duration(*q.OldestAge * float64(time.Second))).String()
 }
 
 func (c *Console) queueRoute(method, name string, more ...string) request {
@@ -33,11 +53,14 @@ func (c *Console) named(ctx context.Context, collection, containing string) page
 
 // ListQueues prints the queues whose names contain some text.
 func (c *Console) ListQueues(ctx context.Context, containing string) error {
-	header := row{"VHOST", "NAME", "TYPE", "STATE", "READY", "UNACKED", "DELAYED", "HELD", "STRANDED", "CONSUMERS", "POLICY", "DEAD-LETTERS", "LIMITED", "REPEATS"}
+	header := row{
+		"VHOST", "NAME", "TYPE", "STATE", "READY", "UNACKED", "DELAYED", "HELD", "STRANDED", "CONSUMERS", "POLICY", "DEAD-LETTERS",
+		"LIMITED", "REPEATS", "SCHEDULED", "OLDEST",
+	}
 	return list(c, c.named(ctx, "queues", containing), header, func(q queue) row {
 		return row{
 			q.VHost, q.Name, q.Type, q.state(), q.Ready, q.Unacked, q.Delayed, q.Held, q.Stranded, q.Consumers, q.Policy, q.DeadLetters,
-			q.timeLimited(), q.Stats.Repeats,
+			q.timeLimited(), q.Stats.Repeats, q.scheduled(), q.oldest(),
 		}
 	})
 }

@@ -117,6 +117,8 @@ func (q queueDetail) statusRows() (rows []row) {
 	add(q.KeysFull, "ALARM", "it starts no new key: their share of memory is full")
 	add(q.AtLimit != "", "Held by", "%s", cmp.Or(limitsInWords[q.AtLimit], q.AtLimit))
 	add(true, "Messages", "%d ready, %d unacked, %d delayed, %d held, %d stranded", q.Ready, q.Unacked, q.Delayed, q.Held, q.Stranded)
+	add(q.OldestAge != nil && *q.OldestAge > 0, "Oldest", "entered %s ago", q.oldest())
+	add(q.Scheduled != nil && *q.Scheduled > 0, "Scheduled", "%s for it at the default exchange", q.scheduled())
 	add(true, "Consumers", "%d", q.Consumers)
 	for _, consumer := range q.ConsumerDetails {
 		add(consumer.Unbound, "Unbound", "'%s' needs no acks, so the limit on concurrency does not bind it", consumer.Tag)

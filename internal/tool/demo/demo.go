@@ -1,6 +1,6 @@
 // Package demo is a small shop that gives a broker something to show. It is an
 // ordinary AMQP client, and all that it leaves on the broker is bounded: every
-// queue has a length limit, and every delay an end.
+// queue has a length limit, every delay an end, and every series a name.
 package demo
 
 import (

@@ -108,6 +108,25 @@ func (o order) timeout() message {
 	return m
 }
 
+// reminder is named for its customer, so each visit moves it to half an hour later.
+func reminder(customer string) message {
+	return message{"", "reminders", amqp.Publishing{
+		Headers:      amqp.Table{"x-schedule-name": "cart-" + customer, "x-deliver-in": (30 * time.Minute).Milliseconds()},
+		DeliveryMode: amqp.Persistent, ContentType: "text/plain", Body: []byte("Your cart is waiting, " + customer),
+	}}
+}
+
+// recurringJobs may be sent any number of times: each has a name, and keeps its next run.
+func recurringJobs() []message {
+	job := func(body string, headers amqp.Table) message {
+		return message{"", "reports", amqp.Publishing{Headers: headers, DeliveryMode: amqp.Persistent, ContentType: "text/plain", Body: []byte(body)}}
+	}
+	return []message{
+		job("Add up the day's sales", amqp.Table{"x-schedule-name": "nightly-sales", "x-schedule-cron": "30 2 * * *", "x-schedule-zone": "Europe/Berlin"}),
+		job("Count the stock", amqp.Table{"x-schedule-name": "stock-check", "x-schedule-every": time.Minute.Milliseconds()}),
+	}
+}
+
 // label has a binary body.
 func (o order) label() message {
 	var packed bytes.Buffer

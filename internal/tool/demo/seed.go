@@ -10,7 +10,10 @@ import (
 // seed leaves on the broker what some hours of trade would have. It must be
 // the only client, so that the messages it takes are those it sent.
 func (s *storefront) seed(_ context.Context, ch *amqp.Channel) error {
-	var past []message
+	past := recurringJobs()
+	for _, customer := range regulars {
+		past = append(past, reminder(customer))
+	}
 	for range 120 {
 		o := s.nextOrder()
 		past = append(past, o.timeout(), o.message("", "analytics", "placed"), o.eventFor("order-history", "placed"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -29,6 +30,9 @@ func (s *storefront) sell(ctx context.Context, ch *amqp.Channel) error {
 	for ctx.Err() == nil {
 		o := s.nextOrder()
 		messages := []message{o.event("placed")}
+		if slices.Contains(regulars, o.Customer) {
+			messages = append(messages, reminder(o.Customer))
+		}
 		if o.Number%12 == 0 {
 			messages = append(messages, o.timeout())
 		}
