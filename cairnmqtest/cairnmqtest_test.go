@@ -106,6 +106,39 @@ func TestAdvanceCrossesYearsOfRepeatedWork(t *testing.T) {
 	}
 }
 
+func (c channel) schedule(queue string, headers amqp.Table) {
+	c.declare(queue, nil)
+	headers["x-schedule-name"] = "job"
+	confirm, err := c.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{Headers: headers})
+	check(c.t, err)
+	if !confirm.Wait() {
+		c.t.Fatal("nacked")
+	}
+}
+
+func TestAdvanceMissesNoRunOfASeries(t *testing.T) {
+	const day = 24 * time.Hour
+	b := cairnmqtest.Start(t)
+	ch := open(t, b)
+	// From noon, no run is so near an end of the week that the real time of the test could move it across.
+	b.Advance(b.Now().Truncate(day).Add(day + day/2).Sub(b.Now()))
+	// A stranded letter has a deadline every few seconds, so Advance takes strides.
+	stranding := expiring(time.Second, "nowhere")
+	stranding["x-dead-letter-strategy"] = "at-least-once"
+	ch.declare("stranding", stranding)
+	ch.publish("stranding", amqp.Persistent, 0)
+	policies := []string{"latest", "all", "skip"}
+	for _, missed := range policies {
+		ch.schedule(missed, amqp.Table{"x-schedule-cron": "30 2 * * *", "x-schedule-missed": missed})
+	}
+	ch.schedule("often", amqp.Table{"x-schedule-cron": "2/5 * * * *"})
+	b.Advance(7 * day)
+	for _, missed := range policies {
+		ch.expect(missed, 7)
+	}
+	ch.expect("often", 7*24*12)
+}
+
 func TestRestartKeepsWhatIsDurable(t *testing.T) {
 	b := cairnmqtest.Start(t)
 	ch := open(t, b)

@@ -7,8 +7,8 @@ import (
 	"github.com/cairnmq/cairnmq/internal/tool/admin"
 )
 
-// filterFlags has the fields of admin.Filter, in their order.
-type filterFlags struct {
+// searchFlags has the fields of admin.Filter, in their order.
+type searchFlags struct {
 	MessageID  *string        `group:"Filters" placeholder:"ID" help:"Only those that have this message_id."`
 	RoutingKey *string        `group:"Filters" placeholder:"KEY" help:"Only those that have this routing key."`
 	Contains   *string        `group:"Filters" placeholder:"TEXT" help:"Only those whose body contains this."`
@@ -23,7 +23,7 @@ type peekCommand struct {
 	Queue string  `arg:"" help:"Queue or stream to look into."`
 	State *string `placeholder:"STATE" help:"Which messages: ready (the default), retrying, held, stranded or unacked."`
 	limitFlags
-	filterFlags
+	searchFlags
 	Partition *uint   `group:"Streams" placeholder:"N" help:"Partition to look into."`
 	Offset    *uint64 `group:"Streams" placeholder:"N" help:"Start at this offset."`
 	Since     moment  `group:"Streams" placeholder:"TIME" help:"Start at this time, such as 2030-01-31T09:00:00Z."`
@@ -31,7 +31,7 @@ type peekCommand struct {
 
 func (c *peekCommand) Run(ctx context.Context, console *admin.Console) error {
 	return console.Peek(ctx, admin.Peeking{
-		Queue: c.Queue, State: c.State, Filter: admin.Filter(c.filterFlags), Limit: c.Limit,
+		Queue: c.Queue, State: c.State, Filter: admin.Filter(c.searchFlags), Limit: c.Limit,
 		Partition: c.Partition, Offset: c.Offset, Since: c.Since.Time,
 	})
 }
@@ -41,7 +41,7 @@ type actionFlags struct {
 	vhostFlags
 	Queue string   `arg:"" help:"Queue that holds the messages."`
 	IDs   []string `arg:"" name:"id" optional:"" help:"Only these, as peek shows them."`
-	filterFlags
+	searchFlags
 	Limit      *uint `placeholder:"N" help:"Only so many, from the front."`
 	Rate       *uint `placeholder:"N" help:"At most so many a second."`
 	DryRun     bool  `help:"Count them, and change nothing."`
@@ -50,7 +50,7 @@ type actionFlags struct {
 
 func (f *actionFlags) selection() admin.Selection {
 	return admin.Selection{
-		Queue: f.Queue, IDs: f.IDs, Filter: admin.Filter(f.filterFlags), Limit: f.Limit, Rate: f.Rate, DryRun: f.DryRun, Background: f.Background,
+		Queue: f.Queue, IDs: f.IDs, Filter: admin.Filter(f.searchFlags), Limit: f.Limit, Rate: f.Rate, DryRun: f.DryRun, Background: f.Background,
 	}
 }
 

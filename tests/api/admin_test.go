@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -141,7 +142,7 @@ func TestScheduledCommand(t *testing.T) {
 	for i, body := range []string{"cancelled", "withdrawn", "released"} {
 		admin.WantShown("Scheduled as", fmt.Sprintf("publish --delay %dh --message-id %s", i+1, body), queue, body)
 	}
-	admin.WantShown("withdrawn 9 withdrawn", "scheduled --exchange amq.default")
+	admin.WantShown("withdrawn - - 9 withdrawn", "scheduled --exchange amq.default")
 	ids := admin.Column("id", "scheduled")
 	admin.WantFailure("--message-id", "scheduled cancel")
 	admin.Run("scheduled cancel", ids[0])
@@ -168,6 +169,7 @@ func TestReplayCommand(t *testing.T) {
 	c.Broker.WantSeries(t, `cairnmq_queue_messages_dead_lettered{queue="`+dead+`",vhost="/"} 3`)
 	admin.WantShown("rejected in "+work, "peek", dead)
 	admin.WantShown("Replayed 0.", "replay --reason expired", dead)
+	admin.WantShown("Would replay 1.", "replay --contains b --rate 100 --dry-run", dead)
 	admin.WantFailure("--limit", "replay --limit 0", dead)
 	admin.WantShown("Replayed 1.", "replay", dead, admin.Column("id", "peek", dead)[2])
 	admin.WantShown(`"replayed": 1`, "replay --limit 1 --json", dead)
@@ -219,23 +221,29 @@ func TestCommandsSayWhatIsWrongWithTheAddress(t *testing.T) {
 func TestLongReplayShowsProgress(t *testing.T) {
 	harness.OnlyCairnMQ(t, "this test runs the cairnmq binary")
 	t.Parallel()
-	// The replay ends at the second look at the queue, so the first has been reported.
-	looks := make(chan struct{}, 100)
+	// The task runs until the test has seen its progress, and interrupts the command.
+	var cancelled atomic.Bool
 	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet {
-			looks <- struct{}{}
+		state := "running"
+		if r.Method == http.MethodDelete || cancelled.Load() {
+			cancelled.Store(true)
+			state = "cancelled"
 		}
-		for i := 0; r.Method == http.MethodPost && i < 2; i++ {
-			select {
-			case <-looks:
-			case <-t.Context().Done():
-			}
-		}
-		_, _ = w.Write([]byte(`{"messages_ready": 7, "replayed": 9}`))
+		_, _ = fmt.Fprintf(w, `{"id": "1", "state": %q, "total": 20, "scanned": 10, "done": 9}`, state)
 	}))
 	t.Cleanup(slow.Close)
-	stdout, stderr, err := harness.ConsoleAt(t, slow.URL).Try("replay dead")
+	replay, err := harness.Command(t.Context(), []string{"replay", "dead"}, "CAIRNMQ_API_URL="+slow.URL)
 	harness.Must(t, err)
-	harness.Equal(t, "output", stdout, "Replayed 9.\n")
-	harness.Equal(t, "progress is shown", strings.Contains(stderr, "7 left"), true)
+	var stdout, stderr harness.LogBuffer
+	replay.Stdout, replay.Stderr = &stdout, &stderr
+	harness.Must(t, replay.Start())
+	harness.Eventually(t, func() error {
+		if !strings.Contains(stderr.String(), "Replaying [##########----------]  50%  9 replayed") {
+			return fmt.Errorf("no progress is shown in %q", stderr.String())
+		}
+		return nil
+	})
+	harness.Must(t, replay.Process.Signal(os.Interrupt))
+	harness.Equal(t, "it fails", replay.Wait() != nil, true)
+	harness.Equal(t, "output", stdout.String(), "Replayed 9.\n")
 }
