@@ -27,7 +27,7 @@ cairnmq() {
 
 var (
 	fixedPort = regexp.MustCompile(`([ "]):1?567[12]\b`)
-	changing  = regexp.MustCompile(`(?m)[0-9a-f]{32}|\d{4}-\S+Z|127\.0\.0\.1:\d+|^(Broker|Rates|Memory|Disk|Sockets|Uptime) .*`)
+	changing  = regexp.MustCompile(`(?m)[0-9a-f]{32}|\d{4}-\S+Z|127\.0\.0\.1:\d+| \d+s$|^(Broker|Rates|Memory|Disk|Sockets|Uptime) .*`)
 )
 
 // examples returns the fenced blocks of a page that are in one language.
