@@ -39,6 +39,8 @@ var queueFamilies = []family[broker.QueueInfo]{
 		func(q *broker.QueueInfo) int64 { return q.Stranded }},
 	{"cairnmq_queue_messages_dead_lettered", "Ready messages that the broker has dead-lettered.", gauge,
 		func(q *broker.QueueInfo) int64 { return q.DeadLetters }},
+	{"cairnmq_queue_oldest_message_age_seconds", "Time since the oldest message entered the queue, whatever its state. 0 for a stream.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.OldestAge.Milliseconds() }},
 	{"cairnmq_queue_paused", "1 while deliveries are paused.", gauge,
 		func(q *broker.QueueInfo) int64 { return oneIf(q.Paused) }},
 }

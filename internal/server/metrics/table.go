@@ -9,7 +9,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 )
 
-// There may be hundreds of thousands of queues, each with a sample in eleven families. A Prometheus
+// There may be hundreds of thousands of queues, each with a sample in over a dozen families. A Prometheus
 // registry would hold about a kilobyte for each sample until the answer was written, so such
 // families bypass it.
 //
@@ -37,7 +37,7 @@ type family[Object any] struct {
 
 // perUnit is how many of what read gives make one of the family's unit.
 func (f family[Object]) perUnit() float64 {
-	if strings.HasSuffix(f.name, "_seconds_total") {
+	if strings.HasSuffix(strings.TrimSuffix(f.name, "_total"), "_seconds") {
 		return 1000
 	}
 	return 1
