@@ -79,14 +79,17 @@ func TestEntryTimesOutlastABackupAndARepair(t *testing.T) {
 		r.send(message.New("", "retrying", persistent, "m"), message.New("", "ready", persistent.WithSentAt(7), "m"))
 		r.advance(time.Minute)
 	}
-	r.settle(queue.Failed, r.drain("retrying")...)
+	for range 2 {
+		got, _ := r.get("retrying")
+		r.settle(queue.Failed, got)
+	}
 	r.quiesce()
 	var backup bytes.Buffer
 	r.must(r.broker.Backup(&backup))
 	restored := newDisk(vfs.NewCrashableMem())
 	r.must(store.Restore(store.Options{Dir: "data", FS: restored, MemTableSize: restored.memTableSize}, &backup))
 	repaired, _, _ := repairDisk(t, r.disk.afterPowerCut(100, 0))
-	for _, d := range []*disk{restored, newDisk(repaired)} {
+	for _, d := range []*disk{restored, repaired} {
 		copied := openRig(t, d, tinyBudget, r.clock.Load())
 		copied.wantAge("retrying", 2*time.Minute)
 		copied.wantAge("ready", 2*time.Minute)
@@ -103,7 +106,8 @@ func TestADeadLetterEntersAnewAndKeepsItsAgeWhileStranded(t *testing.T) {
 	r.declare("work", "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "dead", "x-dead-letter-strategy", "at-least-once")
 	r.send(message.New("", "work", persistent, "m"))
 	r.advance(time.Hour)
-	r.settle(queue.Discarded, r.drain("work")...)
+	got, _ := r.get("work")
+	r.settle(queue.Discarded, got)
 	r.advance(time.Minute)
 	r.declare("unrelated") // Any new route has the stranded letters tried again.
 	r.restart(true, time.Minute)

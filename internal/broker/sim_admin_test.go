@@ -14,6 +14,7 @@ func (s *simulation) administer() {
 	if !ok || !alsoOK {
 		return
 	}
+	s.checkWorkAge(f, letters)
 	switch n := s.random.IntN(100); {
 	case n < 45:
 		s.replay(f, letters)

@@ -6,8 +6,12 @@ import (
 	"github.com/cairnmq/cairnmq/queue"
 )
 
-// longestStepBack is the most that stepBack takes off the clock.
-const longestStepBack = 10 * time.Second
+const (
+	// longestStepBack is the most that stepBack takes off the clock.
+	longestStepBack = 10 * time.Second
+	// longestRound is the most that one round adds to it. A batch in the background goes by the time at which it began.
+	longestRound = 30 * time.Second
+)
 
 // entryTimes returns the range, by the clock, in which a copy has entered the queue that it is in.
 // That is one instant if it was published there. A release, a death or a move races with the clock.
@@ -17,8 +21,8 @@ func (s *simulation) entryTimes(c copyID, name string) (from, to int64) {
 		return r.enteredByClock, r.enteredByClock
 	}
 	from = r.enteredByClock
-	if r.due != 0 {
-		from -= int64(longestWait)
+	if name != c.family.work || r.moved {
+		from -= int64(longestRound)
 	}
 	return from - int64(s.stepsBack)*int64(longestStepBack), max(s.latestTime, s.clock.Load())
 }
@@ -61,8 +65,9 @@ func (s *simulation) auditAges(f *family) {
 }
 
 // checkWorkAge is auditAges for a work queue whose dead letters have been looked at.
-func (s *simulation) checkWorkAge(f *family, all []copyID) {
-	if counts, _ := s.counts(f.work); counts.Stranded == 0 {
+func (s *simulation) checkWorkAge(f *family, letters []queue.Seen) {
+	all, known := s.workCopies(f, letters)
+	if counts, _ := s.counts(f.work); known && counts.Stranded == 0 {
 		s.checkOldestAge(f.work, all)
 	}
 }

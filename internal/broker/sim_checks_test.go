@@ -59,6 +59,9 @@ func (s *simulation) accept(h *holding) {
 	c := h.copy
 	s.trace("got %v from %s", c, h.queue)
 	s.checkSighting(c, h.queue, h.Message, h.at)
+	if h.enteredAt != 0 {
+		s.checkEntryTime(c, h.queue, h.enteredAt)
+	}
 	s.held = append(s.held, h)
 	if h.queue != c.family.work {
 		return
@@ -111,6 +114,7 @@ func (s *simulation) look(f *family, name string) ([]queue.Seen, bool) {
 	s.checkDeadLetters(name, seen, hidden)
 	for i, c := range copies {
 		s.checkSighting(c, name, seen[i].Message, s.elapsed.Load())
+		s.checkEntryTime(c, name, seen[i].EnteredAt())
 		r := s.dossiers[c]
 		switch {
 		case slices.Contains(copies[:i], c):
@@ -189,6 +193,7 @@ func (s *simulation) audit() {
 	for _, f := range s.families {
 		s.auditQueue(f, f.work, f.maxLength)
 		s.auditQueue(f, f.dead, f.maxDead)
+		s.auditAges(f)
 	}
 	s.auditKeys()
 }

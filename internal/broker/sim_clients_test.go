@@ -23,6 +23,8 @@ type holding struct {
 	consumer *simConsumer // nil after a Get or a Receive
 	receipt  string       // empty unless it is leased
 	until    int64
+	// enteredAt is 0 after a Get, which does not tell it.
+	enteredAt int64
 
 	seenAt, seenByClock int64   // by callOrder.ticks, and by the clock
 	outing              *outing // nil unless its queue has limits
@@ -42,7 +44,7 @@ func (c *simConsumer) Deliver(d queue.Delivery) bool {
 	defer s.mu.Unlock()
 	if !s.audience.isDeaf() {
 		h := s.newHolding(c.family, c.queue, Got{Delivery: d, From: c.from})
-		h.consumer, s.inbox = c, append(s.inbox, h)
+		h.consumer, h.enteredAt, s.inbox = c, d.Ref.EnteredAt(), append(s.inbox, h)
 	}
 	return true
 }
@@ -220,7 +222,7 @@ func (s *simulation) lease(f *family, name string) {
 	}
 	for _, l := range leased {
 		h := s.newHolding(f, name, Got{Delivery: queue.Delivery{Message: l.Message, Redelivered: l.DeliveryCount > 1}})
-		h.receipt, h.until = l.Receipt, s.clock.Load()+int64(invisible)
+		h.receipt, h.until, h.enteredAt = l.Receipt, s.clock.Load()+int64(invisible), l.EnteredAt.UnixNano()
 		s.accept(h)
 	}
 }

@@ -58,6 +58,7 @@ type dossier struct {
 	retryFrom, retryBy int64
 	settledIn          int // the round
 	settledInACrash    bool
+	enteredByClock     int64
 	settlements
 }
 
@@ -104,6 +105,7 @@ func (s *simulation) enter(p *posting, refused bool) (stored bool) {
 		s.copies[c], stored = false, stored || s.outlasts(c)
 		if s.dossiers[c] == nil { // or else a crash undid its release
 			s.dossiers[c] = &dossier{posting: p, place: place{int64(s.stepsBack), p.due, int64(p.id)}, enteredAt: s.elapsed.Load()}
+			s.dossiers[c].enteredByClock = s.clock.Load()
 		}
 	}
 	if s.leadsTo(p.exchange, p.key, simStream) {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -16,8 +17,8 @@ import (
 func TestAQueueShowsItsOldestMessagesAgeAndAStreamDoesNot(t *testing.T) {
 	b := harness.Private(t)
 	c := b.Connect(t)
-	c.Must(c.DeclareQueue("jobs", harness.Traits{Durable: true}))
-	c.Must(c.DeclareQueue("events", harness.Traits{Durable: true, Args: amqp.Table{"x-queue-type": "stream"}}))
+	c.Must(c.DeclareQueue("jobs", harness.Traits{}))
+	c.Must(c.DeclareQueue("events", harness.Traits{Args: amqp.Table{"x-queue-type": "stream"}}))
 	began := time.Now().Truncate(time.Millisecond)
 	for _, name := range []string{"events", "jobs"} {
 		c.MustPublish("", name, amqp.Publishing{Timestamp: time.Unix(1234, 0)})
@@ -31,7 +32,12 @@ func TestAQueueShowsItsOldestMessagesAgeAndAStreamDoesNot(t *testing.T) {
 		c.Must(json.Unmarshal([]byte(body), &answer))
 		return answer
 	}
-	harness.Eventually(t, "the message ages", func() bool { return ask("jobs").Age > 0.01 })
+	harness.Eventually(t, func() error {
+		if age := ask("jobs").Age; age < 0.01 {
+			return fmt.Errorf("the message is %v seconds old", age)
+		}
+		return nil
+	})
 	jobs := ask("jobs")
 	harness.Equal(t, "the head's timestamp", jobs.Timestamp, 1234)
 	harness.Equal(t, "the stream", ask("events"), queueAge{})
