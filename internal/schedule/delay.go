@@ -2,8 +2,6 @@ package schedule
 
 import (
 	"fmt"
-	"math"
-	"strconv"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/fault"
@@ -30,10 +28,7 @@ func Due(in, at message.Value, now int64) (int64, error) {
 	if in.Present() {
 		return DueAfter(DeliverIn, in, now)
 	}
-	millis, ok := milliseconds(at)
-	if seconds, isTimestamp := at.Timestamp(); isTimestamp {
-		millis, ok = float64(uint64(seconds))*1000, true
-	}
+	millis, ok := at.UnixMillis()
 	switch {
 	case !ok:
 		return 0, invalid(DeliverAt, "expected Unix milliseconds or a timestamp, got %s", at)
@@ -45,7 +40,7 @@ func Due(in, at message.Value, now int64) (int64, error) {
 
 // DueAfter returns the time that a header of milliseconds asks for, or now if they are not above zero.
 func DueAfter(header string, value message.Value, now int64) (int64, error) {
-	millis, ok := milliseconds(value)
+	millis, ok := value.Millis()
 	switch {
 	case !ok:
 		return 0, invalid(header, "expected a number of milliseconds, got %s", value)
@@ -53,21 +48,6 @@ func DueAfter(header string, value message.Value, now int64) (int64, error) {
 		return 0, invalid(header, "%s is more than ten years, %d", value, message.MaxMillis)
 	}
 	return now + int64(max(millis, 0))*int64(time.Millisecond), nil
-}
-
-// milliseconds reads an integer, a float or a decimal string, less any fraction.
-// A float64 holds every allowed value exactly, and the others cannot overflow it.
-func milliseconds(value message.Value) (float64, bool) {
-	if n, ok := value.Int(); ok {
-		return float64(n), true
-	}
-	number, ok := value.Float()
-	if text, isText := value.Text(); isText {
-		var err error
-		number, err = strconv.ParseFloat(text, 64)
-		ok = err == nil
-	}
-	return math.Trunc(number), ok && !math.IsNaN(number) && !math.IsInf(number, 0)
 }
 
 func invalid(header, format string, args ...any) error {

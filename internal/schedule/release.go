@@ -7,8 +7,12 @@ type Releaser interface {
 	// Enter takes the gate, and returns the time. Leave lets go of it, if it is held.
 	Enter() (now int64)
 	Leave()
+	// Prepare is called outside the gate, for each series that may then be given to Run.
+	Prepare(Waiting)
 	// Release routes a message that has left the schedule, and reports whether this hold has room for another.
 	Release(Waiting) (more bool)
+	// Run is Release for a series, which is still in the schedule. It calls Update.
+	Run(Waiting) (more bool)
 }
 
 // ReleaseDue releases one slice of what is due, in order. It reads the slice outside the gate. Each
@@ -20,15 +24,34 @@ func (s *Schedule) ReleaseDue(to Releaser) (again int64, err error) {
 	now := to.Enter()
 	defer to.Leave()
 	if reader, read := s.startRead(now); read != nil {
-		defer s.close(reader)
+		defer reader.Close()
 		to.Leave()
-		if err := read.Run(); err != nil {
+		slice, err := readSlice(read, to)
+		if err != nil {
 			return store.Never, err
 		}
 		now = to.Enter()
-		s.releaseSlice(read, to)
+		s.releaseSlice(read, slice, to)
 	}
 	return s.nextRelease(now), nil
+}
+
+func readSlice(read *store.DueRead, to Releaser) (slice []Waiting, err error) {
+	if err := read.Run(); err != nil {
+		return nil, err
+	}
+	due := read.Found()
+	slice = make([]Waiting, len(due))
+	for i := range due {
+		slice[i], err = waiting(&due[i])
+		if err != nil {
+			return nil, err
+		}
+		if slice[i].Series != nil {
+			to.Prepare(slice[i])
+		}
+	}
+	return slice, nil
 }
 
 func (s *Schedule) releasableLocked(now int64) bool {
@@ -44,20 +67,22 @@ func (s *Schedule) startRead(now int64) (*Reader, *store.DueRead) {
 	return s.openLocked(), s.timeline.StartRead(now)
 }
 
-func (s *Schedule) releaseSlice(read *store.DueRead, to Releaser) {
+func (s *Schedule) releaseSlice(read *store.DueRead, slice []Waiting, to Releaser) {
 	s.mu.Lock()
-	slice := read.Install()
+	slice = slice[:len(read.Install())]
 	s.mu.Unlock()
 	more := true
-	for _, timed := range slice {
+	for _, w := range slice {
 		if !more {
 			// Install has moved the timeline past the whole slice, so the rest must be given back.
 			s.mu.Lock()
-			s.timeline.Rewind(timed.Moment)
+			s.timeline.Rewind(store.Moment(w.ID))
 			s.mu.Unlock()
 			return
 		}
-		if w := waiting(timed); s.Take(w) {
+		if w.Series != nil {
+			more = to.Run(w)
+		} else if s.Take(w) {
 			more = to.Release(w)
 		}
 	}
@@ -66,7 +91,8 @@ func (s *Schedule) releaseSlice(read *store.DueRead, to Releaser) {
 func (s *Schedule) nextRelease(now int64) int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch due := s.timeline.First().Due; {
+	s.forgetLocked()
+	switch due := s.nextDueLocked(); {
 	case s.releasableLocked(now):
 		return 0
 	case due > now:
