@@ -13,6 +13,8 @@ type Arrival struct {
 	// Insist is for a message whose publisher can no longer be told of a
 	// refusal. A full queue holds it until there is room.
 	Insist bool
+	// Run is for a run of a series, which must insist. It is never a repeat, and is not delivered before its commit.
+	Run bool
 }
 
 // Persists reports whether the message would outlast a restart in this queue.
@@ -22,6 +24,9 @@ func (q *Queue) Persists(m message.Message) bool {
 
 // Enqueue adds a message, unless it is a repeat or a limit refuses it.
 func (q *Queue) Enqueue(a Arrival, now int64, effects *Effects) Admission {
+	if a.Run {
+		return q.enqueueRun(a, now, effects)
+	}
 	if q.settings.deduplicates() {
 		return q.enqueueOnce(a, now, effects)
 	}

@@ -66,10 +66,10 @@ func (w *Window) hash(id message.Value) store.IDHash {
 // Check says whether a message may enter. If it then does, its owner calls Take with the hash.
 //
 // Only what a client has published is checked. All that the broker itself passes from one queue to
-// another has been dead-lettered. A message that insists cannot be refused, and its id is
+// another has been dead-lettered, and the runs of a series all have one id. A message that insists cannot be refused, and its id is
 // remembered beyond the share: that costs less than to let a repeat through.
 func (w *Window) Check(a Arrival, now int64) (store.IDHash, Admission) {
-	if w.length == 0 || a.Message.DeadLettered() {
+	if w.length == 0 || a.Run || a.Message.DeadLettered() {
 		return store.IDHash{}, Admitted
 	}
 	id, found := headerID(a.Message)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -42,6 +43,11 @@ func (m Moment) before(other Moment) bool {
 	return m.Due < other.Due || m.Due == other.Due && m.ID < other.ID
 }
 
+// Compare is for sorting.
+func (m Moment) Compare(other Moment) int {
+	return cmp.Or(cmp.Compare(m.Due, other.Due), cmp.Compare(m.ID, other.ID))
+}
+
 // Next returns the first moment after this one.
 func (m Moment) Next() Moment { return Moment{m.Due, m.ID + 1} }
 
@@ -59,6 +65,8 @@ type Timed struct {
 	Attempts uint32
 	// Note is the owner's, and is stored with the message.
 	Note string
+	// Label is nil unless the message can be found by a name.
+	Label *Label
 	// Entered is when the message entered its queue, if it is in one. Timeline.EnteredAt makes a time of it.
 	Entered Stamp
 	flags   timeFlags
@@ -205,6 +213,9 @@ func (r *DueRead) Run() error {
 	})
 }
 
+// Found returns what Run has read. Install returns the first of those, and may change this slice.
+func (r *DueRead) Found() []Timed { return r.due }
+
 // Install returns the records that are due, in order. They stay stored until
 // the owner removes them, which it must do in this hold of the gate.
 func (r *DueRead) Install() []Timed {
@@ -230,8 +241,9 @@ func decodeTimed(at Moment, value string) (Timed, error) {
 	if form != entryInline && form != entryShared {
 		return Timed{}, errMalformed
 	}
-	attempts := uint32(d.number())
-	return Timed{Moment: at, Entry: entry, Attempts: attempts, Note: d.rest, Entered: d.time.stamp(), flags: d.time.flags()}, d.err
+	timed := Timed{Moment: at, Entry: entry, Entered: d.time.stamp(), flags: d.time.flags()}
+	timed.readTail(&d)
+	return timed, d.err
 }
 
 // getTimed returns one stored record, if it is there. A shared body is left unread.

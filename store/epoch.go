@@ -173,8 +173,7 @@ func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges
 
 func (s *Store) writeTimed(series Series, timed *Timed) {
 	entered := newEntryTime(timed.Entered, timed.flags)
-	size := timeChangeSize(0, entered) + entrySize(&timed.Entry, false) + numberSize(uint64(timed.Attempts)) + len(timed.Note)
+	size := timeChangeSize(0, entered) + entrySize(&timed.Entry, false) + timed.tailSize()
 	value := appendTimeChange(s.reserve(series.timedKey(timed.Moment), size), 0, entered)
-	value = binary.AppendUvarint(appendEntry(value, &timed.Entry, false), uint64(timed.Attempts))
-	copy(value[len(value):size], timed.Note)
+	timed.appendTail(appendEntry(value, &timed.Entry, false))
 }

@@ -28,6 +28,7 @@ const (
 	kindLiveID     = 'u' // owner, and the rest is in ids.go
 	kindRetained   = 'v' // vhost id, routing key
 	kindIDWindow   = 'w' // owner, and the rest is in ids.go
+	kindTimedName  = 'x' // owner, the name in a label
 
 	stateSuffix   = 1
 	ownerKeySize  = 9
@@ -38,7 +39,7 @@ const (
 // layout is what package kv needs to know of the keys.
 var layout = kv.Layout{
 	FirstSmall: kindDefinition, LastSmall: kindLane,
-	Owned:    []byte{kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindLiveID, kindRetained, kindIDWindow},
+	Owned:    []byte{kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindLiveID, kindRetained, kindIDWindow, kindTimedName},
 	Sentinel: []byte{kindLastID},
 	Format:   NewestFormat,
 	Contents: []kv.Content{

@@ -44,6 +44,8 @@ type Lane struct {
 	keepsAll bool
 	// storesFirst keeps a persistent message from consumers until it is committed.
 	storesFirst bool
+	// fence is nil unless FenceEnd has been called lately.
+	fence *commitFence
 	// line is nil unless the lane is one. See line.go.
 	line *lineFacts
 
@@ -177,7 +179,7 @@ func (l *Lane) lowWater() uint64 {
 func (l *Lane) Span() (low, next uint64) { return l.lowWater(), l.next }
 
 // Head returns the first waiting message. It reports false if there is none, or
-// if it has to be read first; NeedsRead then says so.
+// if it has to be read first; NeedsRead then says so. See also FenceEnd.
 func (l *Lane) Head() (message.Message, Ref, bool) {
 	if !l.seekHead() {
 		l.wantsPage = l.wantsPage || l.waiting.count > 0
@@ -186,6 +188,9 @@ func (l *Lane) Head() (message.Message, Ref, bool) {
 	c := l.current
 	if c.entries == nil {
 		l.want(c)
+		return message.Message{}, Ref{}, false
+	}
+	if l.fence != nil && l.headFenced() {
 		return message.Message{}, Ref{}, false
 	}
 	index := l.cursor - c.first

@@ -205,10 +205,14 @@ func (m *mender) mendTimeline(series Series, indexed bool, tally *Tally) error {
 		counts[strings.Clone(timed.Note)]++
 		timeline.addAge(&timed)
 		tally.Saved, m.lastID = tally.Saved+1, max(m.lastID, timed.ID)
-		if key := timeline.indexKey(&timed); key != nil {
+		if timed.Label != nil {
+			named := timed.Named()
+			err = m.Put(series.nameKey(timed.Label.Name), named.encode())
+		}
+		if key := timeline.indexKey(&timed); key != nil && err == nil {
 			return m.Put(key, nil)
 		}
-		return nil
+		return err
 	}))
 	if timeline.ages.total() > 0 {
 		err = errors.Join(err, m.Put(series.key(kindEntryTimes), timeline.ages.appendTo(nil)))

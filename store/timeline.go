@@ -34,6 +34,8 @@ type Timeline struct {
 	added     []Timed
 	unindexed [][]byte
 	recounted []*noteCount
+	// relabelled has the changes to both indexes for messages that have labels. Those may undo each other, so their order matters.
+	relabelled kv.Changes
 }
 
 type noteCount struct {
@@ -98,7 +100,7 @@ func (t *Timeline) First() Moment {
 	return t.from
 }
 
-// Add stores a message, which must not have a shared body, at a new moment.
+// Add stores a message, which must not have a shared body, at a new moment. One that has a label needs PutNamed.
 func (t *Timeline) Add(timed Timed) {
 	if t.total == 0 {
 		t.from = endOfTime
@@ -130,6 +132,7 @@ func (t *Timeline) Purge() {
 	}
 	t.purged, t.added, t.from = true, nil, endOfTime
 	t.version++
+	t.relabelled.Reset()
 	t.purgeAges()
 	t.fenceUpTo(endOfTime)
 	t.total, t.counts, t.recounted, t.notes, t.noteBytes = 0, shrink.Map[string, *noteCount]{}, nil, 0, 0
@@ -197,17 +200,20 @@ func (t *Timeline) seal(e *sealedEpoch) {
 		e.cleared = append(e.cleared, [2][]byte{t.series.countKey(""), idKey(kindTimedCount, t.series.Owner+1)})
 		if t.indexed {
 			e.cleared = append(e.cleared, [2][]byte{t.series.key(kindTimedIndex), append(t.series.key(kindTimedIndex), 0xff, 0xff)})
+			e.cleared = append(e.cleared, [2][]byte{idKey(kindTimedName, t.series.Owner), idKey(kindTimedName, t.series.Owner+1)})
 		}
 	}
 	for i := range t.added {
 		e.timed = append(e.timed, timedImage{t.series, t.added[i]})
-		if key := t.indexKey(&t.added[i]); key != nil {
+		if key := t.indexKey(&t.added[i]); key != nil && t.added[i].Label == nil {
 			e.put(key, nil)
 		}
 	}
 	for _, key := range t.unindexed {
 		e.delete(key, 0)
 	}
+	e.changes.Append(&t.relabelled)
+	t.relabelled = kv.Changes{}
 	for _, c := range t.recounted {
 		c.changed = false
 		if c.count > 0 {
@@ -240,12 +246,23 @@ func (t *Timeline) Scan(from Moment, visit func(Timed) bool) error {
 }
 
 // Find is Scan for the messages with one message id.
-func (t *Timeline) Find(messageID string, from Moment, visit func(Timed) bool) error {
-	return t.store.db.Scan(t.series.indexKey(messageID, from), t.series.indexKey(messageID, endOfTime), func(key, _ []byte) error {
-		timed, found, err := t.Get(momentOf(key))
-		if found && !visit(timed) {
-			return kv.ErrStop
-		}
-		return err
-	})
+func (t *Timeline) Find(messageID string, from Moment, visit func(Timed) bool) (err error) {
+	// If a commit has come between the index and its message, the message may only have moved.
+	// So the index is read again from there, once for each such message.
+	var missing Moment
+	for again := true; again && err == nil; {
+		again = false
+		err = t.store.db.Scan(t.series.indexKey(messageID, from), t.series.indexKey(messageID, endOfTime), func(key, _ []byte) error {
+			from = momentOf(key)
+			timed, found, err := t.Get(from)
+			if !found && err == nil && from != missing {
+				again, missing = true, from
+			}
+			if again || found && !visit(timed) {
+				return kv.ErrStop
+			}
+			return err
+		})
+	}
+	return err
 }

@@ -113,6 +113,7 @@ func (b *Broker) Delete(key Key) error {
 	err := b.shard.Change(func(c *shard.Change) error {
 		b.uninstall(c, removed)
 		applyRights(func() {})
+		b.rightsChanged(c)
 		if key.Kind == KindVHost {
 			b.removeVHost(c, key.VHost)
 		}

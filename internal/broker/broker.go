@@ -18,6 +18,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/base/task"
 	"github.com/cairnmq/cairnmq/internal/mqttsession"
@@ -34,6 +35,8 @@ type Options struct {
 	FirstUser func() access.User
 	// OnRelease, unless nil, is told how late each scheduled message is routed. It must not block.
 	OnRelease func(lateness time.Duration)
+	// Alarm, unless nil, pauses recurring messages while it is raised.
+	Alarm *alarm.Alarm
 	// OfflineMessages bounds those that wait for an MQTT client that is away.
 	OfflineMessages int64
 	// NodesBehind describes the members that keep a cluster from a format. A replicated store needs it.
@@ -64,12 +67,16 @@ type Broker struct {
 
 // Open starts a broker on a data folder.
 func Open(options Options) (*Broker, error) {
-	s, recovered, err := shard.Open(shard.Options{Store: options.Store, Now: options.Now, OnRelease: options.OnRelease, Log: options.Log})
+	directory := access.NewDirectory()
+	s, recovered, err := shard.Open(shard.Options{
+		Store: options.Store, Now: options.Now, OnRelease: options.OnRelease, Alarm: options.Alarm, Log: options.Log,
+		Principal: func(user, vhost string) *access.Principal { return directory.Account(user, vhost).Principal() },
+	})
 	if err != nil {
 		return nil, err
 	}
 	b := &Broker{
-		shard: s, directory: access.NewDirectory(), log: options.Log, startedAt: time.Now(), nodesBehind: options.NodesBehind,
+		shard: s, directory: directory, log: options.Log, startedAt: time.Now(), nodesBehind: options.NodesBehind,
 		mqtt:    mqttsession.Options{OfflineMessages: options.OfflineMessages, Log: options.Log},
 		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}},
 		vhosts:  map[string]*vhost{}, records: records{},

@@ -159,6 +159,7 @@ func (u *update) install(c *shard.Change) error {
 	pause := func() { c.Pace(1) }
 	u.installRecords(c, pause)
 	u.applyRights(pause)
+	u.broker.rightsChanged(c)
 	drafts := map[*vhost]*shard.Draft{}
 	if err := u.addObjects(c, u.drafted, drafts); err != nil {
 		return err

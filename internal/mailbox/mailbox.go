@@ -111,6 +111,17 @@ func (m *Mailbox) Post(entry store.Entry, shared *Subscription, local bool, now 
 	return m.accept(entry, t, now)
 }
 
+// FenceEnd keeps the next message that has to wait here from being sent until the open epoch is committed.
+func (m *Mailbox) FenceEnd() {
+	if m.ended {
+		return
+	}
+	if m.lane == nil {
+		m.lane = m.store.NewLane(store.Series{Owner: m.id}, m.durable, m.owner)
+	}
+	m.lane.FenceEnd()
+}
+
 // BeginReplay precedes the reading of retained messages, and EndReplay follows it.
 func (m *Mailbox) BeginReplay() { m.superseded = map[string]struct{}{} }
 

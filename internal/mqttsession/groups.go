@@ -52,7 +52,7 @@ func (r *Registry) leave(m member) {
 // Accept gives a message to one of the members.
 func (g *group) Accept(b *shard.Batch, a queue.Arrival) shard.Acceptance {
 	to := g.pick()
-	return to.post(b, entryOf(b, a), to.subscription, b.Publisher())
+	return to.post(b, entryOf(b, a), to.subscription, b.Publisher(), a.Run)
 }
 
 // pick takes the members in turn, but passes over those that have ended, are away or are busier than the next.
@@ -112,7 +112,7 @@ func (s *session) handOver() {
 	s.driver.Unlock()
 	for _, one := range passed {
 		to := groups[one.From].pick()
-		to.post(batch, one.Entry, to.subscription, "")
+		to.post(batch, one.Entry, to.subscription, "", false)
 	}
 	if more {
 		s.driver.Wake()

@@ -20,11 +20,11 @@ const publisherHeader = "\x00publisher"
 // publish is Batch.Publish for the session's client, whose message may be marked to be retained.
 func (s *session) publish(b *shard.Batch, m message.Message) (shard.Published, error) {
 	result, err := b.Publish(m, false)
-	if err != nil || m.Marks()&message.Retain == 0 {
+	if err != nil || result.Kept || m.Marks()&message.Retain == 0 {
 		return result, err
 	}
-	if result.Scheduled != (schedule.ID{}) {
-		m = schedule.WithoutDelivery(m)
+	if result.Scheduled != (schedule.ID{}) || schedule.NameIn(m) != "" {
+		m = schedule.WithoutScheduling(m)
 	}
 	m = m.WithHeaders(message.Field{Name: publisherHeader, Value: message.String(s.clientID())})
 	r := s.registry

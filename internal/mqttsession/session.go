@@ -52,7 +52,7 @@ func (s *session) String() string {
 
 // Accept takes a message that one or more of the session's own subscriptions match.
 func (s *session) Accept(b *shard.Batch, a queue.Arrival) shard.Acceptance {
-	return s.post(b, entryOf(b, a), nil, b.Publisher())
+	return s.post(b, entryOf(b, a), nil, b.Publisher(), a.Run)
 }
 
 func entryOf(b *shard.Batch, a queue.Arrival) store.Entry {
@@ -60,8 +60,12 @@ func entryOf(b *shard.Batch, a queue.Arrival) store.Entry {
 }
 
 // post puts a message in the mailbox. Unless it is nil, shared is the shared subscription that brought it.
-func (s *session) post(b *shard.Batch, entry store.Entry, shared *mailbox.Subscription, publisher string) shard.Acceptance {
+// A run of a series is not sent before its commit, unless the subscription has QoS 0 and so keeps nothing.
+func (s *session) post(b *shard.Batch, entry store.Entry, shared *mailbox.Subscription, publisher string, run bool) shard.Acceptance {
 	b.Lock(&s.driver)
+	if run {
+		s.mailbox.FenceEnd()
+	}
 	taken, stored := s.mailbox.Post(entry, shared, s.clientID() == publisher, b.Now())
 	s.driver.Unlock()
 	return shard.Acceptance{Taken: taken, Stored: stored}

@@ -3,7 +3,9 @@ package mqttsession
 import (
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/internal/shard"
 )
 
@@ -24,6 +26,10 @@ func (w *Will) weight() int64 {
 func checkWill(b *shard.Batch, will *Will) error {
 	if will == nil {
 		return nil
+	}
+	// A will is published inside a change, where what waits under a name cannot be read.
+	if schedule.NameIn(will.Message) != "" {
+		return fault.Precondition.Errorf("a will cannot have the property '%s'", schedule.NameHeader)
 	}
 	defer b.End()
 	b.Screen(will.Message)

@@ -5,13 +5,14 @@ import (
 	"errors"
 
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/server/metrics"
 )
 
 // openBroker returns a broker that has all the users and objects that its first client may expect.
-func openBroker(config Config, timings metrics.Timings) (*broker.Broker, error) {
-	options := broker.Options{Store: config.storeOptions(), Now: config.Now, OnRelease: timings.ObserveRelease, Log: config.Log}
+func openBroker(config Config, timings metrics.Timings, shortage *alarm.Alarm) (*broker.Broker, error) {
+	options := broker.Options{Store: config.storeOptions(), Now: config.Now, OnRelease: timings.ObserveRelease, Alarm: shortage, Log: config.Log}
 	options.OfflineMessages = cmp.Or(config.MQTTOfflineMessages, defaultOfflineMessages)
 	options.Store.OnSync = timings.ObserveSync
 	if config.office != nil {

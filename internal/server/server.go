@@ -54,7 +54,7 @@ func Start(config Config) (*Server, error) {
 
 func (p *process) start(config Config, listen func() ([]listener, error)) (_ *Server, err error) {
 	s := &Server{process: p}
-	s.broker, err = openBroker(config, s.timings)
+	s.broker, err = openBroker(config, s.timings, &s.alarm)
 	if err != nil {
 		return nil, err
 	}

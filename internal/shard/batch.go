@@ -36,6 +36,7 @@ type Batch struct {
 	rights  access.WriteCache
 	traffic traffic
 	taps    binding.Matches[*Tap]
+	lookups lookups
 	// publisher is that of the message that is being dispatched.
 	publisher string
 }
@@ -144,6 +145,9 @@ func (b *Batch) finish() (work int) {
 	}
 	b.touched = emptied(b.touched)
 	b.flushTraffic()
+	if b.lookups.reader != nil {
+		b.lookups.end()
+	}
 	work = b.work
 	b.open, b.work = false, 0
 	return work

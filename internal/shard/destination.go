@@ -24,10 +24,12 @@ type Remarks struct {
 	Refused, IDsFull bool
 	// Repeat is true if one dropped the message, because it has had another with that id.
 	Repeat bool
+	// Kept is true if the message was dropped, as it asked, because another waits under its name.
+	Kept bool
 }
 
 func (r Remarks) with(other Remarks) Remarks {
-	return Remarks{r.Refused || other.Refused, r.IDsFull || other.IDsFull, r.Repeat || other.Repeat}
+	return Remarks{r.Refused || other.Refused, r.IDsFull || other.IDsFull, r.Repeat || other.Repeat, r.Kept}
 }
 
 // Endpoint is a Destination as the graph of exchanges knows it. The graph hashes

@@ -42,7 +42,7 @@ func (c *holderCopy) choose(b *Batch, to *Endpoint, a queue.Arrival, destination
 		return a
 	}
 	if c.SharedID == 0 {
-		c.Arrival = queue.Arrival{Message: a.Message.WithHoldsID(true), Insist: a.Insist}
+		c.Arrival = queue.Arrival{Message: a.Message.WithHoldsID(true), Insist: a.Insist, Run: a.Run}
 		c.SharedID = b.vhost.shard.store.SharedID(c.Message, destinations)
 	}
 	return c.Arrival

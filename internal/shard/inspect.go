@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -27,6 +28,8 @@ type QueueInfo struct {
 	Owner string
 	queue.Counts
 	ReadyBytes, UnackedBytes int64
+	// Scheduled counts the messages that wait for the queue at the default exchange. They are not in it.
+	Scheduled int64
 	// DeadLetters are among the Ready. While CountingDeadLetters, there may be more.
 	DeadLetters         int64
 	CountingDeadLetters bool
@@ -106,6 +109,7 @@ func (q *Queue) info() QueueInfo {
 		ID: q.id, VHost: q.vhost.name, Spec: q.spec, Governance: q.governance, Counts: q.engine.Counts(),
 		Consumers: q.engine.ConsumerCount(), Paused: q.engine.Paused(), Totals: q.engine.Totals(), JobInfo: q.jobInfo(),
 	}
+	info.Scheduled = q.vhost.schedule.CountFor(q.spec.Name)
 	_, info.ReadyBytes = q.engine.Ready()
 	if q.owner != nil {
 		info.Owner = q.owner.connection
@@ -177,8 +181,10 @@ func (v *VHost) Consumers() (consumers []ConsumerInfo) {
 type Sums struct {
 	queue.Counts
 	// InStreams is the part of Ready that streams keep.
-	InStreams                    int64
-	Scheduled                    int64
+	InStreams int64
+	Scheduled int64
+	// Census counts some of the Scheduled.
+	Census                       schedule.Census
 	Queues, Exchanges, Consumers int
 	Totals                       Totals
 }
@@ -193,6 +199,7 @@ func (v *VHost) Sums() (sums Sums) {
 	for _, count := range v.ScheduledCounts() {
 		sums.Scheduled += count
 	}
+	sums.Census = v.schedule.Census()
 	// A queue that is deleted meanwhile keeps its totals, so the sums never fall.
 	v.InspectQueues(queues, func(q *Queue) {
 		counts := q.engine.Counts()

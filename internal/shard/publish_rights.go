@@ -5,10 +5,15 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
-// Screen checks the rights for messages that are about to be published, where that could be
-// slow, so that Publish finds the answers ready. It ends the batch before it matches a pattern
-// that backtracks. So call it where Pace could be called, with all messages that are to be atomic.
+// Screen does what is slow for messages that are about to be published, so that Publish finds the
+// answers ready. It ends the batch before it matches a pattern that backtracks, or reads what waits
+// under a name. So call it where Pace could be called, with all messages that are to be atomic.
 func (b *Batch) Screen(messages ...message.Message) {
+	b.screenRights(messages)
+	b.lookUpNames(messages...)
+}
+
+func (b *Batch) screenRights(messages []message.Message) {
 	principal := b.actor.account.Principal()
 	if !principal.Backtracks() {
 		return

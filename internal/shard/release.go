@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -10,7 +9,7 @@ import (
 
 func (b *Batch) schedule(m message.Message, at *Exchange, due int64) schedule.ID {
 	v := b.vhost
-	id := v.schedule.Add(m, at.Name, due)
+	id := v.schedule.Add(m, at.Name, v.hasQueueFor(at, m), due)
 	v.releaseTask.WakeAt(due)
 	v.counters.scheduled.Add(1)
 	return id
@@ -23,23 +22,27 @@ func (v *VHost) releaseDue() {
 	if s.store.WaitForRoom() != nil {
 		return
 	}
-	r := &releaser{batch: v.NewBatch()}
+	r := &releaser{batch: v.NewBatch(), permits: v.newPermits()}
 	again, err := v.schedule.ReleaseDue(r)
 	switch {
 	case err != nil:
-		s.store.Fail(fmt.Errorf("reading the scheduled messages of vhost '%s': %w", v.name, err))
+		v.failSchedule(err)
 	case again == 0:
 		v.releaseTask.Wake()
 	default:
 		v.releaseTask.WakeAt(again)
 	}
 	v.reportUnroutable(r.unroutable)
+	v.reportUnroutableRuns(r.unroutableRuns)
 }
 
 // releaser is a Batch as a schedule.Releaser.
 type releaser struct {
 	batch      *Batch
+	permits    *permits
 	unroutable []schedule.Waiting
+	// unroutableRuns are the series whose runs had no route.
+	unroutableRuns []schedule.Waiting
 }
 
 func (r *releaser) Enter() (now int64) {
@@ -56,13 +59,26 @@ func (r *releaser) Release(w schedule.Waiting) (more bool) {
 	return !r.batch.Spent()
 }
 
+func (r *releaser) Prepare(w schedule.Waiting) { r.permits.prepare(w) }
+
+func (r *releaser) Run(w schedule.Waiting) (more bool) {
+	if _, unroutable := r.batch.takeTurn(w, r.permits.allow(w, r.batch.vhost.keysMatter)); unroutable {
+		r.unroutableRuns = append(r.unroutableRuns, w)
+	}
+	return !r.batch.Spent()
+}
+
+func (v *VHost) noteLateness(due, now int64) {
+	if v.shard.onRelease != nil && due <= now {
+		v.shard.onRelease(time.Duration(now - due))
+	}
+}
+
 // release routes a message that has left the schedule, and reports whether it had somewhere to go.
 func (b *Batch) release(w schedule.Waiting) (routed bool) {
 	v := b.vhost
 	v.counters.released.Add(1)
-	if v.shard.onRelease != nil && w.ID.Due <= b.now {
-		v.shard.onRelease(time.Duration(b.now - w.ID.Due))
-	}
+	v.noteLateness(w.ID.Due, b.now)
 	x, err := v.exchanges.Lookup(w.Exchange)
 	if err != nil {
 		return false
@@ -81,4 +97,20 @@ func (v *VHost) reportUnroutable(dropped []schedule.Waiting) {
 	v.shard.log.Warn().Str("vhost", v.name).Int("count", len(dropped)).Str("exchange", first.Exchange).
 		Str("routing_key", first.Message.Key()).Str("message_id", first.Message.Properties().Get(message.MessageID)).
 		Msg("scheduled messages had no route when due, and were dropped; the first is shown")
+}
+
+// reportUnroutableRuns warns at most once a minute, since a series may have no route at every run for years.
+func (v *VHost) reportUnroutableRuns(series []schedule.Waiting) {
+	if len(series) == 0 {
+		return
+	}
+	now := v.shard.now()
+	if now < v.quietUntil {
+		return
+	}
+	v.quietUntil = now + int64(time.Minute)
+	first := series[0]
+	v.shard.log.Warn().Str("vhost", v.name).Int("count", len(series)).Str("exchange", first.Exchange).
+		Str("routing_key", first.Message.Key()).Str("name", first.Name).
+		Msg("runs of recurring messages had no route, and were dropped; the first is shown")
 }

@@ -17,6 +17,8 @@ type origin struct {
 	publisher string
 	// insist is for a message whose publisher can no longer be told of a refusal. A full queue holds it until there is room.
 	insist bool
+	// run is for a run of a series, which also insists.
+	run bool
 }
 
 // dispatch takes a message from an exchange to its destinations, and to the schedule of each
@@ -45,7 +47,7 @@ func (b *Batch) dispatch(from *Exchange, m message.Message, o origin) (result Pu
 		m = m.WithHeaders(message.Field{Name: "BCC"})
 	}
 	sharedID := b.vhost.shard.store.SharedID(m, len(destinations))
-	arrival := queue.Arrival{Message: m, SharedID: sharedID, Insist: o.insist}
+	arrival := queue.Arrival{Message: m, SharedID: sharedID, Insist: o.insist, Run: o.run}
 	b.publisher = o.publisher
 	if len(b.router.Tapped) > 0 {
 		b.showTaps(arrival)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 )
 
@@ -29,6 +31,28 @@ type ScheduledFilter struct {
 	Exchange *string
 	// MessageID, unless empty, is their message_id property.
 	MessageID string
+	// Name, unless empty, is the one that they were published with.
+	Name string
+	// RoutingKey, unless nil, is their key. Recurring, unless nil, says whether they recur.
+	RoutingKey *string
+	Recurring  *bool
+}
+
+func (f *ScheduledFilter) index() schedule.Index {
+	return schedule.Index{MessageID: f.MessageID, Name: f.Name}
+}
+
+// matches tests all but the exchange, which picker does.
+func (f *ScheduledFilter) matches(w *schedule.Waiting) bool {
+	return (f.Name == "" || w.Name == f.Name) &&
+		(f.Recurring == nil || *f.Recurring == (w.Series != nil)) &&
+		(f.RoutingKey == nil || *f.RoutingKey == w.Message.FullKey()) &&
+		(f.MessageID == "" || f.MessageID == w.Message.Properties().Get(message.MessageID))
+}
+
+// matchesNone reports whether the counts show that there is no need to look.
+func (f *ScheduledFilter) matchesNone(census schedule.Census) bool {
+	return f.Name != "" && (census.Named == 0 || len(f.Name) > fault.MaxNameLength) || f.Recurring != nil && *f.Recurring && census.Series == 0
 }
 
 // picker returns a test of whether the actor may handle what waits at an
@@ -110,13 +134,13 @@ func (s Scheduled) Forecast(filter ScheduledFilter, start time.Time, period time
 	counts = make([]int64, periods)
 	scanned := 0
 	err = s.actor.vhost.schedule.Read(func(reader *schedule.Reader) error {
-		return reader.Scan(schedule.ID{}, filter.MessageID, func(w schedule.Waiting) bool {
+		return reader.Scan(schedule.ID{}, filter.index(), func(w schedule.Waiting) bool {
 			i := int(min(max(w.ID.Time().Sub(start)/period, 0), time.Duration(periods)))
 			scanned += w.Message.Size() + scanCost
 			if scanned > pageScanBytes {
 				counts = counts[:i]
 			}
-			if i < len(counts) && picks(w.Exchange) {
+			if i < len(counts) && filter.matches(&w) && picks(w.Exchange) {
 				counts[i]++
 			}
 			return i < len(counts)
@@ -131,10 +155,29 @@ func (s Scheduled) List(filter ScheduledFilter, after schedule.ID, limit int) (p
 		page, err = s.readPage(reader, filter, after, limit)
 		return err
 	})
+	s.showPauses(page.Items)
 	return page, err
 }
 
-// Find is List for the one message with an id.
+// showPauses marks the series that would be paused if they were due now. The schedule notices that only when they are.
+func (s Scheduled) showPauses(items []schedule.Waiting) {
+	v, rights := s.actor.vhost, s.actor.vhost.newPermits()
+	keysMatter := func(exchange string) (matter bool) {
+		v.shard.View(func() { matter = v.keysMatter(exchange) })
+		return matter
+	}
+	for i, w := range items {
+		switch {
+		case w.Series == nil:
+		case !rights.allow(w, keysMatter):
+			items[i].Series = w.Series.PausedFor(schedule.PausedForPermission)
+		case v.shard.alarmed():
+			items[i].Series = w.Series.PausedFor(schedule.PausedForAlarm)
+		}
+	}
+}
+
+// Find is List for the one message with an id. It goes by the filter's exchange alone.
 func (s Scheduled) Find(filter ScheduledFilter, id schedule.ID) (page ScheduledPage, err error) {
 	picks, err := s.picker(filter)
 	if err != nil {
@@ -147,17 +190,18 @@ func (s Scheduled) Find(filter ScheduledFilter, id schedule.ID) (page ScheduledP
 		}
 		return err
 	})
+	s.showPauses(page.Items)
 	return page, err
 }
 
 func (s Scheduled) readPage(reader *schedule.Reader, filter ScheduledFilter, after schedule.ID, limit int) (page ScheduledPage, err error) {
 	picks, err := s.picker(filter)
-	if err != nil {
+	if err != nil || filter.matchesNone(s.actor.vhost.schedule.Census()) {
 		return page, err
 	}
 	kept, scanned, picksKey := 0, 0, s.keyPicker()
-	err = reader.Scan(after, filter.MessageID, func(w schedule.Waiting) bool {
-		picked := picks(w.Exchange) && picksKey(w)
+	err = reader.Scan(after, filter.index(), func(w schedule.Waiting) bool {
+		picked := filter.matches(&w) && picks(w.Exchange) && picksKey(w)
 		page.More = picked && (len(page.Items) == limit || kept > pageBytes) || scanned > pageScanBytes
 		if page.More {
 			return false

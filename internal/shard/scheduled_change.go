@@ -1,13 +1,22 @@
 package shard
 
 import (
+	"errors"
+
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 )
 
-// cancelSlice is how many messages are cancelled in one hold of the gate.
-const cancelSlice = 1024
+const (
+	// cancelSlice is how many messages are read at a time, to be cancelled or resumed.
+	cancelSlice = 1024
+	// resumeBytes ends a slice of large messages sooner.
+	resumeBytes = 2 << 20
+)
+
+// errChanged says that a message has changed or gone between its read and the gate.
+var errChanged = errors.New("the scheduled message has changed")
 
 // Cancel removes a waiting message, which must wait at the filter's exchange if that
 // names one. If it returns nil, that message is never delivered.
@@ -17,8 +26,8 @@ func (s Scheduled) Cancel(filter ScheduledFilter, id schedule.ID) error {
 	}
 	v := s.actor.vhost
 	return s.change(id, filter.Exchange, func(_ *Batch, w schedule.Waiting) error {
-		if !v.schedule.Take(w) {
-			return v.notScheduled(id)
+		if !v.schedule.Cancel(w) {
+			return errChanged
 		}
 		v.counters.cancelled.Add(1)
 		return nil
@@ -27,14 +36,18 @@ func (s Scheduled) Cancel(filter ScheduledFilter, id schedule.ID) error {
 
 // Release routes a waiting message now. One that has no route now is
 // refused and keeps waiting: it may have one again by the time that it is due.
+// For a series it is RunNow.
 func (s Scheduled) Release(id schedule.ID) error {
 	v := s.actor.vhost
 	return s.change(id, nil, func(b *Batch, w schedule.Waiting) error {
 		if err := b.checkRoute(w); err != nil {
 			return err
 		}
+		if w.Series != nil {
+			return b.runNow(w)
+		}
 		if !v.schedule.Take(w) {
-			return v.notScheduled(id)
+			return errChanged
 		}
 		b.release(w)
 		return nil
@@ -61,9 +74,19 @@ func (v *VHost) notScheduled(id schedule.ID) error {
 	return fault.NotFound.Errorf("no scheduled message %s in vhost '%s': it may have been delivered or cancelled", id, v.name)
 }
 
-// change finds a message that the actor may handle, gives it to a function, and waits
-// for the commit. Another caller may still be the first to take the message.
+// change finds a message that the actor may handle, gives it to a function, and waits for the
+// commit. Another caller may still be the first to change it, and the function then returns errChanged.
 func (s Scheduled) change(id schedule.ID, at *string, alter func(*Batch, schedule.Waiting) error) error {
+	const tries = 8
+	for range tries {
+		if err := s.changeOnce(id, at, alter); !errors.Is(err, errChanged) {
+			return err
+		}
+	}
+	return fault.Conflict.Errorf("the scheduled message %s is being published again without pause: cancel it by its name, or try later", id)
+}
+
+func (s Scheduled) changeOnce(id schedule.ID, at *string, alter func(*Batch, schedule.Waiting) error) error {
 	a, v := s.actor, s.actor.vhost
 	return v.schedule.Read(func(reader *schedule.Reader) error {
 		w, found, err := reader.Get(id)
@@ -81,7 +104,7 @@ func (s Scheduled) change(id schedule.ID, at *string, alter func(*Batch, schedul
 		batch.Enter()
 		defer batch.End()
 		switch {
-		case !v.schedule.Holds(w):
+		case w.Series == nil && !v.schedule.Holds(w):
 			return v.notScheduled(id)
 		case mayWrite.Err() != nil:
 			return mayWrite.Err()
@@ -95,11 +118,18 @@ func (s Scheduled) change(id schedule.ID, at *string, alter func(*Batch, schedul
 	})
 }
 
-// CancelByMessageID removes the waiting messages that a filter with a message
-// id picks, and returns how many there were.
+// CancelByMessageID is CancelAll for a filter that must have a message id.
 func (s Scheduled) CancelByMessageID(filter ScheduledFilter) (cancelled int, err error) {
 	if filter.MessageID == "" {
 		return 0, fault.Precondition.Errorf("a cancellation needs a message id")
+	}
+	return s.CancelAll(filter)
+}
+
+// CancelAll removes the waiting messages that a filter picks, and returns how many there were. It refuses the zero filter.
+func (s Scheduled) CancelAll(filter ScheduledFilter) (cancelled int, err error) {
+	if filter == (ScheduledFilter{}) {
+		return 0, fault.Precondition.Errorf("a cancellation needs an exchange, a routing key, a name, a message id, or whether the messages recur")
 	}
 	v := s.actor.vhost
 	for page := (ScheduledPage{More: true}); page.More && err == nil; {
@@ -111,7 +141,7 @@ func (s Scheduled) CancelByMessageID(filter ScheduledFilter) (cancelled int, err
 			batch := s.actor.NewBatch()
 			batch.Enter()
 			for _, w := range page.Items {
-				if v.schedule.Take(w) {
+				if v.schedule.Cancel(w) {
 					cancelled++
 					v.counters.cancelled.Add(1)
 				}

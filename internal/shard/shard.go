@@ -8,7 +8,7 @@
 // It is the only user of the gate, and offers three ways through it, which gate.go explains:
 // View to look, a Batch to move messages, and a Change to alter the topology.
 //
-// Lock order: Shard.topology, the gate, a queue's dead-letter lock, then one Driver's lock or
+// Lock order: Shard.topology, the gate, a queue's dead-letter lock, then one Driver's lock, then
 // the schedule's, and last whatever a queue.Sink takes.
 package shard
 
@@ -21,6 +21,8 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/base/task"
 	"github.com/cairnmq/cairnmq/store"
@@ -33,7 +35,11 @@ type Options struct {
 	Now func() time.Time
 	// OnRelease, unless nil, is told how late each scheduled message is routed. It must not block.
 	OnRelease func(lateness time.Duration)
-	Log       zerolog.Logger
+	// Principal returns what a user may do in a vhost now. A series runs only while its publisher has the right.
+	Principal func(user, vhost string) *access.Principal
+	// Alarm, unless nil, pauses series while it is raised.
+	Alarm *alarm.Alarm
+	Log   zerolog.Logger
 }
 
 // Shard is one running data plane.
@@ -44,6 +50,8 @@ type Shard struct {
 	clock     func() time.Time
 	log       zerolog.Logger
 	onRelease func(time.Duration)
+	principal func(user, vhost string) *access.Principal
+	alarm     *alarm.Alarm
 
 	gate gate
 	// topology is held shared by whoever changes queues, exchanges or bindings, and exclusively by Freeze.
@@ -63,6 +71,7 @@ type Shard struct {
 // Open starts a shard that has no vhosts yet, and returns what its store has recovered.
 func Open(options Options) (*Shard, *store.Recovered, error) {
 	s := &Shard{clock: options.Now, log: options.Log, onRelease: options.OnRelease, stopBegun: make(chan struct{}), run: rand.Uint64()}
+	s.principal, s.alarm = options.Principal, options.Alarm
 	if s.clock == nil {
 		s.clock = time.Now
 	}

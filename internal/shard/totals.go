@@ -14,13 +14,39 @@ type Totals struct {
 	Received, Confirmed int64
 	// Unroutable messages are dropped, or returned if they are mandatory.
 	UnroutableDropped, UnroutableReturned int64
-	// A scheduled message is in the end released or cancelled. ReleasedUnroutable are among the Released.
+	// A scheduled message is in the end released, cancelled or replaced, or is a series that ends.
+	// ReleasedUnroutable are among the Released.
 	Scheduled, Released, ReleasedUnroutable, Cancelled int64
 	// DeadLettersDropped found no queue, or only full ones, under the at-most-once strategy.
 	DeadLettersDropped int64
 	ConnectionsOpened  int64
 	// TapsMissed were for a Tap that had no room for them.
 	TapsMissed int64
+	Names      NameTotals
+}
+
+// NameTotals counts what has been done with named and recurring messages.
+type NameTotals struct {
+	// Replaced and Kept count the publishes that found a message waiting under their name, by what became of that.
+	Replaced, Kept int64
+	// RunsUnroutable are among the Runs. None of those is among the Released.
+	Runs, RunsUnroutable int64
+	// Missed counts the times that a series passed over one or more runs.
+	Missed int64
+}
+
+func (t *NameTotals) add(other NameTotals) {
+	t.Replaced += other.Replaced
+	t.Kept += other.Kept
+	t.Runs += other.Runs
+	t.RunsUnroutable += other.RunsUnroutable
+	t.Missed += other.Missed
+}
+
+type nameCounters struct{ replaced, kept, runs, runsUnroutable, missed atomic.Int64 }
+
+func (c *nameCounters) totals() NameTotals {
+	return NameTotals{c.replaced.Load(), c.kept.Load(), c.runs.Load(), c.runsUnroutable.Load(), c.missed.Load()}
 }
 
 // Add includes another vhost's totals.
@@ -37,6 +63,7 @@ func (t *Totals) Add(other Totals) {
 	t.DeadLettersDropped += other.DeadLettersDropped
 	t.ConnectionsOpened += other.ConnectionsOpened
 	t.TapsMissed += other.TapsMissed
+	t.Names.add(other.Names)
 }
 
 type counters struct {
@@ -44,6 +71,7 @@ type counters struct {
 	unroutableDropped, unroutableReturned              atomic.Int64
 	scheduled, released, releasedUnroutable, cancelled atomic.Int64
 	deadLettersDropped, connectionsOpened, tapsMissed  atomic.Int64
+	names                                              nameCounters
 	// deletedQueues is guarded by the gate.
 	deletedQueues queue.Totals
 }
@@ -52,7 +80,7 @@ func (c *counters) totals() Totals {
 	return Totals{
 		c.deletedQueues, c.received.Load(), c.confirmed.Load(), c.unroutableDropped.Load(), c.unroutableReturned.Load(),
 		c.scheduled.Load(), c.released.Load(), c.releasedUnroutable.Load(), c.cancelled.Load(),
-		c.deadLettersDropped.Load(), c.connectionsOpened.Load(), c.tapsMissed.Load(),
+		c.deadLettersDropped.Load(), c.connectionsOpened.Load(), c.tapsMissed.Load(), c.names.totals(),
 	}
 }
 

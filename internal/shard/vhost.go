@@ -36,8 +36,12 @@ type VHost struct {
 
 	schedule    *schedule.Schedule
 	releaseTask *task.Task
-	stranding   stranding
-	counters    counters
+	resumption  resumption
+	// upSince is when the vhost was made or restored. quietUntil belongs to releaseTask.
+	upSince, quietUntil int64
+
+	stranding stranding
+	counters  counters
 }
 
 // NewVHost returns a vhost, which claims its part of what was recovered, if that is not nil.
@@ -49,6 +53,8 @@ func (c *Change) NewVHost(id uint64, name string, recovered *store.Recovered) *V
 	v.releaseTask = s.tasks.NewTaskIn(task.Punctual, v.releaseDue)
 	v.schedule = schedule.New(s.store, id, recovered, store.WaiterFunc(v.releaseTask.Wake))
 	v.releaseTask.WakeAt(v.schedule.NextDue())
+	v.upSince, v.resumption.task = s.now(), s.tasks.NewTaskIn(task.Housekeeping, v.resumeSeries)
+	v.resumeAt(0)
 	c.work += QueueCost
 	return v
 }
@@ -85,6 +91,7 @@ func (c *Change) Empty(v *VHost) {
 	// The schedule goes last, since dead letters may have added to it until now.
 	v.schedule.Drop()
 	v.releaseTask.Cancel()
+	v.resumption.task.Cancel()
 }
 
 // EndDeliveries is for a clean stop: it stores exactly which messages have been delivered.

@@ -38,6 +38,11 @@ func (c *Changes) Delete(key []byte, size int) { c.add(changeDelete, key, nil, s
 // DeleteRange removes the keys in [from, to). Use it sparingly: it slows every read until it is compacted.
 func (c *Changes) DeleteRange(from, to []byte) { c.add(changeDeleteRange, from, to, 0) }
 
+// Append adds the changes of another list.
+func (c *Changes) Append(other *Changes) {
+	c.list, c.bytes = append(c.list, other.list...), append(c.bytes, other.bytes...)
+}
+
 // Len returns how many there are.
 func (c *Changes) Len() int { return len(c.list) }
 

@@ -64,6 +64,8 @@ type Shares struct {
 	Keys Share
 	// IDs are those that queues and streams remember, to drop repeats.
 	IDs Share
+	// Scheduled are the counts of the messages that wait for their time, by exchange and by queue.
+	Scheduled Share
 }
 
 // Divide returns the shares of a memory limit.
@@ -82,12 +84,13 @@ func Divide(limit int64) *Shares {
 		Samples:    Share{Key: "samples", Name: "samples for rates and charts", Limit: limit / 16},
 		Keys:       Share{Key: "keys", Name: "keys that have messages out or waiting", Limit: limit / 3},
 		IDs:        Share{Key: "ids", Name: "ids that are remembered to drop repeats", Limit: limit / 3},
+		Scheduled:  Share{Key: "scheduled", Name: "counts of scheduled messages", Limit: limit / 16},
 	}
 }
 
 // All returns the shares, in a fixed order.
 func (s *Shares) All() []*Share {
-	return []*Share{&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls, &s.Samples, &s.Keys, &s.IDs}
+	return []*Share{&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls, &s.Samples, &s.Keys, &s.IDs, &s.Scheduled}
 }
 
 // Account is one owner's part of a share. It remembers what it has charged, so

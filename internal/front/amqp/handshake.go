@@ -63,6 +63,7 @@ func greeting(options Options, o offer) []byte {
 	}
 	if o.jobs {
 		capabilities = append(capabilities, message.Field{Name: settleCapability, Value: message.Bool(true)})
+		capabilities = append(capabilities, message.Field{Name: scheduleCapability, Value: message.Bool(true)})
 	}
 	text := func(name, value string) message.Field { return message.Field{Name: name, Value: message.String(value)} }
 	properties := message.NewTable(

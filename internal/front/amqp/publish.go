@@ -15,6 +15,9 @@ import (
 const (
 	noRoute = 312
 
+	// scheduleCapability announces named and recurring messages in the handshake.
+	scheduleCapability = "cairnmq.schedule"
+
 	// Properties up to this size are not charged to the budget for half-received messages.
 	freeProperties = 1024
 )
