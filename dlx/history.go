@@ -73,7 +73,7 @@ func routingKeys(m message.Message) message.Value {
 	return message.Array(keys...)
 }
 
-// Death is one entry of the broker's own record.
+// Death is one entry of a history.
 type Death struct {
 	Queue  string
 	Reason Reason
@@ -83,8 +83,21 @@ type Death struct {
 
 // LastDeath reports false for a message that the broker has not dead-lettered,
 // whatever its headers claim.
-func LastDeath(m message.Message) (last Death, found bool) {
-	for item := range history(m).Items() {
+func LastDeath(m message.Message) (last Death, found bool) { return firstOf(history(m)) }
+
+// ClaimedDeath is LastDeath for any message with a well-formed x-death header, such as a letter that came from
+// RabbitMQ. Unless the message is DeadLettered anybody may have written that, and it must give nobody a right.
+func ClaimedDeath(m message.Message) (last Death, found bool) {
+	const longestName = 255
+	last, found = firstOf(m.Headers().Get(historyHeader))
+	if !found || last.Queue == "" || max(len(last.Queue), len(last.Exchange), len(last.Key)) > longestName {
+		return Death{}, false
+	}
+	return last, true
+}
+
+func firstOf(deaths message.Value) (last Death, found bool) {
+	for item := range deaths.Items() {
 		death, _ := item.Table()
 		reason, _ := death.Get(reasonField).Text()
 		last.Reason = Reason(reason)
@@ -99,7 +112,10 @@ func LastDeath(m message.Message) (last Death, found bool) {
 	return Death{}, false
 }
 
-// Revive returns a letter with the address that it had before a death. It keeps its history.
+// Revive returns a letter with the address that it had before a death. It keeps its history, which is believed no more than before.
 func Revive(letter message.Message, death Death) message.Message {
+	if !letter.DeadLettered() {
+		return letter.WithAddress(death.Exchange, death.Key).WithoutCopies()
+	}
 	return Readdress(letter, Target{Exchange: death.Exchange, Key: death.Key, HasKey: true})
 }

@@ -1,100 +1,66 @@
 package queue
 
 import (
-	"cmp"
-	"fmt"
-	"math"
 	"slices"
-	"strings"
 
-	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// returnedRun is the range of sequences that one step takes from the returned messages.
-const returnedRun = 256
+// An Iterator goes over a queue's messages while the queue goes on working. Its caller takes turns:
+//
+//	Step    gate and queue's lock   returns the next run of messages, if they are at hand
+//	Read    no lock                 fetches what Step found missing
+//	                                (the caller looks at the messages, for as long as it likes)
+//	Check   gate and queue's lock   says whether one of that run is still there, for Remove or Hurry
+//
+// So nothing that is slow happens inside the gate: no read, no search of a body, no copy.
+// browse_lanes.go walks lanes and lines, browse_retries.go the timeline, and browse_change.go removes.
 
-// Position is where a ready message stands in its queue, and so names it.
-type Position struct {
-	lane uint16
-	// line is 0 unless the message is parked.
-	line     uint64
-	sequence uint64
-}
-
-// Front is the position before all others.
-var Front = Position{lane: math.MaxUint16}
-
-func (p Position) String() string {
-	if p.line != 0 {
-		return fmt.Sprintf("%d-%d-%d", p.lane, p.line, p.sequence)
-	}
-	return fmt.Sprintf("%d-%d", p.lane, p.sequence)
-}
-
-// ParsePosition reads what Position.String returned.
-func ParsePosition(text string) (p Position, err error) {
-	if strings.Count(text, "-") == 2 {
-		_, err = fmt.Sscanf(text, "%d-%d-%d", &p.lane, &p.line, &p.sequence)
-	} else {
-		_, err = fmt.Sscanf(text, "%d-%d", &p.lane, &p.sequence)
-	}
-	if err != nil || p.String() != text || p.sequence > math.MaxInt64 {
-		return Position{}, fault.Precondition.Errorf("%q is not the id of a queued message", text)
-	}
-	return p, nil
-}
-
-// Next returns the first position after this one.
-func (p Position) Next() Position { return Position{p.lane, p.line, p.sequence + 1} }
-
-// Compare orders positions as their messages would be delivered, except that parked ones come last
-// in their priority, key by key.
-func (p Position) Compare(other Position) int {
-	return cmp.Or(cmp.Compare(other.lane, p.lane), cmp.Compare(p.line, other.line), cmp.Compare(p.sequence, other.sequence))
-}
-
-// Seen is a ready message that an Iterator has come to.
+// Seen is a message that an Iterator has come to.
 type Seen struct {
 	Message     message.Message
 	Position    Position
 	Redelivered bool
 	Attempts    uint32
+	// EnteredAt is when the message entered the queue, and DueAt when a retry ends its wait, or 0. Both are Unix nanoseconds.
+	EnteredAt, DueAt int64
 
+	// A message has a ref, and perhaps is returned, or else it is a retry.
 	ref      Ref
 	returned *returned
+	retry    *store.Timed
 }
 
-// Iterator goes over the messages that were in a queue when it began, without taking them.
-type Iterator struct {
-	// At is where the next step starts. The caller may move it forward.
-	At Position
-	// DeadLettersOnly passes over all other messages.
+// Detached returns a copy that keeps nothing but its own message in memory. Check does not take it.
+func (s Seen) Detached() Seen {
+	s.Message, s.ref, s.returned, s.retry = s.Message.Clone(), Ref{}, nil, nil
+	return s
+}
+
+// Walk says which messages an Iterator goes over.
+type Walk struct {
+	State State
+	// After, unless it is nil, is the last position to leave out.
+	After *Position
+	// Only, unless it is nil, has the positions to come to, in the order of Position.Compare.
+	Only []Position
+	// DeadLettersOnly allows the Iterator to pass over other messages, which it can often do without reading them.
 	DeadLettersOnly bool
-	// ends has the end of each lane and line that is still to be gone through, in order.
-	ends   []end
-	sorted bool
-	look   *store.Look
-	// lookIsNew is set until look has been run.
-	lookIsNew bool
+	// ToChange is for a caller that removes what it finds. Each key's messages then
+	// come in their order. Otherwise all come in the order of their positions.
+	ToChange bool
 }
 
-type end struct {
-	Position
-	line *line // nil for a lane
-}
+// Iterator goes once over the messages that were in some state when it began, without taking them.
+type Iterator struct {
+	Walk
+	// StartedOver is set when the queue has given its stranded letters new positions, and the Iterator
+	// has gone back to the first. That happens only with ToChange. The caller may clear it.
+	StartedOver bool
 
-// NewIterator returns an Iterator that starts at a position.
-func (q *Queue) NewIterator(from Position) *Iterator {
-	t := &Iterator{At: from}
-	for _, l := range q.lanes {
-		t.ends = append(t.ends, end{Position{l.Number(), 0, l.End()}, nil})
-	}
-	for _, ln := range q.lines() {
-		t.ends = append(t.ends, end{Position{ln.Number(), ln.LineID(), ln.End()}, ln})
-	}
-	return t
+	laneWalk
+	retries retryWalk
 }
 
 // Progress is how far a call got that may need the disk.
@@ -110,134 +76,61 @@ const (
 	Finished
 )
 
-// Read fetches what the next step needs, if anything. It takes no lock.
-func (t *Iterator) Read() error {
-	t.sortEnds()
-	if !t.lookIsNew {
-		return nil
+// NewIterator returns an Iterator that is before its first message.
+func (q *Queue) NewIterator(walk Walk) *Iterator {
+	t := &Iterator{Walk: walk}
+	if walk.State == StateRetrying {
+		q.startRetryWalk(t)
+	} else {
+		q.startLaneWalk(t)
 	}
-	t.lookIsNew = false
-	return t.look.Run()
+	return t
 }
 
-// sortEnds is kept out of NewIterator, so that a caller can have it done outside the gate: there may be very many lines.
-func (t *Iterator) sortEnds() {
-	if !t.sorted {
-		t.sorted = true
-		slices.SortFunc(t.ends, func(a, b end) int { return a.Compare(b.Position) })
+// Read fetches and sorts what the next step needs, if anything. It takes no lock.
+func (t *Iterator) Read() error {
+	if t.State == StateRetrying {
+		return t.retries.read(t.Only != nil)
 	}
+	return t.laneWalk.read()
 }
 
 // Step returns the next few messages of an Iterator, which may be none.
-func (q *Queue) Step(t *Iterator, now int64) ([]Seen, Progress) {
-	l := q.laneAt(t)
-	if l == nil {
+func (q *Queue) Step(t *Iterator, now int64) (seen []Seen, progress Progress) {
+	switch {
+	case q.deleted:
 		return nil, Finished
+	case t.State == StateRetrying:
+		seen, progress = q.stepInRetries(t, now)
+	default:
+		seen, progress = q.stepInLanes(t, now)
 	}
-	from := t.At.sequence
-	seen, next, ok := l.browseReturned(from)
-	if !ok {
-		browse := l.Browse
-		if t.DeadLettersOnly {
-			browse = l.BrowseDeadLetters
-		}
-		var stored []store.Seen
-		stored, next, t.look = browse(from, t.look)
-		t.lookIsNew = t.look != nil
-		for _, s := range stored {
-			seen = append(seen, Seen{Message: s.Message, ref: s.Ref})
-		}
+	if t.Only != nil {
+		seen = slices.DeleteFunc(seen, func(s Seen) bool {
+			_, named := slices.BinarySearchFunc(t.Only, s.Position, Position.Compare)
+			return !named
+		})
 	}
-	t.At.sequence = next
-	if next == from && !t.lookIsNew {
-		q.clientWaits = true
-		q.touchIfLine(l.Lane)
-		return nil, AwaitDisk
-	}
-	seen = slices.DeleteFunc(seen, func(s Seen) bool {
-		return s.ref.Sequence() >= t.ends[0].sequence || q.fate(s.ref, now) != "" || t.DeadLettersOnly && !s.ref.DeadLettered()
-	})
-	for i := range seen {
-		s := &seen[i]
-		s.Position, s.Attempts = Position{l.Number(), l.LineID(), s.ref.Sequence()}, attemptsOf(s.ref)
-		s.Redelivered = s.returned != nil && !s.returned.fresh || s.ref.MaybeDelivered() || s.ref.Attempts() > 0
-	}
-	return seen, GoOn
+	return seen, progress
 }
 
-// laneAt returns the lane or the line that an Iterator is in, moving it on from any that it has finished or that have gone.
-func (q *Queue) laneAt(t *Iterator) *lane {
-	t.sortEnds()
-	for ; len(t.ends) > 0; t.ends = t.ends[1:] {
-		e := t.ends[0]
-		if start := (Position{lane: e.lane, line: e.Position.line}); t.At.Compare(start) < 0 {
-			t.At = start
-		}
-		if t.At.Compare(e.Position) >= 0 {
-			continue
-		}
-		if e.line != nil && e.line.key != nil {
-			return &e.line.lane
-		}
-		if i, found := q.findLane(e.lane); e.line == nil && found {
-			return q.lanes[i]
-		}
+// firstWanted returns the first position that the walk may come to, from one on. It reports false if none is left in that lane.
+func (w *Walk) firstWanted(from Position) (_ Position, found bool) {
+	lane := from.lane
+	if after := w.After; after != nil && from.Compare(*after) <= 0 {
+		from = Position{after.lane, after.line, after.sequence + 1}
 	}
-	return nil
+	if w.Only != nil {
+		i, _ := slices.BinarySearchFunc(w.Only, from, Position.Compare)
+		if i == len(w.Only) {
+			return from, false
+		}
+		from = w.Only[i]
+	}
+	return from, from.lane == lane
 }
 
-// browseReturned is Browse for the returned messages. It reports false if there are none from that sequence on.
-func (l *lane) browseReturned(from uint64) (seen []Seen, next uint64, found bool) {
-	if l.returned == nil || from >= l.Cursor() {
-		return nil, 0, false
-	}
-	first := uint64(math.MaxUint64)
-	for _, r := range l.returned.bySequence.Unordered() {
-		if r.Sequence() >= from {
-			first = min(first, r.Sequence())
-		}
-	}
-	if first == math.MaxUint64 {
-		return nil, 0, false
-	}
-	next = min(first+returnedRun, l.Cursor())
-	for _, r := range l.returned.bySequence.Unordered() {
-		if first <= r.Sequence() && r.Sequence() < next {
-			seen = append(seen, Seen{ref: r.Ref, returned: r})
-		}
-	}
-	slices.SortFunc(seen, func(a, b Seen) int { return cmp.Compare(a.ref.Sequence(), b.ref.Sequence()) })
-	for i := range seen {
-		var resident bool
-		seen[i].Message, resident = l.Message(seen[i].ref)
-		if !resident {
-			return seen[:i], seen[i].ref.Sequence(), true
-		}
-	}
-	return seen, next, true
-}
-
-// Remove deletes a message that the last Step returned. Nothing but Remove and
-// Readmit may have changed the queue since.
-func (q *Queue) Remove(s Seen) {
-	l := q.laneOf(s.ref)
-	if s.returned != nil {
-		q.end(q.takeReturned(l, s.returned))
-		return
-	}
-	l.Remove(s.ref)
-	q.noteLeft(s.Message)
-	if ln := lineOf(l.Lane); ln != nil {
-		q.lineChanged(ln)
-	}
-}
-
-// Readmit adds a message as if it were new, unless that would pass a length
-// limit, whatever the overflow mode. It delivers nothing.
-func (q *Queue) Readmit(m message.Message, now int64) bool {
-	if length(q.held) > 0 || !q.fits(int64(len(m.Body()))) {
-		return false
-	}
-	q.append(m, 0, now)
-	return true
+// CountIn returns how many messages are in a state.
+func (c Counts) CountIn(state State) int64 {
+	return [...]int64{StateReady: c.Ready, StateRetrying: c.Delayed, StateHeld: c.Held, StateStranded: c.Stranded}[state]
 }

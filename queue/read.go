@@ -26,6 +26,10 @@ type reading struct {
 	getCutShort bool
 	// justRead is set from the end of any other Read until the Advance that makes use of it.
 	justRead bool
+	// retriesReadUpTo is the latest time for which due retries have been read, and retriesRemoved
+	// counts those that Iterators have removed. browse_retries.go explains both.
+	retriesReadUpTo int64
+	retriesRemoved  uint64
 }
 
 type queueRead struct {
@@ -71,7 +75,7 @@ func (q *Queue) StartRead(now int64) Read {
 		k.toRead = withoutFirst(k.toRead, started)
 	}
 	if q.retriesNeedRead(now) {
-		r.retries = q.waiting.StartRead(now)
+		r.retries, q.retriesReadUpTo = q.waiting.StartRead(now), max(q.retriesReadUpTo, now)
 		r.retries.Limit(q.store.Slice())
 	}
 	if len(r.lanes) == 0 && r.retries == nil {

@@ -21,7 +21,7 @@ const postponedMark = 1
 type stranded struct {
 	letters             *store.Lane // nil until there has been one
 	passWanted          bool
-	passLeft            int64
+	passes, passLeft    int64
 	restFrom, restUntil int64
 	// postponed is how many letters have been postponed since the broker started, and resumed how many of those have left again.
 	postponed, resumed int64
@@ -68,7 +68,7 @@ func (q *Queue) startStrandedPass(now int64) {
 		q.restFrom, q.restUntil = now, now
 	}
 	if q.nextStrandedPass() <= now && q.settings.deadLetters {
-		q.passWanted, q.passLeft = false, length(q.letters)
+		q.passWanted, q.passes, q.passLeft = false, q.passes+1, length(q.letters)
 		q.restFrom, q.restUntil = now, now+q.passLeft/store.DefaultSlice*int64(strandedRest)
 	}
 }
@@ -89,10 +89,14 @@ func (s *stranded) takeStranded() (DeadLetter, bool) {
 	s.letters.Take(ref)
 	s.letters.Settle(ref)
 	s.passLeft--
-	if !letter.Stranded {
+	s.noteLetterLeft(ref)
+	return letter, true
+}
+
+func (s *stranded) noteLetterLeft(ref Ref) {
+	if ref.Attempts() == postponedMark {
 		s.resumed = min(s.resumed+1, s.postponed)
 	}
-	return letter, true
 }
 
 func (s *stranded) purgeStranded() {

@@ -1,9 +1,20 @@
 package store
 
-import "github.com/cairnmq/cairnmq/internal/base/message"
+import (
+	"slices"
 
-// Seen is a waiting message that was looked at where it stands. Its Ref is good
-// for Remove, in the same hold of the gate and of the owner's lock.
+	"github.com/cairnmq/cairnmq/internal/base/message"
+)
+
+const (
+	// lookBytes is the most that one Look reads. The first of a series reads one chunk, and each next one twice as much.
+	lookBytes = 512 << 10
+	// browseEntries is where one call of Browse stops taking on further chunks.
+	browseEntries = 1024
+)
+
+// Seen is a waiting message that was looked at where it stands. Its Ref is good for Remove
+// in the same hold of the gate and of the owner's lock, or in a later one in which Waits confirms it.
 type Seen struct {
 	Message message.Message
 	Ref
@@ -45,7 +56,8 @@ func (l *Lane) Cursor() uint64 { return l.cursor }
 
 // Browse returns a run of the waiting messages from a sequence on, and where to
 // go on. If it gets no further, the caller runs the Look that it returns and
-// calls again with that, or without one waits for the lane's next Read.
+// calls again with that, or without one waits for the lane's next Read. A caller
+// that goes on passes its last Look each time, since that may have more.
 func (l *Lane) Browse(from uint64, look *Look) (seen []Seen, next uint64, wanted *Look) {
 	from = max(from, l.cursor)
 	c := l.chunkFrom(from)
@@ -60,23 +72,66 @@ func (l *Lane) Browse(from uint64, look *Look) (seen []Seen, next uint64, wanted
 		return l.appendSeen(nil, c, from), c.end(), nil
 	}
 	if !l.stillHolds(look, from) {
-		read := Read{lane: l, bodies: l.store.db.Finder(), page: l.gap, pageLimit: maxChunkBytes, gapVersion: l.gapVersion}
-		return nil, from, &Look{read, from, l.pageFence}
+		return nil, from, l.newLook(from, look)
 	}
 	for _, c := range look.read.paged {
-		if c.first >= l.gap.from {
+		if len(seen) >= browseEntries {
+			return seen, c.first, nil
+		}
+		if c.first >= l.gap.from && c.end() > from {
 			c.place = inGap
 			l.dropOutdated(c)
-			seen = l.appendSeen(seen, c, from)
+			seen = l.appendSeen(slices.Grow(seen, c.count), c, from)
 		}
 	}
 	return seen, look.read.page.to, nil
 }
 
+// newLook returns a Look at the gap from a sequence on. The caller's previous one may be nil.
+func (l *Lane) newLook(from uint64, previous *Look) *Look {
+	read := Read{lane: l, bodies: l.store.db.Finder(), page: l.gap, pageLimit: maxChunkBytes, gapVersion: l.gapVersion}
+	look := &Look{read, from, l.pageFence}
+	if !l.isCurrent(previous) || from != previous.read.page.to {
+		return look
+	}
+	look.read.pageLimit = max(min(2*previous.read.pageLimit, lookBytes, int(l.store.pagingBudget/8)), maxChunkBytes)
+	// All that has left the gap since the previous Look was removed through it, and so lies before this one.
+	// The exception is an early message, which expires without a change of gapVersion.
+	if l.early == nil {
+		look.fence = previous.fence
+	}
+	return look
+}
+
+// isCurrent reports whether a Look, which may be nil, knows of every change to the gap.
+func (l *Lane) isCurrent(look *Look) bool {
+	return look != nil && look.read.lane == l && look.read.gapVersion == l.gapVersion
+}
+
 // stillHolds reports whether what a Look has read covers a sequence, and is still true of the gap.
 func (l *Lane) stillHolds(look *Look, from uint64) bool {
-	return look != nil && look.read.lane == l && look.read.gapVersion == l.gapVersion &&
-		look.from <= from && from < look.read.page.to && l.gap.from < look.read.page.to
+	return l.isCurrent(look) && look.from <= from && from < look.read.page.to && l.gap.from < look.read.page.to
+}
+
+// Waits reports whether a message that Browse returned in an earlier hold, with
+// this Look, is still waiting. If that is not known, the caller must browse again.
+func (l *Lane) Waits(ref Ref, look *Look) (waits, known bool) {
+	c := ref.chunk
+	switch {
+	case ref.Sequence() < l.cursor:
+		return false, true
+	case c.place == nowhere, c.place == inGap && (c.first < l.gap.from || !l.stillHolds(look, ref.Sequence())):
+		return false, false
+	}
+	return !c.settled.has(int(ref.index)) && !l.hasExpiredInGap(c, int(ref.index)), true
+}
+
+// AwaitsPage reports whether the owner has asked for the front of the gap. Each Remove there voids or delays that read.
+func (l *Lane) AwaitsPage() bool { return l.wantsPage && !l.gap.empty() }
+
+func (l *Lane) hasExpiredInGap(c *chunk, index int) bool {
+	due := c.earlyDueAt(index)
+	return c.place == inGap && due != 0 && due <= l.expiredUpTo
 }
 
 // dropOutdated settles, in a chunk that was read but stays in the gap, the
@@ -100,9 +155,9 @@ func (l *Lane) appendSeen(seen []Seen, c *chunk, from uint64) []Seen {
 		if c.settled.has(i) {
 			continue
 		}
-		entry, due := &c.entries[i], c.earlyDueAt(i)
+		entry := &c.entries[i]
 		traits := l.traitsOf(entry.Message)
-		if traits&isPersistent == 0 && c.first < l.firstOfRun || c.place == inGap && due != 0 && due <= l.expiredUpTo {
+		if traits&isPersistent == 0 && c.first < l.firstOfRun || l.hasExpiredInGap(c, i) {
 			continue
 		}
 		ref := Ref{c, entry.Deadline, entryFacts{uint32(len(entry.Message.Body())), uint8(i), traits}, 0}
@@ -123,8 +178,28 @@ func (l *Lane) Remove(ref Ref) {
 	if ref.chunk.written != 0 {
 		l.touchChunk(ref.chunk)
 	}
-	if ref.chunk.place == inGap {
+	// A spilled chunk may join the gap before this removal is committed.
+	if ref.chunk.place == inGap || ref.chunk.place == inSpill {
 		l.gapVersion++
 	}
 	l.fencePages()
 }
+
+// RemoveThrough is Remove for a caller that goes on with its Look. That stays valid, since the removal is noted in its own chunk.
+func (l *Lane) RemoveThrough(look *Look, ref Ref) {
+	staysCurrent := ref.chunk.place == inGap && l.isCurrent(look)
+	l.Remove(ref)
+	if staysCurrent {
+		look.read.gapVersion = l.gapVersion
+	}
+}
+
+// Version changes whenever what Scan has returned can no longer be trusted to be there: with a purge, and with VoidRead.
+func (t *Timeline) Version() uint64 { return t.version }
+
+// VoidRead has a read of what is due, if one is under way, bring nothing. Its records are read again.
+func (t *Timeline) VoidRead() { t.version++ }
+
+// FenceAt precedes the Remove of a message that Scan has found, and that no read of what
+// is due has. It keeps later reads from finding the message before its removal is committed.
+func (t *Timeline) FenceAt(at Moment) { t.fenceUpTo(at) }

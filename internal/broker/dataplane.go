@@ -20,10 +20,14 @@ type (
 
 	ScheduledFilter = shard.ScheduledFilter
 	ScheduledPage   = shard.ScheduledPage
-	Replay          = shard.Replay
-	Replayed        = shard.Replayed
-	Skip            = shard.Skip
-	SkipCause       = shard.SkipCause
+
+	Query     = shard.Query
+	Page      = shard.Page
+	Selection = shard.Selection
+	Target    = shard.Target
+	Outcome   = shard.Outcome
+	Skip      = shard.Skip
+	SkipCause = shard.SkipCause
 
 	QueueStatus  = shard.QueueStatus
 	QueueInfo    = shard.QueueInfo
@@ -44,6 +48,9 @@ const (
 	SkipQueueMissing  = shard.SkipQueueMissing
 	SkipQueueIsStream = shard.SkipQueueIsStream
 	SkipQueueFull     = shard.SkipQueueFull
+	SkipNoRoute       = shard.SkipNoRoute
+	SkipNotAllowed    = shard.SkipNotAllowed
+	SkipUserID        = shard.SkipUserID
 )
 
 // ErrNoRoom matches a refusal for want of memory, which is also a fault.Precondition.

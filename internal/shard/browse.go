@@ -3,13 +3,19 @@ package shard
 import (
 	"cmp"
 	"context"
+	"runtime"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
-// A page of messages holds at most pageBytes, plus one message.
-const pageBytes = 4 << 20
+const (
+	// A page of messages holds at most pageBytes, plus one message.
+	pageBytes = 4 << 20
+	// The search for one page ends after so many messages, or so many bytes of them.
+	pageScanMessages = 100_000
+	pageScanBytes    = 64 << 20
+)
 
 // Backlog is how an actor looks into queues and tidies them, without consuming.
 type Backlog struct{ actor *Actor }
@@ -49,102 +55,116 @@ func (b Backlog) Purge(name string) (purged queue.Counts, err error) {
 	return purged, s.Wait(ticket)
 }
 
-// Browse returns up to limit ready messages from a position on, in the order of
-// delivery, and whether more follow. It takes, moves and marks nothing.
-func (b Backlog) Browse(ctx context.Context, name string, from queue.Position, limit int) (page []queue.Seen, more bool, err error) {
-	return b.browse(ctx, name, from, limit, false)
+// Query asks for a page of a queue's messages.
+type Query struct {
+	State  queue.State
+	Filter queue.Filter
+	// After is nil for the first page, and else the Next of the page before, or the position of one of its items.
+	After *queue.Position
+	Limit int
 }
 
-// BrowseDeadLetters is Browse for the messages that the broker has dead-lettered.
-func (b Backlog) BrowseDeadLetters(ctx context.Context, name string, from queue.Position, limit int) (page []queue.Seen, more bool, err error) {
-	return b.browse(ctx, name, from, limit, true)
+// Page is the answer to a Query.
+type Page struct {
+	Items []queue.Seen
+	// Next is nil after the last page. Any other may be short or empty, since the search for a page is bounded.
+	Next *queue.Position
+	// Scanned is how many messages were looked at.
+	Scanned int
 }
 
-func (b Backlog) browse(ctx context.Context, name string, from queue.Position, limit int, deadLettersOnly bool) (page []queue.Seen, more bool, err error) {
-	s, err := b.startScan(name, from, false)
+// Browse returns a page of messages, in the order of their positions. It takes, moves and marks nothing.
+func (b Backlog) Browse(ctx context.Context, name string, query Query) (page Page, err error) {
+	s, err := b.startScan(name, queue.Walk{State: query.State, After: query.After, DeadLettersOnly: query.Filter.DeadLettered}, nil)
 	if err != nil {
-		return nil, false, err
+		return page, err
 	}
-	s.DeadLettersOnly = deadLettersOnly
-	size := 0
-	err = s.run(ctx, func(seen []queue.Seen, _ int64) bool {
-		for _, one := range seen {
-			more = len(page) == limit || size > pageBytes
-			if more {
-				return false
+	var last queue.Position
+	size, scannedBytes := 0, 0
+	err = s.run(ctx, func(run []queue.Seen, now int64) (bool, error) {
+		for i := range run {
+			one := &run[i]
+			matches := query.Filter.Matches(one.Message, one.EnteredAt, now)
+			isFull := len(page.Items) == query.Limit || size > pageBytes
+			if matches && isFull || page.Scanned == pageScanMessages || scannedBytes > pageScanBytes {
+				page.Next = &last
+				return false, nil
 			}
-			page, size = append(page, one), size+one.Message.Size()
+			if matches {
+				page.Items, size = append(page.Items, one.Detached()), size+one.Message.Size()
+			}
+			last, page.Scanned, scannedBytes = one.Position, page.Scanned+1, scannedBytes+one.Message.Size()
 		}
-		return true
+		return true, nil
 	})
-	return page, more, err
+	return page, err
 }
 
-// scan goes through a queue's ready messages. It reads some from the disk, outside the gate,
-// and then takes a step inside, in which it shows those that are still there to a function.
+// scan goes through a queue's messages, a run at a time. queue/browse.go says which part of that is inside the gate.
 type scan struct {
 	*queue.Iterator
 	engine *queueEngine
-	// moves is true if the function may move messages to other queues. A step then holds the gate exclusively.
-	moves bool
-	// allowed is asked at each step: a scan may be long, and rights may be lost on the way.
+	// total is how many messages were in the state at the start.
+	total int64
+	// allowed is asked in each hold: a scan may be long, and rights may be lost on the way.
 	allowed access.Verdict
 }
 
-func (b Backlog) startScan(name string, from queue.Position, moves bool) (s scan, err error) {
+// startScan needs the right to read the queue, and to write to an exchange unless that is nil.
+func (b Backlog) startScan(name string, walk queue.Walk, exchange *string) (s scan, err error) {
 	allowed := b.actor.account.Judge(func(p *access.Principal) error {
-		if err := p.Allow(access.Read, "queue", name); err != nil || !moves {
+		if err := p.Allow(access.Read, "queue", name); err != nil || exchange == nil {
 			return err
 		}
-		return p.Allow(access.Write, "exchange", "")
+		return p.Allow(access.Write, "exchange", *exchange)
 	})
 	err = b.actor.readMessages(name, streamIsNotRead, func(e *queueEngine, _ int64) error {
-		s = scan{e.NewIterator(from), e, moves, allowed}
+		s = scan{e.NewIterator(walk), e, e.Counts().CountIn(walk.State), allowed}
 		return allowed.Err()
 	})
 	return s, err
 }
 
-// run goes on to the end of the queue, or until visit reports false.
-func (s scan) run(ctx context.Context, visit func(seen []queue.Seen, now int64) bool) error {
-	shard := s.engine.of.vhost.shard
-	for previous := (diskWait{}); ; {
-		var next diskWait
-		var more bool
-		var err error
-		step := func() { next, more, err = s.step(visit) }
-		if s.moves {
-			shard.Exclusively(func(*Change) { step() })
-		} else {
-			shard.View(step)
-		}
-		previous.end()
-		if !more {
+// run goes on to the end of the queue, or until visit reports false. It calls that outside the gate.
+func (s scan) run(ctx context.Context, visit func(run []queue.Seen, now int64) (more bool, err error)) error {
+	var previous diskWait
+	defer func() { previous.end() }()
+	for {
+		if err := cmp.Or(ctx.Err(), s.Read()); err != nil {
 			return err
 		}
-		previous = next
-		if next.driver != nil {
-			err = next.await()
+		run, now, progress, wait, err := s.step()
+		previous.end()
+		previous = wait
+		more := progress != queue.Finished
+		switch {
+		case progress == queue.AwaitDisk:
+			err = wait.await()
+		case len(run) > 0:
+			more, err = visit(run, now)
+			runtime.Gosched() // A long search would otherwise keep its processor for 10 ms at a time.
 		}
-		if err := cmp.Or(err, ctx.Err(), s.Read(), shard.store.WaitForRoom()); err != nil {
-			next.end()
+		if err != nil || !more {
 			return err
 		}
 	}
 }
 
-func (s scan) step(visit func(seen []queue.Seen, now int64) bool) (next diskWait, more bool, err error) {
-	if err := s.allowed.Err(); err != nil {
-		return diskWait{}, false, err
-	}
+func (s scan) step() (run []queue.Seen, now int64, progress queue.Progress, wait diskWait, err error) {
 	driver := &s.engine.of.driver
-	driver.Lock()
-	defer driver.Unlock()
-	now := driver.vhost.shard.now()
-	seen, progress := s.engine.Step(s.Iterator, now)
-	if progress == queue.AwaitDisk {
-		driver.Wake()
-		return driver.waitForDisk(), true, nil
-	}
-	return diskWait{}, progress == queue.GoOn && visit(seen, now), nil
+	shard := driver.vhost.shard
+	shard.View(func() {
+		if err = s.allowed.Err(); err != nil {
+			return
+		}
+		driver.Lock()
+		defer driver.Unlock()
+		now = shard.now()
+		run, progress = s.engine.Step(s.Iterator, now)
+		if progress == queue.AwaitDisk {
+			driver.Wake()
+			wait = driver.waitForDisk()
+		}
+	})
+	return run, now, progress, wait, err
 }

@@ -100,12 +100,21 @@ func (s *Stream) Enqueue(a queue.Arrival, now int64, _ *queue.Effects) queue.Adm
 		return s.totals.TurnAway(queue.NoRoom)
 	}
 	s.ids.Take(id, now, true)
-	m := a.Message
+	s.Append(a.Message, now)
+	return queue.Admitted
+}
+
+// Fits reports whether the open commit has room for so many more bytes of messages that are given to Append.
+func (s *Stream) Fits(bytes int64) bool { return s.store.Pending()+bytes <= maxInsistedCommitBytes }
+
+// Append adds a message without any check.
+func (s *Stream) Append(arrived message.Message, now int64) {
+	m := arrived
 	var key message.Value
-	for name, value := range a.Message.Headers().All() {
+	for name, value := range arrived.Headers().All() {
 		if name == queue.PartitionKeyHeader && !key.Present() {
 			key = value
-		} else if (name == OffsetHeader || name == PartitionHeader) && m == a.Message {
+		} else if (name == OffsetHeader || name == PartitionHeader) && m == arrived {
 			// It was read from a stream, and will be delivered with its place in this one.
 			m = m.WithHeaders(message.Field{Name: OffsetHeader}, message.Field{Name: PartitionHeader})
 		}
@@ -113,7 +122,6 @@ func (s *Stream) Enqueue(a queue.Arrival, now int64, _ *queue.Effects) queue.Adm
 	s.rollIfDue(now)
 	s.log.Append(s.choosePartition(m, key), m, now)
 	s.totals.Published++
-	return queue.Admitted
 }
 
 func (s *Stream) choosePartition(m message.Message, header message.Value) int {
