@@ -9,9 +9,6 @@ import (
 // Each lane, line and timeline knows its oldest message: see store/lane_oldest.go. A queue asks
 // its few lanes when it is asked itself. It may have very many lines, so it keeps those in a heap.
 
-// EnteredAt returns when the message entered the queue, in Unix nanoseconds. It needs the queue's lock.
-func (s Seen) EnteredAt() int64 { return s.ref.EnteredAt() }
-
 // noteOldest follows the changes to a line's messages.
 func (s *lineSet) noteOldest(ln *line) {
 	if entered, found := ln.Oldest(); found && (entered != ln.entered || !ln.inEntries.Listed()) {

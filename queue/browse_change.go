@@ -123,5 +123,5 @@ func (q *Queue) MakeRoom(now int64, effects *Effects) { q.flow(now, effects) }
 
 // MoveIn adds a message as if it were new, but never takes it for a repeat. The caller has seen to it that there is room.
 func (q *Queue) MoveIn(a Arrival, now int64, effects *Effects) {
-	q.admit(a.Message, a.SharedID, now, effects)
+	q.admit(a.Message, a.SharedID, q.store.Stamp(now), now, effects)
 }

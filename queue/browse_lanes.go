@@ -256,7 +256,7 @@ func (q *Queue) stepInStretch(t *Iterator, l *lane, behind *survey, limit uint64
 	})
 	for i := range seen {
 		one := &seen[i]
-		one.Position, one.EnteredAt = s.position(one.ref.Sequence()), now
+		one.Position, one.EnteredAt = s.position(one.ref.Sequence()), one.ref.EnteredAt()
 		if t.State == StateReady {
 			one.Attempts = attemptsOf(one.ref)
 			one.Redelivered = one.returned != nil && !one.returned.fresh || one.ref.MaybeDelivered() || one.ref.Attempts() > 0

@@ -95,7 +95,7 @@ func (q *Queue) stepInRetries(t *Iterator, now int64) (seen []Seen, _ Progress) 
 		if retry.ID <= w.lastID && q.retryStillWaits(retry, now) {
 			seen = append(seen, Seen{
 				Message: retry.Message, Position: retryPosition(retry.Moment), Redelivered: true,
-				Attempts: retry.Attempts &^ deferredBit, EnteredAt: now, DueAt: retry.Due, retry: retry,
+				Attempts: retry.Attempts &^ deferredBit, EnteredAt: q.waiting.EnteredAt(retry), DueAt: retry.Due, retry: retry,
 			})
 		}
 	}

@@ -78,11 +78,7 @@ func (q *Queue) admit(m message.Message, sharedID uint64, entered store.Stamp, n
 	}
 }
 
-func (q *Queue) append(m message.Message, sharedID uint64, now int64) {
-	q.appendAt(m, sharedID, q.store.Stamp(now), now)
-}
-
-// appendAt is append for a message that may have entered before now, and been held. Its time to live starts now all the same.
+// appendAt adds a message that may have entered before now, and been held. Its time to live starts now all the same.
 func (q *Queue) appendAt(m message.Message, sharedID uint64, entered store.Stamp, now int64) (deadline int64) {
 	q.totals.Published++
 	if q.settings.messageDeduplication || m.HoldsID() {

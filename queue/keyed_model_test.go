@@ -269,7 +269,7 @@ func (m *keyModel) removeOne() {
 	}
 	q, victim := m.queue, pick(m.random, all...)
 	var iterator *queue.Iterator
-	m.change(q, func() { iterator = q.NewIterator(victim.Position) })
+	m.change(q, func() { iterator = q.NewIterator(queue.Walk{Only: []queue.Position{victim.Position}, ToChange: true}) })
 	for removed := false; !removed; m.must(iterator.Read()) {
 		m.change(q, func() {
 			seen, progress := q.Step(iterator, m.now)
@@ -277,7 +277,7 @@ func (m *keyModel) removeOne() {
 				m.t.Fatalf("nothing is at %v", victim.Position)
 			}
 			if len(seen) > 0 {
-				q.Remove(seen[0])
+				q.Remove(iterator, &seen[0])
 				m.messages = slices.DeleteFunc(m.messages, func(one *modelled) bool { return one.id == idOf(seen[0].Message) })
 				removed = true
 			}

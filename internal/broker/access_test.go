@@ -67,8 +67,8 @@ func TestEachOperationNeedsExactlyItsRights(t *testing.T) {
 		"consume": {"r:q", func() error {
 			return s.Consumers.Consume("q", &queue.Consumer{Sink: &collector{}}, func(*Subscription) {})
 		}},
-		"browse":          {"r:q", func() error { _, _, err := s.Backlog.Browse(t.Context(), "q", queue.Front, 1); return err }},
-		"replay":          {"r:q w:amq.default", func() error { return errorOf(s.Backlog.Replay(t.Context(), "q", Replay{})) }},
+		"browse":          {"r:q", func() error { return errorOf(s.Backlog.Browse(t.Context(), "q", Query{Limit: 1})) }},
+		"replay":          {"r:q w:amq.default", func() error { return errorOf(s.Backlog.Replay(t.Context(), "q", Selection{})) }},
 		"explain":         {"r:x", func() error { _, _, err := s.Topology.Explain(toX); return err }},
 		"publish":         {"w:x", func() error { return publishBy(batch, toX) }},
 		"publish by name": {"w:amq.default", func() error { return publishBy(batch, message.New("", "none", persistent, "")) }},

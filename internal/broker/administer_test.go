@@ -301,9 +301,9 @@ func TestAVHostCanBeDeletedUnderLoad(t *testing.T) {
 	var busy, all sync.WaitGroup
 	for _, use := range []func() error{
 		func() error { return errorOf(r.publish(message.New("", "q", withHeaders("x-deliver-in", 1), "a"))) },
-		func() error { return errorOf(r.Backlog.Replay(t.Context(), "dead", Replay{})) },
+		func() error { return errorOf(r.Backlog.Replay(t.Context(), "dead", Selection{})) },
 		func() error { return errorOf(r.Scheduled.List(ScheduledFilter{Exchange: new("")}, schedule.ID{}, 9)) },
-		func() error { _, _, err := r.Backlog.Browse(t.Context(), "dead", queue.Front, 9); return err },
+		func() error { return errorOf(r.Backlog.Browse(t.Context(), "dead", Query{Limit: 9})) },
 		func() error { r.clock.Add(int64(time.Millisecond)); return errorOf(r.broker.VHost("/")) },
 	} {
 		busy.Add(1)

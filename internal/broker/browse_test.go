@@ -21,12 +21,18 @@ import (
 // browse returns all that is ready in a queue, page by page.
 func (r *rig) browse(name string, pageSize int) (all []queue.Seen) {
 	r.t.Helper()
-	for from := queue.Front; ; from = all[len(all)-1].Position.Next() {
-		page, more, err := r.Backlog.Browse(r.t.Context(), name, from, pageSize)
-		r.must(err)
-		all = append(all, page...)
-		if !more {
-			return all
+	all, err := r.search(name, Query{Limit: pageSize})
+	r.must(err)
+	return all
+}
+
+// search returns the items of all pages of a query.
+func (r *rig) search(name string, query Query) (all []queue.Seen, err error) {
+	for {
+		page, err := r.Backlog.Browse(r.t.Context(), name, query)
+		all, query.After = append(all, page.Items...), page.Next
+		if err != nil || page.Next == nil {
+			return all, err
 		}
 	}
 }
@@ -42,9 +48,9 @@ func (r *rig) wantReady(name string, pageSize int, want ...string) {
 	}
 }
 
-func (r *rig) wantReplay(name string, which Replay, want Replayed) {
+func (r *rig) wantReplay(name string, which Selection, want Outcome) {
 	r.t.Helper()
-	if got, err := r.Backlog.Replay(r.t.Context(), name, which); got.Moved != want.Moved || got.Skipped != want.Skipped || want.Skips != nil && !maps.Equal(got.Skips, want.Skips) || err != nil {
+	if got, err := r.Backlog.Replay(r.t.Context(), name, which); got.Done != want.Done || got.Skipped != want.Skipped || want.Skips != nil && !maps.Equal(got.Skips, want.Skips) || err != nil {
 		r.t.Fatalf("replay of %+v: %+v and %v, want %+v", which, got, err, want)
 	}
 }
@@ -68,13 +74,13 @@ func TestALetterWhoseQueueIsFullOrGoneStays(t *testing.T) {
 	for _, overflow := range []string{"drop-head", "reject-publish", "reject-publish-dlx"} {
 		r := newRig(t, tinyBudget)
 		r.expireInto(5, 8, "x-max-length", 2, "x-overflow", overflow)
-		r.wantReplay("dead", Replay{}, Replayed{Moved: 2, Skipped: 3, Skips: map[Skip]int{{Cause: SkipQueueFull, Queue: "q"}: 3}})
+		r.wantReplay("dead", Selection{}, Outcome{Done: 2, Skipped: 3, Skips: map[Skip]int{{Cause: SkipQueueFull, Queue: "q"}: 3}})
 		r.wantReady("q", 9, "0", "1")
 		_, err := r.Topology.DeleteQueue("q", false, false)
 		r.must(err)
-		r.wantReplay("dead", Replay{}, Replayed{Moved: 0, Skipped: 3, Skips: map[Skip]int{{Cause: SkipQueueMissing, Queue: "q"}: 3}})
+		r.wantReplay("dead", Selection{}, Outcome{Done: 0, Skipped: 3, Skips: map[Skip]int{{Cause: SkipQueueMissing, Queue: "q"}: 3}})
 		r.declare("q", "x-queue-type", "stream")
-		r.wantReplay("dead", Replay{}, Replayed{Moved: 0, Skipped: 3, Skips: map[Skip]int{{Cause: SkipQueueIsStream, Queue: "q"}: 3}})
+		r.wantReplay("dead", Selection{}, Outcome{Done: 0, Skipped: 3, Skips: map[Skip]int{{Cause: SkipQueueIsStream, Queue: "q"}: 3}})
 		r.wantReady("dead", 9, "2", "3", "4")
 	}
 }
@@ -89,7 +95,7 @@ func TestNamedMessagesThatAreNotThereAreSkipped(t *testing.T) {
 		r.must(err)
 		named = append(named, position)
 	}
-	r.wantReplay("dead", Replay{Positions: named}, Replayed{Moved: 1, Skipped: 4, Skips: map[Skip]int{{Cause: SkipNotFound}: 4}})
+	r.wantReplay("dead", Selection{Positions: named}, Outcome{Done: 1, Skipped: 4, Skips: map[Skip]int{{Cause: SkipNotFound}: 4}})
 	r.wantReady("q", 9, "2")
 	for _, id := range []string{"", "1", "0-1x", "-1-1", "00-1", "65536-0", "0-18446744073709551615"} {
 		if _, err := queue.ParsePosition(id); !errors.Is(err, fault.Precondition) {
@@ -110,7 +116,7 @@ func TestAReplayIntoItsOwnQueueResetsAttemptsAndEnds(t *testing.T) {
 	if seen := r.browse("q", 9); seen[0].Attempts != 1 || !seen[0].Redelivered || seen[1].Redelivered {
 		t.Fatalf("%+v", seen)
 	}
-	r.wantReplay("q", Replay{}, Replayed{Moved: 2})
+	r.wantReplay("q", Selection{}, Outcome{Done: 2})
 	if got := describeAll(r.drain("q")); !slices.Equal(got, []string{"a (rejected in q x1)", "b (rejected in q x1)"}) {
 		t.Fatal(got)
 	}
@@ -141,9 +147,9 @@ func TestAReplayStopsWithItsCallerItsRightsOrItsQueue(t *testing.T) {
 			"caller": cancel,
 			"rights": func() { r.permit("guest", ".*", "", ".*") },
 			"queue":  func() { _, _ = r.Topology.DeleteQueue("dead", false, false) },
-		}[name]}, "dead", Replay{})
+		}[name]}, "dead", Selection{})
 		cancel()
-		if !errors.Is(err, want) || got.Moved == count || got.Moved != len(r.drain("q")) {
+		if !errors.Is(err, want) || got.Done == count || got.Done != len(r.drain("q")) {
 			t.Errorf("%s: %+v, %v", name, got, err)
 		}
 	}
@@ -164,7 +170,7 @@ func TestReplaysBesideAConsumerAndExpiryTakeEachMessageOnce(t *testing.T) {
 			others.Go(func() {
 				for range 20 {
 					r.clock.Add(int64(time.Second))
-					if _, err := r.Backlog.Replay(t.Context(), "dead", Replay{Limit: 3}); err != nil {
+					if _, err := r.Backlog.Replay(t.Context(), "dead", Selection{Limit: 3}); err != nil {
 						t.Error(err)
 					}
 				}
@@ -174,7 +180,7 @@ func TestReplaysBesideAConsumerAndExpiryTakeEachMessageOnce(t *testing.T) {
 		for got, ok := r.get("dead"); ok; got, ok = r.get("dead") {
 			r.settle(queue.Acked, got)
 			numbers = append(numbers, number(got))
-			_, _, err := r.Backlog.Browse(t.Context(), "dead", queue.Front, 10)
+			_, err := r.Backlog.Browse(t.Context(), "dead", Query{Limit: 10})
 			r.must(err)
 		}
 		others.Wait()
@@ -221,7 +227,7 @@ func TestAPowerCutDuringAReplayLeavesEachMessageInOnePlace(t *testing.T) {
 		t.Run(fmt.Sprint("budget ", budget), func(t *testing.T) {
 			r := newRig(t, budget)
 			r.expireInto(count, 9000)
-			disks := r.cutsDuring(func() { r.wantReplay("dead", Replay{}, Replayed{Moved: count}) })
+			disks := r.cutsDuring(func() { r.wantReplay("dead", Selection{}, Outcome{Done: count}) })
 			for i, d := range disks {
 				after := openRig(t, d, roomyBudget, r.clock.Load())
 				if i == len(disks)-1 {

@@ -21,13 +21,13 @@ type (
 	ScheduledFilter = shard.ScheduledFilter
 	ScheduledPage   = shard.ScheduledPage
 
-	Query     = shard.Query
-	Page      = shard.Page
-	Selection = shard.Selection
-	Target    = shard.Target
-	Outcome   = shard.Outcome
-	Skip      = shard.Skip
-	SkipCause = shard.SkipCause
+	Query      = shard.Query
+	Page       = shard.Page
+	Selection  = shard.Selection
+	MoveTarget = shard.MoveTarget
+	Outcome    = shard.Outcome
+	Skip       = shard.Skip
+	SkipCause  = shard.SkipCause
 
 	QueueStatus  = shard.QueueStatus
 	QueueInfo    = shard.QueueInfo

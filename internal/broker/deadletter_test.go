@@ -33,7 +33,7 @@ func deadLettersAmong(seen []queue.Seen) []queue.Position {
 func (r *rig) wantDeadLetters(after string, want int64) {
 	r.t.Helper()
 	r.quiesce()
-	found, _, err := r.Backlog.BrowseDeadLetters(r.t.Context(), "dead", queue.Front, 1000)
+	found, err := r.search("dead", Query{Filter: queue.Filter{DeadLettered: true}, Limit: 1000})
 	r.must(err)
 	if info := r.inspectQueue("dead"); info.DeadLetters != want || info.CountingDeadLetters || int64(len(found)) != want {
 		r.t.Fatalf("after %s: counts %d dead letters and finds %d, want %d", after, info.DeadLetters, len(found), want)
@@ -54,7 +54,7 @@ func TestAQueueCountsItsReadyDeadLetters(t *testing.T) {
 		r.get("dead")
 		r.restart(true, 0)
 		r.wantDeadLetters("a power cut", 6)
-		r.wantReplay("dead", Replay{Limit: 1}, Replayed{Moved: 1})
+		r.wantReplay("dead", Selection{Limit: 1}, Outcome{Done: 1})
 		r.wantDeadLetters("a replay", 5)
 
 		r.setPolicy("brief", "^dead$", "message-ttl", 1000)

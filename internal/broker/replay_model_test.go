@@ -144,7 +144,7 @@ func (x *replayTrial) settleSome(n int) {
 }
 
 func (x *replayTrial) replaySome() {
-	which := Replay{Limit: pick(x.random, 0, 1, 2, 5), Reason: pick(x.random, "", "", dlx.Expired, dlx.Rejected)}
+	which := Selection{Limit: pick(x.random, 0, 1, 2, 5), Filter: queue.Filter{Reason: pick(x.random, "", "", dlx.Expired, dlx.Rejected)}}
 	candidates := slices.Clone(x.ready)
 	if x.random.IntN(3) > 0 {
 		which.Positions, candidates = []queue.Position{}, nil
@@ -155,15 +155,15 @@ func (x *replayTrial) replaySome() {
 		}
 		slices.Reverse(which.Positions)
 	}
-	var want Replayed
+	var want Outcome
 	moved := map[string][]*parked{}
 	for _, p := range candidates {
 		switch reason := map[string]dlx.Reason{"a": dlx.Expired, "b": dlx.Rejected}[p.origin]; {
-		case which.Limit > 0 && want.Moved == which.Limit, which.Reason != "" && which.Reason != reason:
+		case which.Limit > 0 && want.Done == which.Limit, which.Filter.Reason != "" && which.Filter.Reason != reason:
 		case p.origin == "":
 			want.Skipped++
 		default:
-			want.Moved, moved[p.origin] = want.Moved+1, append(moved[p.origin], p)
+			want.Done, moved[p.origin] = want.Done+1, append(moved[p.origin], p)
 			x.ready = slices.DeleteFunc(x.ready, func(other *parked) bool { return other == p })
 		}
 	}

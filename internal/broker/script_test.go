@@ -209,7 +209,7 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 	case "repeats":
 		s.say("%s has dropped %d", c.words[0], s.info(c.words[0]).Totals.Repeats)
 	case "replay":
-		_, err = s.Backlog.Replay(t.Context(), c.words[0], Replay{})
+		_, err = s.Backlog.Replay(t.Context(), c.words[0], Selection{})
 	case "watch":
 		for _, name := range c.words {
 			s.consumers[name], err = s.consume(name, queue.Consumer{AutoAck: true})
@@ -375,7 +375,7 @@ func (s *script) sayCounts(name string) {
 }
 
 func (s *script) sayReady(name string) error {
-	page, _, err := s.Backlog.Browse(s.t.Context(), name, queue.Front, 100)
+	page, err := s.search(name, Query{Limit: 100})
 	var ids []string
 	for _, seen := range page {
 		ids = append(ids, idOf(seen.Message))

@@ -57,7 +57,7 @@ func (s *simulation) workCopies(f *family, letters []queue.Seen) (all []copyID, 
 }
 
 func (s *simulation) replay(f *family, letters []queue.Seen) {
-	which := Replay{Positions: []queue.Position{}}
+	which := Selection{Positions: []queue.Position{}}
 	for i, c := range copiesOf(f, letters) {
 		if s.chance(60) {
 			s.trace("replay %v", c)
@@ -67,7 +67,7 @@ func (s *simulation) replay(f *family, letters []queue.Seen) {
 	}
 	s.fault.startFrom(s.simLedger)
 	got, err := s.Backlog.Replay(s.t.Context(), f.dead, which)
-	if s.ok(err) && (got.Moved+got.Skipped != len(which.Positions) || got.Skipped > 0 && f.maxLength == noLimit) {
+	if s.ok(err) && (got.Done+got.Skipped != len(which.Positions) || got.Skipped > 0 && f.maxLength == noLimit) {
 		s.failf("a replay of %d from %s: %+v", len(which.Positions), f.dead, got)
 	}
 }

@@ -101,7 +101,7 @@ func (s *simulation) acceptInbox() {
 
 // look checks and returns what is ready in a queue at rest. It reports false if that may not be all.
 func (s *simulation) look(f *family, name string) ([]queue.Seen, bool) {
-	seen, _, err := s.Backlog.Browse(s.t.Context(), name, queue.Front, noLimit)
+	seen, err := s.search(name, Query{Limit: noLimit})
 	if !s.ok(err) {
 		return nil, false
 	}
@@ -138,7 +138,7 @@ func (s *simulation) checkDeadLetters(name string, seen []queue.Seen, hidden int
 	if count := s.deadLetters(name); count < int64(len(want)) || count > int64(len(want))+hidden {
 		s.failf("%s counts %d dead letters, and shows %v", name, count, want)
 	}
-	if found, _, err := s.Backlog.BrowseDeadLetters(s.t.Context(), name, queue.Front, noLimit); s.ok(err) && !slices.Equal(positionsOf(found), want) {
+	if found, err := s.search(name, Query{Filter: queue.Filter{DeadLettered: true}, Limit: noLimit}); s.ok(err) && !slices.Equal(positionsOf(found), want) {
 		s.failf("%s finds the dead letters %v, and shows %v", name, positionsOf(found), want)
 	}
 }

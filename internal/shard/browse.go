@@ -13,8 +13,8 @@ const (
 	// A page of messages holds at most pageBytes, plus one message.
 	pageBytes = 4 << 20
 	// The search for one page ends after so many messages, or so many bytes of them.
-	pageScanMessages = 100_000
-	pageScanBytes    = 64 << 20
+	searchMessages = 100_000
+	searchBytes    = 64 << 20
 )
 
 // Backlog is how an actor looks into queues and tidies them, without consuming.
@@ -86,7 +86,7 @@ func (b Backlog) Browse(ctx context.Context, name string, query Query) (page Pag
 			one := &run[i]
 			matches := query.Filter.Matches(one.Message, one.EnteredAt, now)
 			isFull := len(page.Items) == query.Limit || size > pageBytes
-			if matches && isFull || page.Scanned == pageScanMessages || scannedBytes > pageScanBytes {
+			if matches && isFull || page.Scanned == searchMessages || scannedBytes > searchBytes {
 				page.Next = &last
 				return false, nil
 			}

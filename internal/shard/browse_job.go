@@ -170,4 +170,3 @@ func (j *job) startOver() {
 	}
 	j.Scanned, j.Skipped, j.Skips = j.Done, 0, nil
 }
-

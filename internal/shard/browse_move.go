@@ -12,8 +12,8 @@ import (
 	"github.com/cairnmq/cairnmq/queue"
 )
 
-// Target is where a move takes messages.
-type Target struct {
+// MoveTarget is where a move takes messages.
+type MoveTarget struct {
 	// Queue, unless it is empty, names a queue or a stream. Messages keep their exchange and routing key.
 	Queue string
 	// Exchange otherwise routes them at once, as if they had been published to it.
@@ -26,7 +26,7 @@ type Target struct {
 type mover struct {
 	*job
 	// to is nil for a replay.
-	to *Target
+	to *MoveTarget
 	// exchange is the target's, as of this hold.
 	exchange *Exchange
 	// full has the queues that have had no room for a message.
@@ -37,10 +37,10 @@ type mover struct {
 
 // Move takes messages to the end of other queues, in their order, where they count as new. It needs the rights to consume them and
 // to publish them, which for a queue is by the default exchange. A target that is missing is an error.
-func (b Backlog) Move(ctx context.Context, name string, which Selection, to Target) (Outcome, error) {
+func (b Backlog) Move(ctx context.Context, name string, which Selection, to MoveTarget) (Outcome, error) {
 	const longestKey = 255
 	if to.Queue != "" {
-		to = Target{Queue: to.Queue}
+		to = MoveTarget{Queue: to.Queue}
 	}
 	if to.Key != nil && len(*to.Key) > longestKey {
 		return Outcome{}, fault.Precondition.Errorf("the routing key has %d bytes, and the limit is %d", len(*to.Key), longestKey)
@@ -57,7 +57,7 @@ func (b Backlog) Move(ctx context.Context, name string, which Selection, to Targ
 	return j.run(ctx)
 }
 
-func (j *job) startMover(to *Target) *mover {
+func (j *job) startMover(to *MoveTarget) *mover {
 	j.mover = &mover{job: j, to: to, full: map[*Queue]bool{}, planned: map[*Queue]queue.Load{}}
 	return j.mover
 }

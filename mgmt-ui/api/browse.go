@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -55,12 +56,12 @@ type queuedPage struct {
 
 func (queuedPage) isLarge() {}
 
-func (c *call) browseStart() (queue.Position, error) {
+func (c *call) browseStart() (*queue.Position, error) {
 	if c.query.Get("after") == "" {
-		return queue.Front, nil
+		return nil, nil
 	}
 	last, err := queue.ParsePosition(c.query.Get("after"))
-	return last.Next(), err
+	return &last, err
 }
 
 func browse(c *call) (page queuedPage, err error) {
@@ -74,17 +75,15 @@ func browse(c *call) (page queuedPage, err error) {
 	if err := c.reserveForMessages(limit, c.meanBodySize(), maxPageBytes); err != nil {
 		return page, err
 	}
-	look := session.Backlog.Browse
-	if c.isSet("dead_lettered") {
-		look = session.Backlog.BrowseDeadLetters
-	}
-	seen, more, err := look(c.request.Context(), c.path("queue"), from, limit)
+	query := broker.Query{After: from, Limit: limit, Filter: queue.Filter{DeadLettered: c.isSet("dead_lettered")}}
+	found, err := session.Backlog.Browse(c.request.Context(), c.path("queue"), query)
+	seen := found.Items
 	err = cmp.Or(err, holdMessages(c, seen, func(one queue.Seen) message.Message { return one.Message }))
 	page.Items = convert(seen, func(one queue.Seen) queuedMessage {
 		return queuedMessage{one.Position.String(), format.view(one.Message, one.Redelivered), one.Attempts, one.Message.DeadLettered()}
 	})
-	if more {
-		page.Next = &page.Items[len(seen)-1].ID
+	if found.Next != nil {
+		page.Next = new(found.Next.String())
 	}
 	return page, err
 }

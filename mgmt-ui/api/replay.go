@@ -49,8 +49,8 @@ func viewSkip(skip broker.Skip, count int) skipCause {
 	}[skip.Cause]}
 }
 
-func viewReplayed(r broker.Replayed) replayOutcome {
-	outcome := replayOutcome{Replayed: r.Moved, Skipped: r.Skipped}
+func viewReplayed(r broker.Outcome) replayOutcome {
+	outcome := replayOutcome{Replayed: r.Done, Skipped: r.Skipped}
 	for skip, count := range r.Skips {
 		outcome.Causes = append(outcome.Causes, viewSkip(skip, count))
 	}
@@ -59,9 +59,9 @@ func viewReplayed(r broker.Replayed) replayOutcome {
 }
 
 // selection checks the request. To the broker a limit of 0 and nil ids mean all, so a request for none must not become either.
-func (r replayRequest) selection() (which broker.Replay, err error) {
-	which.Reason = dlx.Reason(r.Reason)
-	if !slices.Contains([]dlx.Reason{"", dlx.Rejected, dlx.Expired, dlx.MaxLen, dlx.DeliveryLimit}, which.Reason) {
+func (r replayRequest) selection() (which broker.Selection, err error) {
+	which.Filter.Reason = dlx.Reason(r.Reason)
+	if !slices.Contains([]dlx.Reason{"", dlx.Rejected, dlx.Expired, dlx.MaxLen, dlx.DeliveryLimit}, which.Filter.Reason) {
 		return which, invalid("reason is %.40q, and must be rejected, expired, maxlen or delivery_limit", r.Reason)
 	}
 	if r.Limit != nil {
