@@ -20,7 +20,7 @@ type parked struct {
 	id                       string
 	size, priority, sequence int
 	transient                bool
-	origin                   string // where it died, or "" if it never did
+	origin                   string // where it died or claims to have, or ""
 	deadline                 int64
 	delivery                 Got
 }
@@ -99,7 +99,12 @@ func (x *replayTrial) park() {
 			id: strconv.Itoa(x.published), size: pick(x.random, 8, 8, 900, 9000, 40_000), priority: x.random.IntN(4) / 3,
 			sequence: x.published, transient: x.random.IntN(4) == 0, origin: origin, deadline: x.clock.Load() + int64(x.ttl),
 		}
-		properties := message.Properties{}.WithOctet(message.Priority, byte(p.priority)).WithHeaders(forgedDeath("b"))
+		properties := message.Properties{}.WithOctet(message.Priority, byte(p.priority))
+		// The broker's own record of a death overrules this claim. Without one, the claim counts.
+		if origin != "" || x.published%2 == 0 {
+			properties = properties.WithHeaders(forgedDeath("b"))
+			p.origin = cmp.Or(origin, "b")
+		}
 		if !p.transient {
 			properties = properties.WithPersistence()
 		}
