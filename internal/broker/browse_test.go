@@ -139,7 +139,7 @@ func (c *afterSteps) Err() error {
 
 func TestAReplayStopsWithItsCallerItsRightsOrItsQueue(t *testing.T) {
 	const count = 20
-	for name, want := range map[string]error{"caller": context.Canceled, "rights": fault.AccessRefused, "queue": nil} {
+	for name, want := range map[string]error{"caller": context.Canceled, "rights": fault.AccessRefused, "queue": fault.NotFound} {
 		r := newRig(t, tinyBudget)
 		r.expireInto(count, 40_000)
 		ctx, cancel := context.WithCancel(t.Context())

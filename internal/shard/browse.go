@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -150,11 +151,20 @@ func (s scan) run(ctx context.Context, visit func(run []queue.Seen, now int64) (
 	}
 }
 
+// check begins each hold.
+func (s scan) check() error {
+	if s.engine.Deleted() {
+		return fault.NotFound.Errorf("%v has been deleted", s.engine.of)
+	}
+	return s.allowed.Err()
+}
+
 func (s scan) step() (run []queue.Seen, now int64, progress queue.Progress, wait diskWait, err error) {
 	driver := &s.engine.of.driver
 	shard := driver.vhost.shard
 	shard.View(func() {
-		if err = s.allowed.Err(); err != nil {
+		err = s.check()
+		if err != nil {
 			return
 		}
 		driver.Lock()

@@ -28,7 +28,7 @@ func (j *job) hold(picks []pick) (rest []pick, stale bool, err error) {
 		b.Enter()
 		defer b.End()
 	}
-	if err := cmp.Or(j.scan.allowed.Err(), err); err != nil {
+	if err := cmp.Or(j.scan.check(), err); err != nil {
 		return nil, false, err
 	}
 	b.Lock(&source.of.driver)
@@ -168,8 +168,10 @@ func (j *job) awaitAlarm(ctx context.Context) error {
 	}
 	j.Paused = true
 	j.report()
+	err := awaitEvent(ctx, j.batch.vhost.shard, cleared)
 	j.Paused = false
-	return awaitEvent(ctx, j.batch.vhost.shard, cleared)
+	j.report()
+	return err
 }
 
 func awaitEvent[T any](ctx context.Context, s *Shard, event <-chan T) error {

@@ -97,6 +97,11 @@ func (b Backlog) startJob(name string, which Selection, exchange *string) (*job,
 
 func (j *job) run(ctx context.Context) (Outcome, error) {
 	j.report()
+	store := j.batch.vhost.shard.store
+	// Some messages must not be delivered before their commit, such as the run of a series, and a move must not let them be.
+	if err := store.Sync(); err != nil {
+		return j.Outcome, err
+	}
 	err := j.scan.run(ctx, func(run []queue.Seen, now int64) (bool, error) {
 		err := j.visit(ctx, run, now)
 		j.report()
@@ -105,7 +110,7 @@ func (j *job) run(ctx context.Context) (Outcome, error) {
 	if err == nil && !j.atLimit() {
 		j.skip(Skip{Cause: SkipNotFound}, max(len(j.Positions)-j.Scanned, 0))
 	}
-	return j.Outcome, cmp.Or(j.batch.vhost.shard.store.Sync(), err)
+	return j.Outcome, cmp.Or(store.Sync(), err)
 }
 
 func (j *job) report() {
