@@ -29,14 +29,14 @@ func (r *rig) wantAge(q *rigQueue, when string, want time.Duration) {
 // removeReady deletes the first ready message that has a body, where it stands.
 func (r *rig) removeReady(q *rigQueue, body string) {
 	var iterator *queue.Iterator
-	r.change(q, func() { iterator = q.NewIterator(queue.Front) })
+	r.change(q, func() { iterator = q.NewIterator(queue.Walk{ToChange: true}) })
 	for found := false; !found; {
 		var progress queue.Progress
 		r.change(q, func() {
 			var seen []queue.Seen
 			seen, progress = q.Step(iterator, r.now)
 			if i := slices.IndexFunc(seen, func(s queue.Seen) bool { return s.Message.Body() == body }); i >= 0 {
-				q.Remove(seen[i])
+				q.Remove(iterator, &seen[i])
 				found = true
 			}
 		})
@@ -214,7 +214,7 @@ func (m *ageModel) check() {
 	}
 	if m.random.IntN(10) == 0 {
 		for _, s := range m.browse(m.q) {
-			m.wantEntered(s.Message, s.EnteredAt())
+			m.wantEntered(s.Message, s.EnteredAt)
 		}
 	}
 }

@@ -114,7 +114,7 @@ func (s *simulation) look(f *family, name string) ([]queue.Seen, bool) {
 	s.checkDeadLetters(name, seen, hidden)
 	for i, c := range copies {
 		s.checkSighting(c, name, seen[i].Message, s.elapsed.Load())
-		s.checkEntryTime(c, name, seen[i].EnteredAt())
+		s.checkEntryTime(c, name, seen[i].EnteredAt)
 		r := s.dossiers[c]
 		switch {
 		case slices.Contains(copies[:i], c):
