@@ -10,7 +10,7 @@ const (
 	// longestStepBack is the most that stepBack takes off the clock.
 	longestStepBack = 10 * time.Second
 	// longestRound is the most that one round adds to it. A batch in the background goes by the time at which it began.
-	longestRound = 30 * time.Second
+	longestRound = 40 * time.Second
 )
 
 // entryTimes returns the range, by the clock, in which a copy has entered the queue that it is in.

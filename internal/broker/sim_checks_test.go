@@ -171,10 +171,10 @@ func (s *simulation) compareTotals() string {
 	}
 	streamed, _ := s.counts(simStream)
 	marks, _ := s.counts(journalQueue)
-	if got, want := [3]int64{scheduled, streamed.Ready, marks.Ready}, [3]int64{int64(len(s.scheduled)), int64(len(s.streamed)), int64(s.marks)}; got != want {
+	if got, want := [3]int64{scheduled, streamed.Ready, marks.Ready}, [3]int64{int64(len(s.scheduled) + len(s.names.waiting)), int64(len(s.streamed)), int64(s.marks)}; got != want {
 		return fmt.Sprintf("the schedule, the stream and the journal have %v, want %v", got, want)
 	}
-	return s.compareIDQueues()
+	return cmp.Or(s.compareIDQueues(), s.compareNames())
 }
 
 // audit checks a broker at rest: its counts add up, and nothing waits that could go on.
@@ -190,6 +190,7 @@ func (s *simulation) audit() {
 	if mismatch := s.compareTotals(); mismatch != "" {
 		s.failf("%s", mismatch)
 	}
+	s.settleRaces()
 	for _, f := range s.families {
 		s.auditQueue(f, f.work, f.maxLength)
 		s.auditQueue(f, f.dead, f.maxDead)

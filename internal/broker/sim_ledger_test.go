@@ -39,10 +39,11 @@ type simLedger struct {
 	marks    int
 	promises map[copyID]promise
 	ids      idLedger
+	names    nameLedger
 }
 
 func (l simLedger) clone() simLedger {
-	return simLedger{maps.Clone(l.copies), maps.Clone(l.scheduled), slices.Clone(l.streamed), l.marks, maps.Clone(l.promises), l.ids.clone()}
+	return simLedger{maps.Clone(l.copies), maps.Clone(l.scheduled), slices.Clone(l.streamed), l.marks, maps.Clone(l.promises), l.ids.clone(), l.names.clone()}
 }
 
 // dossier is what the clients have seen of a copy. No crash undoes that.
@@ -119,6 +120,7 @@ func (s *simulation) outlasts(c copyID) bool {
 }
 
 func (s *simulation) enterWhatIsDue() {
+	s.names.bookWhatIsDue(s.clock.Load())
 	for id := range s.scheduled {
 		if p := s.postings[id]; p.due <= s.clock.Load() {
 			delete(s.scheduled, id)

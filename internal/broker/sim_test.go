@@ -53,10 +53,11 @@ type simulation struct {
 	// latestTime is the latest from which the clock has stepped back.
 	latestTime int64
 
-	consumers []*simConsumer
-	held      []*holding
-	audience  *audience
-	idClients idClients
+	consumers   []*simConsumer
+	held        []*holding
+	audience    *audience
+	idClients   idClients
+	nameClients nameClients
 
 	mu    sync.Mutex
 	inbox []*holding // what consumers were given in this round
@@ -157,6 +158,7 @@ func (s *simulation) playRound() {
 			}
 		}
 		s.actWithIDs()
+		s.actWithNames()
 	}
 	if s.ok(s.broker.Quiesce()) {
 		s.confirm()
@@ -181,6 +183,7 @@ func (s *simulation) auditHolds() {
 // empty takes every message out, and wants nothing left of them on the disk.
 func (s *simulation) empty() {
 	s.crowdKeys(false)
+	s.endSeries()
 	for len(s.consumers) > 0 {
 		s.cancel(s.consumers[0])
 	}
@@ -212,6 +215,7 @@ func (s *simulation) empty() {
 	}
 	s.readStreamToItsEnd()
 	s.emptyIDQueues()
+	s.emptyTimedQueue()
 	s.drain(journalQueue)
 
 	if s.chance(50) {

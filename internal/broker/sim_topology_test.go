@@ -86,6 +86,7 @@ func (s *simulation) buildTopology() {
 	}
 	s.declare(journalQueue)
 	s.declareIDQueues()
+	s.declareTimer()
 	s.declare(simStream, "x-queue-type", "stream", "x-stream-partitions", modelPartitions, "x-stream-max-segment-size-bytes", 30_000,
 		"x-stream-handover-timeout", millis(24*time.Hour))
 	s.must(s.setRoute(Binding{Source: "events", Destination: simStream}, true))
