@@ -15,7 +15,7 @@ const (
 	keyBytes    = 232
 	stagedBytes = 96
 	ownerBytes  = 56
-	lineBytes   = store.LineBytes + 256
+	lineBytes   = store.LineBytes + 280
 	// fairKeyBytes is what a queue may take although the share is full, so that one queue does not stop all others.
 	fairKeyBytes = 32 << 10
 )

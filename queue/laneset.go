@@ -9,7 +9,7 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// A queue makes a lane when the first message needs it. A lane costs about 700
+// A queue makes a lane when the first message needs it. A lane costs about 800
 // bytes that cannot be paged out, and a queue of 255 priorities may want 512 of
 // them, so two rules keep all queues together near the share for lanes.
 //

@@ -142,7 +142,9 @@ func (l *Lane) AppendAt(entry Entry, attempts uint32, entered Stamp) {
 	}
 	traits := l.traitsOf(entry.Message)
 	persistent := traits&isPersistent != 0
-	c.times.add(index, l.admitTime(entered, persistent))
+	if entered != l.latest || c.times.last() != newEntryTime(entered, 0) { // Most messages come in the same millisecond as the last.
+		c.times.add(index, l.admitTime(entered, persistent))
+	}
 	l.account(c)
 	c.persistent = c.persistent || persistent
 	if traits&isDeadLetter != 0 {
