@@ -36,6 +36,8 @@ func (r timeRun) start() int      { return int(r & 0xff) }
 type chunkTimes struct {
 	first entryTime
 	more  *moreTimes
+	// bytes is the memory that more takes. It is kept, and not worked out, since each append accounts for its chunk.
+	bytes int
 }
 
 type moreTimes struct {
@@ -73,6 +75,7 @@ func (t *chunkTimes) add(index int, at entryTime) {
 	} else if at != t.last() {
 		more := t.extend()
 		more.runs = append(more.runs, timeRun(at<<8)|timeRun(index))
+		t.measure()
 	}
 }
 
@@ -80,12 +83,9 @@ func (t *chunkTimes) image() timesImage { return timesImage{t.first, t.runs()} }
 
 func (t *chunkTimes) at(index int) entryTime { return t.image().at(index) }
 
-func (t *chunkTimes) bytes() int {
+func (t *chunkTimes) measure() {
 	const moreBytes, itemBytes = 48, 8
-	if t.more == nil {
-		return 0
-	}
-	return moreBytes + (cap(t.more.runs)+cap(t.more.sentAt))*itemBytes
+	t.bytes = moreBytes + (cap(t.more.runs)+cap(t.more.sentAt))*itemBytes
 }
 
 // sentAt returns an entry's timestamp property, or 0 if it has none.
@@ -108,6 +108,7 @@ func (c *chunk) keepSentAt() {
 		if sentAt := c.sentAt(i); sentAt != 0 {
 			more := c.times.extend()
 			more.sentAt = withAt(more.sentAt, i, sentAt)
+			c.times.measure()
 		}
 	}
 }

@@ -34,13 +34,12 @@ type usage struct {
 }
 
 func (c *chunk) memory() usage {
-	notes := cap(c.attempts)*attemptBytes + cap(c.earlyDue)*dueBytes + cap(c.origins)*originBytes + c.times.bytes()
+	notes := cap(c.attempts)*attemptBytes + cap(c.earlyDue)*dueBytes + cap(c.origins)*originBytes + c.times.bytes
 	switch {
 	case c.place == nowhere:
 		return usage{}
 	case c.entries != nil:
-		spare := (cap(c.entries) - len(c.entries)) * entryBytes
-		return usage{resident: c.size - c.cached + spare + notes}
+		return usage{resident: c.size - c.cached + (cap(c.entries)-len(c.entries))*entryBytes + notes}
 	case c.place == inTaken:
 		return usage{pinned: chunkOverhead + notes}
 	default: // It is all settled, and still in line.

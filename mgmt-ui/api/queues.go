@@ -45,6 +45,7 @@ type queueView struct {
 	Counting     bool       `json:"counting_dead_letters,omitempty" jsonschema:"set while a backlog that was stored without a count is being read"`
 	Held         int64      `json:"messages_held"`
 	Stranded     int64      `json:"messages_stranded"`
+	Scheduled    int64      `json:"messages_scheduled" jsonschema:"messages that wait at the default exchange until they are due for this queue"`
 	OldestAge    float64    `json:"oldest_message_age_seconds" jsonschema:"since the oldest message entered the queue, whatever its state; 0 if there is none, and for a stream"`
 	HeadSentAt   *int64     `json:"head_message_timestamp" jsonschema:"the timestamp property that the publisher gave the first message"`
 	Bytes        int64      `json:"message_bytes"`
@@ -67,7 +68,7 @@ func (c *call) viewQueue(q *broker.QueueInfo, wanted charts) queueView {
 		Paused: q.Paused, Consumers: q.Consumers, lengths: trend.lengths(), Held: q.Held, Stranded: q.Stranded,
 		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes, Stats: trend.queueStats(),
 		DeadLetters: q.DeadLetters, Counting: q.CountingDeadLetters, Workers: q.LongPollWorkers, StalledFor: q.StalledFor.Milliseconds(),
-		jobsView: viewJobs(q), OldestAge: float64(q.OldestAge.Milliseconds()) / 1000,
+		jobsView: viewJobs(q), Scheduled: q.Scheduled, OldestAge: float64(q.OldestAge.Milliseconds()) / 1000,
 	}
 	if q.HeadTimestamp != 0 {
 		view.HeadSentAt = new(q.HeadTimestamp)

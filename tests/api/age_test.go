@@ -23,7 +23,9 @@ func TestAQueueShowsItsOldestMessagesAgeAndAStreamDoesNot(t *testing.T) {
 	for _, name := range []string{"events", "jobs"} {
 		c.MustPublish("", name, amqp.Publishing{Timestamp: time.Unix(1234, 0)})
 	}
+	c.MustPublish("", "jobs", harness.Headed("later", amqp.Table{"x-deliver-in": 3_600_000}))
 	type queueAge struct {
+		Scheduled int64   `json:"messages_scheduled"`
 		Age       float64 `json:"oldest_message_age_seconds"`
 		Timestamp int64   `json:"head_message_timestamp"`
 	}
@@ -40,6 +42,7 @@ func TestAQueueShowsItsOldestMessagesAgeAndAStreamDoesNot(t *testing.T) {
 	})
 	jobs := ask("jobs")
 	harness.Equal(t, "the head's timestamp", jobs.Timestamp, 1234)
+	harness.Equal(t, "the scheduled messages", jobs.Scheduled, 1)
 	harness.Equal(t, "the stream", ask("events"), queueAge{})
 
 	sample := regexp.MustCompile(`cairnmq_queue_oldest_message_age_seconds\{queue="jobs",vhost="/"\} (.*)`).FindStringSubmatch(b.Scrape(t))

@@ -37,6 +37,8 @@ func TestMetricsSayWhereMessagesAre(t *testing.T) {
 		`cairnmq_queue_messages_held{queue="full",vhost="/"} 1`,
 		`cairnmq_queue_messages_stranded{queue="stranding",vhost="/"} 1`,
 		`cairnmq_messages_scheduled{vhost="/"} 1`,
+		`cairnmq_queue_messages_scheduled{queue="full",vhost="/"} 1`,
+		`cairnmq_queue_messages_scheduled{queue="retrying",vhost="/"} 0`,
 		"cairnmq_scheduled_lateness_seconds_count 1",
 		"rabbitmq_global_messages_confirmed_total 5",
 		"rabbitmq_connections 1",

@@ -35,6 +35,8 @@ var queueFamilies = []family[broker.QueueInfo]{
 		func(q *broker.QueueInfo) int64 { return q.Delayed }},
 	{"cairnmq_queue_messages_held", "Messages that wait for room in the queue.", gauge,
 		func(q *broker.QueueInfo) int64 { return q.Held }},
+	{"cairnmq_queue_messages_scheduled", "Messages that wait at the default exchange until they are due for the queue.", gauge,
+		func(q *broker.QueueInfo) int64 { return q.Scheduled }},
 	{"cairnmq_queue_messages_stranded", "Dead letters that wait for a route.", gauge,
 		func(q *broker.QueueInfo) int64 { return q.Stranded }},
 	{"cairnmq_queue_messages_dead_lettered", "Ready messages that the broker has dead-lettered.", gauge,
