@@ -41,6 +41,8 @@ type Delivery struct {
 	Offset     uint64
 	// Timeout is how long the client may take to settle it, or 0 for no limit.
 	Timeout time.Duration
+	// At is when a queue made the delivery. A stream leaves it 0.
+	At int64
 }
 
 // firstLane returns the lane that has the next ready message of a queue without keys, or nil.
@@ -138,7 +140,7 @@ func (q *Queue) takeNext(l *lane, delivery *Delivery, now int64) {
 
 func (q *Queue) deliver(now int64, effects *Effects) {
 	q.rounds++
-	var delivery Delivery
+	delivery := Delivery{At: now}
 	var last *lane
 	limited := q.settings.maxConcurrency > 0 || q.settings.rate.interval > 0
 	for q.willing.Len() > 0 && !q.paused && (!limited || q.queueLimit(now) == NoLimit) {
@@ -200,6 +202,7 @@ func (q *Queue) Get(now int64, autoAck bool) (delivery Delivery, progress Progre
 		q.getCutShort = q.getCutShort || !q.mayDiscard() || q.cutShort || q.keys != nil && q.keys.work >= keySlice
 		return Delivery{}, AwaitDisk
 	}
+	delivery.At = now
 	q.takeNext(l, &delivery, now)
 	if autoAck {
 		q.totals.GotAutoAck++

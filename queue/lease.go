@@ -51,12 +51,17 @@ func (s *leases) remove(l *lease) {
 }
 
 // Holder stands for one call that has taken leases. The zero value is ready.
-type Holder struct{ leases int }
+type Holder struct {
+	// User is who made the call.
+	User   string
+	leases int
+}
 
 type lease struct {
 	id       uint64
 	ref      Ref
 	holder   *Holder
+	since    int64
 	until    int64
 	position heap.Position
 }
@@ -78,7 +83,7 @@ func (q *Queue) Lease(d Delivery, holder *Holder, until int64) (id uint64, count
 			func(l *lease) *heap.Position { return &l.position })}
 	}
 	q.leases.lastID++
-	l := &lease{id: q.leases.lastID, ref: d.Ref, holder: holder, until: until}
+	l := &lease{id: q.leases.lastID, ref: d.Ref, holder: holder, since: d.At, until: until}
 	q.leases.add(l)
 	return l.id, count
 }

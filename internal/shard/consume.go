@@ -145,7 +145,7 @@ func (c Consumers) Get(name string, autoAck bool) (got Got, err error) {
 		err = c.actor.readMessages(name, streamIsNotRead, func(e *queueEngine, now int64) error {
 			switch delivery, progress := e.Get(now, autoAck); progress {
 			case queue.GoOn:
-				got.Delivery, got.From = delivery, &Subscription{queue: e.of}
+				got.Delivery, got.From = delivery, &Subscription{queue: e.of, actor: c.actor}
 			case queue.AwaitDisk:
 				next = e.of.driver.waitForDisk()
 			}

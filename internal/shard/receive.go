@@ -155,7 +155,7 @@ func (p *poller) finish(a *Actor, invisible time.Duration) ([]Leased, error) {
 		return nil, err
 	}
 	leased := make([]Leased, len(p.received))
-	holder := new(queue.Holder)
+	holder := &queue.Holder{User: a.User()}
 	for i, d := range p.received {
 		lease, count := e.Lease(d, holder, batch.now+int64(invisible))
 		leased[i] = Leased{d.Message, q.receipt(lease), count, time.Unix(0, d.Ref.EnteredAt())}

@@ -8,6 +8,7 @@ import (
 
 // trackLocked lists a delivery that the client has to settle.
 func (ch *channel) trackLocked(entry unackedEntry, d *queue.Delivery) {
+	entry.deliveredAt = d.At
 	if d.Timeout > 0 {
 		entry.settleBy = ch.server.Broker.Now().Add(d.Timeout).UnixNano()
 		ch.watchTimeoutsLocked(entry)

@@ -26,6 +26,7 @@ type transaction struct {
 	// publishes are in blocks. Growing one long slice would hold the gate while the collector catches up.
 	publishes [][]pendingPublish
 	// settled have left the channel's unacked deliveries. Each has its outcome at the same index.
+	// Invariant: the slice changes under the outbox's lock, and its elements never do, so that holders.go may read them.
 	settled  []unackedEntry
 	outcomes []queue.Outcome
 	// prepared has, by their tags, those of them that were settled through amq.settle, whose outcomes above are unused.
@@ -84,8 +85,9 @@ func (ch *channel) publishLater(m message.Message, mandatory bool) error {
 
 func (ch *channel) settleLater(entries []unackedEntry, outcome queue.Outcome) error {
 	tx := ch.transaction
-	for _, entry := range entries {
-		tx.settled, tx.outcomes = append(tx.settled, entry), append(tx.outcomes, outcome)
+	ch.out.locked(func() { tx.settled = append(tx.settled, entries...) })
+	for range entries {
+		tx.outcomes = append(tx.outcomes, outcome)
 	}
 	return ch.growTransaction(settlementWeight * int64(len(entries)))
 }
@@ -98,7 +100,8 @@ func (ch *channel) applyLater(entry unackedEntry, prepared *broker.Prepared) err
 	}
 	prepared.Detach()
 	tx.prepared[entry.tag] = prepared
-	tx.settled, tx.outcomes = append(tx.settled, entry), append(tx.outcomes, 0)
+	ch.out.locked(func() { tx.settled = append(tx.settled, entry) })
+	tx.outcomes = append(tx.outcomes, 0)
 	return ch.growTransaction(preparedWeight + prepared.Size())
 }
 
@@ -185,5 +188,5 @@ func (ch *channel) undoTransaction() {
 
 func (ch *channel) resetTransaction() {
 	ch.server.Partials.Add(ch.connection, -ch.transaction.weight)
-	*ch.transaction = transaction{}
+	ch.out.locked(func() { *ch.transaction = transaction{} })
 }

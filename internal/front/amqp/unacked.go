@@ -17,11 +17,12 @@ type unacked struct {
 }
 
 type unackedEntry struct {
-	tag      uint64
-	from     *broker.Subscription // nil in a hole
-	consumer *consumer            // nil after a basic.get, which does not count against the channel's prefetch limit
-	ref      queue.Ref
-	settleBy int64 // 0 for no limit
+	tag         uint64
+	from        *broker.Subscription // nil in a hole
+	consumer    *consumer            // nil after a basic.get, which does not count against the channel's prefetch limit
+	ref         queue.Ref
+	deliveredAt int64
+	settleBy    int64 // 0 for no limit
 }
 
 func (u *unacked) add(entry unackedEntry) {
