@@ -150,6 +150,7 @@ func (b *Broker) removeVHost(c *shard.Change, name string) {
 	b.mu.Unlock()
 	v.mqtt.DropRetained(c)
 	b.disconnectBarred(v)
+	b.dropTasksOf(name)
 	v.empty(c)
 }
 

@@ -5,7 +5,7 @@
 // what, shard is the data plane, and mqttsession has MQTT's sessions. It stores their
 // definitions, restores them at the start, and enforces a change in one on the others.
 //
-// Lock order: Broker.administering, the shard's locks, then Broker.mu or that of the clients.
+// Lock order: Broker.administering, the shard's locks, then Broker.mu or that of the clients or the tasks.
 package broker
 
 import (
@@ -52,6 +52,7 @@ type Broker struct {
 	log         zerolog.Logger
 	startedAt   time.Time
 	clients     clients
+	tasks       tasks
 	nodesBehind func(store.Format) []string
 
 	// administering is held over a change of records, until it has been enforced. Its holder may read the fields below without mu.
@@ -79,6 +80,7 @@ func Open(options Options) (*Broker, error) {
 		shard: s, directory: directory, log: options.Log, startedAt: time.Now(), nodesBehind: options.NodesBehind,
 		mqtt:    mqttsession.Options{OfflineMessages: options.OfflineMessages, Log: options.Log},
 		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}},
+		tasks:   tasks{endings: TaskCounts{}},
 		vhosts:  map[string]*vhost{}, records: records{},
 	}
 	if options.FirstUser == nil {
@@ -148,14 +150,19 @@ func (b *Broker) SpareDisk(reserve int64) (spare int64, known bool) {
 func (b *Broker) Backup(w io.Writer) error { return b.shard.Store().Backup(w) }
 
 // BeginStop says that clients are about to be disconnected through no fault of
-// theirs: it counts as no attempt, and deletes no auto-delete queue. Each Receive returns.
-func (b *Broker) BeginStop() { b.shard.BeginStop() }
+// theirs: it counts as no attempt, and deletes no auto-delete queue. Each Receive returns, and each task ends.
+func (b *Broker) BeginStop() {
+	b.stopTasks()
+	b.shard.BeginStop()
+}
 
 // Stopping is closed by BeginStop.
 func (b *Broker) Stopping() <-chan struct{} { return b.shard.Stopping() }
 
 // Close flushes and closes the store. Every session must have been closed.
 func (b *Broker) Close() error {
+	b.stopTasks()
+	b.tasks.running.Wait()
 	vhosts := b.allVHosts()
 	for _, v := range vhosts {
 		v.mqtt.AwaitHandovers()

@@ -22,6 +22,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	c.collectDescriptors(s)
 	c.collectCluster(s)
 	c.collectClients(s)
+	c.collectTasks(s)
 	sum := c.sumVHosts()
 	s.totals(sum.Totals)
 	s.gauge("rabbitmq_queues", "Queues.", int64(sum.Queues))
@@ -113,6 +114,14 @@ func (c collector) collectClients(s scrape) {
 	}
 	s.gauge("rabbitmq_connections", "Open connections.", int64(len(clients)))
 	s.gauge("rabbitmq_channels", "Open channels.", int64(channels))
+}
+
+func (c collector) collectTasks(s scrape) {
+	counts := c.Broker.TaskCounts()
+	s.gauge("cairnmq_tasks_running", "Deletes, moves, retries and replays that are running in the background.", counts[broker.TaskRunning])
+	for _, state := range []broker.TaskState{broker.TaskDone, broker.TaskCancelled, broker.TaskFailed} {
+		s.counter("cairnmq_tasks_ended_total", "Tasks that have ended, by how.", counts[state], label{"state", string(state)})
+	}
 }
 
 // scrape is the metrics of one request on their way out.
