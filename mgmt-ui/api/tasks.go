@@ -1,0 +1,89 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/broker"
+)
+
+// Tasks follow the rules of connections: a user sees and ends their own, a monitoring user sees all, and an administrator ends any.
+
+type taskView struct {
+	ID        string `json:"id"`
+	VHost     string `json:"vhost"`
+	Queue     string `json:"queue"`
+	Action    string `json:"action" jsonschema:"delete, move, retry or replay"`
+	User      string `json:"user"`
+	State     string `json:"state" jsonschema:"running, done, cancelled or failed"`
+	Paused    bool   `json:"paused,omitempty" jsonschema:"set while it waits for an alarm to clear"`
+	StartedAt string `json:"started_at"`
+	EndedAt   string `json:"ended_at,omitempty"`
+	Total     int    `json:"total" jsonschema:"the messages in the chosen state at the start"`
+	Scanned   int    `json:"scanned"`
+	Done      int    `json:"done"`
+	skips
+	Error string `json:"error,omitempty"`
+}
+
+func viewTask(t broker.TaskInfo) taskView {
+	view := taskView{
+		ID: t.ID, VHost: t.VHost, Queue: t.Queue, Action: t.Action, User: t.User, State: string(t.State), Paused: t.Progress.Paused,
+		StartedAt: timeOf(t.StartedAt.UnixNano()), Total: t.Progress.Total, Scanned: t.Progress.Scanned, Done: t.Progress.Done, skips: viewSkips(t.Progress),
+	}
+	if t.State != broker.TaskRunning {
+		view.EndedAt = timeOf(t.EndedAt.UnixNano())
+	}
+	if _, refused := errors.AsType[fault.Kind](t.Err); refused {
+		view.Error = t.Err.Error()
+	} else if t.Err != nil {
+		view.Error = "The task failed; the broker's log has the cause"
+	}
+	return view
+}
+
+// startTask must not let the task keep the call, which ends long before it.
+func (c *call) startTask(session *broker.Session, a action, queue string, which broker.Selection) (*taskView, error) {
+	// What the call holds for its body covers the texts of the filter. The ids are there twice, since the broker sorts a copy.
+	weight := c.reserved.bytes + 2*sizeOf(which.Positions)
+	started, err := session.StartTask(broker.Task{
+		Queue: queue, Action: a.name, Weight: weight,
+		Run: func(ctx context.Context, report func(broker.Outcome)) (broker.Outcome, error) {
+			which.Progress = report
+			return a.run(session.Backlog, ctx, queue, which)
+		},
+	})
+	if errors.Is(err, broker.ErrNoRoom) {
+		return nil, refusal{http.StatusServiceUnavailable, "too_many_tasks", err.Error()}
+	}
+	return new(viewTask(started)), err
+}
+
+func listTasks(c *call) ([]taskView, error) {
+	seen := keep(c.broker.Tasks(c.vhost), func(t broker.TaskInfo) bool { return c.mayWatch(t.User) })
+	return orEmpty(convert(seen, viewTask)), nil
+}
+
+func getTask(c *call) (taskView, error) {
+	all := c.broker.Tasks(c.vhost)
+	i := slices.IndexFunc(all, func(t broker.TaskInfo) bool { return t.ID == c.path("id") && c.mayWatch(t.User) })
+	if i < 0 {
+		return taskView{}, errNotFound
+	}
+	return viewTask(all[i]), nil
+}
+
+func cancelTask(c *call) (done, error) {
+	task, err := getTask(c)
+	if err == nil && task.User != c.user.Name {
+		err = requireTag(c.user, access.Administrator)
+	}
+	if err != nil {
+		return done{}, err
+	}
+	return done{}, c.broker.CancelTask(c.request.Context(), task.ID)
+}
