@@ -224,6 +224,9 @@ func (r Ref) Lane() *Lane { return r.chunk.lane }
 // Sequence returns the message's position in its lane.
 func (r Ref) Sequence() uint64 { return r.chunk.first + uint64(r.index) }
 
+// Settled reports whether the message has left its lane since it was taken.
+func (r Ref) Settled() bool { return r.chunk.settled.has(int(r.index)) }
+
 // BodySize returns the length of the message's body.
 func (r Ref) BodySize() int64 { return int64(r.bodySize) }
 

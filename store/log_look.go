@@ -2,8 +2,8 @@ package store
 
 import "github.com/cairnmq/cairnmq/internal/base/message"
 
-// lookBytes is where a LogLook stops, at the end of the record that takes it there.
-const lookBytes = 256 << 10
+// logLookBytes is where a LogLook stops, at the end of the record that takes it there.
+const logLookBytes = 256 << 10
 
 // Logged is a message of a Log, with its offset and the time that it was appended.
 type Logged struct {
@@ -36,7 +36,7 @@ func (k LogLook) Run() (found []Logged, err error) {
 			}
 			offset, size = offset+1, size+m.Size()+entryOverhead
 		})
-		return size < lookBytes && offset < k.to, err
+		return size < logLookBytes && offset < k.to, err
 	})
 	return found, err
 }

@@ -21,6 +21,14 @@ type (
 	ScheduledFilter = shard.ScheduledFilter
 	ScheduledPage   = shard.ScheduledPage
 
+	StreamQuery = shard.StreamQuery
+	StreamItem  = shard.StreamItem
+	Unsettled   = shard.Unsettled
+	UnackedPage = shard.UnackedPage
+	UnackedItem = shard.UnackedItem
+	Holder      = shard.Holder
+
+	Backlog    = shard.Backlog
 	Query      = shard.Query
 	Page       = shard.Page
 	Selection  = shard.Selection

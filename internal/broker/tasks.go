@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -51,7 +50,7 @@ type Task struct {
 	// Weight is the bytes that Run keeps of its request.
 	Weight int64
 	// Run reports once when it has checked its request, before it changes anything, and then as it goes.
-	Run func(ctx context.Context, report func(Progress)) (Progress, error)
+	Run func(ctx context.Context, report func(Outcome)) (Outcome, error)
 }
 
 // TaskInfo is a task at one moment.
@@ -59,7 +58,7 @@ type TaskInfo struct {
 	ID, VHost, Queue, Action, User string
 	State                          TaskState
 	StartedAt, EndedAt             time.Time
-	Progress                       Progress
+	Progress                       Outcome
 	// Err is why it failed.
 	Err error
 }
@@ -153,8 +152,7 @@ func (b *Broker) runTask(ctx context.Context, t *backgroundTask, work Task) {
 		t.listed = true
 		close(t.begun)
 	})
-	last, err := work.Run(ctx, func(p Progress) {
-		p.Skips = maps.Clone(p.Skips)
+	last, err := work.Run(ctx, func(p Outcome) {
 		b.tasks.mu.Lock()
 		defer b.tasks.mu.Unlock()
 		t.Progress = p

@@ -11,7 +11,7 @@ import (
 
 // This file ends, lists and forgets the tasks that tasks.go starts. It checks nobody's rights.
 
-func (b *Broker) endTaskLocked(t *backgroundTask, last Progress, err error) {
+func (b *Broker) endTaskLocked(t *backgroundTask, last Outcome, err error) {
 	t.Progress, t.EndedAt = last, b.Now()
 	switch {
 	case err == nil:

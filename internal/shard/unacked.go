@@ -89,7 +89,7 @@ type unackedScan struct {
 func (b Backlog) BrowseUnacked(ctx context.Context, name string, query Query, unsettled func(visit func(Unsettled))) (UnackedPage, error) {
 	s := unackedScan{batch: b.actor.NewBatch(), allowed: b.actor.account.JudgeRight(access.Read, "queue", name), after: query.After, wanted: unackedStretch}
 	var out int64
-	err := b.actor.readMessages(name, streamHasNoStates, func(e *queueEngine, _ int64) error {
+	err := b.actor.readMessages(name, streamIsNotRead, func(e *queueEngine, _ int64) error {
 		s.engine, out = e, e.Counts().Unacked
 		return nil
 	})

@@ -112,6 +112,12 @@ func (c *call) answer(reply any) {
 		c.sendBackup()
 	case events:
 		c.sendEvents(reply)
+	case mayBeTask:
+		if outcome, task := reply.parts(); task != nil {
+			c.send(http.StatusAccepted, task, c.columns())
+		} else {
+			c.send(http.StatusOK, outcome, c.columns())
+		}
 	case health:
 		c.send(reply.httpStatus(), reply, nil)
 	default:

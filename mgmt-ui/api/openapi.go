@@ -15,11 +15,14 @@ import (
 
 type object = map[string]any
 
+// parameter describes one of a query.
+type parameter struct{ kind, description string }
+
 var (
 	pathVariable   = regexp.MustCompile(`\{(\w+)}`)
 	listParameters = []string{"page", "page_size", "name", "use_regex", "sort", "sort_reverse", "columns"}
 
-	queryParameters = map[string]struct{ kind, description string }{
+	queryParameters = map[string]parameter{
 		"page":           {"integer", "Answer with this page, counted from 1, in place of an array"},
 		"page_size":      {"integer", "100 unless given, and at most 500"},
 		"name":           {"string", "Keep the items whose name contains this, in any case"},
@@ -89,6 +92,10 @@ func (s *schemas) operation(r route) object {
 		responses["200"] = object{"description": "A file for cairnmq restore", "content": object{octetStream: object{}}}
 	case events:
 		responses["200"] = object{"description": "Each event's data is an item as in get", "content": object{eventStream: object{}}}
+	case mayBeTask:
+		outcome, _ := reply.parts()
+		responses["200"] = content("Done", s.ofReply(reflect.TypeOf(outcome)))
+		responses["202"] = content("Begun in the background", s.ofReply(reflect.TypeFor[taskView]()))
 	case health:
 		responses["200"], responses["503"] = content("Passed", s.ofReply(r.reply)), content("Failed", s.ofReply(r.reply))
 	case anyListing:
@@ -102,6 +109,9 @@ func (s *schemas) operation(r route) object {
 	operation := object{"summary": r.summary, "parameters": describeParameters(r.path, query), "responses": responses}
 	if r.body != nil {
 		body := content("Unknown members are ignored", s.ofRequest(r.body))
+		if r.reply.Implements(reflect.TypeFor[mayBeTask]()) {
+			body["description"] = "Unknown members are refused"
+		}
 		if r.body == reflect.TypeFor[definitions]() {
 			form := object{"type": "object", "properties": object{"file": object{"contentMediaType": "application/json"}}}
 			body["content"].(object)["multipart/form-data"] = object{"schema": form}
@@ -126,6 +136,9 @@ func describeParameters(path string, query []string) []object {
 	})
 	return append(inPath, convert(query, func(name string) object {
 		p := queryParameters[name]
+		if own, differs := browseDescriptions[name]; differs && strings.HasSuffix(path, "/messages") {
+			p = own
+		}
 		return object{"name": name, "in": "query", "description": p.description, "schema": object{"type": p.kind}}
 	})...)
 }
@@ -136,6 +149,7 @@ func (s *schemas) infer(t reflect.Type) *jsonschema.Schema {
 		reflect.TypeFor[propertiesView]():  {Type: "object", AdditionalProperties: &jsonschema.Schema{}},
 		reflect.TypeFor[payloadView]():     {Type: "string"},
 		reflect.TypeFor[tags]():            {Type: "array", Items: &jsonschema.Schema{Type: "string"}},
+		reflect.TypeFor[texts]():           {Types: []string{"string", "array"}, Items: &jsonschema.Schema{Type: "string"}},
 		reflect.TypeFor[json.RawMessage](): {},
 	}})
 	s.err = cmp.Or(s.err, err)

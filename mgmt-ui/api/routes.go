@@ -10,8 +10,8 @@ var chartParameters = []string{"lengths_age", "lengths_incr", "msg_rates_age", "
 
 // routes returns every route. Of two that match a path, the first holds.
 func routes() []route {
-	return slices.Concat(nodeRoutes(), featureRoutes(), definitionRoutes(), healthRoutes(), queueRoutes(), streamRoutes(), exchangeRoutes(), scheduledRoutes(),
-		bindingRoutes("q/{queue}", "a queue"), bindingRoutes("e/{exchange}", "an exchange"), clientRoutes(), accountRoutes(),
+	return slices.Concat(nodeRoutes(), featureRoutes(), definitionRoutes(), healthRoutes(), queueRoutes(), taskRoutes(), streamRoutes(), exchangeRoutes(),
+		scheduledRoutes(), bindingRoutes("q/{queue}", "a queue"), bindingRoutes("e/{exchange}", "an exchange"), clientRoutes(), accountRoutes(),
 		policyRoutes("policies", broker.KindPolicy, policymaker), policyRoutes("operator-policies", broker.KindOperatorPolicy, administrator),
 		settingRoutes())
 }
@@ -106,10 +106,21 @@ func queueRoutes() []route {
 		on("DELETE "+one+"/contents", member, "Purge a queue", purgeQueue),
 		on("GET "+one+"/bindings", member, "List the bindings to a queue", listBindings(bindingsToDestination)),
 		onBody("POST "+one+"/get", member, "Take messages, and settle or requeue them", getMessages),
-		on("GET "+one+"/messages", member, "Browse ready messages without touching them", browse, "limit", "after", "truncate", "encoding", "dead_lettered"),
+		on("GET "+one+"/messages", member, "Browse and search messages without touching them", browse, browseParameters...),
+		onBody("POST "+one+"/messages/delete", member, "Delete chosen messages", deleteMessages),
+		onBody("POST "+one+"/messages/move", member, "Move chosen messages to a queue or an exchange", moveMessages),
+		onBody("POST "+one+"/messages/retry", member, "End the wait of chosen retries", retryMessages),
 		onBody("POST "+one+"/replay", member, "Send dead letters back to where they died", replay),
 		on("POST "+one+"/pause", member, "Stop a queue's deliveries", setPaused(true)),
 		on("POST "+one+"/resume", member, "Resume a queue's deliveries", setPaused(false)),
+	}
+}
+
+func taskRoutes() []route {
+	return []route{
+		on("GET tasks/{vhost}", observer, "List the tasks that run, or have ended lately", listTasks),
+		on("GET tasks/{vhost}/{id}", observer, "A task, with its progress", getTask),
+		on("DELETE tasks/{vhost}/{id}", member, "Cancel a task", cancelTask),
 	}
 }
 
