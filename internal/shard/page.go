@@ -23,7 +23,7 @@ type pager[Item, Position any] struct {
 // It reports false if the page has ended before that message.
 func (p *pager[Item, Position]) offer(m message.Message, at Position, matches bool) bool {
 	isFull := len(p.Items) == p.limit || p.size > pageBytes
-	if matches && isFull || p.Scanned == pageScanMessages || p.scannedBytes > pageScanBytes {
+	if matches && isFull || p.Scanned == searchMessages || p.scannedBytes > searchBytes {
 		p.endEarly()
 		return false
 	}

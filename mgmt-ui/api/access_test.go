@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"net/http"
@@ -68,6 +69,12 @@ func bodyFor(operation string) string {
 	if strings.HasSuffix(operation, "/replay") {
 		return "{}"
 	}
+	if strings.HasSuffix(operation, "/messages/move") {
+		return `{"all":true,"to":{"queue":"s"}}`
+	}
+	if strings.Contains(operation, "/messages/") {
+		return `{"all":true}`
+	}
 	if strings.HasSuffix(operation, "{group}") {
 		return `{"offset":0}`
 	}
@@ -78,6 +85,15 @@ func bodyFor(operation string) string {
 		return `{"address":"127.0.0.1:25672"}`
 	}
 	return everyBody
+}
+
+// withTaskOf has an operation on a task name one of the user's, if that user may start one.
+func (r *rig) withTaskOf(user, operation string) string {
+	if !strings.HasSuffix(operation, "/tasks/{vhost}/{id}") {
+		return operation
+	}
+	id := r.as(user, "POST queues/v/q/messages/delete", `{"all":true,"background":true}`).text("id")
+	return strings.Replace(operation, "{id}", cmp.Or(id, "none"), 1)
 }
 
 // willingCluster is three sound nodes that agree to any change.
@@ -117,7 +133,7 @@ func TestEveryRouteAsEveryKindOfUser(t *testing.T) {
 		paths := r.furnish(connection)
 		// The administrator is last, since a closed connection is not furnished again.
 		for _, user := range []string{"nobody", "untagged", "stranger", "management", "policymaker", "monitoring", "administrator"} {
-			asked := requestAs(user, paths.Replace(operation), bodyFor(operation))
+			asked := requestAs(user, paths.Replace(r.withTaskOf(user, operation)), bodyFor(operation))
 			if strings.HasSuffix(operation, "/tail") || strings.HasSuffix(operation, "/backup") {
 				asked.Method = http.MethodHead // these answer no JSON
 			}

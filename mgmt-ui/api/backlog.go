@@ -8,14 +8,14 @@ import (
 	"github.com/cairnmq/cairnmq/queue"
 )
 
-// choice is a selection that has to say so if it means all messages.
-type choice struct {
+// explicitSelection is a selection that has to say so if it means all messages.
+type explicitSelection struct {
 	selection
 	All   flag    `json:"all"`
 	State *string `json:"state" jsonschema:"ready, retrying, held or stranded"`
 }
 
-func (r choice) check(usual queue.State) (which broker.Selection, err error) {
+func (r explicitSelection) check(usual queue.State) (which broker.Selection, err error) {
 	switch narrowed := r.IDs != nil || r.Filter != nil; {
 	case narrowed == bool(r.All):
 		return which, invalid(`give ids or a filter, or else "all": true`)
@@ -32,16 +32,18 @@ func (r choice) check(usual queue.State) (which broker.Selection, err error) {
 	return which, err
 }
 
-type choiceRequest struct{ choice }
+type selectionRequest struct{ explicitSelection }
 
-func (r *choiceRequest) UnmarshalJSON(text []byte) error { return decodeStrictly(text, &r.choice) }
+func (r *selectionRequest) UnmarshalJSON(text []byte) error {
+	return decodeStrictly(text, &r.explicitSelection)
+}
 
 type deleteOutcome struct {
 	Deleted int `json:"deleted"`
 	skips
 }
 
-func deleteMessages(c *call, request choiceRequest) (reply outcomeOrTask[deleteOutcome], _ error) {
+func deleteMessages(c *call, request selectionRequest) (reply outcomeOrTask[deleteOutcome], _ error) {
 	which, err := request.check(queue.StateReady)
 	if err != nil {
 		return reply, err
@@ -55,7 +57,7 @@ type retryOutcome struct {
 	skips
 }
 
-func retryMessages(c *call, request choiceRequest) (reply outcomeOrTask[retryOutcome], _ error) {
+func retryMessages(c *call, request selectionRequest) (reply outcomeOrTask[retryOutcome], _ error) {
 	which, err := request.check(queue.StateRetrying)
 	if err != nil {
 		return reply, err
@@ -65,7 +67,7 @@ func retryMessages(c *call, request choiceRequest) (reply outcomeOrTask[retryOut
 }
 
 type moveRequest struct {
-	choice
+	explicitSelection
 	To moveTarget `json:"to" required:"true"`
 }
 
@@ -80,16 +82,16 @@ type moveTarget struct {
 	RoutingKey *string `json:"routing_key" jsonschema:"for an exchange; without it each message keeps its own"`
 }
 
-func (t moveTarget) check() (broker.Target, error) {
+func (t moveTarget) check() (broker.MoveTarget, error) {
 	switch {
 	case t.Queue != nil && *t.Queue != "" && t.Exchange == nil && t.RoutingKey == nil:
-		return broker.Target{Queue: *t.Queue}, nil
+		return broker.MoveTarget{Queue: *t.Queue}, nil
 	case t.Queue != nil || t.Exchange == nil:
-		return broker.Target{}, invalid("'to' must name a queue, or else an exchange and perhaps a routing_key")
+		return broker.MoveTarget{}, invalid("'to' must name a queue, or else an exchange and perhaps a routing_key")
 	case *t.Exchange == defaultExchange:
-		return broker.Target{Key: t.RoutingKey}, nil
+		return broker.MoveTarget{Key: t.RoutingKey}, nil
 	default:
-		return broker.Target{Exchange: *t.Exchange, Key: t.RoutingKey}, nil
+		return broker.MoveTarget{Exchange: *t.Exchange, Key: t.RoutingKey}, nil
 	}
 }
 

@@ -100,7 +100,7 @@ var (
 	}, streamParameters)
 
 	// browseDescriptions has the parameters that other routes lack, or take in another sense.
-	browseDescriptions = map[string]parameter{
+	browseDescriptions = map[string]queryParameter{
 		"state":       {"string", "ready, unless it is retrying, held, stranded or unacked"},
 		"routing_key": {"string", "Only messages with exactly this routing key"},
 		"header":      {"string", "NAME:VALUE; only messages with that header. It may be repeated"},

@@ -120,7 +120,7 @@ func (r *rig) dial(user, vhost string) *amqp091.Connection {
 func (r *rig) dialWith(user, vhost string, config amqp091.Config) *amqp091.Connection {
 	server := amqp.NewServer(amqp.Options{
 		Broker: r.broker, MaxMessageSize: maxTestMessage, Alarm: &alarm.Alarm{}, Log: zerolog.Nop(),
-		Partials: &socket.Partials{Budget: 1 << 20}, Outboxes: socket.NewOutboxes(&r.broker.Shares().Outboxes),
+		Partials: &socket.Partials{Budget: 1 << 20, Share: &r.broker.Shares().Partials}, Outboxes: socket.NewOutboxes(&r.broker.Shares().Outboxes),
 	})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(r.t, err)

@@ -15,14 +15,14 @@ import (
 
 type object = map[string]any
 
-// parameter describes one of a query.
-type parameter struct{ kind, description string }
+// queryParameter is the type and the description of one.
+type queryParameter struct{ kind, description string }
 
 var (
 	pathVariable   = regexp.MustCompile(`\{(\w+)}`)
 	listParameters = []string{"page", "page_size", "name", "use_regex", "sort", "sort_reverse", "columns"}
 
-	queryParameters = map[string]parameter{
+	queryParameters = map[string]queryParameter{
 		"page":           {"integer", "Answer with this page, counted from 1, in place of an array"},
 		"page_size":      {"integer", "100 unless given, and at most 500"},
 		"name":           {"string", "Keep the items whose name contains this, in any case"},
