@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // Filter picks the messages of a queue that meet all of its fields. A nil one is not given.
@@ -26,6 +27,8 @@ func addTexts(to object, texts map[string]*string) error {
 		case text == nil:
 		case *text == "" && parameter != "routing_key":
 			return fmt.Errorf("%s is empty", flagOf(parameter))
+		case !utf8.ValidString(*text): // JSON would change it, and so match something else
+			return fmt.Errorf("%s is not UTF-8", flagOf(parameter))
 		default:
 			to[parameter] = *text
 		}
@@ -53,8 +56,8 @@ func (f Filter) object() (object, error) {
 	for _, header := range f.Headers {
 		// The API's own form, NAME:VALUE, is taken too.
 		end := strings.IndexAny(header, "=:")
-		if end < 1 {
-			return nil, fmt.Errorf("--header is %q: expected NAME=VALUE", header)
+		if end < 1 || !utf8.ValidString(header) {
+			return nil, fmt.Errorf("--header is %q: expected NAME=VALUE, in UTF-8", header)
 		}
 		headers = append(headers, header[:end]+":"+header[end+1:])
 	}
