@@ -17,7 +17,7 @@ import (
 const (
 	memoryLimit    = 256 << 20
 	maxMessageSize = 16 << 20
-	// Advance stops at so many deadlines, and covers the rest of its way in at most as many strides.
+	// Advance stops at so many deadlines. After that it takes strides, each of its whole way divided by as many.
 	exactSteps = 1000
 )
 
@@ -67,6 +67,9 @@ func (b *Broker) Now() time.Time { return time.Now().Add(time.Duration(b.ahead.L
 // in its queue: delays, retries, expired messages and lapsed leases. One deadline
 // can lead to another on the way, but Advance waits for no consumer. It knows of
 // a publish only once that has been confirmed. Connections stay up.
+//
+// It stops at every run of a recurring message, so none is missed, and the real
+// time that it takes grows with their number.
 func (b *Broker) Advance(d time.Duration) {
 	b.t.Helper()
 	if d < 0 {
@@ -82,6 +85,10 @@ func (b *Broker) Advance(d time.Duration) {
 			step := max(core.NextDue().Sub(b.Now()), 0)
 			if steps >= exactSteps {
 				step = max(step, d/exactSteps+1)
+			}
+			// A series would take a stride across its time for downtime, and miss the run.
+			if run, found := core.NextRun(); found {
+				step = min(step, max(run.Sub(b.Now()), 0))
 			}
 			step = min(step, left)
 			b.ahead.Add(int64(step))
