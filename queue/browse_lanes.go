@@ -56,8 +56,8 @@ type laneWalk struct {
 	surveyedLines []stretch
 	// covered has, by a line's id, the end of its last stretch.
 	covered map[uint64]uint64
-	// lastSince is the highest origin at which a surveyed line of the first lane began.
-	lastSince uint64
+	// lastSince has, by a lane's number, the highest origin at which one of its lines had begun when the walk did.
+	lastSince map[uint16]uint64
 
 	// ofLane is the survey of the first lane, and ofLine that of the first line.
 	ofLane, ofLine survey
@@ -72,7 +72,7 @@ type laneWalk struct {
 }
 
 func (q *Queue) startLaneWalk(t *Iterator) {
-	t.laneWalk = laneWalk{passes: q.passes}
+	t.laneWalk = laneWalk{passes: q.passes, lastSince: map[uint16]uint64{}}
 	add := func(l *store.Lane) {
 		if l != nil {
 			t.lanes = append(t.lanes, stretch{number: l.Number(), end: l.End(), endOrigin: math.MaxUint64})
@@ -90,6 +90,7 @@ func (q *Queue) startLaneWalk(t *Iterator) {
 		t.surveyedLines = slices.Grow(t.surveyedLines, len(q.lines()))
 		for _, ln := range q.lines() {
 			t.surveyedLines = append(t.surveyedLines, stretch{ln.Number(), ln, ln.LineID(), 0, ln.End(), 0, math.MaxUint64})
+			t.lastSince[ln.Number()] = max(t.lastSince[ln.Number()], ln.Since())
 		}
 	}
 }
@@ -180,7 +181,7 @@ func (t *Iterator) nextStretch() (_ *stretch, _ *survey, limit uint64) {
 		t.lines, t.ofLine = t.lines[1:], survey{}
 	}
 	for len(t.lanes) > 0 && t.lanes[0].next >= t.lanes[0].end {
-		t.lanes, t.ofLane, t.lastSince = t.lanes[1:], survey{}, 0
+		t.lanes, t.ofLane = t.lanes[1:], survey{}
 	}
 	var lane, line *stretch
 	if len(t.lanes) > 0 {
@@ -191,7 +192,7 @@ func (t *Iterator) nextStretch() (_ *stretch, _ *survey, limit uint64) {
 	}
 	if line != nil && lane != nil && line.number == lane.number && t.ToChange {
 		// After a restart, what was staged ahead of the lines is waiting in the lane again.
-		limit = min(limit, max(t.ofLane.cursor, t.lastSince, 1))
+		limit = min(limit, max(t.ofLane.cursor, t.lastSince[lane.number]))
 	}
 	if line != nil && (lane == nil || line.number > lane.number || lane.next >= limit) {
 		return line, &t.ofLine, line.end
@@ -230,7 +231,6 @@ func (q *Queue) survey(t *Iterator, s *stretch, l *lane) survey {
 	for _, ln := range q.lines() {
 		if ln.Number() == s.number {
 			t.surveyedLines = append(t.surveyedLines, stretch{s.number, ln, ln.LineID(), 0, ln.End(), s.next, s.end})
-			t.lastSince = max(t.lastSince, ln.Since())
 		}
 	}
 	return behind

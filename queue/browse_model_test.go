@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"flag"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -10,6 +11,8 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
 )
+
+var walkSeeds = flag.Int("walk.seeds", 16, "how many seeds of walks beside parking to run")
 
 // racingWalk has a queue sort, park, deliver, page out and take new messages between the holds of one Iterator.
 type racingWalk struct {
@@ -23,7 +26,7 @@ type racingWalk struct {
 }
 
 func TestAnIteratorComesToEachMessageOnceWhileTheQueueParks(t *testing.T) {
-	for seed := range uint64(16) {
+	for seed := range uint64(*walkSeeds) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			w := &racingWalk{rig: newRig(t, 256<<20), random: rand.New(rand.NewPCG(seed, 1)), delivered: map[int]bool{}}
 			w.keys, w.queue = pick(w.random, 1, 5, 40, 300), w.declare()

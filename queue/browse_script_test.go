@@ -50,6 +50,9 @@ func (s *script) executeForBacklog(c command) {
 		state = queue.StateRetrying
 	}
 	names := expandRanges(c.words)
+	// What the queue delivers meanwhile is listed afterwards, since its timing depends on the paging.
+	before := s.out.String()
+	s.out.Reset()
 	var done []string
 	s.walk(q, queue.Walk{State: state, ToChange: c.name != "show"}, func(iterator *queue.Iterator, run []queue.Seen) {
 		s.ifPresent(q, iterator, run, func(one *queue.Seen) {
@@ -67,5 +70,8 @@ func (s *script) executeForBacklog(c command) {
 			done = append(done, name)
 		})
 	})
-	s.printf("%s: %q", c.name, done)
+	meanwhile := s.out.String()
+	s.out.Reset()
+	s.printf("%s%s: %q", before, c.name, done)
+	s.out.WriteString(meanwhile)
 }

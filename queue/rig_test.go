@@ -192,17 +192,7 @@ func (r *rig) get(q *rigQueue, autoAck bool) (delivery queue.Delivery, found boo
 
 // browse returns the ready messages, in order.
 func (r *rig) browse(q *rigQueue) (all []queue.Seen) {
-	var iterator *queue.Iterator
-	r.change(q, func() { iterator = q.NewIterator(queue.Walk{}) })
-	for progress := queue.GoOn; progress != queue.Finished; {
-		var seen []queue.Seen
-		r.change(q, func() { seen, progress = q.Step(iterator, r.now) })
-		all = append(all, seen...)
-		r.must(iterator.Read())
-		if progress == queue.AwaitDisk {
-			r.work(q)
-		}
-	}
+	r.walk(q, queue.Walk{}, func(_ *queue.Iterator, run []queue.Seen) { all = append(all, run...) })
 	return all
 }
 

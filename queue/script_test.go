@@ -29,6 +29,7 @@ import (
 //	crowd                                other queues take all the share for lanes
 //
 // ids_test.go has the commands and options for de-duplication, and keyed_script_test.go those for keys and limits.
+// browse_script_test.go has those that show, delete and hurry waiting messages.
 //
 // Each script runs twice: with its messages in memory, and with all of them
 // paged out after every command. The output must be the same.
@@ -179,6 +180,8 @@ func (s *script) execute(c command) {
 		s.executeForIDs(c)
 	case "policy", "keys", "limits", "fill-keys", "free-keys":
 		s.executeForKeys(c)
+	case "show", "delete", "hurry":
+		s.executeForBacklog(c)
 	case "crowd":
 		s.store.Shares().Lanes.Charge(s.store.Shares().Lanes.Limit)
 	default:

@@ -99,7 +99,9 @@ func TestNoMessageOvertakesOneThatFoundItsTargetFull(t *testing.T) {
 func TestAMoveToItsOwnFullQueueEndsAndKeepsItsIDs(t *testing.T) {
 	r := newRig(t, tinyBudget)
 	r.declare("q", "x-max-length", 3, "x-overflow", "reject-publish", "x-message-deduplication", true)
-	withID := func(id string) message.Message { return message.New("", "q", withHeaders("x-deduplication-header", id), id) }
+	withID := func(id string) message.Message {
+		return message.New("", "q", withHeaders("x-deduplication-header", id), id)
+	}
 	r.send(withID("a"), withID("b"), withID("c"))
 	r.wantOutcome(1, nil)(r.Backlog.Move(t.Context(), "q", Selection{Limit: 1}, MoveTarget{Queue: "q"}))
 	r.wantOutcome(3, nil)(r.Backlog.Move(t.Context(), "q", Selection{}, MoveTarget{}))

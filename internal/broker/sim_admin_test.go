@@ -16,9 +16,11 @@ func (s *simulation) administer() {
 	}
 	s.checkWorkAge(f, letters)
 	switch n := s.random.IntN(100); {
-	case n < 45:
+	case n < 35:
 		s.replay(f, letters)
-	case n < 75:
+	case n < 55:
+		s.steerOne(f)
+	case n < 78:
 		b := s.randomRoute(f)
 		if f.atLeastOnce && s.chance(60) {
 			b = f.deadRoute()
@@ -41,7 +43,7 @@ func (s *simulation) administer() {
 
 func copiesOf(f *family, seen []queue.Seen) (all []copyID) {
 	for _, one := range seen {
-		all = append(all, copyID{f, number(Got{Delivery: queue.Delivery{Message: one.Message}})})
+		all = append(all, copyID{f, numberOf(one)})
 	}
 	return all
 }

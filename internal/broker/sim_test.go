@@ -112,6 +112,7 @@ func simulate(t *testing.T, seed uint64) {
 		s.reseed(0)
 		s.playRound()
 	}
+	s.playShelfRounds()
 	s.empty()
 }
 
@@ -160,6 +161,10 @@ func (s *simulation) playRound() {
 		s.actWithIDs()
 		s.actWithNames()
 	}
+	s.endRound()
+}
+
+func (s *simulation) endRound() {
 	if s.ok(s.broker.Quiesce()) {
 		s.confirm()
 	}
