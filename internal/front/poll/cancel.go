@@ -13,11 +13,12 @@ import (
 )
 
 func (s service) Cancel(ctx context.Context, request *pb.CancelRequest) (*pb.CancelResponse, error) {
-	cancelled, filter := 0, broker.ScheduledFilter{Exchange: &request.Exchange, MessageID: request.MessageId}
+	cancelled := 0
+	filter := broker.ScheduledFilter{Exchange: &request.Exchange, MessageID: request.MessageId, RoutingKey: request.RoutingKey, Name: request.Name}
 	id, err := checkCancel(request)
 	err = s.act(ctx, request.Vhost, err, func(session *broker.Session) (err error) {
 		if request.Id == "" {
-			cancelled, err = session.Scheduled.CancelByMessageID(filter)
+			cancelled, err = session.Scheduled.CancelAll(filter)
 			return err
 		}
 		err = session.Scheduled.Cancel(filter, id)
@@ -33,11 +34,9 @@ func (s service) Cancel(ctx context.Context, request *pb.CancelRequest) (*pb.Can
 
 // checkCancel returns the request's id, if it has one.
 func checkCancel(request *pb.CancelRequest) (id schedule.ID, err error) {
-	if request.RoutingKey != nil || request.Name != "" {
-		return id, fault.Unsupported.Errorf("routingKey and name are not supported")
-	}
-	if (request.Id == "") == (request.MessageId == "") {
-		return id, invalid("give either id or messageId")
+	hasFilter := request.MessageId != "" || request.RoutingKey != nil || request.Name != ""
+	if hasFilter == (request.Id != "") {
+		return id, invalid("give either id, or one or more of messageId, routingKey and name")
 	}
 	if request.Id != "" {
 		id, err = schedule.ParseID(request.Id)
@@ -45,5 +44,6 @@ func checkCancel(request *pb.CancelRequest) (id schedule.ID, err error) {
 			return id, invalid("id is %.40q, which no Send has returned", request.Id)
 		}
 	}
-	return id, cmp.Or(tablejson.CheckShort("exchange", request.Exchange), tablejson.CheckShort("messageId", request.MessageId))
+	return id, cmp.Or(tablejson.CheckShort("exchange", request.Exchange), tablejson.CheckShort("messageId", request.MessageId),
+		tablejson.CheckShort("routingKey", request.GetRoutingKey()), tablejson.CheckShort("name", request.Name))
 }

@@ -120,7 +120,7 @@ func scheduleHeaders(m *pb.OutgoingMessage) (fields []message.Field, _ error) {
 		mode = "keep"
 	}
 	for _, text := range [...]struct{ header, value string }{
-		{"x-schedule-name", m.ScheduleName}, {"x-schedule-mode", mode}, {recurrence.CronHeader, m.ScheduleCron},
+		{schedule.NameHeader, m.ScheduleName}, {schedule.ModeHeader, mode}, {recurrence.CronHeader, m.ScheduleCron},
 		{recurrence.ZoneHeader, m.ScheduleZone}, {recurrence.MissedHeader, m.ScheduleMissed},
 	} {
 		if text.value != "" {

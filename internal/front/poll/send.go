@@ -75,7 +75,7 @@ func (s service) publish(session *broker.Session, messages []message.Message) ([
 }
 
 func resultOf(published broker.Published) *pb.SendResult {
-	result := &pb.SendResult{Status: pb.SendResult_QUEUED, Repeat: published.Repeat}
+	result := &pb.SendResult{Status: pb.SendResult_QUEUED, Repeat: published.Repeat, Kept: published.Kept}
 	if published.Scheduled != (schedule.ID{}) {
 		result.Status, result.Id = pb.SendResult_SCHEDULED, published.Scheduled.String()
 	}
