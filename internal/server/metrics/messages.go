@@ -21,12 +21,17 @@ func (s scrape) totals(t broker.Totals) {
 	s.counter("cairnmq_messages_refused_total", "Copies that a full queue refused.", q.Refused)
 	s.counter("cairnmq_repeats_dropped_total", "Copies that were not queued, because their id had been seen.", q.Repeats)
 	s.counter("cairnmq_messages_retried_total", "Requeues that went to wait for a retry.", q.Retried)
+	s.counter("cairnmq_scheduled_replaced_total", "Publishes that replaced or renewed the message that waited under their name.", t.Names.Replaced)
+	s.counter("cairnmq_scheduled_kept_total", "Publishes that were dropped to keep the message that waited under their name.", t.Names.Kept)
+	s.counter("cairnmq_scheduled_runs_total", "Runs of recurring messages, with or without a route.", t.Names.Runs)
+	s.counter("cairnmq_scheduled_misses_total", "Times that a recurring message passed over one or more runs.", t.Names.Missed)
 
 	dropped := func(cause string, count int64) {
 		s.counter("cairnmq_messages_dropped_total", "Messages that the broker discarded.", count, label{"cause", cause})
 	}
 	dropped("unroutable", t.UnroutableDropped)
 	dropped("scheduled_unroutable", t.ReleasedUnroutable)
+	dropped("run_unroutable", t.Names.RunsUnroutable)
 	dropped("dead_letter_undeliverable", t.DeadLettersDropped)
 	dropped("slow_subscriber", q.Missed)
 	dropped("absent_subscriber", q.Absent)
