@@ -1,6 +1,7 @@
 package docs
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,15 +15,23 @@ func TestExamplesOfDelaysRunFromThePage(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/delays.md")
 	harness.Must(t, err)
-	firstLines := map[string]string{"Order timeout": "cancelling order 1002", "Webhook retry": "delivered after 2 retries"}
+	firstLines := map[string]string{
+		"Order timeout": "cancelling order 1002", "Webhook retry": "delivered after 2 retries",
+		"Movable reminder": "reminding: Only the payment is missing", "Nightly job": "reporting sales up to 2030-01-01T01:30:00Z",
+	}
+	// Of the two reminders none is left, and the series waits for its next run.
+	leftWaiting := map[string]int{"Nightly job": 1}
 	blocks := harness.CodeBlock.FindAllStringSubmatch(string(page), -1)
-	harness.Equal(t, "examples", len(blocks), 2*len(firstLines))
+	harness.Equal(t, "examples", len(blocks), 6)
 	for _, block := range blocks {
-		language, source := block[1], harness.Hurry.Replace(block[2])
+		language, source := block[1], strings.ReplaceAll(harness.Hurry.Replace(block[2]), "30 2 * * *", "* * * * * *")
 		title, _, _ := strings.Cut(strings.TrimLeft(source, `/" `), ":")
 		t.Run(title+" in "+language, func(t *testing.T) {
 			b := harness.Private(t)
-			harness.Equal(t, "output", b.FirstLineOf(t, prepareExample(t, language, source)), firstLines[title]+"\n")
+			harness.Equal(t, "output", steady(b.FirstLineOf(t, prepareExample(t, language, source))), steady(firstLines[title]+"\n"))
+			if title != "Order timeout" {
+				b.Console(t).WantShown(fmt.Sprint(leftWaiting[title], " scheduled"), "status")
+			}
 		})
 	}
 }
