@@ -41,17 +41,23 @@ func TestEveryKindOfStateOutlivesTheLeader(t *testing.T) {
 	devices, meter := harness.Fleet{Broker: via.Broker, T: t, Version: 5}, harness.MQTTLogin{ID: "meter", Persistent: true}
 	devices.Join(meter).Subscribe(2, "t").Leave()
 	devices.Guest().Retain(2, "t", "reading")
+	before.Must(before.DeclareQueue("ticks", harness.Traits{}))
+	before.MustPublish("", "ticks", harness.Headed("tick", amqp.Table{"x-schedule-name": "clock", "x-schedule-every": 1000, "x-schedule-missed": "all", "x-deliver-in": 1}))
+	firstRun := before.MustGet("ticks").Headers["x-scheduled-at"].(int64)
+	before.MustPublish("", "jobs", harness.Headed("replaced", amqp.Table{"x-schedule-name": "reminder", "x-deliver-in": 86_400_000}))
 	lost := before.Conn.NotifyClose(make(chan *amqp.Error, 1))
 
 	c.Kill(leader)
 	<-lost
 	c.AwaitLeader(via)
-	after := via.Connect(t)
+	after, newLeaderAt := via.Connect(t), time.Now().UnixMilli()
 	unacked := after.MustGet("jobs")
 	harness.Equal(t, "first in the queue", []any{string(unacked.Body), unacked.Redelivered}, []any{"unacked", true})
 	harness.Equal(t, "next", string(after.MustGet("jobs").Body), "waiting")
 	admin.WantShown("clerk", "users")
-	admin.WantShown("1 delayed, 1 scheduled", "status")
+	after.MustPublish("", "jobs", harness.Headed("moved", amqp.Table{"x-schedule-name": "reminder"}))
+	harness.Equal(t, "the reminder", string(after.MustGet("jobs").Body), "moved")
+	admin.WantShown("1 delayed, 2 scheduled", "status")
 	admin.WantShown("billing 0 1 0 1", "groups events")
 	devices.Join(meter).Want("t reading 2")
 	devices.Guest().Subscribe(1, "t").Want("t reading 1 retained")
@@ -60,6 +66,9 @@ func TestEveryKindOfStateOutlivesTheLeader(t *testing.T) {
 	via.WantSeries(t, fmt.Sprintf(`cairnmq_cluster_node_running{node=%q} 0`, leader.Name))
 	status, _, err := via.Fetch("/api/health/checks/node-is-quorum-critical")
 	harness.Equal(t, "with no node to spare", []any{status, err}, []any{http.StatusServiceUnavailable, nil})
+	for at := firstRun; at <= newLeaderAt+1000; at += 1000 {
+		harness.Equal(t, "the next run", after.MustGet("ticks").Headers["x-scheduled-at"], any(at))
+	}
 }
 
 func TestAMessageWithNoTimeToLiveReachesAWaitingConsumerOfACluster(t *testing.T) {
