@@ -3,6 +3,7 @@ package poll
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -42,8 +43,7 @@ func TestSendStartsASeries(t *testing.T) {
 	if at, _ := headers["x-scheduled-at"].(float64); len(headers) != 1 || time.Since(time.UnixMilli(int64(at))).Abs() > time.Hour {
 		t.Errorf("a run has the headers %v", headers)
 	}
-	_, text, err := c.Broker.Fetch("/api/scheduled/%2F?routing_key=" + queue)
-	harness.Must(t, err)
+	_, text := c.Broker.Request(t, http.MethodGet, "/api/scheduled/%2F?routing_key="+queue, "guest", "guest")
 	var listed struct {
 		Items []struct{ Recurrence struct{ Text, Missed string } }
 	}

@@ -39,8 +39,6 @@ var queueFamilies = []family[broker.QueueInfo]{
 		func(q *broker.QueueInfo) int64 { return q.Totals.Published }},
 	{"cairnmq_queue_messages_delayed", "Messages that wait for a retry.", gauge,
 		func(q *broker.QueueInfo) int64 { return q.Delayed }},
-	{"cairnmq_queue_messages_scheduled", "Messages that wait for the queue at the default exchange.", gauge,
-		func(q *broker.QueueInfo) int64 { return q.Scheduled }},
 	{"cairnmq_queue_messages_held", "Messages that wait for room in the queue.", gauge,
 		func(q *broker.QueueInfo) int64 { return q.Held }},
 	{"cairnmq_queue_messages_scheduled", "Messages that wait at the default exchange until they are due for the queue.", gauge,
