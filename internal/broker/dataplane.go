@@ -18,6 +18,7 @@ type (
 	Leased        = shard.Leased
 	FailedReceipt = shard.FailedReceipt
 
+	Scheduled       = shard.Scheduled
 	ScheduledFilter = shard.ScheduledFilter
 	ScheduledPage   = shard.ScheduledPage
 

@@ -177,7 +177,7 @@ func (s Scheduled) showPauses(items []schedule.Waiting) {
 	}
 }
 
-// Find is List for the one message with an id. It goes by the filter's exchange alone.
+// Find is List for the one message with an id.
 func (s Scheduled) Find(filter ScheduledFilter, id schedule.ID) (page ScheduledPage, err error) {
 	picks, err := s.picker(filter)
 	if err != nil {
@@ -185,7 +185,7 @@ func (s Scheduled) Find(filter ScheduledFilter, id schedule.ID) (page ScheduledP
 	}
 	err = s.actor.vhost.schedule.Read(func(reader *schedule.Reader) error {
 		w, found, err := reader.Get(id)
-		if found && picks(w.Exchange) && s.keyPicker()(w) {
+		if found && filter.matches(&w) && picks(w.Exchange) && s.keyPicker()(w) {
 			page.Items = append(page.Items, w)
 		}
 		return err

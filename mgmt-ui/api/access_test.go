@@ -51,7 +51,8 @@ func (r *rig) furnish(connection string) *strings.Replacer {
 		}
 	}
 	r.as("management", "PUT streams/v/s/groups/g", `{"offset":0}`)
-	id := r.as("management", "POST exchanges/v/amq.topic/publish", `{"routing_key":"k","payload":"","properties":{"message_id":"m","headers":{"x-deliver-in":9000}}}`).is(200).text("scheduled_id")
+	id := r.as("management", "POST exchanges/v/amq.topic/publish", `{"routing_key":"k","payload":"","properties":{"message_id":"m",
+		"headers":{"x-schedule-name":"n","x-schedule-every":9000}}}`).is(200).text("scheduled_id")
 	return strings.NewReplacer("nodes/{name}", "nodes/cairnmq@test", "start/{name}", "start/cairnmq@test", "node/{name}", "node/cairnmq@test",
 		"flags/{name}", "flags/quorum_queue", "{password}", "p", "{pattern}", "p", "limits/{vhost}/{name}", "limits/v/max-connections",
 		"limits/{user}/{name}", "limits/u/max-connections", "DELETE /api/scheduled/{vhost}/", "DELETE /api/scheduled/v/",
@@ -74,6 +75,9 @@ func bodyFor(operation string) string {
 	}
 	if strings.Contains(operation, "/messages/") {
 		return `{"all":true}`
+	}
+	if strings.HasSuffix(operation, "/reschedule") {
+		return `{"delay":9000}`
 	}
 	if strings.HasSuffix(operation, "{group}") {
 		return `{"offset":0}`

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/gorilla/mux"
+	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
@@ -78,10 +79,15 @@ func (a *API) handler(r route) http.Handler {
 			return
 		}
 		if _, changed := reply.(bodiless); changed {
-			a.options.Log.Info().Str("user", c.user.Name).Str("method", r.method).Str("path", request.URL.RawPath).Msg("management request")
+			c.logChange().Msg("management request")
 		}
 		c.answer(reply)
 	})
+}
+
+// logChange begins the line that says who has changed what.
+func (c *call) logChange() *zerolog.Event {
+	return c.options.Log.Info().Str("user", c.user.Name).Str("method", c.request.Method).Str("path", c.request.URL.RawPath)
 }
 
 // bodiless is a reply that has only a status.
@@ -117,6 +123,12 @@ func (c *call) answer(reply any) {
 			c.send(http.StatusAccepted, task, c.columns())
 		} else {
 			c.send(http.StatusOK, outcome, c.columns())
+		}
+	case cancellation:
+		if reply.statusOnly {
+			c.answer(done{})
+		} else {
+			c.send(http.StatusOK, reply, c.columns())
 		}
 	case health:
 		c.send(reply.httpStatus(), reply, nil)

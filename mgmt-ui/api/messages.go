@@ -167,6 +167,7 @@ func (p publication) body() (string, error) {
 type receipt struct {
 	Routed      bool   `json:"routed"`
 	Repeat      bool   `json:"repeat,omitempty" jsonschema:"set if a queue dropped the message, because it has had one with the same id"`
+	Kept        bool   `json:"kept,omitempty" jsonschema:"set if the message was dropped to keep the one that waits under its name, which the id and the time are then of"`
 	ScheduledID string `json:"scheduled_id,omitempty"`
 	DueAt       string `json:"due_at,omitempty"`
 }
@@ -211,5 +212,5 @@ func publish(c *call, p publication) (receipt, error) {
 	if published.Scheduled == (schedule.ID{}) {
 		return receipt{Routed: published.Routed, Repeat: published.Repeat}, nil
 	}
-	return receipt{Routed: true, ScheduledID: published.Scheduled.String(), DueAt: dueAt(published.Scheduled)}, nil
+	return receipt{Routed: true, Kept: published.Kept, ScheduledID: published.Scheduled.String(), DueAt: dueAt(published.Scheduled)}, nil
 }

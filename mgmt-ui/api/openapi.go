@@ -96,6 +96,8 @@ func (s *schemas) operation(r route) object {
 		outcome, _ := reply.parts()
 		responses["200"] = content("Done", s.ofReply(reflect.TypeOf(outcome)))
 		responses["202"] = content("Begun in the background", s.ofReply(reflect.TypeFor[taskView]()))
+	case cancellation:
+		responses["200"], responses["204"] = content("OK", s.ofReply(r.reply)), object{"description": "Cancelled by a message_id, with no other filter but the exchange"}
 	case health:
 		responses["200"], responses["503"] = content("Passed", s.ofReply(r.reply)), content("Failed", s.ofReply(r.reply))
 	case anyListing:
@@ -137,6 +139,9 @@ func describeParameters(path string, query []string) []object {
 	return append(inPath, convert(query, func(name string) object {
 		p := queryParameters[name]
 		if own, differs := browseDescriptions[name]; differs && strings.HasSuffix(path, "/messages") {
+			p = own
+		}
+		if own, differs := scheduledDescriptions[name]; differs && strings.HasPrefix(path, "/api/scheduled/") {
 			p = own
 		}
 		return object{"name": name, "in": "query", "description": p.description, "schema": object{"type": p.kind}}

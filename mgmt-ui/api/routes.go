@@ -164,11 +164,15 @@ func bindingRoutes(destination, described string) []route {
 func scheduledRoutes() []route {
 	const all = "scheduled/{vhost}"
 	return []route{
-		on("GET "+all, member, "List waiting messages by due time", listScheduled, "limit", "after", "exchange", "message_id", "search", "truncate", "encoding"),
-		on("DELETE "+all, member, "Cancel the waiting messages with a message id", cancelByMessageID, "message_id", "exchange"),
+		on("GET "+all, member, "List waiting messages by due time", listScheduled, scheduledParameters...),
+		on("DELETE "+all, member, "Cancel the waiting messages that match some filters", cancelScheduled, scheduledFilters...),
 		on("GET "+all+"/forecast", member, "Count waiting messages by when they are due", forecastScheduled, "period", "periods", "exchange"),
 		on("DELETE "+all+"/{id}", member, "Cancel a waiting message", withScheduled(cancelScheduledMessage)),
-		on("POST "+all+"/{id}/release", member, "Deliver a waiting message now", withScheduled(releaseScheduledMessage)),
+		on("POST "+all+"/{id}/release", member, "Deliver a waiting message now", withScheduled(broker.Scheduled.Release)),
+		onBody("POST "+all+"/{id}/reschedule", member, "Give a waiting message, or a series' next run, another time", reschedule),
+		on("POST "+all+"/{id}/pause", member, "Stop the runs of a series", steerScheduled(broker.Scheduled.Pause)),
+		on("POST "+all+"/{id}/resume", member, "Resume the runs of a series", steerScheduled(broker.Scheduled.Resume)),
+		on("POST "+all+"/{id}/run", member, "Run a series once now, and keep its next run", withScheduled(broker.Scheduled.RunNow)),
 	}
 }
 

@@ -12,13 +12,55 @@ import (
 const (
 	maxPeriods       = 1000
 	maxPeriodSeconds = 366 * 24 * 60 * 60
+	shownRuns        = 5
+)
+
+var (
+	scheduledFilters    = []string{"exchange", "routing_key", "name", "recurring", "message_id"}
+	scheduledParameters = append([]string{"search", "limit", "after", "truncate", "encoding"}, scheduledFilters...)
+
+	// scheduledDescriptions has the parameters that other routes lack, or take in another sense.
+	scheduledDescriptions = map[string]queryParameter{
+		"routing_key": {"string", "Only messages with exactly this routing key, which may be empty"},
+		"name":        {"string", "Only messages with exactly this x-schedule-name"},
+		"recurring":   {"boolean", "Only messages that recur, or only those that do not"},
+	}
 )
 
 type scheduledMessage struct {
-	ID        string  `json:"id"`
-	DueAt     string  `json:"due_at"`
-	MessageID *string `json:"message_id"`
+	ID         string          `json:"id"`
+	DueAt      string          `json:"due_at"`
+	MessageID  *string         `json:"message_id"`
+	Name       string          `json:"name,omitempty"`
+	Recurrence *recurrenceView `json:"recurrence,omitempty"`
 	messageView
+}
+
+type recurrenceView struct {
+	Cron           string   `json:"cron,omitempty"`
+	Zone           string   `json:"zone,omitempty"`
+	Every          int64    `json:"every,omitempty" jsonschema:"Milliseconds, in place of cron and zone"`
+	Until          string   `json:"until,omitempty"`
+	Missed         string   `json:"missed" jsonschema:"latest, all or skip"`
+	Text           string   `json:"text" jsonschema:"The recurrence in plain English"`
+	NextRuns       []string `json:"next_runs" jsonschema:"Up to five times that are still to come, even if it is paused"`
+	Paused         string   `json:"paused,omitempty" jsonschema:"Why it does not run: operator, permission or alarm"`
+	Runs           int64    `json:"runs"`
+	RunsUnroutable int64    `json:"runs_unroutable" jsonschema:"How many of the runs reached no queue"`
+}
+
+func viewRecurrence(s *schedule.Series, now time.Time) *recurrenceView {
+	if s == nil {
+		return nil
+	}
+	view := &recurrenceView{
+		Cron: s.Rule.Cron(), Zone: s.Rule.Zone(), Every: s.Rule.Every().Milliseconds(), Missed: s.Rule.Missed().String(), Text: s.Rule.Text(),
+		NextRuns: convert(s.Upcoming(now.UnixNano(), shownRuns), timeOf), Paused: s.Paused.String(), Runs: s.Runs, RunsUnroutable: s.Unroutable,
+	}
+	if until := s.Rule.Until(); until != 0 {
+		view.Until = timeOf(until)
+	}
+	return view
 }
 
 type scheduledPage struct {
@@ -30,12 +72,28 @@ type scheduledPage struct {
 
 func (scheduledPage) isLarge() {}
 
-func (c *call) scheduledFilter() broker.ScheduledFilter {
-	filter := broker.ScheduledFilter{MessageID: c.query.Get("message_id")}
+// scheduledExchange returns nil if the query asks for all exchanges.
+func (c *call) scheduledExchange() *string {
 	if name := c.query.Get("exchange"); name != "" {
-		filter.Exchange = new(exchangeName(name))
+		return new(exchangeName(name))
 	}
-	return filter
+	return nil
+}
+
+// scheduledFilter refuses any parameter but the known ones.
+func (c *call) scheduledFilter(known []string) (broker.ScheduledFilter, error) {
+	filter := broker.ScheduledFilter{Exchange: c.scheduledExchange(), MessageID: c.query.Get("message_id"), Name: c.query.Get("name")}
+	if c.query.Has("routing_key") {
+		filter.RoutingKey = new(c.query.Get("routing_key"))
+	}
+	switch recurring := c.query.Get("recurring"); recurring {
+	case "":
+	case "true", "false":
+		filter.Recurring = new(recurring == "true")
+	default:
+		return filter, invalid("recurring is %.40q, and must be true or false", recurring)
+	}
+	return filter, c.takeOnly(known)
 }
 
 func countScheduled(session *broker.Session, exchange *string) (total int64) {
@@ -47,7 +105,13 @@ func countScheduled(session *broker.Session, exchange *string) (total int64) {
 	return total
 }
 
-func dueAt(id schedule.ID) string { return id.Time().UTC().Format(millisecondTime) }
+// dueAt returns "" for a series that is paused past its time, since its id then holds no time.
+func dueAt(id schedule.ID) string {
+	if id.Parked() {
+		return ""
+	}
+	return timeOf(id.Due)
+}
 
 // searchScheduled takes a text for the broker's id of a message, and failing that for a message_id,
 // which may look just the same.
@@ -68,25 +132,28 @@ func listScheduled(c *call) (page scheduledPage, err error) {
 	session, sessionErr := c.session()
 	limit, limitErr := c.pageLimit()
 	format, formatErr := c.payloadFormat()
+	filter, filterErr := c.scheduledFilter(scheduledParameters)
 	var after schedule.ID
 	if cursor := c.query.Get("after"); cursor != "" {
 		after, err = schedule.ParseID(cursor)
 	}
-	if err := cmp.Or(sessionErr, limitErr, formatErr, err); err != nil {
+	if err := cmp.Or(sessionErr, limitErr, formatErr, filterErr, err); err != nil {
 		return page, err
 	}
 	// The size of scheduled messages is not counted anywhere, so guess the size at which the longest page is just full.
 	if err := c.reserveForMessages(limit, maxPageBytes/maxMessagesPerPage, maxPageBytes); err != nil {
 		return page, err
 	}
-	filter := c.scheduledFilter()
 	found, err := searchScheduled(session, filter, c.query.Get("search"), after, limit)
 	err = cmp.Or(err, holdMessages(c, found.Items, func(w schedule.Waiting) message.Message { return w.Message }))
 	page.TotalCount, page.HiddenCount = countScheduled(session, filter.Exchange), session.Scheduled.CountHidden()
 	page.Items = convert(found.Items, func(w schedule.Waiting) scheduledMessage {
 		view := format.view(w.Message, false)
 		view.Exchange = w.Exchange
-		return scheduledMessage{w.ID.String(), dueAt(w.ID), orNull(w.Message.Properties().Get(message.MessageID)), view}
+		return scheduledMessage{
+			ID: w.ID.String(), DueAt: timeOf(w.DueAt().UnixNano()), MessageID: orNull(w.Message.Properties().Get(message.MessageID)),
+			Name: w.Name, Recurrence: viewRecurrence(w.Series, c.broker.Now()), messageView: view,
+		}
 	})
 	if found.More {
 		page.Next = new(found.Last.String())
@@ -108,7 +175,7 @@ func forecastScheduled(c *call) (forecast, error) {
 	if err := cmp.Or(sessionErr, secondsErr, err); err != nil {
 		return forecast{}, err
 	}
-	filter, start := broker.ScheduledFilter{Exchange: c.scheduledFilter().Exchange}, c.broker.Now()
+	filter, start := broker.ScheduledFilter{Exchange: c.scheduledExchange()}, c.broker.Now()
 	counts, err := session.Scheduled.Forecast(filter, start, time.Duration(seconds)*time.Second, periods)
 	later := countScheduled(session, filter.Exchange)
 	for _, count := range counts {
@@ -117,31 +184,3 @@ func forecastScheduled(c *call) (forecast, error) {
 	// Some that were counted may have been released since.
 	return forecast{start.UTC().Format(millisecondTime), seconds, counts, max(later, 0)}, err
 }
-
-func withScheduled(do func(*broker.Session, schedule.ID) error) func(*call) (done, error) {
-	return func(c *call) (done, error) {
-		return c.act(func(s *broker.Session) error {
-			id, err := schedule.ParseID(c.path("id"))
-			if err != nil {
-				return errNotFound
-			}
-			return do(s, id)
-		})
-	}
-}
-
-func cancelByMessageID(c *call) (done, error) {
-	return c.act(func(s *broker.Session) error {
-		cancelled, err := s.Scheduled.CancelByMessageID(c.scheduledFilter())
-		if err == nil && cancelled == 0 {
-			return errNotFound
-		}
-		return err
-	})
-}
-
-func cancelScheduledMessage(s *broker.Session, id schedule.ID) error {
-	return s.Scheduled.Cancel(broker.ScheduledFilter{}, id)
-}
-
-func releaseScheduledMessage(s *broker.Session, id schedule.ID) error { return s.Scheduled.Release(id) }
