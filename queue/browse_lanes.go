@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -23,12 +22,8 @@ import (
 // A key's order is: staged, parked, waiting. With ToChange the stretches of lines therefore come
 // as soon as the surveyed part of the lane is done, and otherwise at the end of the lane.
 
-const (
-	// returnedRun is how many returned messages one step goes over, and how many it will sort itself.
-	returnedRun = 256
-	// stretchesPerStep bounds the stretches that one step finds to be empty.
-	stretchesPerStep = 256
-)
+// stretchesPerStep bounds the stretches that one step finds to be empty.
+const stretchesPerStep = 256
 
 // stretch is the sequences [next, end) of a lane or a line.
 type stretch struct {
@@ -41,13 +36,6 @@ type stretch struct {
 }
 
 func (s *stretch) position(sequence uint64) Position { return Position{s.number, s.lineID, sequence} }
-
-// survey is what was behind the cursor of a lane or a line at one moment.
-type survey struct {
-	cursor   uint64
-	returned []*returned
-	unsorted bool
-}
 
 type laneWalk struct {
 	// lanes and lines are what is left, in order. The first lane is the one that the Iterator is in, or whose lines it is in.
@@ -104,31 +92,6 @@ func (w *laneWalk) read() error {
 	}
 	w.lookIsNew = false
 	return w.look.Run()
-}
-
-// addSurveyedLines is kept out of the survey, so that it can be done outside the gate: there may be very many lines.
-func (w *laneWalk) addSurveyedLines() {
-	if len(w.surveyedLines) == 0 {
-		return
-	}
-	if w.covered == nil {
-		w.covered = make(map[uint64]uint64, len(w.surveyedLines))
-	}
-	for _, s := range w.surveyedLines {
-		s.next, w.covered[s.lineID] = w.covered[s.lineID], s.end
-		if s.next < s.end {
-			w.lines = append(w.lines, s)
-		}
-	}
-	w.surveyedLines, w.ofLine, w.current = nil, survey{}, nil
-	slices.SortFunc(w.lines, func(a, b stretch) int { return a.position(a.next).Compare(b.position(b.next)) })
-}
-
-func (s *survey) sort() {
-	if s.unsorted {
-		s.unsorted = false
-		slices.SortFunc(s.returned, func(a, b *returned) int { return cmp.Compare(a.Sequence(), b.Sequence()) })
-	}
 }
 
 func (q *Queue) stepInLanes(t *Iterator, now int64) ([]Seen, Progress) {
@@ -217,25 +180,6 @@ func (q *Queue) laneOfStretch(s *stretch) *lane {
 	}
 }
 
-func (q *Queue) survey(t *Iterator, s *stretch, l *lane) survey {
-	behind := survey{cursor: l.Cursor()}
-	if l.returned != nil {
-		behind.returned, behind.unsorted = slices.Clone(l.returned.bySequence.Unordered()), true
-	}
-	if len(behind.returned) <= returnedRun {
-		behind.sort()
-	}
-	if s.line != nil {
-		return behind
-	}
-	for _, ln := range q.lines() {
-		if ln.Number() == s.number {
-			t.surveyedLines = append(t.surveyedLines, stretch{s.number, ln, ln.LineID(), 0, ln.End(), s.next, s.end})
-		}
-	}
-	return behind
-}
-
 // stepInStretch returns the next run of the current stretch, which ends at a limit or before.
 func (q *Queue) stepInStretch(t *Iterator, l *lane, behind *survey, limit uint64, now int64) (seen []Seen, _ Progress) {
 	s, from := t.current, t.current.next
@@ -287,24 +231,4 @@ func (t *Iterator) browseWaiting(l *lane, from uint64) (seen []Seen, next uint64
 		seen[i].Message, seen[i].ref = one.Message, one.Ref
 	}
 	return seen, next
-}
-
-// browse is Lane.Browse for the surveyed messages that are still returned.
-func (s *survey) browse(l *lane, from uint64) (seen []Seen, next uint64) {
-	s.sort()
-	first, _ := slices.BinarySearchFunc(s.returned, from, func(r *returned, from uint64) int { return cmp.Compare(r.Sequence(), from) })
-	for i, r := range s.returned[first:] {
-		if i == returnedRun {
-			return seen, r.Sequence()
-		}
-		if !r.inSequence.Listed() {
-			continue
-		}
-		m, resident := l.Message(r.Ref)
-		if !resident {
-			return seen, r.Sequence()
-		}
-		seen = append(seen, Seen{Message: m, ref: r.Ref, returned: r})
-	}
-	return seen, s.cursor
 }

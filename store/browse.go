@@ -26,6 +26,8 @@ type Look struct {
 	read  Read
 	from  uint64
 	fence Epoch
+	// continues is set if the Look starts where another has ended, and so between two chunks.
+	continues bool
 }
 
 // Run reads from the disk, and needs no lock.
@@ -36,13 +38,15 @@ func (k *Look) Run() error {
 	}
 	// The chunk that holds the sequence may start before it.
 	earliest := max(page.from, k.from-min(k.from, maxChunkEntries-1))
-	key, err := l.store.db.LastKey(l.series.key(kindChunk, earliest), l.series.key(kindChunk, max(earliest, k.from)+1))
-	if err != nil {
-		return err
-	}
 	page.from = max(page.from, k.from)
-	if key != nil {
-		page.from = sequenceOf(key)
+	if !k.continues {
+		key, err := l.store.db.LastKey(l.series.key(kindChunk, earliest), l.series.key(kindChunk, page.from+1))
+		if err != nil {
+			return err
+		}
+		if key != nil {
+			page.from = sequenceOf(key)
+		}
 	}
 	defer k.read.bodies.Close()
 	return k.read.readPage()
@@ -90,8 +94,8 @@ func (l *Lane) Browse(from uint64, look *Look) (seen []Seen, next uint64, wanted
 // newLook returns a Look at the gap from a sequence on. The caller's previous one may be nil.
 func (l *Lane) newLook(from uint64, previous *Look) *Look {
 	read := Read{lane: l, bodies: l.store.db.Finder(), page: l.gap, pageLimit: maxChunkBytes, gapVersion: l.gapVersion}
-	look := &Look{read, from, l.pageFence}
-	if !l.isCurrent(previous) || from != previous.read.page.to {
+	look := &Look{read, from, l.pageFence, l.isCurrent(previous) && from == previous.read.page.to}
+	if !look.continues {
 		return look
 	}
 	look.read.pageLimit = max(min(2*previous.read.pageLimit, lookBytes, int(l.store.pagingBudget/8)), maxChunkBytes)

@@ -146,8 +146,12 @@ func (j *job) visit(ctx context.Context, run []queue.Seen, now int64) error {
 	if j.mover != nil {
 		j.mover.prepare(picks)
 	}
-	scanned := len(run)
-	for stale := false; len(picks) > 0 && !stale && !j.atLimit(); {
+	before := j.Scanned
+	for stale := false; len(picks) > 0; {
+		j.Scanned = before + picks[0].index
+		if stale || j.atLimit() {
+			return nil
+		}
 		err := j.awaitTurn(ctx)
 		if err == nil {
 			picks, stale, err = j.hold(picks)
@@ -156,10 +160,7 @@ func (j *job) visit(ctx context.Context, run []queue.Seen, now int64) error {
 			return err
 		}
 	}
-	if len(picks) > 0 {
-		scanned = picks[0].index
-	}
-	j.Scanned += scanned
+	j.Scanned = before + len(run)
 	return nil
 }
 
