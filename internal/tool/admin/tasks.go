@@ -19,10 +19,26 @@ type task struct {
 	ID, Queue, Action, User, State, Error string
 	StartedAt                             string `json:"started_at"`
 	Total, Scanned, Done                  int64
+	// Paused is set while a task that runs waits for an alarm to clear.
+	Paused bool
 	skips
 }
 
 func (t task) isRunning() bool { return t.State == "running" }
+
+func (t task) state() string {
+	if t.Paused {
+		return "paused:alarm"
+	}
+	return t.State
+}
+
+func (t task) counts(a action) string {
+	if t.Paused {
+		return fmt.Sprintf("%d %s, waiting for an alarm to clear", t.Done, a.past)
+	}
+	return fmt.Sprintf("%d %s, %d skipped", t.Done, a.past, t.Skipped)
+}
 
 // fraction is how near the task is to the first of its ends: its last message, its last id, or its limit.
 func (t task) fraction(which Selection) float64 {
@@ -106,7 +122,7 @@ func (c *Console) follow(ctx context.Context, a action, which Selection, t task)
 			return t, t.lost(a, err)
 		}
 		if t.isRunning() {
-			bar.show(a.doing, t.fraction(which), fmt.Sprintf("%d %s, %d skipped", t.Done, a.past, t.Skipped))
+			bar.show(a.doing, t.fraction(which), t.counts(a))
 		}
 	}
 	return t, nil
@@ -124,7 +140,7 @@ func (t task) lost(a action, cause error) error {
 func (c *Console) ListTasks(ctx context.Context) error {
 	header := row{"ID", "ACTION", "QUEUE", "USER", "STATE", "STARTED", "SCANNED", "TOTAL", "DONE", "SKIPPED", "ERROR"}
 	return list(c, c.whole(ctx, c.taskRoute(http.MethodGet)), header, func(t task) row {
-		return row{t.ID, t.Action, t.Queue, t.User, t.State, t.StartedAt, t.Scanned, t.Total, t.Done, t.Skipped, t.Error}
+		return row{t.ID, t.Action, t.Queue, t.User, t.state(), t.StartedAt, t.Scanned, t.Total, t.Done, t.Skipped, t.Error}
 	})
 }
 
