@@ -15,7 +15,7 @@ func TestRepeatsShowInCommandsAndMetrics(t *testing.T) {
 	admin.Run("queues declare orders --arg x-deduplication-window=3600000")
 	admin.WantShown("Published.", "publish orders first --message-id a")
 	admin.WantShown("A repeat", "publish orders again --message-id a")
-	admin.WantShown("orders classic running 1 0 0 0 0 0 - 0 0s 1\n", "queues")
+	admin.WantShown("orders classic running 1 0 0 0 0 0 - 0 0s 1 0 ", "queues")
 	admin.WantShown("Repeats 1 dropped, 1 ids remembered\nSetting deduplication-window=3600000 (argument)", "queues show orders")
 	admin.WantShown(`"drop_repeat": 1`, "queues show orders --json")
 	admin.WantFailure("absent", "queues show absent")

@@ -48,6 +48,7 @@ func TestCommandsSteerASeries(t *testing.T) {
 
 	admin.WantShown("Paused '"+spelt+"'.\n", "scheduled pause --name", name)
 	admin.WantShown("paused: operator", "scheduled")
+	admin.WantShown("Paused until it is resumed", "scheduled show --recurring")
 	admin.WantShown(ahead("due at YEAR-01-01T01:30:00.000Z."), "scheduled resume", admin.Column("id", "scheduled --recurring")[0])
 	admin.WantShown("Ran '"+spelt+"' once.", "scheduled run --name", name)
 	c.WantQueue(queue, "report")

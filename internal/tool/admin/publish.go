@@ -124,6 +124,8 @@ func (c *Console) Publish(ctx context.Context, p Publishing) error {
 		return c.report(answer, "Kept %s, which has that name, and dropped this one.", published.ID)
 	case published.Repeat:
 		return c.report(answer, "A repeat: a queue that has had this id dropped it.")
+	case published.ID != "" && len(schedule) > 0 && published.DueAt == "":
+		return c.report(answer, "Scheduled as %s. The series is paused.", published.ID)
 	case published.ID != "" && len(schedule) > 0:
 		return c.report(answer, "Scheduled as %s, due at %s.", published.ID, published.DueAt)
 	case published.ID != "":

@@ -167,7 +167,7 @@ func (c *Console) ShowScheduled(ctx context.Context, which OneScheduled) error {
 func (r *recurrence) rows() []row {
 	rows := []row{{"Recurs", r.Text}, {"Until", r.Until}, {"Missed runs", r.Missed}, {"Runs", fmt.Sprintf("%d, %d with no route", r.Runs, r.Unroutable)}}
 	if r.Paused != "" {
-		rows = append(rows, row{"Paused", cmp.Or(pausesInWords[r.Paused], r.Paused)})
+		return append(rows, row{"Paused", cmp.Or(pausesInWords[r.Paused], r.Paused)})
 	}
 	for _, run := range r.NextRuns {
 		rows = append(rows, row{"Next run", run})
