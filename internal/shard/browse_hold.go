@@ -60,7 +60,8 @@ func (j *job) actOn(one *pick, presence queue.Presence) {
 		}
 		return
 	}
-	if why := j.act(one); why.Cause != "" {
+	why := j.act(one)
+	if why.Cause != "" {
 		j.skip(why, 1)
 	} else {
 		j.Done++
