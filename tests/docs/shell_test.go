@@ -140,8 +140,13 @@ func TestShellExamplesRunFromTheirPages(t *testing.T) {
 }
 
 func TestTranscriptOfTheCommandsPageIsTrue(t *testing.T) {
-	r := newReader(t)
-	for _, step := range strings.Split("\n"+strings.Join(examples(t, "docs/commands.md", "console"), ""), "\n$ ")[1:] {
+	newReader(t).follow(examples(t, "docs/commands.md", "console"), steady)
+}
+
+// follow runs the commands of a transcript, and compares the steady part of what each prints.
+func (r reader) follow(transcript []string, steady func(output string) string) {
+	t := r.t
+	for _, step := range strings.Split("\n"+strings.Join(transcript, ""), "\n$ ")[1:] {
 		line, want, _ := strings.Cut(strings.TrimSpace(step)+"\n", "\n")
 		check := func() error {
 			if got := r.run(line); steady(got) != steady(want) {
@@ -150,7 +155,7 @@ func TestTranscriptOfTheCommandsPageIsTrue(t *testing.T) {
 			return nil
 		}
 		if strings.HasPrefix(line, "cairnmq peek") {
-			harness.Eventually(t, check) // the message has to expire first
+			harness.Eventually(t, check) // the message may have to expire or come back first
 		} else {
 			harness.Must(t, check())
 		}
