@@ -66,13 +66,7 @@ type Query struct {
 }
 
 // Page is the answer to a Query.
-type Page struct {
-	Items []queue.Seen
-	// Next is nil after the last page. Any other may be short or empty, since the search for a page is bounded.
-	Next *queue.Position
-	// Scanned is how many messages were looked at.
-	Scanned int
-}
+type Page = PageOf[queue.Seen, queue.Position]
 
 // Browse returns a page of messages, in the order of their positions. It takes, moves and marks nothing.
 func (b Backlog) Browse(ctx context.Context, name string, query Query) (page Page, err error) {
@@ -80,25 +74,21 @@ func (b Backlog) Browse(ctx context.Context, name string, query Query) (page Pag
 	if err != nil {
 		return page, err
 	}
-	var last queue.Position
-	size, scannedBytes := 0, 0
+	p := pager[queue.Seen, queue.Position]{limit: query.Limit}
 	err = s.run(ctx, func(run []queue.Seen, now int64) (bool, error) {
 		for i := range run {
 			one := &run[i]
 			matches := query.Filter.Matches(one.Message, one.EnteredAt, now)
-			isFull := len(page.Items) == query.Limit || size > pageBytes
-			if matches && isFull || page.Scanned == searchMessages || scannedBytes > searchBytes {
-				page.Next = &last
+			if !p.offer(one.Message, one.Position, matches) {
 				return false, nil
 			}
 			if matches {
-				page.Items, size = append(page.Items, one.Detached()), size+one.Message.Size()
+				p.Items = append(p.Items, one.Detached())
 			}
-			last, page.Scanned, scannedBytes = one.Position, page.Scanned+1, scannedBytes+one.Message.Size()
 		}
 		return true, nil
 	})
-	return page, err
+	return p.PageOf, err
 }
 
 // scan goes through a queue's messages, a run at a time. queue/browse.go says which part of that is inside the gate.

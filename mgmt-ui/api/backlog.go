@@ -88,10 +88,8 @@ func (t moveTarget) check() (broker.MoveTarget, error) {
 		return broker.MoveTarget{Queue: *t.Queue}, nil
 	case t.Queue != nil || t.Exchange == nil:
 		return broker.MoveTarget{}, invalid("'to' must name a queue, or else an exchange and perhaps a routing_key")
-	case *t.Exchange == defaultExchange:
-		return broker.MoveTarget{Key: t.RoutingKey}, nil
 	default:
-		return broker.MoveTarget{Exchange: *t.Exchange, Key: t.RoutingKey}, nil
+		return broker.MoveTarget{Exchange: exchangeName(*t.Exchange), Key: t.RoutingKey}, nil
 	}
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -123,5 +124,28 @@ func TestALetterFromAnotherBrokerIsReplayedByAFilter(t *testing.T) {
 	r.finds("p", "", "bob")
 	if !strings.Contains(r.log.String(), `/replay","replayed":1`) {
 		t.Errorf("the log does not tell of the replay: %s", &r.log)
+	}
+}
+
+func TestACallThatIsCutShortSaysHowFarItCame(t *testing.T) {
+	for status, cut := range map[int]func(*rig){
+		503: func(r *rig) { r.broker.BeginStop() },
+		404: func(r *rig) {
+			r.do(204, "DELETE queues/%2F/p")
+			r.advance(time.Second)
+		},
+	} {
+		r := newBacklog(t, 3)
+		arrivals := r.deliveries("p")
+		answered := make(chan reply)
+		go func() {
+			got := reply{httptest.NewRecorder(), t, moveLine}
+			r.ServeHTTP(got, requestAs(access.Guest, moveLine, `{"all":true,"to":{"queue":"p"},"rate":1}`))
+			answered <- got
+		}()
+		receive(t, arrivals)
+		cut(r)
+		receive(t, answered).is(status).says("; 1 had been moved by then")
+		r.finds("q", "", "1 2")
 	}
 }

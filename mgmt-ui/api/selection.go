@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -14,7 +15,7 @@ import (
 // Delete, move, retry and replay pick their messages in the same way, and may each run as a task.
 // Their bodies refuse an unknown key, since a misspelt one would pick more than was meant.
 
-// minRate keeps the wait between two messages short enough that a lost right or a deleted queue is soon noticed.
+// minRate bounds the wait between two messages, during which a lost right or a deleted queue goes unnoticed.
 const minRate = 0.01
 
 // selection is the keys that all four take.
@@ -94,15 +95,33 @@ func perform[View any](c *call, a action, which broker.Selection, background fla
 	if err := c.admitAction(a, which); err != nil {
 		return reply, err
 	}
-	outcome, err := a.run(session.Backlog, c.request.Context(), name, which)
+	ctx, cancel := c.untilStop()
+	defer cancel()
+	outcome, err := a.run(session.Backlog, ctx, name, which)
+	if errors.Is(err, context.Canceled) && c.request.Context().Err() == nil {
+		err = refusal{http.StatusServiceUnavailable, "service_unavailable", fmt.Sprintf("The broker is stopping; %d had been %s by then", outcome.Done, a.past)}
+	}
 	if outcome.Done > 0 && !which.DryRun {
-		c.options.Log.Info().Str("user", c.user.Name).Str("path", c.request.URL.RawPath).Int(a.past, outcome.Done).Msg("management request")
+		c.logChange().Int(a.past, outcome.Done).Msg("management request")
 		if err != nil {
 			err = fmt.Errorf("%w; %d had been %s by then", err, outcome.Done, a.past)
 		}
 	}
 	reply.outcome = view(outcome.Done, viewSkips(outcome))
 	return reply, err
+}
+
+// untilStop returns the request's context, which also ends when the broker begins to stop. Work at a rate would otherwise hold that up.
+func (c *call) untilStop() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(c.request.Context())
+	go func() {
+		defer cancel()
+		select {
+		case <-c.broker.Stopping():
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }
 
 // admitAction is for one whose caller waits. It is refused during an alarm, as a publish is, whereas a task would pause.

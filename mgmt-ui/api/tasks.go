@@ -60,12 +60,15 @@ func (c *call) startTask(session *broker.Session, a action, queue string, which 
 	if errors.Is(err, broker.ErrNoRoom) {
 		return nil, refusal{http.StatusServiceUnavailable, "too_many_tasks", err.Error()}
 	}
-	return new(viewTask(started)), err
+	if err != nil {
+		return nil, err
+	}
+	c.logChange().Str("task", started.ID).Msg("management request")
+	return new(viewTask(started)), nil
 }
 
 func listTasks(c *call) ([]taskView, error) {
-	seen := keep(c.broker.Tasks(c.vhost), func(t broker.TaskInfo) bool { return c.mayWatch(t.User) })
-	return orEmpty(convert(seen, viewTask)), nil
+	return convert(keep(c.broker.Tasks(c.vhost), func(t broker.TaskInfo) bool { return c.mayWatch(t.User) }), viewTask), nil
 }
 
 func getTask(c *call) (taskView, error) {
