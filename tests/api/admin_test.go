@@ -174,7 +174,7 @@ func TestReplayCommand(t *testing.T) {
 	admin.WantShown("Replayed 1.", "replay", dead, admin.Column("id", "peek", dead)[2])
 	admin.WantShown(`"replayed": 1`, "replay --limit 1 --json", dead)
 	c.Send(dead, "never died")
-	admin.WantFailure("skipped 1: not a dead letter", "replay", dead)
+	admin.WantFailure("skipped 1: not dead-lettered by the broker", "replay", dead)
 	c.WantQueue(work, "c", "a", "b")
 }
 
