@@ -54,10 +54,13 @@ func (f *actionFlags) selection() admin.Selection {
 	}
 }
 
-type replayCommand struct{ actionFlags }
+type replayCommand struct {
+	actionFlags
+	TrustXDeath bool `name:"trust-x-death" help:"Also letters that came from another broker, by their x-death header. A publisher can forge that."`
+}
 
 func (c *replayCommand) Run(ctx context.Context, console *admin.Console) error {
-	return console.Replay(ctx, c.selection())
+	return console.Replay(ctx, c.selection(), c.TrustXDeath)
 }
 
 // choiceFlags are for the actions that take every message only with --all.

@@ -152,10 +152,11 @@ func TestALetterFromElsewhereIsReplayedByTheCallersRights(t *testing.T) {
 	}
 	r.send(letter("allowed", "orders", persistent), letter("foreign", "payroll", persistent), letter("too long", padded("orders", 256), persistent),
 		letter("signed", "orders", persistent.WithText(message.UserID, "guest")))
+	r.wantOutcome(0, map[Skip]int{{Cause: SkipNotDeadLetter}: 4})(r.Backlog.Replay(t.Context(), "dead", Selection{}))
 	ann := r.login("ann").Backlog
 	r.permit("ann", "", "amq.default|orders", "dead")
-	r.wantOutcome(1, map[Skip]int{{Cause: SkipNotAllowed}: 1, {Cause: SkipUserID}: 1, {Cause: SkipNotDeadLetter}: 1})(ann.Replay(t.Context(), "dead", Selection{}))
-	r.wantOutcome(2, nil)(r.Backlog.Replay(t.Context(), "dead", Selection{Filter: queue.Filter{Reason: dlx.Expired}}))
+	r.wantOutcome(1, map[Skip]int{{Cause: SkipNotAllowed}: 1, {Cause: SkipUserID}: 1, {Cause: SkipNotDeadLetter}: 1})(ann.Replay(t.Context(), "dead", Selection{TrustXDeath: true}))
+	r.wantOutcome(2, nil)(r.Backlog.Replay(t.Context(), "dead", Selection{TrustXDeath: true, Filter: queue.Filter{Reason: dlx.Expired}}))
 	if m := r.browse("q", 9)[0].Message; m.Body() != "allowed" || m.Exchange() != "orders" || m.Key() != "k" || m.DeadLettered() {
 		t.Fatalf("%s came by %s and %s; its history is believed: %t", m.Body(), m.Exchange(), m.Key(), m.DeadLettered())
 	}

@@ -21,6 +21,7 @@ type parked struct {
 	size, priority, sequence int
 	transient                bool
 	origin                   string // where it died or claims to have, or ""
+	onlyClaims               bool
 	deadline                 int64
 	delivery                 Got
 }
@@ -100,10 +101,10 @@ func (x *replayTrial) park() {
 			sequence: x.published, transient: x.random.IntN(4) == 0, origin: origin, deadline: x.clock.Load() + int64(x.ttl),
 		}
 		properties := message.Properties{}.WithOctet(message.Priority, byte(p.priority))
-		// The broker's own record of a death overrules this claim. Without one, the claim counts.
+		// The broker's own record of a death overrules this claim. Without one, the claim counts if it is trusted.
 		if origin != "" || x.published%2 == 0 {
 			properties = properties.WithHeaders(forgedDeath("b"))
-			p.origin = cmp.Or(origin, "b")
+			p.origin, p.onlyClaims = cmp.Or(origin, "b"), origin == ""
 		}
 		if !p.transient {
 			properties = properties.WithPersistence()
@@ -150,6 +151,7 @@ func (x *replayTrial) settleSome(n int) {
 
 func (x *replayTrial) replaySome() {
 	which := Selection{Limit: pick(x.random, 0, 1, 2, 5), Filter: queue.Filter{Reason: pick(x.random, "", "", dlx.Expired, dlx.Rejected)}}
+	which.TrustXDeath = x.random.IntN(2) == 0
 	candidates := slices.Clone(x.ready)
 	if x.random.IntN(3) > 0 {
 		which.Positions, candidates = []queue.Position{}, nil
@@ -165,7 +167,7 @@ func (x *replayTrial) replaySome() {
 	for _, p := range candidates {
 		switch reason := map[string]dlx.Reason{"a": dlx.Expired, "b": dlx.Rejected}[p.origin]; {
 		case which.Limit > 0 && want.Done == which.Limit, which.Filter.Reason != "" && which.Filter.Reason != reason:
-		case p.origin == "":
+		case p.origin == "", p.onlyClaims && !which.TrustXDeath:
 			want.Skipped++
 		default:
 			want.Done, moved[p.origin] = want.Done+1, append(moved[p.origin], p)

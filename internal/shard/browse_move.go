@@ -68,7 +68,7 @@ func (m *mover) checkTarget() error {
 	var probe message.Message
 	if m.to.Key != nil {
 		probe = message.New(m.to.Exchange, *m.to.Key, message.Properties{}, "")
-		b.Screen(probe)
+		b.screenRights([]message.Message{probe})
 	}
 	b.Enter()
 	defer b.End()
@@ -101,7 +101,7 @@ func (m *mover) prepare(picks []pick) {
 		one := &picks[i]
 		switch {
 		case m.to == nil:
-			prepareReplay(one)
+			m.prepareReplay(one)
 		case m.to.Queue != "":
 			one.moved, one.toQueue = one.Message.Clone(), m.to.Queue
 			continue
@@ -114,7 +114,7 @@ func (m *mover) prepare(picks []pick) {
 			addressed = append(addressed, one.moved)
 		}
 	}
-	m.batch.Screen(addressed...)
+	m.batch.screenRights(addressed)
 }
 
 // allowAddress returns the refusal of a publish with the message's exchange and keys. The exchange need not exist.

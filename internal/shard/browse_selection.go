@@ -18,6 +18,8 @@ type Selection struct {
 	Limit int
 	// Rate, unless 0, is the most to act on in a second, by the clock that messages live by.
 	Rate float64
+	// TrustXDeath has a replay believe the header of a letter that came from another broker, or from a forger.
+	TrustXDeath bool
 	// DryRun only counts, as fast as it can.
 	DryRun bool
 	// Alarm, unless nil, makes a move or a replay wait for as long as it is raised.
@@ -34,7 +36,7 @@ type SkipCause string
 const (
 	// SkipNotFound is for a position at which no message is in the selected state. An unacked one is in none.
 	SkipNotFound SkipCause = "not_found"
-	// SkipNotDeadLetter is for a replay of a message without an x-death header that names a queue.
+	// SkipNotDeadLetter is for a replay of a message that has no death, or none that is believed.
 	SkipNotDeadLetter SkipCause = "not_dead_letter"
 	// SkipQueueMissing and SkipQueueIsStream are about the queue where a letter last died.
 	SkipQueueMissing  SkipCause = "queue_missing"

@@ -9,8 +9,8 @@ import (
 // Replay moves dead letters back to the queues where they last died, with the addresses that they had
 // there. Publishing to a queue by its name needs write on the default exchange, and so does this.
 //
-// A letter that this broker did not dead-letter goes by its x-death header too. Anybody may
-// have written that, so it is moved only if the user could have published it with that address.
+// With TrustXDeath, a letter that this broker did not dead-letter goes by its x-death header too. Anybody
+// may have written that, so it is moved only if the user could have published it with that address.
 func (b Backlog) Replay(ctx context.Context, name string, which Selection) (Outcome, error) {
 	j, err := b.startJob(name, which, new(""))
 	if err != nil {
@@ -21,8 +21,8 @@ func (b Backlog) Replay(ctx context.Context, name string, which Selection) (Outc
 }
 
 // prepareReplay leaves toQueue empty for a message that is no dead letter.
-func prepareReplay(one *pick) {
-	if death, died := dlx.ClaimedDeath(one.Message); died {
+func (m *mover) prepareReplay(one *pick) {
+	if death, died := dlx.ClaimedDeath(one.Message); died && (one.Message.DeadLettered() || m.TrustXDeath) {
 		one.moved, one.toQueue = dlx.Revive(one.Message, death), death.Queue
 	}
 }

@@ -119,8 +119,8 @@ func TestALetterFromAnotherBrokerIsReplayedByAFilter(t *testing.T) {
 		r.publish("q", payload, `{"headers":{"x-death":[{"queue":"p","reason":"rejected","exchange":"","routing-keys":["p"]}]}}`)
 	}
 	const line = "POST queues/%2F/q/replay"
-	r.do(200, line, `{"dry_run":true}`).exactly(`{"replayed":2,"skipped":0}`)
-	r.do(200, line, `{"reason":"rejected","filter":{"contains":"bob"},"rate":10}`).exactly(`{"replayed":1,"skipped":0}`)
+	r.do(200, line, `{"dry_run":true,"trust_x_death":true}`).exactly(`{"replayed":2,"skipped":0}`)
+	r.do(200, line, `{"reason":"rejected","filter":{"contains":"bob"},"rate":10,"trust_x_death":true}`).exactly(`{"replayed":1,"skipped":0}`)
 	r.finds("p", "", "bob")
 	if !strings.Contains(r.log.String(), `/replay","replayed":1`) {
 		t.Errorf("the log does not tell of the replay: %s", &r.log)

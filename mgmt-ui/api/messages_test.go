@@ -117,7 +117,7 @@ func TestReplay(t *testing.T) {
 	}
 	r.take("q", "reject_requeue_false", 3)
 	r.advance(0)
-	r.publish("dead", "alive", "{}")
+	r.publish("dead", "forged", `{"headers":{"x-death":[{"queue":"q","reason":"rejected"}]}}`)
 	last := r.get("queues/%2F/dead/messages").has(`{"items":[{"dead_lettered":true},{},{},{"dead_lettered":false}]}`).itemID(2)
 	r.get("queues/%2F/dead").has(`{"messages_ready":4,"messages_dead_lettered":3}`)
 	r.get("queues/%2F/dead/messages?dead_lettered=true&after=" + last).has(`{"items":[],"next":null}`)
@@ -130,7 +130,7 @@ func TestReplay(t *testing.T) {
 	r.do(200, line, `{"ids":["`, last, `"]}`).exactly(`{"replayed":1,"skipped":0}`)
 	r.do(200, line, `{"limit":1}`).exactly(`{"replayed":1,"skipped":0}`)
 	r.do(200, line, `{}`).exactly(`{"replayed":1,"skipped":1,
-		"skipped_because":[{"cause":"not_dead_letter","count":1,"text":"not a dead letter"}]}`)
+		"skipped_because":[{"cause":"not_dead_letter","count":1,"text":"not dead-lettered by the broker"}]}`)
 	r.get("queues/%2F/q/messages").has(`{"items":[{"payload":"c"},{"payload":"a"},{"payload":"b"}]}`)
 	r.get("queues/%2F/q").has(`{"message_stats":{"dead_letter":3}}`)
 }

@@ -4,7 +4,8 @@ import "github.com/cairnmq/cairnmq/internal/broker"
 
 type replayRequest struct {
 	selection
-	Reason string `json:"reason" jsonschema:"the same as in filter"`
+	Reason      string `json:"reason" jsonschema:"the same as in filter"`
+	TrustXDeath flag   `json:"trust_x_death" jsonschema:"also replay letters from another broker, by their x-death header, which a publisher can forge"`
 }
 
 func (r *replayRequest) UnmarshalJSON(text []byte) error {
@@ -19,6 +20,7 @@ type replayOutcome struct {
 
 func (r replayRequest) check() (which broker.Selection, err error) {
 	which, err = r.selection.check()
+	which.TrustXDeath = bool(r.TrustXDeath)
 	switch {
 	case err != nil || r.Reason == "":
 	case which.Filter.Reason != "":

@@ -28,7 +28,7 @@ func viewSkip(skip broker.Skip, count int) skipCause {
 	}
 	return skipCause{string(skip.Cause), skip.Queue, count, map[broker.SkipCause]string{
 		broker.SkipNotFound:      "unacked, in another state, or gone",
-		broker.SkipNotDeadLetter: "not a dead letter",
+		broker.SkipNotDeadLetter: "not dead-lettered by the broker",
 		broker.SkipQueueMissing:  queue + " no longer exists",
 		broker.SkipQueueIsStream: queue + " is now a stream",
 		broker.SkipQueueFull:     queue + " is full",

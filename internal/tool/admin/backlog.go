@@ -119,7 +119,7 @@ func (c *Console) actOnChosen(ctx context.Context, a action, which Selection, mo
 
 // Replay sends dead letters back to the queues where they died: all, unless the
 // selection picks some. It is an error if any is skipped.
-func (c *Console) Replay(ctx context.Context, which Selection) error {
+func (c *Console) Replay(ctx context.Context, which Selection, trustXDeath bool) error {
 	reason := which.Filter.Reason
 	which.Filter.Reason = nil
 	body, err := which.body()
@@ -129,8 +129,11 @@ func (c *Console) Replay(ctx context.Context, which Selection) error {
 	if reason != nil {
 		body["reason"] = *reason // outside the filter, where every release knows it
 	}
+	if trustXDeath {
+		body["trust_x_death"] = true
+	}
 	err = c.requireTasks(ctx)
-	if errors.Is(err, errTooOld) && body["filter"] == nil && which.Rate == nil && !which.DryRun && !which.Background {
+	if errors.Is(err, errTooOld) && body["filter"] == nil && !trustXDeath && which.Rate == nil && !which.DryRun && !which.Background {
 		return c.actAtOnce(ctx, replaying, which, body)
 	} else if err != nil {
 		return err
