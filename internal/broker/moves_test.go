@@ -321,3 +321,18 @@ func TestAPowerCutLeavesABatchWholeOrNotAtAll(t *testing.T) {
 		}
 	})
 }
+
+// To the first release, the headers of a name were like any other, so a stored message may have them.
+func TestAMoveTakesNoNoticeOfAScheduleNameInAStoredMessage(t *testing.T) {
+	r := newRig(t, roomyBudget)
+	r.declare("q")
+	r.declare("out")
+	batch := r.NewBatch()
+	batch.Enter()
+	q, err := r.vhost.plane.Queue("q")
+	r.must(err)
+	q.Endpoint().Accept(batch, queue.Arrival{Message: message.New("", "out", withHeaders("x-schedule-name", "old"), "kept")})
+	r.must(batch.Commit())
+	r.wantOutcome(1, nil)(r.Backlog.Move(t.Context(), "q", Selection{}, MoveTarget{}))
+	r.wantReady("out", 9, "kept")
+}
