@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -134,13 +135,15 @@ func (p Poller) WantRefused(code, mention, method, request string, args ...any) 
 	}
 }
 
-// ReceiveOne returns a message's receipt, and the rest of it.
+// ReceiveOne returns a message's receipt, and the rest of it but for the time that it entered its queue.
 func (p Poller) ReceiveOne(queue string) (receipt string, rest map[string]any) {
 	p.T.Helper()
 	messages := p.Do("Receive", `{"queue": %q, "invisibleDuration": "3600s"}`, queue).Messages
 	Equal(p.T, "messages", len(messages), 1)
 	receipt = messages[0]["receipt"].(string)
+	Must(p.T, ErrOf(time.Parse(time.RFC3339, fmt.Sprint(messages[0]["enteredAt"]))))
 	delete(messages[0], "receipt")
+	delete(messages[0], "enteredAt")
 	return receipt, messages[0]
 }
 
