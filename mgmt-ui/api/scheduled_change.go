@@ -25,7 +25,7 @@ func cancelScheduledMessage(s broker.Scheduled, id schedule.ID) error {
 	return s.Cancel(broker.ScheduledFilter{}, id)
 }
 
-// cancellation answers a DELETE by filters. One by only a message id is older, and answers with a status alone.
+// cancellation answers a DELETE by filters. One by a message id has only a status, as callers of earlier releases expect.
 type cancellation struct {
 	Cancelled  int `json:"cancelled"`
 	statusOnly bool
