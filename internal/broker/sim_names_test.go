@@ -71,7 +71,8 @@ func (s *simulation) pickTiming(at slot) (w waiter, headers []any) {
 	switch {
 	case w.every == 0:
 		delay := pick(s.random, 0, time.Second, time.Second, 4*time.Second)
-		if w.due = now + int64(delay); delay == 0 {
+		w.due = now + int64(delay)
+		if delay == 0 {
 			return w, nil
 		}
 		return w, []any{"x-deliver-in", millis(delay)}
@@ -80,7 +81,8 @@ func (s *simulation) pickTiming(at slot) (w waiter, headers []any) {
 	default:
 		w.due, headers = now-now%int64(time.Millisecond)+int64(w.every), []any{"x-schedule-every", millis(w.every)}
 	}
-	if w.onlyLatest = at.name == "b" && at.key == timerKeys[1]; w.onlyLatest {
+	w.onlyLatest = at == slot{timerKeys[1], "b"}
+	if w.onlyLatest {
 		return w, headers
 	}
 	return w, append(headers, "x-schedule-missed", "all")

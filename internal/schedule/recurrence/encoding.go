@@ -57,11 +57,13 @@ func Decode(encoded string) (r Rule, rest string, err error) {
 		end := 1 + int(rest[0])
 		texts[i], rest = rest[1:end], rest[end:]
 	}
-	if r.cron, err = expressionOf(texts[0]); err != nil {
+	r.cron, err = expressionOf(texts[0])
+	if err != nil {
 		return Rule{}, "", fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	var known bool
-	if r.zone, known = zoneOf(texts[1]); !known {
+	r.zone, known = zoneOf(texts[1])
+	if !known {
 		return Rule{}, "", fmt.Errorf("a stored recurrence has the zone %q, which this release does not know", texts[1])
 	}
 	return r, rest, nil

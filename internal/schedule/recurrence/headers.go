@@ -68,10 +68,12 @@ func Parse(h Headers, start, now int64) (r Rule, first int64, err error) {
 	if err != nil {
 		return Rule{}, 0, err
 	}
-	if r.missed, err = parseMissed(h.Missed); err != nil {
+	r.missed, err = parseMissed(h.Missed)
+	if err != nil {
 		return Rule{}, 0, err
 	}
-	if r.until, err = parseUntil(h.Until); err != nil {
+	r.until, err = parseUntil(h.Until)
+	if err != nil {
 		return Rule{}, 0, err
 	}
 
