@@ -36,7 +36,7 @@ func Check(ctx context.Context, options Options) (Report, error) {
 }
 
 // derivedKinds are not copied by a repair, since mending works them out anew.
-var derivedKinds = []byte{kindBodyCount, kindBodyRefs, kindTimedIndex, kindSweep}
+var derivedKinds = []byte{kindBodyCount, kindBodyRefs, kindTimedIndex, kindTimedName, kindSweep}
 
 // Repair makes a single node's data folder, in one that is new or empty, from what can be read of
 // another, which it does not change. The store does not know what its definitions mean, and asks plan.

@@ -197,6 +197,9 @@ func (m *mender) mendTimeline(series Series, indexed bool, tally *Tally) error {
 	})
 	timeline, counts := m.store.NewTimeline(series.Owner, true, nil), map[string]uint64{}
 	timeline.indexed = indexed
+	if indexed {
+		err = errors.Join(err, m.mendNames(series))
+	}
 	err = errors.Join(err, m.scanPrefix(series.key(kindTimed), func(key, value []byte) error {
 		timed, err := decodeTimed(momentOf(key), string(value))
 		if err != nil {
@@ -205,14 +208,10 @@ func (m *mender) mendTimeline(series Series, indexed bool, tally *Tally) error {
 		counts[strings.Clone(timed.Note)]++
 		timeline.addAge(&timed)
 		tally.Saved, m.lastID = tally.Saved+1, max(m.lastID, timed.ID)
-		if timed.Label != nil {
-			named := timed.Named()
-			err = m.Put(series.nameKey(timed.Label.Name), named.encode())
-		}
-		if key := timeline.indexKey(&timed); key != nil && err == nil {
+		if key := timeline.indexKey(&timed); key != nil {
 			return m.Put(key, nil)
 		}
-		return err
+		return nil
 	}))
 	if timeline.ages.total() > 0 {
 		err = errors.Join(err, m.Put(series.key(kindEntryTimes), timeline.ages.appendTo(nil)))
