@@ -40,6 +40,7 @@ const (
 var layout = kv.Layout{
 	FirstSmall: kindDefinition, LastSmall: kindLane,
 	Owned:    []byte{kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindLiveID, kindRetained, kindIDWindow, kindTimedName},
+	Filtered: []byte{kindTimedName},
 	Sentinel: []byte{kindLastID},
 	Format:   NewestFormat,
 	Contents: []kv.Content{

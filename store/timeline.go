@@ -213,7 +213,7 @@ func (t *Timeline) seal(e *sealedEpoch) {
 		e.delete(key, 0)
 	}
 	e.changes.Append(&t.relabelled)
-	t.relabelled = kv.Changes{}
+	t.relabelled.Reset()
 	for _, c := range t.recounted {
 		c.changed = false
 		if c.count > 0 {

@@ -82,10 +82,25 @@ func (s *Schedule) releaseSlice(read *store.DueRead, slice []Waiting, to Release
 		}
 		if w.Series != nil {
 			more = to.Run(w)
-		} else if s.Take(w) {
+		} else if s.takeDue(&w) {
 			more = to.Release(w)
 		}
 	}
+}
+
+// takeDue is Take for a release. If its own Reader is the only one, nobody can find the message again: a later
+// Read waits for the commit, and the timeline has moved past it. So the removal need not be remembered.
+func (s *Schedule) takeDue(w *Waiting) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.holdsLocked(w) {
+		return false
+	}
+	s.removeLocked(w)
+	if len(s.readers) > 1 || s.readers[0].open > 1 {
+		s.noteTakenLocked(w)
+	}
+	return true
 }
 
 func (s *Schedule) nextRelease(now int64) int64 {

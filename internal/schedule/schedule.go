@@ -26,7 +26,7 @@ type Schedule struct {
 	timeline  *store.Timeline
 	changedIn store.Epoch
 	dropped   bool
-	// Invariant: taken has every removal of a message without a name that an open Reader may not see yet.
+	// Invariant: taken has every removal of a message without a name that an open Reader may find all the same.
 	taken     shrink.Map[ID, bool]
 	takenWhen []removal
 	recentSlots
@@ -124,17 +124,27 @@ func (s *Schedule) takeLocked(w *Waiting) bool {
 	if !s.holdsLocked(w) {
 		return false
 	}
+	s.removeLocked(w)
+	s.noteTakenLocked(w)
+	return true
+}
+
+func (s *Schedule) removeLocked(w *Waiting) {
 	timed := w.timed()
 	if w.label != nil {
 		s.vacateLocked(Slot(w.label.Name), new(timed.Named()))
-		return true
+		return
 	}
 	s.timeline.Remove(&timed)
 	s.countLocked(w.note, -1)
 	s.changedIn = s.store.Epoch()
-	s.taken.Put(w.ID, true)
-	s.takenWhen = append(s.takenWhen, removal{w.ID, s.changedIn})
-	return true
+}
+
+func (s *Schedule) noteTakenLocked(w *Waiting) {
+	if w.label == nil {
+		s.taken.Put(w.ID, true)
+		s.takenWhen = append(s.takenWhen, removal{w.ID, s.changedIn})
+	}
 }
 
 // Cancel is Take that also removes a series which has run or changed since it was found.

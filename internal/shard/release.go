@@ -56,7 +56,13 @@ func (r *releaser) Release(w schedule.Waiting) (more bool) {
 	if !r.batch.release(w) {
 		r.unroutable = append(r.unroutable, w)
 	}
-	return !r.batch.Spent()
+	return r.hasRoom()
+}
+
+// hasRoom lets a slice go on in a full epoch, since what it gave back would have to wait for a commit, and be read again.
+func (r *releaser) hasRoom() bool {
+	s := r.batch.vhost.shard
+	return r.batch.work < s.gate.budget && !s.store.Overfull()
 }
 
 func (r *releaser) Prepare(w schedule.Waiting) { r.permits.prepare(w) }
@@ -65,7 +71,7 @@ func (r *releaser) Run(w schedule.Waiting) (more bool) {
 	if _, unroutable := r.batch.takeTurn(w, r.permits.allow(w, r.batch.vhost.keysMatter)); unroutable {
 		r.unroutableRuns = append(r.unroutableRuns, w)
 	}
-	return !r.batch.Spent()
+	return r.hasRoom()
 }
 
 func (v *VHost) noteLateness(due, now int64) {

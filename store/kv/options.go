@@ -58,6 +58,8 @@ type Layout struct {
 	// Owned are the kinds whose keys go on with the 8 bytes of an owner, who may have
 	// very many records. Space is given back for each owner of those by itself.
 	Owned []byte
+	// Filtered are the kinds whose keys are looked up at random, and are often missing.
+	Filtered []byte
 	// Contents are for saying what a damaged table held.
 	Contents []Content
 	// Sentinel is a key that is there once anything has been stored.

@@ -64,6 +64,9 @@ func (d *DB) pebbleOptions(options Options) *pebble.Options {
 	tuned.TargetFileSizes[0], tuned.TargetFileSizes[1], tuned.TargetFileSizes[2] = 2*options.MemTableSize, options.MemTableSize/32, options.MemTableSize/2
 	tuned.L0CompactionFileThreshold = 8
 	tuned.Levels[0].BlockSize = blockSize
+	if kinds := options.Layout.Filtered; len(kinds) > 0 {
+		tuned.Levels[0].FilterPolicy = newKindFilter(kinds)
+	}
 	tuned.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	// A table that held two kinds of record would overlap all that lies between
 	// them, and every compaction would rewrite the backlog instead of moving it.

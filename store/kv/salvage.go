@@ -108,7 +108,7 @@ func (s *salvage) examine(r *run) error {
 	switch {
 	case len(bad) > 0:
 		s.found(r.path, "is damaged at byte %d, in %d of its %d blocks%s", bad[0].Offset, len(bad), len(blocks), s.describeContent(r))
-	case cmp.Or(indexErr, deletionsErr, file.checkProperties()) != nil:
+	case cmp.Or(indexErr, deletionsErr, file.checkProperties(), file.checkFilters()) != nil:
 		s.found(r.path, "is damaged in or before its index, and the first %d of its blocks are sound%s", len(blocks), s.describeContent(r))
 	}
 	if r.first != nil {

@@ -92,6 +92,22 @@ func (t *tableFile) checkProperties() error {
 	return err
 }
 
+func (t *tableFile) checkFilters() error {
+	if t.reader == nil {
+		return t.readerErr
+	}
+	layout, err := t.reader.Layout()
+	if err != nil {
+		return err
+	}
+	for _, filter := range layout.Filter {
+		if _, err := t.readChecked(filter.Handle); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // dataBlocks returns where the blocks of records are, by the table's index.
 func (t *tableFile) dataBlocks() (blocks []block.Handle, _ error) {
 	if t.reader == nil {
@@ -133,8 +149,8 @@ func (t *tableFile) findDataBlocks() (blocks []block.Handle) {
 
 var errBadChecksum = errors.New("its checksum is wrong")
 
-// readBlock checks the checksum itself, since Pebble answers a wrong one by trying each bit of the block, for a second.
-func (t *tableFile) readBlock(at block.Handle) (versions []version, err error) {
+// readChecked checks the checksum itself, since Pebble answers a wrong one by trying each bit of the block, for a second.
+func (t *tableFile) readChecked(at block.Handle) ([]byte, error) {
 	// The decoder needs the alignment that an allocation of a multiple of 8 bytes has.
 	content := make([]byte, (at.Length+block.TrailerLen+7)&^7)[:at.Length+block.TrailerLen]
 	if _, err := t.ReadAt(content, int64(at.Offset)); err != nil {
@@ -143,6 +159,14 @@ func (t *tableFile) readBlock(at block.Handle) (versions []version, err error) {
 	if maskChecksum(crc32.Checksum(content[:at.Length+1], castagnoli)) != binary.LittleEndian.Uint32(content[at.Length+1:]) {
 		return nil, errBadChecksum
 	}
+	return content[:at.Length], nil
+}
+
+func (t *tableFile) readBlock(at block.Handle) (versions []version, err error) {
+	content, err := t.readChecked(at)
+	if err != nil {
+		return nil, err
+	}
 	defer func() {
 		if cause := recover(); cause != nil { // which is how the decoder refuses a block
 			versions, err = nil, fmt.Errorf("it is not a block of records: %v", cause)
@@ -150,7 +174,7 @@ func (t *tableFile) readBlock(at block.Handle) (versions []version, err error) {
 	}()
 	var decoder colblk.DataBlockDecoder
 	var records colblk.DataBlockIter
-	decoder.Init(&keySchema, content[:at.Length])
+	decoder.Init(&keySchema, content)
 	records.InitOnce(&keySchema, pebble.DefaultComparer, nil)
 	if err := records.Init(&decoder, block.NoTransforms); err != nil {
 		return nil, err
