@@ -76,7 +76,7 @@ func TestEachOperationNeedsExactlyItsRights(t *testing.T) {
 		"list":            {"w:x", func() error { return errorOf(s.Scheduled.List(atX, later().Scheduled, 1)) }},
 		"forecast":        {"w:x", func() error { return errorOf(s.Scheduled.Forecast(atX, startOfTests, time.Second, 1)) }},
 		"cancel":          {"w:x", func() error { return s.Scheduled.Cancel(ScheduledFilter{}, later().Scheduled) }},
-		"cancel by id":    {"w:x", func() error { return errorOf(s.Scheduled.CancelByMessageID(atX)) }},
+		"cancel by id":    {"w:x", func() error { return errorOf(s.Scheduled.CancelAll(atX)) }},
 		"release": {"w:x", func() error {
 			r.must(r.Topology.Bind(toQueue))
 			return s.Scheduled.Release(later().Scheduled)
@@ -115,7 +115,7 @@ func TestScheduledMessagesOfOtherExchangesAreHidden(t *testing.T) {
 	if counts := s.Scheduled.Count(); len(page.Items) != 1 || forecast[0] != 0 || forecast[1] != 1 || !maps.Equal(counts, map[string]int64{"amq.topic": 1}) {
 		t.Errorf("%+v, %v, %v", page, forecast, counts)
 	}
-	if cancelled, err := s.Scheduled.CancelByMessageID(ScheduledFilter{MessageID: "id"}); cancelled != 1 || err != nil {
+	if cancelled, err := s.Scheduled.CancelAll(ScheduledFilter{MessageID: "id"}); cancelled != 1 || err != nil {
 		t.Errorf("cancelled %d: %v", cancelled, err)
 	}
 }

@@ -36,6 +36,7 @@ func (b *Broker) RaiseFormat(to store.Format) error {
 	err := b.shard.Store().Sync()
 	for _, v := range b.vhosts {
 		if err == nil {
+			v.plane.CountOldMessages()
 			err = v.enforcePolicies()
 		}
 	}

@@ -46,7 +46,7 @@ func TestOneOfACancellationAndAReleaseWins(t *testing.T) {
 			}, func() {
 				if n%2 == 0 {
 					succeeded(r.Scheduled.Release(published.Scheduled))
-				} else if count, err := r.Scheduled.CancelByMessageID(ScheduledFilter{MessageID: strconv.Itoa(n)}); succeeded(err) {
+				} else if count, err := r.Scheduled.CancelAll(ScheduledFilter{MessageID: strconv.Itoa(n)}); succeeded(err) {
 					cancelled[n].Add(int64(count))
 				}
 			})

@@ -39,11 +39,13 @@ import (
 //	ack | nack | reject MESSAGE...     the last two requeue
 //	discard MESSAGE...                 a reject without requeue
 //	settle retry|defer|reject|ack MESSAGE... [in=DURATION] [error=TEXT] [then-crash]
-//	scheduled [via=EXCHANGE] [message-id=ID] [page=N] | unroutable
-//	unschedule MESSAGE | unschedule message-id=ID [via=EXCHANGE] | release MESSAGE
+//	scheduled [FILTER...] [page=N] | unroutable
+//	unschedule MESSAGE | unschedule FILTER... | release MESSAGE
+//	                                   script_series_test.go has more, for names and series
 //	until TIME...                      also stops 1ns before each, to expose what is early
 //	restart | crash [until=TIME]
 //
+// A FILTER is via=EXCHANGE, to=KEY, message-id=ID, name=NAME or recurring=BOOL.
 // A VALUE is an integer, a float, true, 'text', text, timestamp:SECONDS or (a, list).
 func TestScripts(t *testing.T) {
 	for name, budget := range map[string]int64{"roomy": roomyBudget, "tiny": tinyBudget} {
@@ -240,7 +242,7 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 			err = s.Scheduled.Cancel(ScheduledFilter{}, s.ids[c.words[0]])
 		} else {
 			var cancelled int
-			cancelled, err = s.Scheduled.CancelByMessageID(c.filter())
+			cancelled, err = s.Scheduled.CancelAll(c.filter())
 			s.say("cancelled %d", cancelled)
 		}
 	case "release":
@@ -256,7 +258,7 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 		s.restart(name == "crash", s.timeUntil(c.take("until")))
 		s.consumers, s.unacked = map[string]*collector{}, map[string]Got{}
 	default:
-		t.Fatalf("unknown command %q", name)
+		err = s.steer(t, name, c)
 	}
 	if err != nil {
 		text := err.Error()
@@ -300,6 +302,13 @@ func (c *command) filter() ScheduledFilter {
 	if via := c.take("via"); via != "" {
 		filter.Exchange = new(strings.Trim(via, "'"))
 	}
+	if key := c.take("to"); key != "" {
+		filter.RoutingKey = &key
+	}
+	if recurring := c.take("recurring"); recurring != "" {
+		filter.Recurring = new(recurring == "true")
+	}
+	filter.Name = c.take("name")
 	return filter
 }
 
@@ -330,6 +339,8 @@ func (s *script) publishAll(c *command) error {
 			s.say("%s is refused", id)
 		case published.Repeat:
 			s.say("%s is a repeat", id)
+		case published.Kept:
+			s.say("%s is dropped for one that is due at %v", id, published.Scheduled.Time().Sub(startOfTests))
 		case published.Scheduled != schedule.ID{}:
 			s.ids[id] = published.Scheduled
 		}
@@ -398,7 +409,7 @@ func (s *script) sayScheduled(c *command) {
 		s.must(err)
 		var items []string
 		for _, w := range page.Items {
-			items = append(items, fmt.Sprintf("%s at %v", idOf(w.Message), w.ID.Time().Sub(startOfTests)))
+			items = append(items, fmt.Sprintf("%s at %v", idOf(w.Message), w.DueAt().Sub(startOfTests)))
 		}
 		pages = append(pages, "["+strings.Join(items, ", ")+"]")
 	}
@@ -423,6 +434,9 @@ func describe(got Got) string {
 				count, _ := d.Get("count").Int()
 				parts = append(parts, fmt.Sprintf("(%s in %s x%d)", d.Text("reason"), d.Text("queue"), count))
 			}
+		case name == schedule.ScheduledAtHeader:
+			millis, _ := value.Int()
+			parts = append(parts, fmt.Sprint("for ", time.UnixMilli(millis).Sub(startOfTests)))
 		case value.Tag() == message.TagArray:
 			parts = append(parts, name)
 		case !strings.Contains(name, "-death-"):

@@ -105,8 +105,12 @@ func (s *Schedule) countLocked(note string, by int64) {
 	if traits&isPaused != 0 {
 		s.census.Paused += by
 	}
+	s.chargeLocked()
+}
+
+func (s *Schedule) chargeLocked() {
 	_, bytes := s.timeline.Notes()
-	s.memory.Set(bytes)
+	s.memory.Set(bytes + s.old.bytes)
 }
 
 // Counts returns how many messages wait at each exchange.
@@ -133,6 +137,9 @@ func (s *Schedule) CountFor(queue string) (count int64) {
 	defer s.mu.Unlock()
 	if s.byExchange[""] == nil {
 		return 0
+	}
+	if old := s.old.byQueue.Get(queue); old != nil {
+		count = *old
 	}
 	for _, traits := range traitSets {
 		count += s.timeline.CountOf(noteOf(traits|countedByKey, queue))

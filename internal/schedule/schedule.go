@@ -35,6 +35,7 @@ type Schedule struct {
 
 	byExchange map[string]*int64
 	census     Census
+	old        oldCounts
 	memory     budget.Account
 }
 
@@ -95,7 +96,8 @@ func (s *Schedule) Drop() {
 	s.timeline.Purge()
 	s.dropped, s.census = true, Census{}
 	clear(s.byExchange)
-	s.memory.Set(0)
+	s.old.byQueue, s.old.bytes = shrink.Map[string, *int64]{}, 0
+	s.chargeLocked()
 }
 
 // Holds reports whether a message that an open Reader has found still waits, as it was found.
@@ -136,6 +138,9 @@ func (s *Schedule) removeLocked(w *Waiting) {
 		return
 	}
 	s.timeline.Remove(&timed)
+	if w.note == "" {
+		s.old.remove(w)
+	}
 	s.countLocked(w.note, -1)
 	s.changedIn = s.store.Epoch()
 }

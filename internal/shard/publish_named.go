@@ -63,6 +63,9 @@ func (b *Batch) lookUpNames(messages ...message.Message) {
 
 // failSchedule stops the broker, so that nothing is committed or confirmed on the strength of a read that failed.
 func (v *VHost) failSchedule(err error) {
+	if v.shard.store.Err() != nil { // which may be what the read has met
+		return
+	}
 	v.shard.store.Fail(fmt.Errorf("reading the scheduled messages of vhost '%s': %w", v.name, err))
 }
 

@@ -120,3 +120,23 @@ func (v *VHost) reportUnroutableRuns(series []schedule.Waiting) {
 		Str("routing_key", first.Message.Key()).Str("name", first.Name).
 		Msg("runs of recurring messages had no route, and were dropped; the first is shown")
 }
+
+// CountOldMessages has the queues' counts include, soon, what was scheduled before the store had its present format.
+func (v *VHost) CountOldMessages() {
+	if v.schedule.HasUncounted() {
+		v.countTask.Wake()
+	}
+}
+
+func (v *VHost) countOld() {
+	more, err := v.schedule.CountOld(func(name string) (exists bool) {
+		v.shard.View(func() { exists = v.queues[name] != nil })
+		return exists
+	})
+	switch {
+	case err != nil:
+		v.failSchedule(err)
+	case more:
+		v.countTask.Wake()
+	}
+}

@@ -155,7 +155,7 @@ func (v *VHost) resumeSeries() {
 		}
 		return err
 	})
-	if err != nil && s.store.Err() == nil {
+	if err != nil {
 		v.failSchedule(err)
 	}
 }

@@ -36,6 +36,7 @@ type VHost struct {
 
 	schedule    *schedule.Schedule
 	releaseTask *task.Task
+	countTask   *task.Task
 	resumption  resumption
 	// upSince is when the vhost was made or restored. quietUntil belongs to releaseTask.
 	upSince, quietUntil int64
@@ -55,6 +56,8 @@ func (c *Change) NewVHost(id uint64, name string, recovered *store.Recovered) *V
 	v.releaseTask.WakeAt(v.schedule.NextDue())
 	v.upSince, v.resumption.task = s.now(), s.tasks.NewTaskIn(task.Housekeeping, v.resumeSeries)
 	v.resumeAt(0)
+	v.countTask = s.tasks.NewTaskIn(task.Housekeeping, v.countOld)
+	v.CountOldMessages()
 	c.work += QueueCost
 	return v
 }
