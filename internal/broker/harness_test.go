@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/shard"
@@ -80,6 +81,7 @@ type rig struct {
 	disk   *disk
 	budget int64
 	clock  atomic.Int64
+	alarm  alarm.Alarm
 }
 
 func newRig(t testing.TB, budget int64) *rig {
@@ -120,6 +122,7 @@ func (r *rig) start() {
 	opened, err := Open(Options{
 		Store: store.Options{Dir: "data", FS: r.disk, Shares: shares, PagingBudget: r.budget, MemTableSize: r.disk.memTableSize},
 		Now:   func() time.Time { return time.Unix(0, r.clock.Load()) },
+		Alarm: &r.alarm,
 		Log:   zerolog.Nop(),
 
 		OfflineMessages: offlineMessages,

@@ -46,6 +46,7 @@ func (b *Broker) restore(recovered *store.Recovered) error {
 		// Records go first, so that a queue starts under its policy.
 		records.installRecords(c, func() {})
 		records.applyRights(func() {})
+		b.rightsChanged(c)
 		r := restoration{b, c, recovered, mqttsession.NewRestorer(c, recovered, b.directory), map[string]*vhost{}, map[*shard.Exchange]*vhost{}}
 		return r.restoreObjects(objects)
 	})

@@ -72,7 +72,7 @@ func TestAPowerCutDuringAReplacementLeavesOneMessage(t *testing.T) {
 }
 
 func TestARunIsNotDeliveredBeforeItsCommit(t *testing.T) {
-	for name, arguments := range map[string][]any{"classic": nil, "keyed": {"x-key-header", "key", "x-key-concurrency", 1}} {
+	for name, arguments := range map[string][]any{"classic": nil, "keyed": {"x-key-concurrency", 1}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, roomyBudget)
 			r.declare("q", arguments...)

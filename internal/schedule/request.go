@@ -96,7 +96,7 @@ func parseName(value message.Value, earlier string) (string, error) {
 	case earlier != "":
 		return "", invalid(NameHeader, "the message has it twice")
 	case name == "" || len(name) > fault.MaxNameLength || !utf8.ValidString(name):
-		return "", invalid(NameHeader, "expected a string of 1 to %d bytes of UTF-8, got %.60q", fault.MaxNameLength, value.String())
+		return "", invalid(NameHeader, "expected a string of 1 to %d bytes of UTF-8, got %s", fault.MaxNameLength, recurrence.Shown(value))
 	}
 	return name, nil
 }
@@ -104,7 +104,7 @@ func parseName(value message.Value, earlier string) (string, error) {
 func parseMode(value message.Value) (keep bool, _ error) {
 	mode, _ := value.Text()
 	if mode != "keep" && mode != "replace" {
-		return false, invalid(ModeHeader, "expected 'keep' or 'replace', got %.60q", value.String())
+		return false, invalid(ModeHeader, "expected 'keep' or 'replace', got %s", recurrence.Shown(value))
 	}
 	return mode == "keep", nil
 }

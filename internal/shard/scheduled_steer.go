@@ -8,13 +8,15 @@ import (
 	"github.com/cairnmq/cairnmq/internal/schedule"
 )
 
+var errNotRecurring = fault.Precondition.Errorf("the scheduled message does not recur: it can be released, given another time or cancelled")
+
 // The calls here that return a message return it as it then waits. Its id changes if its time does.
 
 // Pause keeps a series from running until Resume, even if it is published again.
 func (s Scheduled) Pause(id schedule.ID) (schedule.Waiting, error) {
 	return s.steer(id, func(b *Batch, w schedule.Waiting) (schedule.Waiting, error) {
 		if w.Series == nil {
-			return w, notRecurring(id)
+			return w, errNotRecurring
 		}
 		return b.update(w, w.Series.PausedFor(schedule.PausedByOperator))
 	})
@@ -24,7 +26,7 @@ func (s Scheduled) Pause(id schedule.ID) (schedule.Waiting, error) {
 func (s Scheduled) Resume(id schedule.ID) (schedule.Waiting, error) {
 	return s.steer(id, func(b *Batch, w schedule.Waiting) (schedule.Waiting, error) {
 		if w.Series == nil {
-			return w, notRecurring(id)
+			return w, errNotRecurring
 		}
 		return b.update(w, w.Series.Resumed(b.now))
 	})
@@ -34,7 +36,7 @@ func (s Scheduled) Resume(id schedule.ID) (schedule.Waiting, error) {
 func (s Scheduled) RunNow(id schedule.ID) error {
 	return s.change(id, nil, func(b *Batch, w schedule.Waiting) error {
 		if w.Series == nil {
-			return notRecurring(id)
+			return errNotRecurring
 		}
 		if err := b.checkRoute(w); err != nil {
 			return err
@@ -63,10 +65,6 @@ func (s Scheduled) Reschedule(id schedule.ID, to time.Time) (schedule.Waiting, e
 		b.vhost.watch(moved)
 		return moved, nil
 	})
-}
-
-func notRecurring(id schedule.ID) error {
-	return fault.Precondition.Errorf("the scheduled message %s does not recur: it can be released, given another time or cancelled", id)
 }
 
 // steer is change for a function that leaves the message waiting.

@@ -42,6 +42,7 @@ func wantLastError(t *testing.T, d amqp.Delivery, text any) {
 func TestTheHandshakeAnnouncesSettlements(t *testing.T) {
 	capabilities := connectForSettling(t).Conn.Properties["capabilities"].(amqp.Table)
 	harness.Equal(t, "cairnmq.settle", capabilities["cairnmq.settle"], true)
+	harness.Equal(t, "cairnmq.schedule", capabilities["cairnmq.schedule"], true)
 }
 
 func TestSettlementsCarryATimeAndAnError(t *testing.T) {
