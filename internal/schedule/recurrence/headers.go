@@ -107,7 +107,7 @@ func parseCalendar(h Headers) (*expression, *zone, error) {
 	name, _ := h.Zone.Text()
 	zone, ok := zoneOf(name)
 	if !ok {
-		return nil, nil, invalid(ZoneHeader, "expected an IANA zone such as 'Europe/Berlin', got %s", shown(h.Zone))
+		return nil, nil, invalid(ZoneHeader, "expected an IANA zone such as 'Europe/Berlin', got %s", Shown(h.Zone))
 	}
 	return cron, zone, nil
 }
@@ -115,7 +115,7 @@ func parseCalendar(h Headers) (*expression, *zone, error) {
 func parseEvery(value message.Value) (int64, error) {
 	millis, ok := value.Millis()
 	if !ok || millis < minEvery || millis > message.MaxMillis {
-		return 0, invalid(EveryHeader, "expected milliseconds from %d to %d, which is ten years, got %s", minEvery, message.MaxMillis, shown(value))
+		return 0, invalid(EveryHeader, "expected milliseconds from %d to %d, which is ten years, got %s", minEvery, message.MaxMillis, Shown(value))
 	}
 	return int64(millis) * millisecond, nil
 }
@@ -126,7 +126,7 @@ func parseUntil(value message.Value) (int64, error) {
 	}
 	millis, ok := value.UnixMillis()
 	if !ok || millis < 1 || millis > float64(endOfTime/millisecond) {
-		return 0, invalid(UntilHeader, "expected Unix milliseconds or a timestamp, before the year 2200, got %s", shown(value))
+		return 0, invalid(UntilHeader, "expected Unix milliseconds or a timestamp, before the year 2200, got %s", Shown(value))
 	}
 	return int64(millis) * millisecond, nil
 }
@@ -138,13 +138,13 @@ func parseMissed(value message.Value) (Missed, error) {
 	text, _ := value.Text()
 	i := slices.Index(missedNames[:], text)
 	if i < 0 {
-		return 0, invalid(MissedHeader, "expected 'latest', 'all' or 'skip', got %s", shown(value))
+		return 0, invalid(MissedHeader, "expected 'latest', 'all' or 'skip', got %s", Shown(value))
 	}
 	return Missed(i), nil
 }
 
-// shown cuts and escapes a client's value for an error.
-func shown(value message.Value) string {
+// Shown cuts and escapes a client's value for an error.
+func Shown(value message.Value) string {
 	if text, ok := value.Text(); ok {
 		return fmt.Sprintf("%.60q", text)
 	}
