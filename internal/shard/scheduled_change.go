@@ -118,14 +118,6 @@ func (s Scheduled) changeOnce(id schedule.ID, at *string, alter func(*Batch, sch
 	})
 }
 
-// CancelByMessageID is CancelAll for a filter that must have a message id.
-func (s Scheduled) CancelByMessageID(filter ScheduledFilter) (cancelled int, err error) {
-	if filter.MessageID == "" {
-		return 0, fault.Precondition.Errorf("a cancellation needs a message id")
-	}
-	return s.CancelAll(filter)
-}
-
 // CancelAll removes the waiting messages that a filter picks, and returns how many there were. It refuses the zero filter.
 func (s Scheduled) CancelAll(filter ScheduledFilter) (cancelled int, err error) {
 	if filter == (ScheduledFilter{}) {
