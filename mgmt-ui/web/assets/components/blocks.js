@@ -3,6 +3,7 @@ import { exchangeName } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { asText } from "../lib/format.js";
 import { href } from "../lib/route.js";
+import { session, userIs } from "../lib/session.js";
 
 /** @import {Child} from "../lib/dom.js" */
 
@@ -32,6 +33,9 @@ export const problem = (reason) => h("p.problem", { role: "alert" }, reason);
 /** @param {Child} text */
 export const warning = (text) => h("p.warning", null, text);
 
+/** @param {string} label @param {number} done @param {number} [total] Without it the bar only shows that work goes on. */
+export const progress = (label, done, total) => h("progress", { key: Boolean(total), "aria-label": label, max: total || undefined, value: total ? done : undefined });
+
 /** @param {[label: string, value: Child, note?: Child][]} figures */
 export const tiles = (figures) => h("dl.tiles", null, figures.map(([label, value, note]) =>
   h("div", null, h("dt", null, label), h("dd", null, value, note && h("small", null, note)))));
@@ -44,6 +48,10 @@ export const queueLink = (name, vhost) => h("a.name", { href: href("queues", nam
 
 /** @param {string} name */
 export const exchangeLink = (name) => h("a.name", { href: href("exchanges", exchangeName(name)) }, name || "(default)");
+
+/** Only a monitor may open another user's connection. @param {string} name @param {string} shownName @param {string | undefined} user */
+export const connectionLink = (name, shownName, user) =>
+  (user === session.user?.name || userIs("monitoring") ? h("a.name", { href: href("connections", name) }, shownName) : h("span.name", null, shownName));
 
 /** @param {string} label @param {[text: string, target: string, current: boolean][]} links */
 export const tabs = (label, links) => h("nav.tabs", { "aria-label": label },

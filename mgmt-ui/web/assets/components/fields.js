@@ -1,7 +1,7 @@
 // A form's fields, and the reading of what was typed in them.
 import { parseJSON } from "../lib/api.js";
 import { h, inputOf } from "../lib/dom.js";
-import { durationInWords, hasAmbiguousUnit, parseDuration, parseInteger } from "../lib/format.js";
+import { durationInWords, hasAmbiguousUnit, parseDuration, parseInteger, parseTime, whenInWords } from "../lib/format.js";
 
 /** @import {Child} from "../lib/dom.js" */
 /** @import {Table} from "../lib/types.js" */
@@ -32,15 +32,27 @@ function faultOfDuration(text) {
 /** @param {string} text */
 const meaningOfDuration = (text) => text.trim() && (faultOfDuration(text.trim()) || `That is ${durationInWords(parseDuration(text))}.`);
 
-/** Says below itself how it reads what is typed. @param {string} name @param {string} label @param {FieldProps} [props] */
-export const durationField = (name, label, { hint, ...props } = {}) => textField(name, label, {
+/** Says below itself how it reads what is typed. @param {string} name @param {string} label @param {(text: string) => string} meaningOf @param {FieldProps} [props] */
+const explainedField = (name, label, meaningOf, { hint, ...props } = {}) => textField(name, label, {
   ...props,
-  hint: [h("output", { value: meaningOfDuration(props.value ?? "") }), hint && [" ", hint]],
+  hint: [h("output", { value: meaningOf(props.value ?? "") }), hint && [" ", hint]],
   oninput(/** @type {Event} */ event) {
     const input = inputOf(event);
-    Object.assign(input.parentElement?.querySelector("output") ?? {}, { value: meaningOfDuration(input.value) });
+    Object.assign(input.parentElement?.querySelector("output") ?? {}, { value: meaningOf(input.value) });
   },
 });
+
+/** @param {string} name @param {string} label @param {FieldProps} [props] */
+export const durationField = (name, label, props) => explainedField(name, label, meaningOfDuration, props);
+
+/** @param {string} text Not empty. @returns {string} Empty if it is a time. */
+const faultOfTime = (text) => (Number.isNaN(parseTime(text, "ahead")) ? `“${text}” is neither a time, such as 2030-01-31 12:00, nor a duration, such as 2h.` : "");
+
+/** @param {string} text */
+const meaningOfTime = (text) => text.trim() && (faultOfTime(text.trim()) || `That is ${whenInWords(parseTime(text.trim(), "ahead"))}.`);
+
+/** For a time to come. @param {string} name @param {string} label @param {FieldProps} [props] */
+export const timeField = (name, label, props) => explainedField(name, label, meaningOfTime, { placeholder: "2h, or 2030-01-31 12:00", ...props });
 
 /** @param {string} name @param {string} label @param {FieldProps} [props] */
 export const areaField = (name, label, props) => field("textarea", name, label, { ...verbatim, rows: 3, ...props });
@@ -126,6 +138,12 @@ export class Values {
   /** @param {string} name @returns {number | undefined} Milliseconds. */
   duration(name) {
     return this.#number(name, parseDuration, faultOfDuration);
+  }
+
+  /** @param {string} name @param {"ahead" | "ago"} [direction] Which way a duration counts from now. */
+  time(name, direction = "ahead") {
+    const time = this.#number(name, (text) => parseTime(text, direction), faultOfTime);
+    return time === undefined ? undefined : new Date(time);
   }
 
   /** Puts the form's labels in place of the broker's words for its fields. @param {string} reason */

@@ -1,9 +1,10 @@
 import { Refusal, get, orRefusal } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { bytes, plural } from "../lib/format.js";
-import { changes, redraw } from "../lib/live.js";
+import { bytes, clock, count, plural } from "../lib/format.js";
+import { changes, redraw, refresh } from "../lib/live.js";
 import { hrefWith, parameter, replace } from "../lib/route.js";
-import { badge, empty, facts, problem } from "./blocks.js";
+import { Search } from "../lib/search.js";
+import { badge, button, empty, facts, problem, progress } from "./blocks.js";
 import { payloadLimit, payloadView, preview } from "./payload.js";
 import { story } from "./story.js";
 import { pageButton, pageRange } from "./table.js";
@@ -16,7 +17,10 @@ import { pageButton, pageRange } from "./table.js";
 const pageSize = 25;
 
 /** @param {Message} message */
-export const labelOf = (message) => String(message.properties.message_id ?? message.routing_key);
+export const labelOf = (message) => String(message.name ?? message.properties.message_id ?? message.routing_key);
+
+/** A scheduled message's id changes with its time, and its name does not. @param {Message} message */
+const keyOf = ({ id, name, exchange, routing_key: key }) => (name ? JSON.stringify([exchange, key, name]) : id);
 
 /** @param {Message} message */
 function messageDetails(message) {
@@ -46,7 +50,10 @@ function cursorPager({ items, next }, total) {
   ];
 }
 
-/** A list of messages, a page at a time. It stands still while one is open, so that a consumer cannot take it from under the reader. */
+/**
+ * A list of messages, a page at a time. It stands still while one is open, so that a consumer cannot take it
+ * from under the reader. So does a search that took many requests, which is too costly to repeat unasked.
+ */
 export class MessageList {
   /** @type {Messages | Refusal} */
   page = { items: [], next: null };
@@ -55,22 +62,50 @@ export class MessageList {
   #asked = "";
   /** @type {Message[] | undefined} What show was given while a message was open. */
   #waiting;
+  /** @type {Search | undefined} */
+  #search;
+  /** @type {number | undefined} */
+  #population;
+  /** It goes up whenever the page must be asked for again. */
+  #generation = 0;
+  #stopped = false;
 
   get items() {
     return this.page instanceof Refusal ? [] : this.page.items;
   }
 
-  /** @param {string} target @param {Query} [filter] */
-  async load(target, filter) {
+  /** @param {string} target @param {Query} [filter] @param {number} [population] How many messages a search may have to look at. */
+  async load(target, filter, population) {
     const query = { ...filter, after: parameter("after"), limit: pageSize, truncate: payloadLimit };
-    const asked = JSON.stringify([query, changes]);
-    if (this.#open.size > 0 && asked === this.#asked) return;
+    const asked = JSON.stringify([query, changes, this.#generation]);
+    const standsStill = () => asked === this.#asked && (this.#open.size > 0 || this.#search !== undefined);
+    if (standsStill()) return;
+    this.#search?.stop();
     const page = await orRefusal(get(target, query));
     // A cursor that is none means the first page.
     if (page instanceof Refusal && page.status === 400 && query.after) return replace(hrefWith({ after: "", trail: "" }));
-    if (this.#open.size > 0 && asked === this.#asked) return;
-    [this.page, this.#asked] = [page, asked];
-    this.#open = new Set(this.items.map(({ id }) => id).filter((id) => this.#open.has(id)));
+    if (standsStill() || this.#stopped) return;
+    [this.page, this.#asked, this.#population] = [page, asked, query.after ? undefined : population];
+    this.#open = new Set(this.items.map(keyOf).filter((key) => this.#open.has(key)));
+    // A page that passed over no message is short because of its bytes, and needs no more.
+    const isCutShort = !(page instanceof Refusal) && page.next && page.items.length < Math.min(pageSize, page.scanned ?? 1);
+    this.#search = isCutShort ? new Search(target, query, page) : undefined;
+  }
+
+  /** Has the next load ask the broker, even if the list stands still. */
+  outdate() {
+    this.#generation++;
+  }
+
+  reload = () => {
+    this.outdate();
+    refresh();
+  };
+
+  /** For when its page is left. */
+  stop() {
+    this.#stopped = true;
+    this.#search?.stop();
   }
 
   /** For messages that come by another way than load. @param {Message[]} items */
@@ -88,11 +123,27 @@ export class MessageList {
   view(whenEmpty, trim = (message) => ({ below: story(message) }), total = undefined) {
     if (this.page instanceof Refusal) return problem(this.page.message);
     const { items } = this.page;
-    const pager = cursorPager(this.page, total ?? this.page.total_count);
+    const pager = !this.#search?.running && cursorPager(this.page, total ?? this.page.total_count);
+    const none = this.page.next ? "None has been found so far." : parameter("after") ? "There are no more." : whenEmpty;
     return [
-      items.length ? h("ul.messages", null, items.map((message) => this.#row(message, trim(message)))) : empty(parameter("after") ? "There are no more." : whenEmpty),
+      this.#search && this.#searchStatus(this.#search),
+      items.length ? h("ul.messages", null, items.map((message) => this.#row(message, trim(message)))) : empty(none),
       (pager || this.#open.size > 0) && h("nav.pager", { "aria-label": "Pages of messages" },
         this.#open.size > 0 && h("span.muted", null, "The list stands still while a message is open."), pager),
+    ];
+  }
+
+  /** @param {Search} search */
+  #searchStatus({ running, failure, startedAt, stop, page: { scanned = 0, next, items } }) {
+    const looked = scanned > 0 ? `Looked at ${plural(scanned, "message")}` : "Searched";
+    const population = (this.#population ?? 0) >= scanned ? this.#population : undefined;
+    return [
+      h("div.actions.muted", null,
+        running && progress("Messages looked at", scanned, scanned ? population : undefined),
+        running ? `${looked}${scanned && population ? ` of ${count(population)}` : ""}…` : `${looked} at ${clock(startedAt)}.`,
+        !running && next && items.length < pageSize && " Next goes on from there.",
+        running ? button("Stop", stop) : button("Search again", this.reload)),
+      failure && problem(failure),
     ];
   }
 
@@ -100,17 +151,17 @@ export class MessageList {
   #row(message, { before, below, after }) {
     /** @param {ToggleEvent} event */
     const ontoggle = ({ newState }) => {
-      this.#open[newState === "open" ? "add" : "delete"](message.id);
+      this.#open[newState === "open" ? "add" : "delete"](keyOf(message));
       if (this.#waiting) this.show(this.#waiting);
       redraw();
     };
-    return h("li", { key: message.id }, before,
+    return h("li", { key: keyOf(message) }, before,
       h("div.message", null,
         h("details", { ontoggle },
           h("summary", null,
             h("b.name", null, labelOf(message)), h("code.preview", null, preview(message)),
             Boolean(message.attempts) && badge(plural(message.attempts ?? 0, "attempt"), "warn"), h("span.muted.minor", null, bytes(message.payload_bytes))),
-          this.#open.has(message.id) && messageDetails(message)),
+          this.#open.has(keyOf(message)) && messageDetails(message)),
         below),
       after && h("div.actions", null, after));
   }

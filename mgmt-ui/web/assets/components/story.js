@@ -1,9 +1,9 @@
-// Tells in words what has gone wrong with a message: its headers x-last-error and x-death.
+// Tells in words where a message is, and what has gone wrong with it: its headers x-last-error and x-death.
 import { h } from "../lib/dom.js";
 import { asText, count, moment, relative } from "../lib/format.js";
-import { queueLink } from "./blocks.js";
+import { connectionLink, queueLink } from "./blocks.js";
 
-/** @import {Message} from "../lib/types.js" */
+/** @import {Message, MessageHolder} from "../lib/types.js" */
 
 const reasons = new Map([
   ["rejected", "Rejected by a consumer of "],
@@ -14,6 +14,24 @@ const reasons = new Map([
 
 /** How much of each end of a long error is shown. A stack trace may have the cause at either, and the opened message has it all. */
 const endOfError = 100;
+
+/** @param {string} time */
+const when = (time) => h("span", { title: moment(Date.parse(time)) }, relative(Date.parse(time)));
+
+/** @param {MessageHolder} holder */
+const holderInWords = ({ kind, connection, channel, consumer_tag: tag, user }) => [
+  { consumer: ["the consumer ", h("code", null, tag)], get: "a basic.get", lease: "a long-poll worker" }[kind],
+  user && [" of ", h("span.name", null, user)],
+  connection && [" on ", connectionLink(connection, connection, user)],
+  Boolean(channel) && `, channel ${channel}`,
+];
+
+/** @param {Message} message One that was browsed in a queue or a stream. */
+export const whereabouts = ({ partition, offset, entered_at: enteredAt, due_at: dueAt, holder, delivered_at: deliveredAt }) => h("p.story", null,
+  offset !== undefined && `Offset ${count(offset)} of partition ${partition ?? 0}. `,
+  enteredAt && ["Entered ", when(enteredAt), ". "],
+  dueAt && ["Next try ", h("b", null, when(dueAt)), ". "],
+  holder && ["Delivered ", deliveredAt && [h("b", null, when(deliveredAt)), " "], "to ", holderInWords(holder), "."]);
 
 /** @param {Message} message */
 export const story = (message) => [lastError(message), deathList(message)];

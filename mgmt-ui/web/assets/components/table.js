@@ -69,7 +69,7 @@ export async function loadPage(target, pageParameter = "page", overrides = {}) {
 /** @param {string} label */
 export const searchBox = (label) => h("input.search", {
   type: "search", placeholder: label, "aria-label": label, value: parameter("search"), spellcheck: "false",
-  oninput: (/** @type {Event} */ event) => replace(hrefWith({ search: inputOf(event).value, page: "", after: "" })),
+  oninput: (/** @type {Event} */ event) => replace(hrefWith({ search: inputOf(event).value, page: "", after: "", trail: "" })),
 });
 
 /** Goes to another page of a list, and to the top of it. @param {string} label @param {Query | false} changes False if there is no such page. */

@@ -36,6 +36,9 @@ export function duration(ms, precision = units.length) {
 /** @param {number} ms */
 export const roughly = (ms) => duration(Math.round(ms / 1000) * 1000, 2);
 
+/** What a stream keeps does not wait for anybody, so it has no age to show. @param {import("./types.js").Queue} queue */
+export const oldestAge = ({ type, messages_ready: ready, oldest_message_age_seconds: seconds }) => (type !== "stream" && ready + seconds > 0 ? roughly(seconds * 1000) : "–");
+
 /** @type {Record<string, number>} */
 const typedUnits = { ...Object.fromEntries(units), w: 7 * 86_400_000, y: 365 * 86_400_000 };
 
@@ -70,6 +73,20 @@ export function relative(time) {
 
 /** @param {number} time */
 export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+/** @param {number} time */
+export const whenInWords = (time) => `${relative(time)}, on ${moment(time)}`;
+
+/**
+ * Reads a date and time, which is local unless it names its offset, or a duration from now.
+ * @param {string} text Such as "2030-01-31 12:00" or "2h". @param {"ahead" | "ago"} direction @returns {number} Unix milliseconds, or NaN.
+ */
+export function parseTime(text, direction) {
+  const [, day, time = "00:00"] = /^(\d{4}-\d\d-\d\d)(?:[T ]+(\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?))?$/.exec(text) ?? [];
+  if (!day) return new Date(Date.now() + (direction === "ago" ? -1 : 1) * parseDuration(text)).getTime();
+  // A browser takes 30 February for a day in March.
+  return new Date(day).toJSON()?.startsWith(day) ? Date.parse(`${day}T${time}`) : NaN;
+}
 
 /** @param {number} time */
 export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hourCycle: "h23" });

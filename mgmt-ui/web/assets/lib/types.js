@@ -55,6 +55,8 @@
  * @property {number} consumers
  * @property {number} messages_held
  * @property {number} messages_stranded
+ * @property {number} messages_scheduled
+ * @property {number} oldest_message_age_seconds
  * @property {number} messages_dead_lettered
  * @property {boolean} [counting_dead_letters]
  * @property {string} [dead_letter_problem]
@@ -127,8 +129,49 @@
  * @property {number} [attempts]
  * @property {boolean} [dead_lettered]
  * @property {string} [due_at]
+ * @property {string} [name]
+ * @property {Recurrence} [recurrence]
+ * @property {string} [entered_at]
+ * @property {MessageHolder} [holder]
+ * @property {string} [delivered_at]
+ * @property {number} [partition]
+ * @property {number} [offset]
  */
-/** @typedef {{items: Message[], next: string | null, total_count?: number, hidden_count?: number}} Messages */
+/** @typedef {{kind: "consumer" | "get" | "lease", connection?: string, channel?: number, consumer_tag?: string, user?: string}} MessageHolder */
+/** @typedef {{items: Message[], next: string | null, scanned?: number, total_count?: number, hidden_count?: number}} Messages */
+
+/**
+ * @typedef {object} Recurrence
+ * @property {string} text
+ * @property {string} [cron]
+ * @property {string} [zone]
+ * @property {string} [until]
+ * @property {"latest" | "all" | "skip"} missed
+ * @property {string[]} next_runs
+ * @property {"operator" | "permission" | "alarm"} [paused]
+ * @property {number} runs
+ * @property {number} runs_unroutable
+ */
+
+/** @typedef {"ready" | "unacked" | "retrying" | "held" | "stranded"} State */
+/** @typedef {"delete" | "move" | "retry" | "replay"} Action */
+/** @typedef {{cause: string, count: number, text: string}} Skip */
+
+/**
+ * @typedef {object} Task
+ * @property {string} id
+ * @property {string} vhost
+ * @property {string} queue
+ * @property {Action} action
+ * @property {string} user
+ * @property {"running" | "done" | "cancelled" | "failed"} state
+ * @property {string} started_at
+ * @property {number} total
+ * @property {number} scanned
+ * @property {number} done
+ * @property {Skip[]} [skipped_because]
+ * @property {string} [error]
+ */
 
 /**
  * @typedef {object} Connection

@@ -1,13 +1,14 @@
+import { Backlog } from "../components/backlog.js";
 import { button, card, empty, heading, queueLink, rowButton } from "../components/blocks.js";
-import { act, ask } from "../components/dialog.js";
-import { MessageList, labelOf } from "../components/messages.js";
-import { story } from "../components/story.js";
+import { askBulk, carryOut, extentOf } from "../components/bulk.js";
+import { act } from "../components/dialog.js";
+import { labelOf } from "../components/messages.js";
 import { table } from "../components/table.js";
-import { get, path, send } from "../lib/api.js";
+import { tasksCard } from "../components/tasks.js";
+import { get, path } from "../lib/api.js";
 import { findDeadLetters } from "../lib/dead-letters.js";
-import { h, inputOf } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
-import { redraw } from "../lib/live.js";
 import { href, hrefWith, parameter } from "../lib/route.js";
 import { loadRights } from "../lib/session.js";
 import { sparingly, surveyQueues } from "../lib/survey.js";
@@ -15,7 +16,7 @@ import { sparingly, surveyQueues } from "../lib/survey.js";
 /** @import {Column} from "../components/table.js" */
 /** @import {Holder} from "../lib/dead-letters.js" */
 /** @import {Child} from "../lib/dom.js" */
-/** @import {Page, Queue} from "../lib/types.js" */
+/** @import {Action, Page, Queue} from "../lib/types.js" */
 
 const maxQueues = 200;
 const stillCounting = "The broker is still counting those that an earlier release stored.";
@@ -62,82 +63,47 @@ export function deadLetterQueuesPage(vhost) {
   };
 }
 
-/** It fails if all stayed. @param {string} target @param {string[]} [ids] All by default. */
-async function replay(target, ids) {
-  /** @type {{replayed: number, skipped_because?: {cause: string, count: number, text: string}[]}} */
-  const { replayed, skipped_because: causes = [] } = await send("POST", `${target}/replay`, { ids });
-  // The queue's other messages are not on this page, and nobody has asked for them to go.
-  const stayed = causes.filter(({ cause }) => cause !== "not_dead_letter").map((skip) => ` Skipped ${count(skip.count)}: ${skip.text}.`).join("");
-  if (replayed === 0 && stayed) throw new Error(`Nothing was replayed.${stayed}`);
-  return `Replayed ${plural(replayed, "message")}.${stayed}`;
-}
+/** @param {Backlog} backlog @param {string[]} ids */
+const replaySome = (backlog, ids) => act(async () => {
+  const outcome = await carryOut("replay", { ...backlog.scope, ids });
+  backlog.selection.tick(ids, false);
+  return outcome;
+});
 
-/** @param {string} target @returns {Promise<Queue>} */
-const loadCounts = (target) => get(target, { columns: "messages_ready,messages_dead_lettered,counting_dead_letters" });
-
-/** @param {string} target */
-async function previewReplayAll(target) {
-  const queue = await loadCounts(target);
-  const [letters, others] = [plural(queue.messages_dead_lettered, "message"), otherMessages(queue)];
+/** @param {Backlog} backlog @param {Queue} queue */
+function replayButtons(backlog, queue) {
+  const { ids } = backlog.selection;
+  const all = { ...backlog.scope, ids: [] };
+  const others = !queue.counting_dead_letters && otherMessages(queue) > 0 && ` The queue’s ${plural(otherMessages(queue), "other message")} will stay.`;
   return [
-    `${queue.counting_dead_letters ? "At least " : ""}${letters} will go back, each to the queue where it last died, with its attempts reset. One whose queue is full or gone will stay.`,
-    !queue.counting_dead_letters && others > 0 && ` The queue’s ${plural(others, "other message")} will stay too.`,
+    button(`Replay selected${ids.length ? ` (${count(ids.length)})` : ""}`, () => replaySome(backlog, ids), { disabled: ids.length === 0 }),
+    button(`Replay ${extentOf(all)}`, () => askBulk("replay", all, backlog.selection.clear, others), { class: "primary", disabled: queue.messages_dead_lettered === 0 }),
   ];
 }
 
 /** @param {string} vhost @param {string} name @returns {Page} */
 export function deadLettersPage(vhost, name) {
-  const messages = new MessageList();
-  /** @type {Set<string>} Of all pages. */
-  const ticked = new Set();
-
-  /** @param {Iterable<string>} ids @param {boolean} on */
-  function tick(ids, on) {
-    for (const id of ids) ticked[on ? "add" : "delete"](id);
-    redraw();
-  }
-
-  /** @param {string} label @param {string[]} ids */
-  const tickBox = (label, ids) => h("input", {
-    type: "checkbox", "aria-label": label, disabled: ids.length === 0, checked: ids.length > 0 && ids.every((id) => ticked.has(id)),
-    onchange: (/** @type {Event} */ event) => tick(ids, inputOf(event).checked),
-  });
-
-  /** @param {string} target @param {string[]} ids */
-  async function replaySome(target, ids) {
-    const outcome = await replay(target, ids);
-    tick(ids, false);
-    return outcome;
-  }
-
-  /** @param {string} target @param {Queue} queue */
-  const replayButtons = (target, queue) => [
-    button(`Replay selected${ticked.size ? ` (${count(ticked.size)})` : ""}`, () => act(() => replaySome(target, [...ticked])), { disabled: ticked.size === 0 }),
-    button("Replay all", () => ask({
-      title: `Replay all of “${name}”?`, preview: () => previewReplayAll(target), verb: "Replay", submit: () => replay(target).finally(() => ticked.clear()),
-    }), { class: "primary", disabled: queue.messages_dead_lettered === 0 }),
-  ];
-
+  const backlog = new Backlog(vhost, name, true);
   return {
     title: `Dead letters in ${name}`,
+    leave: backlog.leave,
     async load() {
-      const target = path`queues/${vhost}/${name}`;
-      const [queue, may] = await Promise.all([loadCounts(target), loadRights(vhost, [name, "amq.default"])]);
-      if (may("read", name)) await messages.load(`${target}/messages`, { dead_lettered: true });
+      /** @type {[Queue, import("../lib/session.js").May]} */
+      const [queue, may] = await Promise.all([
+        get(path`queues/${vhost}/${name}`, { columns: "messages_ready,messages_dead_lettered,counting_dead_letters" }), loadRights(vhost, [name, "amq.default"]),
+      ]);
+      if (may("read", name)) await backlog.load("ready", queue.messages_ready);
       const mayReplay = may("read", name) && may("write", "amq.default");
+      /** @type {Action[]} */
+      const offered = may("write") ? ["move", "delete"] : ["delete"];
       const { messages_dead_lettered: total, counting_dead_letters: counting } = queue;
       return () => [
-        heading(name, [mayReplay && "A replay sends a dead letter back to where it last died. ", "The queue’s own page: ", queueLink(name)], mayReplay && replayButtons(target, queue)),
-        card(plural(total, "dead letter"),
-          mayReplay && [
-            button("Select none", () => tick(ticked, false), { disabled: ticked.size === 0 }),
-            h("label.check", null, tickBox("Select this page", messages.items.map(({ id }) => id)), "Select this page"),
-          ],
-          may("read", name) ? messages.view("No dead letters are left here.", (m) => ({
-            before: mayReplay && tickBox(`Select ${labelOf(m)}`, [m.id]),
-            below: story(m),
-            after: mayReplay && rowButton("Replay", labelOf(m), () => act(() => replaySome(target, [m.id]))),
-          }), counting ? undefined : total) : empty("To see them you need the right to read this queue."),
+        heading(name, [mayReplay && "A replay sends a dead letter back to where it last died. ", "The queue’s own page: ", queueLink(name)], mayReplay && replayButtons(backlog, queue)),
+        tasksCard(backlog.tasks),
+        card(plural(total, "dead letter"), null,
+          may("read", name)
+            ? backlog.view(offered, "No dead letters are left here.", counting ? undefined : total, (m) => mayReplay && rowButton("Replay", labelOf(m), () => replaySome(backlog, [m.id])))
+            : empty("To see them you need the right to read this queue."),
           counting ? h("p.muted", null, stillCounting) : otherMessages(queue) > 0 && h("p.muted", null, `Not shown: ${plural(otherMessages(queue), "other message")}, which the broker has not dead-lettered.`)),
       ];
     },

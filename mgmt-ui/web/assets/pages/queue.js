@@ -1,19 +1,19 @@
 import { askBind, bindingTable, loadBindings } from "../components/bindings.js";
-import { badge, button, card, empty, heading, tiles, warning } from "../components/blocks.js";
+import { badge, button, card, connectionLink, empty, heading, tiles, warning } from "../components/blocks.js";
 import { history, trafficCharts } from "../components/chart.js";
 import { act } from "../components/dialog.js";
 import { groupCards } from "../components/groups.js";
 import { jobCards, jobVerdict, repeatTiles } from "../components/jobs.js";
-import { MessageList } from "../components/messages.js";
 import { askPublish } from "../components/publish.js";
+import { queueBrowser, stateLink, streamBrowser } from "../components/queue-messages.js";
 import { askDelete, askPurge } from "../components/queue-removal.js";
 import { describeSetting } from "../components/settings.js";
 import { loadPage, table } from "../components/table.js";
 import { get, path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { asText, bytes, count, plural } from "../lib/format.js";
+import { asText, bytes, count, oldestAge, plural } from "../lib/format.js";
 import { href } from "../lib/route.js";
-import { loadRights, session, userIs } from "../lib/session.js";
+import { loadRights } from "../lib/session.js";
 
 /** @import {May} from "../lib/session.js" */
 /** @import {Consumer, Page, Queue, QueueSetting} from "../lib/types.js" */
@@ -61,17 +61,13 @@ function whenUnconsumed({ type, long_poll_workers: workers }) {
 const consumersTable = (queue, consumers) => [
   table(consumers.slice(0, maxConsumers), (c) => `${c.channel_details.name} ${c.consumer_tag}`, [
     { title: "Tag", cell: (c) => [h("span.name", null, c.consumer_tag), !c.active && badge("waiting"), c.unbound && badge("unbound", "warn")] },
-    { title: "Connection", cell: (c) => connectionLink(c.channel_details) },
+    { title: "Connection", cell: ({ channel_details: on }) => connectionLink(on.connection_name, on.connection_shown_name, on.user) },
     { title: "User", minor: true, cell: (c) => c.channel_details.user },
     { title: "Prefetch", kind: "number", minor: true, cell: (c) => (c.ack_required ? c.prefetch_count || "no limit" : "no acks") },
     { title: "Unacked", kind: "number", cell: (c) => count(c.messages_unacknowledged) },
   ], whenUnconsumed(queue)),
   consumers.length > maxConsumers && h("p.muted", null, `And ${count(consumers.length - maxConsumers)} more.`),
 ];
-
-/** Only a monitor may open another user's connection. @param {Consumer["channel_details"]} channel */
-const connectionLink = ({ connection_name: name, connection_shown_name: shown, user }) =>
-  (user === session.user?.name || userIs("monitoring") ? h("a.name", { href: href("connections", name) }, shown) : h("span.name", null, shown));
 
 /** @param {Queue} queue */
 const traits = (queue) => [
@@ -80,13 +76,21 @@ const traits = (queue) => [
 ];
 
 /** @param {Queue} queue */
+const scheduledLink = ({ name, messages_scheduled: scheduled }) =>
+  (scheduled > 0 ? h("a", { href: href("scheduled", "", { exchange: "amq.default", routing_key: name }), "aria-label": `Show ${count(scheduled)} scheduled` }, count(scheduled)) : "0");
+
+/** @param {Queue} queue */
 function figures(queue) {
   const workers = queue.long_poll_workers > 0 && `${count(queue.long_poll_workers)} by long poll`;
-  if (queue.type === "stream") return tiles([["Kept", count(queue.messages)], ["Size", bytes(queue.message_bytes_ready)], ["Consumers", count(queue.consumers)], ...repeatTiles(queue)]);
+  if (queue.type === "stream") {
+    return tiles([["Kept", count(queue.messages)], ["Size", bytes(queue.message_bytes_ready)], ["Scheduled", scheduledLink(queue)], ["Consumers", count(queue.consumers)], ...repeatTiles(queue)]);
+  }
   return tiles([
-    ["Ready", count(queue.messages_ready)], ["Unacked", count(queue.messages_unacknowledged)], ["To retry", count(queue.messages_delayed)],
-    ["Held", count(queue.messages_held), queue.messages_held > 0 && "until there is room"],
-    ["Stranded", count(queue.messages_stranded), queue.messages_stranded > 0 && "dead letters with no route"],
+    ["Ready", stateLink("ready", queue.messages_ready)], ["Oldest", oldestAge(queue)],
+    ["Unacked", stateLink("unacked", queue.messages_unacknowledged)], ["To retry", stateLink("retrying", queue.messages_delayed)],
+    ["Held", stateLink("held", queue.messages_held), queue.messages_held > 0 && "until there is room"],
+    ["Stranded", stateLink("stranded", queue.messages_stranded), queue.messages_stranded > 0 && "dead letters with no route"],
+    ["Scheduled", scheduledLink(queue)],
     ["Consumers", count(queue.consumer_details.length + queue.long_poll_workers), workers],
     ...repeatTiles(queue),
   ]);
@@ -100,18 +104,15 @@ const actions = (queue, may) => [
   may("configure", queue.name) && button("Delete", () => askDelete(queue), { class: "danger" }),
 ];
 
-/** @param {Queue} queue @param {MessageList} messages @param {May} may */
-function messagesCard(queue, messages, may) {
-  if (!may("read", queue.name)) return card("Messages", null, empty(queue.exclusive ? "Only the connection that owns this queue may read it." : "You may not read this queue."));
-  return card("Messages", queue.messages_dead_lettered > 0 && h("a", { href: href("dead-letters", queue.name) }, may("write", "") ? "Replay dead letters" : "See dead letters"),
-    messages.view("No message is ready. Those that come show here, and looking takes none of them.", undefined, queue.messages_ready));
-}
+/** @param {Queue} queue */
+const unreadableCard = (queue) => card("Messages", null, empty(queue.exclusive ? "Only the connection that owns this queue may read it." : "You may not read this queue."));
 
 /** @param {string} vhost @param {string} name @returns {Page} */
 export function queuePage(vhost, name) {
-  const messages = new MessageList();
+  const browsers = { queue: queueBrowser(vhost, name), stream: streamBrowser(vhost, name) };
   return {
     title: name,
+    leave: () => Object.values(browsers).forEach((browser) => browser.leave()),
     async load() {
       const target = path`queues/${vhost}/${name}`;
       /** @type {Queue} */
@@ -121,7 +122,7 @@ export function queuePage(vhost, name) {
       /** No right reaches a queue that a connection owns. @type {May} */
       const may = (right, object) => !(queue.exclusive && object === name) && rights(right, object);
       const groups = queue.type === "stream" ? await loadPage(groupsTarget) : null;
-      if (!groups && may("read", name)) await messages.load(`${target}/messages`);
+      const messagesView = may("read", name) ? await browsers[groups ? "stream" : "queue"].load(queue, may) : () => unreadableCard(queue);
       return () => [
         heading(name, traits(queue), actions(queue, may)),
         jobVerdict(queue),
@@ -133,7 +134,7 @@ export function queuePage(vhost, name) {
           card("Settings", null, settingsTable(queue)),
           card("Bindings", may("write", name) && may("read") && button("Add binding", () => askBind(vhost, { queue: name })), bindingTable(bindings, "From", "bindings", null))),
         card("Consumers", null, consumersTable(queue, queue.consumer_details)),
-        !groups && messagesCard(queue, messages, may),
+        messagesView(),
       ];
     },
   };

@@ -4,8 +4,9 @@ import { checkField, choiceField, fieldRow, textField } from "../components/fiel
 import { jobBadges } from "../components/jobs.js";
 import { deadLetterWarning, isListed, readSettings, settingFields } from "../components/settings.js";
 import { loadPage, pagedTable, searchBox } from "../components/table.js";
+import { loadTasks, tasksCard } from "../components/tasks.js";
 import { Refusal, get, path, request } from "../lib/api.js";
-import { count, plural, rate } from "../lib/format.js";
+import { count, oldestAge, plural, rate } from "../lib/format.js";
 import { go, href } from "../lib/route.js";
 import { loadRights } from "../lib/session.js";
 
@@ -36,6 +37,8 @@ const columns = [
   { title: "Ready", sort: "messages_ready", kind: "number", cell: lengthCell("messages_ready") },
   { title: "Unacked", sort: "messages_unacknowledged", kind: "number", minor: true, cell: lengthCell("messages_unacknowledged") },
   { title: "To retry", sort: "messages_delayed", kind: "number", minor: true, cell: lengthCell("messages_delayed") },
+  { title: "Oldest", sort: "oldest_message_age_seconds", kind: "number", cell: oldestAge },
+  { title: "Scheduled", sort: "messages_scheduled", kind: "number", minor: true, cell: (q) => count(q.messages_scheduled) },
   { title: "Consumers", sort: "consumers", kind: "number", cell: consumersCell },
   { title: "In", sort: "message_stats.publish_details.rate", kind: "number", minor: true, cell: (q) => rate(q.message_stats.publish_details.rate) },
   { title: "Out", sort: "message_stats.deliver_get_details.rate", kind: "number", minor: true, cell: (q) => rate(q.message_stats.deliver_get_details.rate) },
@@ -94,9 +97,11 @@ export function queuesPage(vhost) {
     title: "Queues",
     async load() {
       const [queues, may] = await Promise.all([loadPage(path`queues/${vhost}`), loadRights(vhost)]);
+      const tasks = may("read") ? await loadTasks(vhost) : [];
       if (may("configure")) defaultType ||= await loadDefaultType(vhost);
       return () => [
         heading("Queues", `In vhost ${vhost}`, may("configure") && button("New queue", () => askDeclare(vhost, defaultType), { class: "primary" })),
+        tasksCard(tasks.filter((task) => task.state === "running")),
         card(plural(queues.total_count, "queue"), searchBox("Search queues"),
           pagedTable(queues, (q) => q.name, columns, ["There are no queues yet.", may("configure") && " Declare one with “New queue”, or start a client that does."])),
       ];
