@@ -43,6 +43,10 @@ var browser = sync.OnceValues(func() (context.Context, error) {
 	} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
+	// Nobody sees a window's toolbar, yet Chromium would start a renderer for parts of each. It would also keep one in reserve,
+	// and keep each page that a test has left. That was a quarter of its processor time in a short run.
+	options = append(options, chromedp.Flag("disable-features", "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"+
+		"InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,BackForwardCache"))
 	allocator, cancelAllocator := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, _ := chromedp.NewContext(allocator) // cancelAllocator ends it too
 	harness.StopBrowser = func() error {
@@ -243,7 +247,13 @@ func (p tab) call(function string, arguments ...any) string {
 // await evaluates an expression until it has a value that check, unless nil, accepts.
 func await[T any](p tab, expression string, check func(T) error) (value T) {
 	p.t.Helper()
+	again := false
 	harness.Eventually(p.t, func() (err error) {
+		if again {
+			// Asking hundreds of times a second would take the processor from the page. A page that is being left has no answer.
+			_, _ = evaluate[bool](p, "eyes.change()")
+		}
+		again = true
 		if p.errors.unexpected() != nil {
 			p.t.FailNow() // the tab's cleanup reports it
 		}

@@ -84,5 +84,6 @@ func TestUIKeepsTicksAcrossPagesAndOffersAReplayOnlyToThoseWhoMay(t *testing.T) 
 	p.broker.Console(t).Run("users set-permissions guest --configure .* --write ^orders$ --read .*")
 	p.load("#/dead-letters/parked")
 	p.wantText("Rejected by a consumer of orders")
-	p.wantNames("main .heading button, main .messages button, main [type=checkbox]")
+	p.wantNames("main .heading button, main .messages button")
+	p.wantNames(".toolbar button", "Select none", "Move all", "Delete all")
 }

@@ -2,7 +2,7 @@
 // A function throws until the page is as it needs, and the test calls it again.
 
 /// <reference lib="dom" />
-/* global document, window, HTMLElement */
+/* global document, window, HTMLElement, MutationObserver */
 
 /** @param {Element} element */
 const textOf = (element) => (element instanceof HTMLElement ? element.innerText : (element.textContent ?? "")).replace(/\s+/g, " ").trim();
@@ -53,6 +53,17 @@ window.addEventListener("click", () => {
   aimedAt = undefined;
 });
 
+/** Not all that a test waits for changes the document, so it looks again after this long. */
+const longestWait = 100;
+/** Whether the document has changed since a test last waited for that. */
+let changed = false;
+let wake = () => {};
+
+new MutationObserver(() => {
+  changed = true;
+  wake();
+}).observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
+
 /** @type {Record<string, (part: string, ...rest: any[]) => unknown>} */
 const eyes = {
   aim(part, name) {
@@ -63,6 +74,16 @@ const eyes = {
     if (!control.contains(document.elementFromPoint(point[0], point[1]))) throw new Error(`"${name}" is covered`);
     aimedAt = control;
     return point;
+  },
+  async change() {
+    if (!changed) {
+      await new Promise((resolve) => {
+        wake = () => resolve(true);
+        setTimeout(resolve, longestWait);
+      });
+    }
+    changed = false;
+    return true;
   },
   hit: () => aimedAt === undefined,
   field,

@@ -164,7 +164,7 @@ func TestUITreatsAStreamAsHistoryWithGroups(t *testing.T) {
 	admin.Run("groups move events billing next")
 
 	p.enter("#/queues", "Queues")
-	p.wantText("stream, 1,002 kept – – –")
+	p.wantText("stream, 1,002 kept – – – – 0")
 	p.follow("events", "events")
 	p.wantNames(".pair:has(svg) h2", "Messages per second", "History")
 	groups := p.within("Consumer groups")
@@ -220,6 +220,6 @@ func TestUIOffersOnlyWhatAUserMayDoWithAQueue(t *testing.T) {
 	p.wantText("You may not read this queue")
 	p.wantNames("main button")
 	p.visitQueue("events")
-	p.wantText("Lag of audit")
+	p.wantText("Lag of audit", "You may not read this queue")
 	p.wantNames("main button")
 }
