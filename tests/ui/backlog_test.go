@@ -5,6 +5,7 @@ package ui
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -52,6 +53,14 @@ func TestUIShowsAQueuesStatesAndActsOnASelectionOrOnAllMatches(t *testing.T) {
 	p.submit("Delete")
 	p.wantNames(messageRows, "b-us", "e-us")
 
+	c.Must(c.DeclareQueue("origin", harness.Traits{}))
+	c.MustPublish("", "orders", harness.Identified("foreign", amqp.Table{"x-death": []any{harness.Death("origin", "rejected", 1, "", "origin")}}))
+	p.click("Search")
+	p.click("Replay all")
+	p.wantText("1 message will go back", "It will skip 2")
+	p.submit("Replay")
+	c.WantQueue("origin", "foreign")
+
 	p.click("To retry (1)")
 	p.wantText("Next try in ")
 	p.click("Retry all")
@@ -62,25 +71,25 @@ func TestUIShowsAQueuesStatesAndActsOnASelectionOrOnAllMatches(t *testing.T) {
 }
 
 func TestUISearchesALongQueueAndCancelsATask(t *testing.T) {
-	const hay = 25_000 // more than the broker scans for one page
+	const hay = 1100 // messages of 64 KiB, which is more than the broker scans for one page
 	p, c := openUI(t)
 	var hangs atomic.Bool
 	p = p.behindProxy(func(r *http.Request) bool { return r.URL.Query().Has("after") && hangs.Load() })
 	queue := c.Queue()
 	for range hay {
-		c.Must(c.Publish("", queue, false, false, harness.Transient("hay")))
+		c.Must(c.Publish("", queue, false, false, harness.Transient(strings.Repeat("hay ", 16<<10))))
 	}
 	c.MustPublish("", queue, harness.Identified("needle", nil))
 
 	hangs.Store(true)
 	p.enter("#/queues/"+queue+"?contains=needle", queue)
-	p.wantText(" of 25,001…", "None has been found so far")
+	p.wantText(" of 1,101…", "None has been found so far")
 	p.click("Stop")
 	p.wantText("Next goes on from there")
 	hangs.Store(false)
 	p.click("Search again")
 	p.wantNames(messageRows, "needle")
-	p.wantText("Looked at 25,001 messages")
+	p.wantText("Looked at 1,101 messages")
 
 	p.click("Delete all matches")
 	p.wantText("1 message will be deleted")
@@ -91,9 +100,9 @@ func TestUISearchesALongQueueAndCancelsATask(t *testing.T) {
 	p.click("Clear")
 	p.click("Delete all")
 	p.fill("Messages a second", "1")
-	p.wantText("25,000 messages will be deleted")
+	p.wantText("1,100 messages will be deleted")
 	p.submit("Delete")
-	p.within("Tasks").wantText("of 25,000 looked at")
+	p.within("Tasks").wantText("of 1,100 looked at")
 	p.wantNoSideScroll()
 	p.click("Cancel the delete in " + queue)
 	p.within("Tasks").wantText("cancelled")

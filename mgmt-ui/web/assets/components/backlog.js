@@ -28,6 +28,10 @@ export class Backlog {
     this.#shown = { vhost, queue, deadLetters, state: "ready", filter: {}, total: 0 };
   }
 
+  get items() {
+    return this.#list.items;
+  }
+
   /** @returns {Scope} */
   get scope() {
     return { ...this.#shown, ids: this.selection.ids };
@@ -50,7 +54,7 @@ export class Backlog {
   /** @param {Action[]} offered */
   #toolbar(offered) {
     const { scope } = this;
-    const { items } = this.#list;
+    const { items } = this;
     return offered.length > 0 && items.length + scope.ids.length > 0 && h("div.toolbar", null,
       h("div.actions", null, this.selection.controls(items)),
       h("div.actions", null, offered.map((action) =>

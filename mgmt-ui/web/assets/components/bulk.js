@@ -34,16 +34,17 @@ export const actions = {
 /** Work on more messages than this becomes a task, which outlasts the request and can be cancelled. */
 const mostAtOnce = 1000;
 
-/** The queue's other messages are not among its dead letters, and nobody has asked for them to go. @param {Skip[] | null} [causes] */
-export const skipsInWords = (causes) => (causes ?? []).filter(({ cause }) => cause !== "not_dead_letter").map((skip) => `${count(skip.count)}: ${skip.text}.`);
+/** @param {Skip[]} [causes] */
+export const skipsInWords = (causes = []) => causes.map((skip) => `${count(skip.count)}: ${skip.text}.`);
 
 /** @param {Action} action @param {Scope} scope */
 function selectionOf(action, { state, ids, filter, deadLetters }) {
-  const isReplay = action === "replay"; // which takes ready dead letters only, and all of them by default
+  /** @type {unknown[][]} */
   const terms = Object.entries(filter).map(([name, value]) => [name, name.endsWith("_than") ? Number(value) : value]);
-  const wanted = Object.fromEntries(deadLetters && !isReplay ? [...terms, ["dead_lettered", true]] : terms);
-  const which = ids.length > 0 ? { ids } : Object.keys(wanted).length > 0 ? { filter: wanted } : undefined;
-  return isReplay ? which : { state, ...(which ?? { all: true }) };
+  if (deadLetters) terms.push(["dead_lettered", true]);
+  const which = ids.length > 0 ? { ids } : terms.length > 0 ? { filter: Object.fromEntries(terms) } : undefined;
+  // A replay takes ready messages only, and all of them by default.
+  return action === "replay" ? which : { state, ...(which ?? { all: true }) };
 }
 
 /** @param {Action} action @param {Scope} scope @param {object} options */

@@ -15,6 +15,8 @@ import { pageButton, pageRange } from "./table.js";
 /** @typedef {(message: Message) => {before?: Child, below?: Child, after?: Child}} Trimmings What a page adds to each row. */
 
 const pageSize = 25;
+/** A search that has looked at more messages is not repeated with each refresh. */
+const mostScannedUnasked = 10_000;
 
 /** @param {Message} message */
 export const labelOf = (message) => String(message.name ?? message.properties.message_id ?? message.routing_key);
@@ -50,9 +52,12 @@ function cursorPager({ items, next }, total) {
   ];
 }
 
+/** A page that has passed over no message is short because of its bytes, and needs no more. @param {Messages} page */
+const isLongSearch = ({ items, next, scanned }) => (scanned ?? 0) > mostScannedUnasked || (next !== null && items.length < Math.min(pageSize, scanned ?? 1));
+
 /**
  * A list of messages, a page at a time. It stands still while one is open, so that a consumer cannot take it
- * from under the reader. So does a search that took many requests, which is too costly to repeat unasked.
+ * from under the reader. So does a long search, which is too costly to repeat unasked.
  */
 export class MessageList {
   /** @type {Messages | Refusal} */
@@ -87,9 +92,7 @@ export class MessageList {
     if (standsStill() || this.#stopped) return;
     [this.page, this.#asked, this.#population] = [page, asked, query.after ? undefined : population];
     this.#open = new Set(this.items.map(keyOf).filter((key) => this.#open.has(key)));
-    // A page that passed over no message is short because of its bytes, and needs no more.
-    const isCutShort = !(page instanceof Refusal) && page.next && page.items.length < Math.min(pageSize, page.scanned ?? 1);
-    this.#search = isCutShort ? new Search(target, query, page) : undefined;
+    this.#search = page instanceof Refusal || !isLongSearch(page) ? undefined : new Search(target, query, page);
   }
 
   /** Has the next load ask the broker, even if the list stands still. */

@@ -47,11 +47,17 @@ export function queueBrowser(vhost, name) {
       const chosen = states.find(({ state }) => state === parameter("state")) ?? states[0];
       const total = queue[chosen.field];
       await backlog.load(chosen.state, total);
+      const offered = () => {
+        // Letters that came from another broker are not on the page of dead letters, so this is the place to replay them.
+        const hasForeignLetter = chosen.state === "ready" && backlog.items.some((message) => !message.dead_lettered && message.properties.headers?.["x-death"]);
+        const allowed = chosen.offered.filter((action) => action !== "move" || may("write"));
+        return /** @type {Action[]} */ (hasForeignLetter && may("write", "") ? ["replay", ...allowed] : allowed);
+      };
       return () => [
         tasksCard(backlog.tasks),
         card("Messages", queue.messages_dead_lettered > 0 && h("a", { href: href("dead-letters", name) }, may("write", "") ? "Replay dead letters" : "See dead letters"),
           tabs("State", states.map((tab) => [`${tab.title} (${count(queue[tab.field])})`, tabTarget(tab.state), tab === chosen])),
-          backlog.view(chosen.offered.filter((action) => action !== "move" || may("write")), chosen.none, total),
+          backlog.view(offered(), chosen.none, total),
           chosen.state === "unacked" && total > 0 && h("p.muted", null, "Only its holder can settle an unacked message. Closing a connection puts back all that it holds.")),
       ];
     },

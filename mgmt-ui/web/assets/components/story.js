@@ -20,7 +20,7 @@ const when = (time) => h("span", { title: moment(Date.parse(time)) }, relative(D
 
 /** @param {MessageHolder} holder */
 const holderInWords = ({ kind, connection, channel, consumer_tag: tag, user }) => [
-  { consumer: ["the consumer ", h("code", null, tag)], get: "a basic.get", lease: "a long-poll worker" }[kind],
+  { consumer: tag ? ["the consumer ", h("code", null, tag)] : "a consumer", get: "a basic.get", lease: "a long-poll worker" }[kind],
   user && [" of ", h("span.name", null, user)],
   connection && [" on ", connectionLink(connection, connection, user)],
   Boolean(channel) && `, channel ${channel}`,

@@ -2,6 +2,7 @@
 import { Refusal, get, orRefusal, path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, moment, relative } from "../lib/format.js";
+import { session, userIs } from "../lib/session.js";
 import { badge, card, progress, queueLink, rowButton } from "./blocks.js";
 import { actions, skipsInWords } from "./bulk.js";
 import { act } from "./dialog.js";
@@ -22,6 +23,9 @@ export async function loadTasks(vhost, queue) {
 }
 
 /** @param {Task} task */
+const mayCancel = (task) => task.state === "running" && (task.user === session.user?.name || userIs("administrator"));
+
+/** @param {Task} task */
 const cancel = (task) => act(async () => {
   await send("DELETE", path`tasks/${task.vhost}/${task.id}`);
   return `Cancelled. What it has ${actions[task.action].done} stays so, and the rest is untouched.`;
@@ -32,6 +36,7 @@ const outcomeCell = (task) => [
   task.state === "running" ? progress("Messages looked at", task.scanned, task.total) : badge(task.state, task.state === "failed" ? "bad" : undefined),
   ` ${count(task.done)} ${actions[task.action].done}`,
   task.state === "running" && h("span.muted", null, `, ${count(task.scanned)} of ${count(task.total)} looked at`),
+  task.paused && badge("waits for an alarm to end", "warn"),
   skipsInWords(task.skipped_because).map((text) => h("div.muted.name", null, `Skipped ${text}`)),
   task.error && h("div.muted.name", null, task.error),
 ];
@@ -41,5 +46,5 @@ export const tasksCard = (tasks) => tasks.length > 0 && card("Tasks", null, tabl
   { title: "Task", cell: (task) => [`${actions[task.action].verb} in `, queueLink(task.queue)] },
   { title: "Started", minor: true, cell: (task) => [h("span", { title: moment(Date.parse(task.started_at)) }, relative(Date.parse(task.started_at))), " by ", h("span.name", null, task.user)] },
   { title: "Progress", stacked: true, cell: outcomeCell },
-  { title: "Actions", kind: "buttons", cell: (task) => task.state === "running" && rowButton("Cancel", `the ${task.action} in ${task.queue}`, () => cancel(task)) },
+  { title: "Actions", kind: "buttons", cell: (task) => mayCancel(task) && rowButton("Cancel", `the ${task.action} in ${task.queue}`, () => cancel(task)) },
 ], null));

@@ -165,6 +165,7 @@
  * @property {Action} action
  * @property {string} user
  * @property {"running" | "done" | "cancelled" | "failed"} state
+ * @property {boolean} [paused]
  * @property {string} started_at
  * @property {number} total
  * @property {number} scanned
