@@ -27,6 +27,7 @@ func TestUIShowsAQueuesStatesAndActsOnASelectionOrOnAllMatches(t *testing.T) {
 	c.MustGet("orders")
 
 	p.enter("#/queues/orders", "orders")
+	p.wantText("Ready 5 oldest ")
 	p.click("Show 1 unacked")
 	p.wantNames(messageRows, "taken")
 	p.wantText("to a basic.get of guest on 127.0.0.1")
@@ -75,7 +76,8 @@ func TestUISearchesALongQueueAndCancelsATask(t *testing.T) {
 	p, c := openUI(t)
 	var hangs atomic.Bool
 	p = p.behindProxy(func(r *http.Request) bool { return r.URL.Query().Has("after") && hangs.Load() })
-	queue := c.Queue()
+	const queue = "long"
+	c.Must(c.DeclareQueue(queue, harness.Traits{Transient: true}))
 	for range hay {
 		c.Must(c.Publish("", queue, false, false, harness.Transient(strings.Repeat("hay ", 16<<10))))
 	}
@@ -91,18 +93,31 @@ func TestUISearchesALongQueueAndCancelsATask(t *testing.T) {
 	p.wantNames(messageRows, "needle")
 	p.wantText("Looked at 1,101 messages")
 
+	// Another match arrives between the count and the deletion, and must stay.
+	await[bool](p, `{
+		const plain = fetch;
+		window.fetch = async (url, options) => {
+			if (url.endsWith("/delete") && !options.body.includes("dry_run")) {
+				window.fetch = plain;
+				const late = { routing_key: "long", payload: "needle", payload_encoding: "string", properties: { message_id: "late" } };
+				await plain("api/exchanges/%2F/amq.default/publish", { ...options, body: JSON.stringify(late) });
+			}
+			return plain(url, options);
+		};
+		true
+	}`, nil)
 	p.click("Delete all matches")
 	p.wantText("1 message will be deleted")
 	p.submit("Delete")
 	p.within("Tasks").wantText("done 1 deleted")
-	p.wantText("No message matches")
+	p.wantNames(messageRows, "late")
 
 	p.click("Clear")
 	p.click("Delete all")
 	p.fill("Messages a second", "1")
-	p.wantText("1,100 messages will be deleted")
+	p.wantText("1,101 messages will be deleted")
 	p.submit("Delete")
-	p.within("Tasks").wantText("of 1,100 looked at")
+	p.within("Tasks").wantText("of 1,101 looked at")
 	p.wantNoSideScroll()
 	p.click("Cancel the delete in " + queue)
 	p.within("Tasks").wantText("cancelled")

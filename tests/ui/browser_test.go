@@ -44,7 +44,7 @@ var browser = sync.OnceValues(func() (context.Context, error) {
 		options = append(options, chromedp.Flag(flag, true))
 	}
 	// Nobody sees a window's toolbar, yet Chromium would start a renderer for parts of each. It would also keep one in reserve,
-	// and keep each page that a test has left. That was a quarter of its processor time in a short run.
+	// and keep each page that a test has left.
 	options = append(options, chromedp.Flag("disable-features", "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"+
 		"InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,BackForwardCache"))
 	allocator, cancelAllocator := chromedp.NewExecAllocator(context.Background(), options...)

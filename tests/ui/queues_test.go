@@ -214,7 +214,7 @@ func TestUIOffersOnlyWhatAUserMayDoWithAQueue(t *testing.T) {
 	p.wantText("3 queues")
 	p.wantNames("main button")
 	p.follow("orders", "orders")
-	p.wantNames("main button", "Purge")
+	p.wantNames("main button", "Purge", "Search", "More filters")
 	p.within("Consumers").follow("mailer", "mailer")
 	p.visitQueue("secret")
 	p.wantText("You may not read this queue")

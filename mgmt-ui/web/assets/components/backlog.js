@@ -70,7 +70,7 @@ export class Backlog {
   view(offered, whenEmpty, total, rowButtons) {
     const isSearch = Object.keys(this.#shown.filter).length > 0;
     return [
-      (isSearch || this.#shown.total > 0) && this.#form.view(),
+      this.#form.view(),
       this.#toolbar(offered),
       this.#list.view(isSearch ? "No message matches." : whenEmpty, (message) => ({
         before: offered.length > 0 && this.selection.rowBox(message),

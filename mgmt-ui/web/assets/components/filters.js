@@ -38,7 +38,7 @@ export const messageFilters = [
   { name: "routing_key", label: "Routing key", minor: true },
   { name: "header", label: "Header", minor: true, placeholder: "name: value", read: readHeader },
   { name: "reason", label: "Died because", minor: true, choices: [
-    ["", "Any, or alive"], ["rejected", "Rejected"], ["expired", "Expired"], ["maxlen", "Queue was full"], ["delivery_limit", "Attempts used up"],
+    ["", "Any cause, or none"], ["rejected", "Rejected"], ["expired", "Expired"], ["maxlen", "Queue was full"], ["delivery_limit", "Attempts used up"],
   ] },
   { name: "older_than", label: "Older than", ...age },
   { name: "newer_than", label: "Newer than", ...age },

@@ -76,13 +76,14 @@ export const askPublish = (vhost, exchange, key = "") => ask({
         expiration: values.duration("ttl"),
       },
     });
-    if (kept) return `Dropped: the message of this name that waits was kept. It is due ${whenInWords(Date.parse(dueAt))}.`;
+    if (kept) return `Dropped: the message of this name that waits was kept.${dueAt ? ` It is due ${whenInWords(Date.parse(dueAt))}.` : ""}`;
     if (!routed) throw new Error("No queue is bound for this message, so it was dropped. The topology map can show why.");
     if (repeat) return "A repeat: a queue that has had this id dropped it.";
-    if (dueAt && values.text("repeat")) {
+    if (values.text("repeat")) {
       // The broker's own words show whether the expression means what was meant. The publish has succeeded even without them.
       const series = await findByName(vhost, { exchange, routing_key: values.text("key"), name: values.name("name") }).catch(() => undefined);
-      return `Scheduled: ${series?.recurrence?.text ?? "it recurs"}. The next run is ${whenInWords(Date.parse(dueAt))}.`;
+      const next = series?.recurrence?.paused || !dueAt ? "It is paused" : `The next run is ${whenInWords(Date.parse(dueAt))}`;
+      return `Scheduled: ${series?.recurrence?.text ?? "it recurs"}. ${next}.`;
     }
     if (dueAt) return `Scheduled: it is due ${whenInWords(Date.parse(dueAt))}.`;
     return delayHeader ? `Published at once: ${delayHeader} did not delay it.` : "Published.";

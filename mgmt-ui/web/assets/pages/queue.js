@@ -86,7 +86,7 @@ function figures(queue) {
     return tiles([["Kept", count(queue.messages)], ["Size", bytes(queue.message_bytes_ready)], ["Scheduled", scheduledLink(queue)], ["Consumers", count(queue.consumers)], ...repeatTiles(queue)]);
   }
   return tiles([
-    ["Ready", stateLink("ready", queue.messages_ready)], ["Oldest", oldestAge(queue)],
+    ["Ready", stateLink("ready", queue.messages_ready), queue.messages_ready > 0 && `oldest ${oldestAge(queue)}`],
     ["Unacked", stateLink("unacked", queue.messages_unacknowledged)], ["To retry", stateLink("retrying", queue.messages_delayed)],
     ["Held", stateLink("held", queue.messages_held), queue.messages_held > 0 && "until there is room"],
     ["Stranded", stateLink("stranded", queue.messages_stranded), queue.messages_stranded > 0 && "dead letters with no route"],

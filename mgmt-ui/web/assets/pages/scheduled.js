@@ -86,7 +86,7 @@ function listCard(vhost, { search, ...query }, messages, form) {
   // A cancellation cannot search by id, so with a search it would take more than the list shows.
   const offersCancel = isFiltered && !search && messages.items.length > 0;
   return card("Due next", [offersCancel && button("Cancel all matches", () => askCancelAll(vhost, query), { class: "danger" }), searchBox("Search by message id")],
-    (isFiltered || total > 0) && form.view(),
+    form.view(),
     hidden > 0 && h("p.muted", null, `This page leaves out ${plural(hidden, "message")} at exchanges that you may not write to.`),
     // The total is not that of a search, and the pager leaves out one that is too low.
     messages.view(whenEmpty(total, hidden, isFiltered), (message) => scheduledTrimmings(vhost, message), search || isFiltered ? 0 : total));
