@@ -27,7 +27,7 @@ func TestUIShowsAQueuesStatesAndActsOnASelectionOrOnAllMatches(t *testing.T) {
 	c.MustGet("orders")
 
 	p.enter("#/queues/orders", "orders")
-	p.wantText("Ready 5 oldest ")
+	awaitValue(p, `/Oldest [1-9]\d*[sm]/.test(eyes.text(""))`, true)
 	p.click("Show 1 unacked")
 	p.wantNames(messageRows, "taken")
 	p.wantText("to a basic.get of guest on 127.0.0.1")

@@ -58,7 +58,7 @@ func TestUIFindsDeadLettersWhereverTheyAre(t *testing.T) {
 	p.wantText("Nothing was replayed. Skipped 1: queue 'gone' no longer exists.")
 	c.Must(c.DeclareQueue("gone", harness.Traits{Args: harness.Limit(0, "reject-publish")}))
 	p.click("Replay all")
-	p.wantText("1 message will go back", "30 other messages will stay too")
+	p.wantText("0 messages will go back", "It will skip 1: queue 'gone' is full", "30 other messages will stay")
 	p.click("Replay")
 	p.wantNames("[role=alert]", "Nothing was replayed. Skipped 1: queue 'gone' is full.")
 }

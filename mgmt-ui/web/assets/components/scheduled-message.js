@@ -52,9 +52,9 @@ function nextRuns({ cron, zone, next_runs: runs }) {
 
 /** @param {Recurrence} recurrence */
 function seriesLines(recurrence) {
-  const { text, cron, until, missed, runs, runs_unroutable: lost, paused } = recurrence;
+  const { text, cron, missed, runs, runs_unroutable: lost, paused } = recurrence;
   return [
-    h("p.story", null, h("b", { title: cron }, text), until && `, until ${moment(Date.parse(until))}`, ". ",
+    h("p.story", null, h("b", { title: cron }, text), ". ",
       runs > 0 ? `It has run ${plural(runs, "time")}.` : "It has not run yet.", afterDowntime[missed], lost > 0 && badge(`${count(lost)} with no route`, "bad")),
     !paused && nextRuns(recurrence),
   ];

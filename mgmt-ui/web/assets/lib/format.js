@@ -37,7 +37,7 @@ export function duration(ms, precision = units.length) {
 export const roughly = (ms) => duration(Math.round(ms / 1000) * 1000, 2);
 
 /** What a stream keeps does not wait for anybody, so it has no age to show. @param {import("./types.js").Queue} queue */
-export const oldestAge = ({ type, messages_ready: ready, oldest_message_age_seconds: seconds }) => (type !== "stream" && ready + seconds > 0 ? roughly(seconds * 1000) : "–");
+export const oldestAge = ({ type, messages, oldest_message_age_seconds: seconds }) => (type !== "stream" && messages + seconds > 0 ? roughly(seconds * 1000) : "–");
 
 /** @type {Record<string, number>} */
 const typedUnits = { ...Object.fromEntries(units), w: 7 * 86_400_000, y: 365 * 86_400_000 };

@@ -145,7 +145,6 @@
  * @property {string} text
  * @property {string} [cron]
  * @property {string} [zone]
- * @property {string} [until]
  * @property {"latest" | "all" | "skip"} missed
  * @property {string[]} next_runs
  * @property {"operator" | "permission" | "alarm"} [paused]

@@ -16,7 +16,7 @@ import { href } from "../lib/route.js";
 import { loadRights } from "../lib/session.js";
 
 /** @import {May} from "../lib/session.js" */
-/** @import {Consumer, Page, Queue, QueueSetting} from "../lib/types.js" */
+/** @import {Consumer, Page, Queue, QueueSetting, State} from "../lib/types.js" */
 
 const maxConsumers = 100;
 /** The search and the order in the URL are those of a stream's groups. */
@@ -79,6 +79,9 @@ const traits = (queue) => [
 const scheduledLink = ({ name, messages_scheduled: scheduled }) =>
   (scheduled > 0 ? h("a", { href: href("scheduled", "", { exchange: "amq.default", routing_key: name }), "aria-label": `Show ${count(scheduled)} scheduled` }, count(scheduled)) : "0");
 
+/** Most queues never have such messages. @param {string} label @param {State} state @param {number} n @param {string} note @returns {Parameters<typeof tiles>[0]} */
+const rareTile = (label, state, n, note) => (n > 0 ? [[label, stateLink(state, n), note]] : []);
+
 /** @param {Queue} queue */
 function figures(queue) {
   const workers = queue.long_poll_workers > 0 && `${count(queue.long_poll_workers)} by long poll`;
@@ -86,10 +89,10 @@ function figures(queue) {
     return tiles([["Kept", count(queue.messages)], ["Size", bytes(queue.message_bytes_ready)], ["Scheduled", scheduledLink(queue)], ["Consumers", count(queue.consumers)], ...repeatTiles(queue)]);
   }
   return tiles([
-    ["Ready", stateLink("ready", queue.messages_ready), queue.messages_ready > 0 && `oldest ${oldestAge(queue)}`],
-    ["Unacked", stateLink("unacked", queue.messages_unacknowledged)], ["To retry", stateLink("retrying", queue.messages_delayed)],
-    ["Held", stateLink("held", queue.messages_held), queue.messages_held > 0 && "until there is room"],
-    ["Stranded", stateLink("stranded", queue.messages_stranded), queue.messages_stranded > 0 && "dead letters with no route"],
+    ["Ready", stateLink("ready", queue.messages_ready)], ["Unacked", stateLink("unacked", queue.messages_unacknowledged)], ["To retry", stateLink("retrying", queue.messages_delayed)],
+    ...rareTile("Held", "held", queue.messages_held, "until there is room"),
+    ...rareTile("Stranded", "stranded", queue.messages_stranded, "dead letters with no route"),
+    ["Oldest", oldestAge(queue)],
     ["Scheduled", scheduledLink(queue)],
     ["Consumers", count(queue.consumer_details.length + queue.long_poll_workers), workers],
     ...repeatTiles(queue),
