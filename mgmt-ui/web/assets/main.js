@@ -81,6 +81,8 @@ async function loadPage() {
   const page = shown?.key === key ? shown.page : newPage();
   const view = await page.load().catch((error) => (error instanceof Unreachable || isLoggedOut(error) ? Promise.reject(error) : failedView(page, error)));
   if (key !== pageKey()) return;
+  // A load that began for the page before may have made this page too. The first stays, with what the user has opened or ticked in it.
+  if (shown?.key === key && shown.page !== page) return page.leave?.();
   if (shown?.page !== page) leavePage();
   shown = { key, page, view };
 }

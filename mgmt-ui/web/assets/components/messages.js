@@ -73,6 +73,7 @@ export class MessageList {
   #population;
   /** It goes up whenever the page must be asked for again. */
   #generation = 0;
+  /** Set if the page was left during a load, which must then start no search. */
   #stopped = false;
 
   get items() {
@@ -86,13 +87,14 @@ export class MessageList {
     const standsStill = () => asked === this.#asked && (this.#open.size > 0 || this.#search !== undefined);
     if (standsStill()) return;
     this.#search?.stop();
+    this.#stopped = false;
     const page = await orRefusal(get(target, query));
     // A cursor that is none means the first page.
     if (page instanceof Refusal && page.status === 400 && query.after) return replace(hrefWith({ after: "", trail: "" }));
-    if (standsStill() || this.#stopped) return;
+    if (standsStill()) return;
     [this.page, this.#asked, this.#population] = [page, asked, query.after ? undefined : population];
     this.#open = new Set(this.items.map(keyOf).filter((key) => this.#open.has(key)));
-    this.#search = page instanceof Refusal || !isLongSearch(page) ? undefined : new Search(target, query, page);
+    this.#search = this.#stopped || page instanceof Refusal || !isLongSearch(page) ? undefined : new Search(target, query, page);
   }
 
   /** Has the next load ask the broker, even if the list stands still. */
