@@ -58,7 +58,7 @@ func TestUIShowsAQueuesStatesAndActsOnASelectionOrOnAllMatches(t *testing.T) {
 	c.MustPublish("", "orders", harness.Identified("foreign", amqp.Table{"x-death": []any{harness.Death("origin", "rejected", 1, "", "origin")}}))
 	p.click("Search")
 	p.click("Replay all")
-	p.wantText("1 message will go back", "It will skip 2")
+	p.wantText("This trusts each message’s x-death", "1 message will go back", "It will skip 2")
 	p.submit("Replay")
 	c.WantQueue("origin", "foreign")
 

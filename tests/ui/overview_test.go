@@ -115,7 +115,7 @@ func TestUIReplaysAndReleasesAcrossAChangeOfLeader(t *testing.T) {
 	}
 	release := func(id string, left ...string) {
 		t.Helper()
-		p.follow("Scheduled", "Scheduled")
+		p.within("Sections").follow("Scheduled", "Scheduled")
 		p.click("Release now " + id)
 		p.submit("Release")
 		p.wantNames(messageRows, left...)

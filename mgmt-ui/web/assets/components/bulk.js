@@ -43,8 +43,8 @@ function selectionOf(action, { state, ids, filter, deadLetters }) {
   const terms = Object.entries(filter).map(([name, value]) => [name, name.endsWith("_than") ? Number(value) : value]);
   if (deadLetters) terms.push(["dead_lettered", true]);
   const which = ids.length > 0 ? { ids } : terms.length > 0 ? { filter: Object.fromEntries(terms) } : undefined;
-  // A replay takes ready messages only, and all of them by default.
-  return action === "replay" ? which : { state, ...(which ?? { all: true }) };
+  // A replay takes ready messages only, and all of them by default. Outside the page of dead letters it is for those of another broker.
+  return action === "replay" ? { ...which, trust_x_death: !deadLetters } : { state, ...(which ?? { all: true }) };
 }
 
 /** @param {Action} action @param {Scope} scope @param {object} options */
@@ -107,6 +107,7 @@ export function askBulk(action, scope, onDone, note) {
     content: (values) => [
       h("p", null, scopeInWords(scope)),
       action === "move" && destinationFields(values),
+      action === "replay" && !scope.deadLetters && warning("This trusts each message’s x-death header to say where it died. A publisher can write any queue’s name there."),
       !isSelection && fieldRow(
         textField("limit", "At most", { placeholder: "all", apiName: "limit" }),
         textField("rate", "Messages a second", { placeholder: "as fast as it can", apiName: "rate" })),
