@@ -147,6 +147,10 @@ func (s *simulation) pauseOrResume(at slot) {
 	if len(page.Items) != 1 {
 		s.failf("%d wait as %v", len(page.Items), at)
 	}
+	// A paused series whose time has come is about to be parked, which changes its id too.
+	if w.due <= s.clock.Load() && !page.Items[0].ID.Parked() {
+		return
+	}
 	s.trace("%v is to be paused: %t", at, !w.paused)
 	change := s.Scheduled.Pause
 	if w.paused {
