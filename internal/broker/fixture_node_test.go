@@ -33,6 +33,7 @@ func makeNodeFixture(t *testing.T, path string) {
 	t.Cleanup(func() { _ = r.broker.Close() })
 	r.furnishFixture()
 	r.furnishJobs()
+	r.furnishTimes()
 	_, err := r.Backlog.Purge("purged")
 	r.must(err)
 	r.quiesce()
