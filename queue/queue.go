@@ -92,6 +92,7 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 		}
 	}
 	q.setTimeline(recovered.ClaimTimeline(id, owner))
+	q.firstSequence = s.RetiredSequences()
 	if recovered != nil {
 		q.firstSequence = s.LastID() // See store.Lane.Free.
 		q.coarse = q.lanesAreScarce()
@@ -240,6 +241,9 @@ func (q *Queue) Delete() []*Consumer {
 	q.purgeRetries()
 	q.setTimeline(nil)
 	q.dropIDs()
+	for _, l := range q.stored {
+		q.store.RetireSequences(l.End())
+	}
 	if q.keys == nil {
 		for _, l := range q.stored {
 			l.Drop()

@@ -74,6 +74,17 @@ func (l *Lane) Free() {
 // LastID returns the highest number that NewID has given out or passed over.
 func (s *Store) LastID() uint64 { return s.lastID.Load() }
 
+// RetireSequences is for the lanes of a queue that is deleted. A later queue of the same name starts after
+// them, so that the position of an old message, which somebody may be about to delete, names no new one.
+// The caller holds the gate exclusively.
+func (s *Store) RetireSequences(end uint64) {
+	s.retired = max(s.retired, end)
+	s.skipIDs(end)
+}
+
+// RetiredSequences returns where the lanes of a new queue start.
+func (s *Store) RetiredSequences() uint64 { return s.retired }
+
 func (s *Store) skipIDs(upTo uint64) {
 	for {
 		last := s.lastID.Load()

@@ -70,6 +70,7 @@ func (s *Store) recover() (*Recovered, error) {
 	}
 	s.storedID, _ = binary.Uvarint([]byte(lastID))
 	s.lastID.Store(s.storedID)
+	s.retired = s.storedID
 	recovered := &Recovered{Fresh: lastID == "", lanes: map[uint64][]*Lane{}, timelines: map[uint64]*Timeline{}}
 
 	err = s.scanKind(kindDefinition, func(key, value []byte) error {

@@ -92,8 +92,10 @@ type Store struct {
 	upgradedAt   atomic.Int64
 	pagingBudget int64
 	slice        int
-	bodies       bodyCache
-	largeReads   readLimit
+	// retired is beyond the sequences of all deleted queues.
+	retired    uint64
+	bodies     bodyCache
+	largeReads readLimit
 }
 
 // Open opens the store in a folder, which it creates if need be, and returns

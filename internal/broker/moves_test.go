@@ -336,3 +336,18 @@ func TestAMoveTakesNoNoticeOfAScheduleNameInAStoredMessage(t *testing.T) {
 	r.wantOutcome(1, nil)(r.Backlog.Move(t.Context(), "q", Selection{}, MoveTarget{}))
 	r.wantReady("out", 9, "kept")
 }
+
+func TestTheIDOfADeletedQueuesMessageNamesNoneOfItsSuccessor(t *testing.T) {
+	r := newRig(t, roomyBudget)
+	for _, restarts := range []bool{false, true} {
+		r.fillWith("q", 3, 8)
+		stale := Selection{Positions: []queue.Position{r.browse("q", 3)[2].Position}}
+		_, err := r.Topology.DeleteQueue("q", false, false)
+		r.must(err)
+		if restarts {
+			r.restart(true, 0)
+		}
+		r.fillWith("q", 3, 8)
+		r.wantOutcome(0, map[Skip]int{{Cause: SkipNotFound}: 1})(r.Backlog.Delete(t.Context(), "q", stale))
+	}
+}

@@ -22,7 +22,7 @@ type Selection struct {
 	TrustXDeath bool
 	// DryRun only counts, as fast as it can.
 	DryRun bool
-	// Alarm, unless nil, makes a move or a replay wait for as long as it is raised.
+	// Alarm, unless nil, makes a move wait for as long as it is raised.
 	Alarm *alarm.Alarm
 	// Progress, unless nil, is told the outcome so far, and may keep it. The first call says that the
 	// work has been accepted, and comes before any of it. No lock is held.

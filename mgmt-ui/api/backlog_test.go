@@ -46,7 +46,7 @@ func TestARequestThatMayPickMoreThanWasMeantIsRefused(t *testing.T) {
 	r := newBacklog(t, 2)
 	for body, why := range map[string]string{
 		``: "give ids or a filter", `{"all":false}`: "give ids or a filter", `{"ids":null}`: "give ids or a filter", `{"all":true,"ids":[]}`: "give ids or a filter",
-		`{"filter":{}}`: "filter is empty", `{"filter":{"dead_lettered":false}}`: "filter is empty", `{"filter":{"customer":"17"}}`: `unknown field "customer"`,
+		`{"filter":{}}`: "filter is empty", `{"filter":{"dead_lettered":false}}`: "can only be true", `{"filter":{"customer":"17"}}`: `unknown field "customer"`,
 		`{"filter":{"contains":""}}`: "contains is empty", `{"filter":{"contains":"0","message_id":null}}`: "message_id is null",
 		`{"filter":{"header":[]}}`: "header has 0 values", `{"filter":{"header":7}}`: "a string or a list", `{"filter":{"older_than":0}}`: "older_than is 0",
 		`{"all":true,"dryrun":true}`: `unknown field "dryrun"`, `{"all":true,"limit":0}`: "limit must", `{"all":true,"rate":0}`: "rate must",

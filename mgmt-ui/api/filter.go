@@ -43,8 +43,11 @@ func (f *messageFilter) UnmarshalJSON(text []byte) error {
 		return err
 	}
 	for key, value := range members(text) {
-		if string(value) == "null" {
+		switch {
+		case string(value) == "null":
 			return invalid("the filter's %s is null: give it a value, or leave it out", key)
+		case key == "dead_lettered" && !bool(f.DeadLettered):
+			return invalid("the filter's dead_lettered can only be true: leave it out to have all messages")
 		}
 	}
 	return nil

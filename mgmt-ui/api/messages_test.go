@@ -122,7 +122,7 @@ func TestReplay(t *testing.T) {
 	r.get("queues/%2F/dead").has(`{"messages_ready":4,"messages_dead_lettered":3}`)
 	r.get("queues/%2F/dead/messages?dead_lettered=true&after=" + last).has(`{"items":[],"next":null}`)
 	const line = "POST queues/%2F/dead/replay"
-	for _, body := range []string{`{"limit":0}`, `{"reason":"odd"}`, `{"ids":["x"]}`, `{"id":["0-0"]}`} {
+	for _, body := range []string{`{"limit":0}`, `{"filter":{}}`, `{"reason":"odd"}`, `{"ids":["x"]}`, `{"id":["0-0"]}`} {
 		r.do(400, line, body)
 	}
 	r.do(200, line, `{"ids":[]}`).has(`{"replayed":0}`)

@@ -22,7 +22,10 @@ func (r replayRequest) check() (which broker.Selection, err error) {
 	which, err = r.selection.check()
 	which.TrustXDeath = bool(r.TrustXDeath)
 	switch {
-	case err != nil || r.Reason == "":
+	case err != nil:
+	case r.Filter != nil && r.Filter.isEmpty():
+		err = invalid("the filter is empty: leave it out to replay all messages")
+	case r.Reason == "":
 	case which.Filter.Reason != "":
 		err = invalid("give reason in the filter or beside it, not both")
 	default:
@@ -36,6 +39,7 @@ func replay(c *call, request replayRequest) (reply outcomeOrTask[replayOutcome],
 	if err != nil {
 		return reply, err
 	}
-	replaying := action{"replay", "replayed", true, broker.Backlog.Replay}
+	// A replay goes on during an alarm, since it may be the way to empty the queue that has caused it.
+	replaying := action{"replay", "replayed", false, broker.Backlog.Replay}
 	return perform(c, replaying, which, request.Background, func(done int, s skips) replayOutcome { return replayOutcome{done, s} })
 }

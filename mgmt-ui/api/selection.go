@@ -63,9 +63,9 @@ func (s selection) check() (which broker.Selection, err error) {
 // action is something that can be done to a selection.
 type action struct {
 	name, past string
-	// publishes is set if it adds messages to queues, and so has to heed an alarm.
-	publishes bool
-	run       func(broker.Backlog, context.Context, string, broker.Selection) (broker.Outcome, error)
+	// heedsAlarm is set if an alarm stops it, as it does a publisher.
+	heedsAlarm bool
+	run        func(broker.Backlog, context.Context, string, broker.Selection) (broker.Outcome, error)
 }
 
 // outcomeOrTask is the reply to an action: its outcome, or with 202 the task that has begun.
@@ -86,7 +86,9 @@ func perform[View any](c *call, a action, which broker.Selection, background fla
 	if err := cmp.Or(err, c.takeOnly(nil)); err != nil {
 		return reply, err
 	}
-	which.Alarm = c.options.Alarm
+	if a.heedsAlarm {
+		which.Alarm = c.options.Alarm
+	}
 	name := c.path("queue")
 	if background {
 		reply.task, err = c.startTask(session, a, name, which)
@@ -126,7 +128,7 @@ func (c *call) untilStop() (context.Context, context.CancelFunc) {
 
 // admitAction is for one whose caller waits. It is refused during an alarm, as a publish is, whereas a task would pause.
 func (c *call) admitAction(a action, which broker.Selection) error {
-	if blocked := front.AdmitPublisher(c.options.Alarm); blocked != nil && a.publishes && !which.DryRun {
+	if blocked := front.AdmitPublisher(c.options.Alarm); blocked != nil && a.heedsAlarm && !which.DryRun {
 		return refusal{http.StatusServiceUnavailable, "service_unavailable", "The broker is " + blocked.Reason + " and moves no messages: try again later"}
 	}
 	if which.Rate != 0 && !which.DryRun {

@@ -118,9 +118,11 @@ func (c *Console) follow(ctx context.Context, a action, which Selection, t task)
 			}
 		case <-time.After(wait):
 		}
-		if err := c.call(lasting, c.taskRoute(http.MethodGet, t.ID), &t); err != nil {
+		var latest task // a new one, since the answer leaves out what is false
+		if err := c.call(lasting, c.taskRoute(http.MethodGet, t.ID), &latest); err != nil {
 			return t, t.lost(a, err)
 		}
+		t = latest
 		if t.isRunning() {
 			bar.show(a.doing, t.fraction(which), t.counts(a))
 		}
