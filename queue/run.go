@@ -2,8 +2,8 @@ package queue
 
 import "time"
 
-// runGrace is the time to live of a run that should have none. It has to wait for its commit, and so cannot go "now or never".
-const runGrace = int64(time.Second)
+// RunGrace is the time to live of a run that should have none. It has to wait for its commit, and so cannot go "now or never".
+const RunGrace = int64(time.Second)
 
 // enqueueRun is Enqueue for a run of a series. Were it delivered before its commit, a
 // crash could take the commit back, and the series would run again for the same time.
@@ -20,7 +20,7 @@ func (q *Queue) enqueueRun(a Arrival, now int64, effects *Effects) Admission {
 	}
 	livesFrom := now
 	if q.deadlineFor(a.Message, now) == now {
-		livesFrom += runGrace
+		livesFrom += RunGrace
 	}
 	q.laneFor(q.settings.laneNumber(a.Message)).FenceEnd()
 	q.appendAt(a.Message, a.SharedID, q.store.Stamp(now), livesFrom)

@@ -65,6 +65,9 @@ func (s *session) post(b *shard.Batch, entry store.Entry, shared *mailbox.Subscr
 	b.Lock(&s.driver)
 	if run {
 		s.mailbox.FenceEnd()
+		if entry.Deadline == b.Now() {
+			entry.Deadline += queue.RunGrace
+		}
 	}
 	taken, stored := s.mailbox.Post(entry, shared, s.clientID() == publisher, b.Now())
 	s.driver.Unlock()

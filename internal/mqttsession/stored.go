@@ -10,6 +10,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/base/stored"
 	"github.com/cairnmq/cairnmq/internal/mailbox"
+	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/store"
 )
@@ -103,7 +104,8 @@ func (r *Restorer) Session(in *Registry, id uint64, d stored.Fields) error {
 		if err != nil {
 			return err
 		}
-		s.setWill(&Will{will, time.Duration(d.Integer("will_delay"))})
+		// To the first release, the headers for names were like any other.
+		s.setWill(&Will{schedule.WithoutNaming(will), time.Duration(d.Integer("will_delay"))})
 	}
 	if s.leftAt == 0 { // it was connected when the broker crashed
 		s.leftAt = r.change.Now()

@@ -46,6 +46,7 @@ func (r *Registry) screenWill(b *shard.Batch, clientID string) {
 	})
 	if will != nil {
 		b.Screen(will.Message)
+		b.End() // The caller is about to take the gate exclusively.
 	}
 }
 

@@ -62,6 +62,18 @@ type Occupant struct {
 	named *store.Named
 }
 
+// Refusal returns why a request cannot be published to the slot, or nil.
+func (o Occupant) Refusal(r Request) error {
+	if r.NeverRuns == nil || o.named == nil {
+		return r.NeverRuns
+	}
+	series, err := decodeSeries(o.named.State)
+	if err == nil && series != nil && series.Rule.SameTimes(r.Rule) {
+		return nil
+	}
+	return r.NeverRuns
+}
+
 // Look finds what waits in a slot.
 func (r *Reader) Look(slot Slot) (Occupant, error) {
 	s := r.schedule
@@ -107,7 +119,8 @@ func (s *Schedule) Publish(found Occupant, w Waiting, r Request, hasQueue bool, 
 		w.Series = earlier.redeclared(w.Series, now)
 		waits = w.Series != nil
 	}
-	if !waits {
+	// A series without a next run is one whose predecessor has gone since the Look.
+	if !waits || w.Series != nil && w.Series.Next == 0 {
 		if old != nil {
 			s.vacateLocked(found.slot, old)
 		}

@@ -41,6 +41,9 @@ func (s *Schedule) Open() *Reader {
 
 func (s *Schedule) openLocked() *Reader {
 	r := &Reader{schedule: s, sees: s.store.LastCommitted(), first: s.timeline.First()}
+	if s.releasing != nil && s.releasing.Compare(r.first) < 0 {
+		r.first = *s.releasing
+	}
 	if n := len(s.readers); n == 0 || s.readers[n-1].sees != r.sees {
 		s.readers = append(s.readers, readerCount{sees: r.sees})
 	}

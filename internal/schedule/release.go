@@ -69,8 +69,14 @@ func (s *Schedule) startRead(now int64) (*Reader, *store.DueRead) {
 
 func (s *Schedule) releaseSlice(read *store.DueRead, slice []Waiting, to Releaser) {
 	s.mu.Lock()
+	s.releasing = new(s.timeline.First())
 	slice = slice[:len(read.Install())]
 	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.releasing = nil
+	}()
 	more := true
 	for _, w := range slice {
 		if !more {

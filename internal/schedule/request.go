@@ -46,6 +46,9 @@ type Request struct {
 	Due int64
 	// Rule is zero unless it recurs.
 	Rule recurrence.Rule
+	// NeverRuns is the refusal of a rule that ends before its first run, and Due is then 0. It holds
+	// only for a new series: one that is published again keeps its next run, which may be sooner.
+	NeverRuns error
 }
 
 // ParseRequest reads the headers of a message that has at least one for which IsNamingHeader holds.
@@ -73,6 +76,9 @@ func ParseRequest(headers message.Table, due, now int64) (r Request, err error) 
 		}
 	}
 	r.Rule, r.Due, err = recurrence.Parse(recurs, startOf(headers, due), now)
+	if err != nil && r.Rule.Recurs() {
+		r.NeverRuns, err = err, nil
+	}
 	if err == nil && r.Name == "" {
 		err = invalid(first, "it needs the header '%s'", NameHeader)
 	}
@@ -109,10 +115,20 @@ func parseMode(value message.Value) (keep bool, _ error) {
 	return mode == "keep", nil
 }
 
-var scheduling = []message.Field{
-	{Name: DeliverIn}, {Name: DeliverAt}, {Name: NameHeader}, {Name: ModeHeader},
+var naming = []message.Field{
+	{Name: NameHeader}, {Name: ModeHeader},
 	{Name: recurrence.CronHeader}, {Name: recurrence.EveryHeader}, {Name: recurrence.ZoneHeader},
 	{Name: recurrence.UntilHeader}, {Name: recurrence.MissedHeader},
+}
+
+var scheduling = append([]message.Field{{Name: DeliverIn}, {Name: DeliverAt}}, naming...)
+
+// WithoutNaming removes the headers for names and recurrences, if the message has any.
+func WithoutNaming(m message.Message) message.Message {
+	if !strings.Contains(m.Headers().Encoded(), headerPrefix) {
+		return m
+	}
+	return m.WithHeaders(naming...)
 }
 
 // WithoutScheduling is WithoutDelivery that also removes the headers for names and recurrences.

@@ -32,6 +32,9 @@ type Schedule struct {
 	recentSlots
 	// readers counts the open Readers, by the last epoch that each is sure to see. The earliest is first.
 	readers []readerCount
+	// releasing is where the slice begins that is being released, or nil. The timeline has been
+	// moved past that slice, though some of it may yet be given back or armed again.
+	releasing *store.Moment
 
 	byExchange map[string]*int64
 	census     Census

@@ -100,6 +100,9 @@ func (b *Batch) checkNamed(x *Exchange, m message.Message, header string, due in
 	}
 	named.Request, err = schedule.ParseRequest(m.Headers(), due, b.now)
 	named.slot = schedule.SlotOf(named.Name, m)
+	if occupant, known := b.lookups.occupants[named.slot]; known && err == nil {
+		err = occupant.Refusal(named.Request)
+	}
 	return named, err
 }
 

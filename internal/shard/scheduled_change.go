@@ -98,7 +98,14 @@ func (s Scheduled) changeOnce(id schedule.ID, at *string, alter func(*Batch, sch
 		}
 		mayWrite := a.account.JudgeRight(access.Write, "exchange", w.Exchange)
 		mayUseKey := a.account.Judge(func(p *access.Principal) error {
-			return p.Keys(access.Write, w.Exchange, a.ClientID).Allow(w.Message.FullKey())
+			allowed := p.Keys(access.Write, w.Exchange, a.ClientID)
+			keys, _ := appendKeys(nil, w.Message)
+			for _, key := range keys {
+				if err := allowed.Allow(key); err != nil {
+					return err
+				}
+			}
+			return nil
 		})
 		batch := a.NewBatch()
 		batch.Enter()

@@ -44,7 +44,8 @@ func (h *Headers) Set(name string, value message.Value) bool {
 }
 
 // Parse returns the rule that the headers of a publish at the time now ask for, and its first run.
-// If there are none of them, it returns the zero Rule.
+// If there are none of them, it returns the zero Rule. So it does with any error, unless that is only
+// that the rule ends before its first run.
 //
 // start is the time that the publish asks for by a delay, or zero. Nothing runs before it, and an
 // interval is counted from it, even if it has passed. Without one, an interval is counted from now.
@@ -87,7 +88,7 @@ func Parse(h Headers, start, now int64) (r Rule, first int64, err error) {
 	first, ok := r.Next(after)
 	if !ok {
 		end := time.Unix(0, r.end()).UTC().Format(time.RFC3339)
-		return Rule{}, 0, invalid(UntilHeader, "the series would never run, since it ends at %s, before its first run", end)
+		return r, 0, invalid(UntilHeader, "the series would never run, since it ends at %s, before its first run", end)
 	}
 	return r, first, nil
 }
