@@ -50,6 +50,8 @@ type Walk struct {
 	// ToChange is for a caller that removes what it finds. Each key's messages then
 	// come in their order. Otherwise all come in the order of their positions.
 	ToChange bool
+	// Lent is for a caller that is done with each run before the next Read, and keeps only what it has Detached.
+	Lent bool
 }
 
 // Iterator goes once over the messages that were in some state when it began, without taking them.
@@ -92,7 +94,7 @@ func (t *Iterator) Read() error {
 	if t.State == StateRetrying {
 		return t.retries.read(t.Only != nil)
 	}
-	return t.laneWalk.read()
+	return t.laneWalk.read(t.Lent)
 }
 
 // Step returns the next few messages of an Iterator, which may be none.

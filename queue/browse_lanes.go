@@ -55,6 +55,7 @@ type laneWalk struct {
 	look *store.Look
 	// lookIsNew is set until look has been run.
 	lookIsNew bool
+	scratch   store.Scratch
 	// passes is the queue's count of passes over its stranded letters, as last seen.
 	passes int64
 }
@@ -83,7 +84,7 @@ func (q *Queue) startLaneWalk(t *Iterator) {
 	}
 }
 
-func (w *laneWalk) read() error {
+func (w *laneWalk) read(lent bool) error {
 	w.addSurveyedLines()
 	w.ofLane.sort()
 	w.ofLine.sort()
@@ -91,6 +92,9 @@ func (w *laneWalk) read() error {
 		return nil
 	}
 	w.lookIsNew = false
+	if lent {
+		w.look.ReadInto(&w.scratch)
+	}
 	return w.look.Run()
 }
 

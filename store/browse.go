@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 )
@@ -28,6 +29,25 @@ type Look struct {
 	fence Epoch
 	// continues is set if the Look starts where another has ended, and so between two chunks.
 	continues bool
+}
+
+// Scratch is memory that one Look after another reads into. A long search
+// would otherwise make so much garbage that collecting it held up other clients.
+type Scratch struct{ bytes []byte }
+
+// keep returns a copy of a value, which is a new one if the Scratch is nil or full.
+func (s *Scratch) keep(value []byte) string {
+	if s == nil || len(value) > cap(s.bytes)-len(s.bytes) {
+		return string(value)
+	}
+	s.bytes = append(s.bytes, value...)
+	return unsafe.String(unsafe.SliceData(s.bytes[len(s.bytes)-len(value):]), len(value))
+}
+
+// ReadInto comes before Run. The messages of the last Look that read into the Scratch must not be used any more.
+func (k *Look) ReadInto(s *Scratch) {
+	s.bytes = slices.Grow(s.bytes[:0], k.read.pageLimit+maxChunkBytes)
+	k.read.scratch = s
 }
 
 // Run reads from the disk, and needs no lock.
@@ -193,9 +213,28 @@ func (l *Lane) Remove(ref Ref) {
 func (l *Lane) RemoveThrough(look *Look, ref Ref) {
 	staysCurrent := ref.chunk.place == inGap && l.isCurrent(look)
 	l.Remove(ref)
-	if staysCurrent {
-		look.read.gapVersion = l.gapVersion
+	if !staysCurrent {
+		return
 	}
+	look.read.gapVersion = l.gapVersion
+	if ref.chunk.live == 0 {
+		l.passOverRemoved(&look.read)
+	}
+}
+
+// passOverRemoved moves the gap's front past the chunks that have been emptied through a Look. During a
+// long run of removals, each probe would otherwise read its way through all that has been removed so far.
+func (l *Lane) passOverRemoved(look *Read) {
+	if look.page.from > l.gap.front.from {
+		return
+	}
+	for i, c := range look.paged {
+		if c.live > 0 && c.end() > l.gap.front.from {
+			l.gap.passOver(look.paged[:i], c.first)
+			return
+		}
+	}
+	l.gap.passOver(look.paged, look.page.to)
 }
 
 // Version changes whenever what Scan has returned can no longer be trusted to be there: with a purge, and with VoidRead.

@@ -96,3 +96,31 @@ func TestWhatWasDoneInTheHoldThatFailedIsNotCommitted(t *testing.T) {
 		t.Fatal("it is on disk")
 	}
 }
+
+func TestARunOfRemovalsLeavesNothingForAProbeToReadThrough(t *testing.T) {
+	const count, kept = 300, 200
+	s, _ := open(t, vfs.NewMem())
+	l := s.NewLane(Series{Owner: 1}, true, nobody)
+	fill(t, s, count, 40<<10, false, l) // one to a chunk
+	s.gated(func() { l.Tidy(); l.Shed(); l.Tidy() })
+	var look *Look
+	for from := uint64(0); from < count; {
+		var wanted *Look
+		s.gated(func() {
+			var seen []Seen
+			seen, from, wanted = l.Browse(from, look)
+			for _, one := range seen {
+				if one.Sequence() != kept {
+					l.RemoveThrough(look, one.Ref)
+				}
+			}
+		})
+		if wanted != nil {
+			look = wanted
+			must(t, look.Run())
+		}
+	}
+	if l.Count() != 1 || l.gap.front.from != kept {
+		t.Errorf("%d messages are left, and a probe would start at %d", l.Count(), l.gap.front.from)
+	}
+}

@@ -156,6 +156,9 @@ func (s *Store) WaitForRoom() error {
 	return s.Err()
 }
 
+// Congested is for bulk work that can wait. Unless it returns nil, more writing would soon stall every commit, until the channel is closed.
+func (s *Store) Congested() <-chan struct{} { return s.db.Congested() }
+
 // request has the committer work until an epoch is committed.
 func (s *Store) request(epoch Epoch) {
 	for wanted := s.wanted.Load(); wanted < uint64(epoch); wanted = s.wanted.Load() {

@@ -43,6 +43,7 @@ type Read struct {
 	expiredBefore Moment
 	paged         []*chunk
 	incomplete    bool
+	scratch       *Scratch // nil unless the page is only lent
 
 	// reserved is what the read is expected to load, and is charged until Install.
 	reserved int
@@ -240,7 +241,7 @@ func (r *Read) readPage() error {
 			r.page.to = sequenceOf(key)
 			return kv.ErrStop
 		}
-		last, lastValue = &chunk{lane: r.lane, first: sequenceOf(key), written: recoveredEpoch}, string(value)
+		last, lastValue = &chunk{lane: r.lane, first: sequenceOf(key), written: recoveredEpoch}, r.scratch.keep(value)
 		return nil
 	})
 	return cmp.Or(err, finishLast())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"time"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
@@ -16,6 +17,8 @@ const (
 	// The search for one page ends after so many messages, or so many bytes of them.
 	searchMessages = 100_000
 	searchBytes    = 64 << 20
+	// A search rests after each restBytes. While it keeps a core busy, the kernel is slow to wake the threads of other clients.
+	restBytes, restTime = 512 << 10, 250 * time.Microsecond
 )
 
 // Backlog is how an actor looks into queues and tidies them, without consuming.
@@ -70,12 +73,18 @@ type Page = PageOf[queue.Seen, queue.Position]
 
 // Browse returns a page of messages, in the order of their positions. It takes, moves and marks nothing.
 func (b Backlog) Browse(ctx context.Context, name string, query Query) (page Page, err error) {
-	s, err := b.startScan(name, queue.Walk{State: query.State, After: query.After, DeadLettersOnly: query.Filter.DeadLettered}, nil)
+	walk := queue.Walk{State: query.State, After: query.After, DeadLettersOnly: query.Filter.DeadLettered, Lent: true}
+	s, err := b.startScan(name, walk, nil)
 	if err != nil {
 		return page, err
 	}
 	p := pager[queue.Seen, queue.Position]{limit: query.Limit}
+	restedAt := 0
 	err = s.run(ctx, func(run []queue.Seen, now int64) (bool, error) {
+		if p.scannedBytes-restedAt >= restBytes {
+			restedAt = p.scannedBytes
+			time.Sleep(restTime)
+		}
 		for i := range run {
 			one := &run[i]
 			matches := query.Filter.Matches(one.Message, one.EnteredAt, now)

@@ -108,7 +108,7 @@ func (j *job) awaitTurn(ctx context.Context) error {
 	if j.DryRun {
 		return ctx.Err()
 	}
-	for _, await := range []func(context.Context) error{j.awaitConsumers, j.awaitRate, j.awaitAlarm} {
+	for _, await := range []func(context.Context) error{j.awaitConsumers, j.awaitRate, j.awaitAlarm, j.awaitFlush} {
 		if err := await(ctx); err != nil {
 			return err
 		}
@@ -173,6 +173,15 @@ func (j *job) awaitAlarm(ctx context.Context) error {
 	j.Paused = false
 	j.report()
 	return err
+}
+
+// awaitFlush keeps a job from writing faster than the disk takes it, for which all publishers would wait.
+func (j *job) awaitFlush(ctx context.Context) error {
+	s := j.batch.vhost.shard
+	if flushed := s.store.Congested(); flushed != nil {
+		return awaitEvent(ctx, s, flushed)
+	}
+	return nil
 }
 
 func awaitEvent[T any](ctx context.Context, s *Shard, event <-chan T) error {

@@ -42,6 +42,7 @@ type DB struct {
 	reclaiming   sync.WaitGroup
 
 	memTableSize   int64
+	flushLag       flushLag
 	ballastSize    int64
 	ballastMissing bool
 	// opening is set while Pebble opens, and impatient while a caller waits for a last flush.

@@ -51,6 +51,8 @@ func (d *DB) pebbleOptions(options Options) *pebble.Options {
 		LBaseMaxBytes:               1 << 30,
 		EventListener: &pebble.EventListener{
 			BackgroundError: d.backgroundFailed,
+			FlushBegin:      func(pebble.FlushInfo) { d.flushLag.begin() },
+			FlushEnd:        func(pebble.FlushInfo) { d.flushLag.end() },
 			// The read that met the damage returns an error, which stops the broker.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				d.Fail(d.withRemedy(fmt.Errorf("%s is damaged (%w)", info.Path, info.Details)))
