@@ -41,9 +41,10 @@ func (r *rig) removeReady(q *rigQueue, body string) {
 			}
 		})
 		r.must(iterator.Read())
-		if progress == queue.AwaitDisk {
+		switch progress {
+		case queue.AwaitDisk:
 			r.work(q)
-		} else if progress == queue.Finished {
+		case queue.Finished:
 			r.t.Fatalf("%.20q is not ready", body)
 		}
 	}

@@ -94,7 +94,7 @@ func (t *Iterator) Read() error {
 	if t.State == StateRetrying {
 		return t.retries.read(t.Only != nil)
 	}
-	return t.laneWalk.read(t.Lent)
+	return t.read(t.Lent)
 }
 
 // Step returns the next few messages of an Iterator, which may be none.

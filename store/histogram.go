@@ -19,7 +19,7 @@ const (
 	exactBuckets = 32
 	// A bucket may span minBucketSpan, or its age divided by bucketsPerAge if that is more.
 	minBucketSpan Stamp = 1000
-	bucketsPerAge       = 10
+	bucketsPerAge Stamp = 10
 
 	histogramBytes = int64(unsafe.Sizeof(histogram{}))
 	bucketBytes    = int64(unsafe.Sizeof(bucket{}))

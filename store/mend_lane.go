@@ -167,7 +167,7 @@ func (lm *laneMender) countTime(at entryTime) {
 	}
 	lm.latest = max(lm.latest, at.stamp())
 	if at.flags() != 0 {
-		lm.stragglers.add(at.stamp(), true, lm.mender.store)
+		lm.stragglers.add(at.stamp(), true, lm.store)
 	}
 }
 

@@ -126,7 +126,7 @@ func TestScheduledMessagesAreListedAndCancelledByFilters(t *testing.T) {
 	id := r.publishNamed("a", "reminder", "", `"x-deliver-in":2000`).text("scheduled_id")
 	r.get("scheduled/%2F?routing_key=b&search=" + id).has(`{"items":[]}`)
 
-	for query, mention := range map[string]string{"nmae=series": "nmae", "recurring=yes": "true or false", "name=a&name=b": "once", "name=%zz&routing_key=a": "cannot read"} {
+	for query, mention := range map[string]string{"title=series": "title", "recurring=yes": "true or false", "name=a&name=b": "once", "name=%zz&routing_key=a": "cannot read"} {
 		r.do(400, "GET scheduled/%2F?"+query).says(mention)
 		r.do(400, "DELETE scheduled/%2F?"+query).says(mention)
 	}

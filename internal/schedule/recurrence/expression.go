@@ -25,7 +25,7 @@ const (
 )
 
 // DowOrDom is the rule of Unix cron: if both fields for the day are restricted, a day need only match one.
-var parser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
+var parser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
 	cron.Descriptor | cron.DomL | cron.DowOrDom).WithMaxSearchYears(longestGap)
 
 // New fails only for a size below one.
