@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"context"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -22,12 +23,13 @@ func (v *VHost) releaseDue() {
 	if s.store.WaitForRoom() != nil {
 		return
 	}
-	r := &releaser{batch: v.NewBatch(), permits: v.newPermits()}
+	r, started := &releaser{batch: v.NewBatch(), permits: v.newPermits()}, time.Now()
 	again, err := v.schedule.ReleaseDue(r)
 	switch {
 	case err != nil:
 		v.failSchedule(err)
 	case again == 0:
+		r.rest(started)
 		v.releaseTask.Wake()
 	default:
 		v.releaseTask.WakeAt(again)
@@ -43,6 +45,22 @@ type releaser struct {
 	unroutable []schedule.Waiting
 	// unroutableRuns are the series whose runs had no route.
 	unroutableRuns []schedule.Waiting
+	runs           int
+}
+
+// rest follows a slice that has left more due. A backlog of delays comes to an end, but series can fall due
+// faster than any machine runs them, for ever. Each run also rewrites several small records, which makes commits
+// long and keeps compactions busy. So a backlog of runs goes one slice to a commit, and leaves half the time to others.
+func (r *releaser) rest(sliceBegan time.Time) {
+	const manyRuns, longestRest = 512, 20 * time.Millisecond
+	s := r.batch.vhost.shard
+	if r.runs < manyRuns || s.store.Sync() != nil {
+		return
+	}
+	time.Sleep(min(time.Since(sliceBegan), longestRest))
+	if flushed := s.store.Congested(); flushed != nil {
+		_ = awaitEvent(context.Background(), s, flushed) // the next slice finds that the store has halted
+	}
 }
 
 func (r *releaser) Enter() (now int64) {
@@ -68,6 +86,7 @@ func (r *releaser) hasRoom() bool {
 func (r *releaser) Prepare(w schedule.Waiting) { r.permits.prepare(w) }
 
 func (r *releaser) Run(w schedule.Waiting) (more bool) {
+	r.runs++
 	if _, unroutable := r.batch.takeTurn(w, r.permits.allow(w, r.batch.vhost.keysMatter)); unroutable {
 		r.unroutableRuns = append(r.unroutableRuns, w)
 	}

@@ -95,7 +95,7 @@ func (c cadence) due(n int) time.Time {
 
 // punctuality is how a broker kept a cadence.
 type punctuality struct {
-	p99 time.Duration
+	p50, p99 time.Duration
 	// These are its resident memory after a quarter of a period, and at the end.
 	early, late uint64
 }
@@ -134,7 +134,8 @@ func (c *steeringCommand) measureSeries(ctx context.Context, l *launcher) ([]fin
 	}
 	return []finding{{
 		grouped(series) + " series, spread evenly over their period", "p99 lateness within twice that of plain delays; memory flat",
-		fmt.Sprintf("%.1f ms against %.1f ms; %d MiB, and %d MiB a period later", recurring.p99.Seconds()*1000, plain.p99.Seconds()*1000, recurring.early>>20, recurring.late>>20),
+		fmt.Sprintf("%.1f ms against %.1f ms, with medians of %.1f and %.1f; %d MiB, and %d MiB a period later", recurring.p99.Seconds()*1000, plain.p99.Seconds()*1000,
+			recurring.p50.Seconds()*1000, plain.p50.Seconds()*1000, recurring.early>>20, recurring.late>>20),
 		metIf(recurring.p99 <= mostSlowdown*plain.p99 && float64(recurring.late) <= mostGrowth*float64(recurring.early)),
 	}}, nil
 }
@@ -163,6 +164,6 @@ func (b *broker) timeRuns(c *jobClient, beat cadence, runs int) (p punctuality, 
 	}
 	m, err := b.memory()
 	slices.Sort(lateness)
-	p.p99, p.late = lateness[runs*99/100], m.resident
+	p.p50, p.p99, p.late = lateness[runs/2], lateness[runs*99/100], m.resident
 	return p, err
 }
