@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -218,7 +219,9 @@ func (q *Queue) isLeaving(state State, ref Ref, now int64) bool {
 	if state == StateStranded {
 		return ref.Attempts() == postponedMark && q.Postponing()
 	}
-	return q.fate(ref, now) != ""
+	// One that has had its last receive stays until somebody asks for another.
+	reason := q.fate(ref, now)
+	return reason != "" && (reason != dlx.DeliveryLimit || q.receipts.lapsedAt(ref) == nil)
 }
 
 func (t *Iterator) browseWaiting(l *lane, from uint64) (seen []Seen, next uint64) {

@@ -43,6 +43,8 @@ type Consumer struct {
 	// Tag and Channel are what the client calls it, and where.
 	Tag     string
 	Channel int
+	// Receive is set for a call that takes messages by SQS's rules. It then has no other option.
+	Receive *Receive
 
 	arguments message.Table
 	priority  int64

@@ -95,7 +95,7 @@ func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 		reason := q.fate(ref, now)
 		if reason == "" {
 			q.fill(delivery, m, ref, l.returned != nil)
-			return l, l.returned != nil || l.MayDeliver() || q.hasOnlyThisChance(ref, now)
+			return l, l.returned != nil || l.MayDeliver() || q.mayGoUnstored(ref, now)
 		}
 		if !q.mayDiscard() {
 			break
@@ -106,9 +106,10 @@ func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 	return nil, false
 }
 
-// hasOnlyThisChance reports whether a message has a time to live of 0 (see admit), and so cannot wait for its own commit as all others must.
-func (q *Queue) hasOnlyThisChance(ref Ref, now int64) bool {
-	return ref.Deadline == now+1 && (q.store.Replicated() || q.settings.deduplicates())
+// mayGoUnstored reports whether a message need not wait for a commit as all others must. Either its receiver
+// waits in its place, or it has a time to live of 0 (see admit), and so has only this chance.
+func (q *Queue) mayGoUnstored(ref Ref, now int64) bool {
+	return q.awaitsCommit || ref.Deadline == now+1 && (q.store.Replicated() || q.settings.deduplicates())
 }
 
 // fill makes a delivery in place, since building a whole one and copying it is slower.
@@ -126,10 +127,14 @@ func (q *Queue) takeNext(l *lane, delivery *Delivery, now int64) {
 	case q.keys == nil:
 		q.takeFirst(l, delivery.Message, delivery.Ref)
 	case l == nil:
-		q.takeOfKeys(delivery)
+		q.takeOfKey(q.keys.runnable.First(), delivery)
 	default:
 		q.takeFreeHead(l)
 	}
+	q.countDelivery(delivery, now)
+}
+
+func (q *Queue) countDelivery(delivery *Delivery, now int64) {
 	if q.settings.rate.interval > 0 {
 		q.useRate(now)
 	}
@@ -144,11 +149,17 @@ func (q *Queue) deliver(now int64, effects *Effects) {
 	var last *lane
 	limited := q.settings.maxConcurrency > 0 || q.settings.rate.interval > 0
 	for q.willing.Len() > 0 && !q.paused && (!limited || q.queueLimit(now) == NoLimit) {
+		c := q.willing.First()
+		if c.Receive != nil {
+			if !q.serve(c, now, effects) {
+				break
+			}
+			continue
+		}
 		l, ok := q.next(now, &delivery)
 		if !ok {
 			break
 		}
-		c := q.willing.First()
 		delivery.Timeout = cmp.Or(c.timeout, delivery.Timeout)
 		if !c.Sink.Deliver(delivery) {
 			c.stalled = true

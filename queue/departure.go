@@ -100,6 +100,7 @@ func (q *Queue) TakeDeadLetters(letters []DeadLetter, limit int) []DeadLetter {
 		if !resident {
 			break
 		}
+		m = q.withReceives(m, next.ref)
 		q.end(next.ref)
 		letters = append(letters, DeadLetter{Message: m, Reason: next.reason})
 		q.dying[0], q.dying = dying{}, q.dying[1:]

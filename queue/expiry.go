@@ -14,7 +14,7 @@ func (q *Queue) expire(now int64) {
 }
 
 func (q *Queue) expireIn(l *lane, now int64) {
-	if q.Purging() { // What was purged must not become a dead letter.
+	if q.isStill() { // What was purged must not become a dead letter.
 		return
 	}
 	for l.nextReturnedDeadline() <= now && q.mayDiscard() {
@@ -32,7 +32,7 @@ func (q *Queue) expireIn(l *lane, now int64) {
 
 // trim drops the oldest messages of the lowest priority until the queue is within its limits.
 func (q *Queue) trim() {
-	if q.settings.overflow != dropHead || q.Purging() {
+	if q.settings.overflow != dropHead || q.isStill() {
 		return
 	}
 	count, bytes := q.Ready()

@@ -53,6 +53,8 @@ type keySettings struct {
 	keyFair        bool
 	keyHeader      string // empty for the routing key
 	keyRate        rate
+	// inRuns lets one Receive take several messages of a key. See key_run.go.
+	inRuns bool
 }
 
 // rate is a limit on deliveries. The zero rate is none.

@@ -25,7 +25,8 @@ func (q *Queue) keyMemory() (bytes int64) {
 		_, bytes = q.waiting.Notes()
 	}
 	if k := q.keys; k != nil {
-		bytes += int64(k.byName.Len()*keyBytes+k.staged*stagedBytes+k.owners.Len()*ownerBytes) + k.nameBytes + int64(k.byAge.Len())*lineBytes
+		bytes += int64(k.byName.Len()*keyBytes+k.staged*stagedBytes+k.owners.Len()*ownerBytes+k.outCount*outMessageBytes) +
+			k.nameBytes + int64(k.byAge.Len())*lineBytes
 	}
 	return bytes
 }

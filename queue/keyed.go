@@ -179,7 +179,7 @@ func (q *Queue) nextOfKeys(now int64, delivery *Delivery) (_ *lane, found bool) 
 	for skipped := 0; q.wakeKeys(now); {
 		if l, m, ref := q.freeHead(now); l != nil {
 			q.fill(delivery, m, ref, false)
-			return l, l.MayDeliverTaken(ref) || q.hasOnlyThisChance(ref, now)
+			return l, l.MayDeliverTaken(ref) || q.mayGoUnstored(ref, now)
 		}
 		q.sort(now, false)
 		if k.runnable.Len() == 0 {
@@ -210,7 +210,7 @@ func (q *Queue) nextOfKeys(now int64, delivery *Delivery) (_ *lane, found bool) 
 			q.discard(ref, reason)
 			continue
 		}
-		if q.mayDeliver(next, ref) || q.hasOnlyThisChance(ref, now) {
+		if q.mayDeliver(next, ref) || q.mayGoUnstored(ref, now) {
 			q.fill(delivery, m, ref, next.staged != nil && !next.staged.fresh)
 			return nil, true
 		}
@@ -261,12 +261,11 @@ func (q *Queue) takeCandidate(next candidate, m message.Message, ref Ref) {
 	}
 }
 
-// takeOfKeys takes the message that nextOfKeys has just returned, for its delivery.
-func (q *Queue) takeOfKeys(delivery *Delivery) {
-	first := q.keys.runnable.First()
-	q.keys.served(first)
+// takeOfKey takes a key's next message, for its delivery.
+func (q *Queue) takeOfKey(k *key, delivery *Delivery) {
+	q.keys.served(k)
 	delivery.Ref.Lane().NoteDelivered(delivery.Ref)
-	q.takeCandidate(first.next(), delivery.Message, delivery.Ref)
+	q.takeCandidate(k.next(), delivery.Message, delivery.Ref)
 }
 
 // keysMayHaveNext reports whether some key may go, now or once the disk has answered.

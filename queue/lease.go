@@ -6,7 +6,7 @@ import (
 )
 
 // leases are deliveries that no connection holds. Each lasts until a deadline.
-// They live in memory alone: after a restart their messages are ready again.
+// Unless it is part of a receipt, a lease lives in memory alone, and after a restart its message is ready again.
 type leases struct {
 	byID       map[uint64]*lease
 	byDeadline heap.Heap[*lease]
@@ -64,6 +64,8 @@ type lease struct {
 	since    int64
 	until    int64
 	position heap.Position
+	// receipt is the one that the lease is part of, or nil.
+	receipt *receipt
 }
 
 // Lease takes over a delivery from a consumer that has been removed. It returns an
@@ -77,15 +79,21 @@ func (q *Queue) Lease(d Delivery, holder *Holder, until int64) (id uint64, count
 			countAttempt(d.Ref)
 		}
 	}
+	l := &lease{ref: d.Ref, holder: holder, since: d.At, until: until}
+	q.addLease(l)
+	return l.id, count
+}
+
+// addLease gives a lease its id.
+func (q *Queue) addLease(l *lease) {
 	if q.leases == nil {
 		q.leases = &leases{byID: map[uint64]*lease{}, byDeadline: heap.New(
 			func(a, b *lease) bool { return a.until < b.until || a.until == b.until && a.id < b.id },
 			func(l *lease) *heap.Position { return &l.position })}
 	}
 	q.leases.lastID++
-	l := &lease{id: q.leases.lastID, ref: d.Ref, holder: holder, since: d.At, until: until}
+	l.id = q.leases.lastID
 	q.leases.add(l)
-	return l.id, count
 }
 
 // Holders returns how many calls still have a lease.
@@ -96,10 +104,10 @@ func (q *Queue) Holders() int {
 	return q.leases.holders
 }
 
-// find returns a lease that has not ended or run out, or nil.
+// find returns a plain lease that has not ended or run out, or nil.
 func (s *leases) find(id uint64, now int64) *lease {
 	if s != nil {
-		if l := s.byID[id]; l != nil && l.until > now {
+		if l := s.byID[id]; l != nil && l.until > now && l.receipt == nil {
 			return l
 		}
 	}
@@ -146,7 +154,11 @@ func (q *Queue) lapseLeases(now int64) {
 	for q.leases.nextLapse() <= now && q.departed < q.store.Slice() {
 		l := q.leases.byDeadline.First()
 		q.departed++
-		q.endLease(l, Failed, l.until) // a retry's wait starts at the deadline, however late this is
+		if l.receipt != nil {
+			q.lapse(l.receipt)
+		} else {
+			q.endLease(l, Failed, l.until) // a retry's wait starts at the deadline, however late this is
+		}
 	}
 }
 

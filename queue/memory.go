@@ -9,7 +9,9 @@ package queue
 const (
 	leaseBytes    = 112
 	returnedBytes = 80
-	pendingBytes  = 48 // on its way to a retry or to the dead-letter exchange
+	// receiptBytes is on top of leaseBytes, or of returnedBytes once it has lapsed.
+	receiptBytes = 224
+	pendingBytes = 48 // on its way to a retry or to the dead-letter exchange
 )
 
 // fairLeases is how many leases a queue may have although their share is full.
@@ -29,7 +31,8 @@ func (q *Queue) MayLease() bool {
 
 // chargeDeliveries brings the queue's part of the share for deliveries up to date.
 func (q *Queue) chargeDeliveries() {
-	bytes := q.leases.count()*leaseBytes + (len(q.dying)+len(q.leaving))*pendingBytes
+	unrevived, _ := q.unrevived()
+	bytes := q.leases.count()*leaseBytes + (q.receipts.count()+int(unrevived))*receiptBytes + (len(q.dying)+len(q.leaving))*pendingBytes
 	if q.keys == nil { // or else they are staged, and the share for keys has them
 		for _, l := range q.lanes {
 			bytes += l.returnedCount() * returnedBytes

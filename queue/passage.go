@@ -6,7 +6,7 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// Keys and ids both have to know where a message is. So each step of its way
+// Keys, ids and receipts all have to know where a message is. So each step of its way
 // through the queue has one function, in this file. Apart from parking, nothing
 // else takes a message from a lane or settles it there.
 //
@@ -55,6 +55,9 @@ func (q *Queue) takeFirst(l *lane, m message.Message, ref Ref) {
 // own counts a message that has just been taken as one of its key's that are out.
 func (q *Queue) own(k *key, ref Ref) {
 	k.out++
+	if q.settings.inRuns {
+		q.keys.noteOut(k, ref)
+	}
 	if ref.Lane().LineID() == 0 {
 		q.keys.owners.Put(ref.Place(), k)
 	}
@@ -73,6 +76,9 @@ func (q *Queue) disown(ref Ref) (k *key) {
 		return nil
 	}
 	k.out--
+	if q.settings.inRuns {
+		q.keys.noteBack(k, ref)
+	}
 	return k
 }
 
@@ -104,6 +110,9 @@ func (q *Queue) touchIfLine(l *store.Lane) {
 // putBack makes a taken message ready again, in its old place.
 func (q *Queue) putBack(ref Ref) {
 	r := q.laneOf(ref).putBack(ref, false)
+	if lapsed := q.receipts.lapsedAt(ref); lapsed != nil {
+		lapsed.returned = r
+	}
 	if q.keys == nil {
 		return
 	}
@@ -120,9 +129,20 @@ func (q *Queue) putBack(ref Ref) {
 	q.keyChanged(k, ref)
 }
 
+// passOver takes the message that the lane's Head has just returned, and leaves it ready.
+func (q *Queue) passOver(l *lane, m message.Message, ref Ref) {
+	q.takeHead(l, m, ref)
+	if q.keys != nil && l.LineID() == 0 {
+		q.stage(q.keys.key(q.settings.keyName(m)), l.putBack(ref, true))
+	} else {
+		q.putBack(ref)
+	}
+}
+
 // end removes a taken message from the queue for good.
 func (q *Queue) end(ref Ref) {
 	q.noteEnded(ref)
+	q.dropReceipt(ref)
 	ref.Lane().Settle(ref)
 	if q.keys == nil {
 		return
@@ -149,6 +169,7 @@ func (q *Queue) moveToTimeline(ref Ref, m message.Message, at store.Moment) stor
 	q.timeline().Add(retry)
 	q.noteTimed(m, true)
 	q.noteMoved(ref)
+	q.dropReceipt(ref)
 	ref.Lane().Settle(ref)
 	if q.keys != nil {
 		q.keyChanged(q.disown(ref), ref)

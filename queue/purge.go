@@ -32,8 +32,43 @@ func (q *Queue) Purge() Counts {
 	return Counts{Ready: before.Ready, Delayed: before.Delayed, Stranded: before.Stranded}
 }
 
+// PurgeAll is Purge by SQS's rules. It also removes the messages that are in flight, and forgets the ids in the window.
+func (q *Queue) PurgeAll(now int64) Counts {
+	purged := q.Purge()
+	purged.Unacked = int64(q.InFlight())
+	if s := q.receipts; s != nil {
+		s.purged = make([]*receipt, 0, purged.Unacked)
+		for _, r := range s.bySerial.All() {
+			if r.inFlight() {
+				s.purged = append(s.purged, r)
+			}
+		}
+	}
+	q.ids.SetLength(0, now)
+	q.configureIDs(now)
+	return purged
+}
+
 // Purging reports whether a purge is still being cleared up.
-func (q *Queue) Purging() bool { return q.keys != nil && q.keys.purging }
+func (q *Queue) Purging() bool {
+	return q.keys != nil && q.keys.purging || q.receipts != nil && len(q.receipts.purged) > 0
+}
+
+// purgeSome clears up one slice. While it leaves any message in flight, it also leaves no time for one to lapse.
+func (q *Queue) purgeSome() {
+	if s := q.receipts; s != nil {
+		for ; len(s.purged) > 0 && q.departed < q.store.Slice(); q.departed++ {
+			q.remove(s.purged[0])
+			s.purged = s.purged[1:]
+		}
+		if len(s.purged) == 0 {
+			s.purged = nil
+		}
+	}
+	if q.keys != nil && q.keys.purging {
+		q.purgeKeys()
+	}
+}
 
 func (q *Queue) purgeReturned(l *lane) {
 	for l.returned != nil {

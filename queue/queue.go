@@ -39,6 +39,14 @@ type Queue struct {
 	ids    ids
 	leases *leases // nil until there has been one
 	keys   *keyed  // nil unless the queue goes by keys
+
+	receipts *receipts // nil until there has been one
+	revival  *revival  // nil unless the queue is Reviving
+	// unknownHolder has the receipts that were revived.
+	unknownHolder Holder
+	// awaitsCommit is set while a Receive is served. That answers only after the commit of this hold, so it may be given what is not stored yet.
+	awaitsCommit bool
+
 	// leftovers are the lanes and lines of a deleted queue with keys that have not been dropped yet.
 	leftovers []*store.Lane
 	limits
@@ -99,6 +107,7 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 	}
 	q.recoverKeys(recovered, now)
 	q.recoverIDs(recovered, now)
+	q.recoverReceipts(recovered)
 	if q.firstEntered() == 0 {
 		s.DateUnstamped()
 	}
@@ -112,6 +121,9 @@ func (q *Queue) Ready() (count, bytes int64) {
 	}
 	if q.keys != nil {
 		count, bytes = count+q.keys.parked.ready, bytes+q.keys.parked.readyBytes
+	}
+	if v := q.revival; v != nil {
+		return max(count-v.count, 0), max(bytes-v.bytes, 0)
 	}
 	return count, bytes
 }
@@ -161,14 +173,17 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	if q.keys != nil {
 		q.keys.work, q.keys.now = 0, now
 	}
+	if q.Reviving() {
+		q.revive()
+	}
+	if q.Purging() {
+		q.purgeSome()
+	}
 	q.lapseLeases(now)
 	q.storeRetries()
-	if q.Purging() {
-		q.purgeKeys()
-	}
 	q.flow(now, effects)
 	q.trim()
-	effects.Unfinished = q.keys != nil && q.sortAhead(now) || q.getCutShort
+	effects.Unfinished = q.keys != nil && !q.Reviving() && q.sortAhead(now) || q.getCutShort
 	effects.KeysFull, effects.Resident = false, 0
 	q.getCutShort = false
 	q.shedUnusedRead()
@@ -185,7 +200,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 
 	effects.DeadLetters, effects.Departed = q.hasDeadLetters(), q.departed
 	effects.Unfinished = effects.Unfinished || q.departed >= q.store.Slice() || q.cutShort || effects.DeadLetters && !q.mayDiscard() ||
-		q.retriesNeedRead(now) || q.keys != nil && q.keys.hasWork()
+		q.retriesNeedRead(now) || q.keys != nil && q.keys.hasWork() || q.isStill() || q.leases.nextLapse() <= now
 	effects.Unused = q.Unused(now)
 	effects.WakeAt = store.Never
 	// A time that has passed is waiting for a read or a commit, which wakes the queue.
@@ -213,9 +228,12 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	wakeAt(q.advanceIDs(now, effects))
 }
 
+// isStill reports whether no message may leave for now, because some that count as ready are not.
+func (q *Queue) isStill() bool { return q.Purging() || q.Reviving() }
+
 // flow lets out what can leave, and lets in the held messages that this makes room for.
 func (q *Queue) flow(now int64, effects *Effects) {
-	for admitted := !q.Purging(); admitted; admitted = q.admitHeld(now, effects) {
+	for admitted := !q.isStill(); admitted; admitted = q.admitHeld(now, effects) {
 		q.expire(now)
 		q.deliver(now, effects)
 	}
@@ -229,7 +247,7 @@ func (q *Queue) Unused(now int64) bool { return q.UnusedAt() <= now }
 
 // UnusedAt returns when x-expires runs out, or store.Never.
 func (q *Queue) UnusedAt() int64 {
-	if q.settings.expires == 0 || q.ConsumerCount() > 0 || q.leases.nextLapse() != store.Never || q.Postponing() || q.deleted {
+	if q.settings.expires == 0 || q.ConsumerCount() > 0 || q.leases.nextLapse() != store.Never || q.Reviving() || q.Postponing() || q.deleted {
 		return store.Never
 	}
 	return q.lastUsed + int64(q.settings.expires)
@@ -241,6 +259,10 @@ func (q *Queue) Delete() []*Consumer {
 	q.purgeRetries()
 	q.setTimeline(nil)
 	q.dropIDs()
+	if q.receipts.count() > 0 || q.Reviving() {
+		q.store.DropLeases(q.id)
+	}
+	q.receipts, q.revival = nil, nil
 	for _, l := range q.stored {
 		q.store.RetireSequences(l.End())
 	}

@@ -34,6 +34,10 @@ type schedule struct {
 	runnable, timed, unstored heap.Heap[*key]
 	// outdated are the keys that have not been reconsidered since the settings changed.
 	outdated []*key
+
+	// out has the messages that each key has out, if the settings have runs. outCount is their number.
+	out      shrink.Map[*key, []outMessage]
+	outCount int
 }
 
 func newSchedule(settings *jobSettings, inRetry func(string) int64, now int64) schedule {
@@ -61,7 +65,7 @@ func (s *schedule) why(k *key, next candidate) Wait {
 	switch {
 	case k.name == "":
 		return WaitsForTurn
-	case limit > 0 && k.out >= limit:
+	case limit > 0 && k.out >= limit && !s.leadsItsRun(k, next):
 		return WaitsForAck
 	// Messages that were out together have no order among them, so one does not wait for another's retry.
 	case limit > 0 && !next.hasBeenOut() && s.inRetry(k.name) > 0:

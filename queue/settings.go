@@ -35,6 +35,7 @@ type Settings struct {
 	consumerTimeout time.Duration // 0 for none
 
 	jobSettings
+	rules Rules
 }
 
 // Settings returns the meaning of a declaration that has passed Check, under a policy.
@@ -72,6 +73,7 @@ func (s Spec) Settings(policy message.Table) Settings {
 	}
 	// The minimum may come from an argument and the maximum from a policy, which were checked apart.
 	settings.backoff.Max = max(settings.backoff.Max, settings.backoff.Min)
+	settings.follow(s.Rules)
 	return settings
 }
 

@@ -70,6 +70,7 @@ func (q *Queue) Apply(c *Consumer, ref Ref, m message.Message, s Settlement, now
 
 // giveUp is discard for a message that is at hand, and that is to be dead-lettered as m.
 func (q *Queue) giveUp(ref Ref, m message.Message, reason dlx.Reason) {
+	m = q.withReceives(m, ref)
 	q.end(ref)
 	q.dieUnstored(m, reason)
 }

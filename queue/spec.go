@@ -15,6 +15,8 @@ type Spec struct {
 	Name                           string
 	Durable, Exclusive, AutoDelete bool
 	Arguments                      message.Table
+	// Rules are no part of a declaration. The shard sets them on the copy that it takes Settings from.
+	Rules Rules
 }
 
 // Type returns the queue's type.

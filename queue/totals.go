@@ -100,7 +100,8 @@ func (q *Queue) Counts() Counts {
 }
 
 func (q *Queue) unacked() int64 {
-	count := -int64(len(q.dying) + len(q.leaving))
+	count, _ := q.unrevived()
+	count -= int64(len(q.dying) + len(q.leaving))
 	for _, l := range q.lanes {
 		count += l.Unsettled() - int64(l.returnedCount())
 	}
@@ -126,6 +127,7 @@ func (q *Queue) DeadLetters() (count int64, complete bool) {
 
 // UnackedBytes returns the body bytes of the messages that Counts has as Unacked.
 func (q *Queue) UnackedBytes() (bytes int64) {
+	_, bytes = q.unrevived()
 	for _, l := range q.lanes {
 		_, taken := l.unacked()
 		bytes += taken

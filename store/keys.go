@@ -29,6 +29,7 @@ const (
 	kindRetained   = 'v' // vhost id, routing key
 	kindIDWindow   = 'w' // owner, and the rest is in ids.go
 	kindTimedName  = 'x' // owner, the name in a label
+	kindLease      = 'y' // queue id, serial
 
 	stateSuffix   = 1
 	ownerKeySize  = 9
@@ -39,7 +40,7 @@ const (
 // layout is what package kv needs to know of the keys.
 var layout = kv.Layout{
 	FirstSmall: kindDefinition, LastSmall: kindLane,
-	Owned:    []byte{kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindLiveID, kindRetained, kindIDWindow, kindTimedName},
+	Owned:    []byte{kindChunk, kindTimed, kindTimedIndex, kindLogPage, kindLiveID, kindRetained, kindIDWindow, kindTimedName, kindLease},
 	Filtered: []byte{kindTimedName},
 	Sentinel: []byte{kindLastID},
 	Format:   NewestFormat,
@@ -51,6 +52,7 @@ var layout = kv.Layout{
 		{Kinds: []byte{kindBookmark}, Words: "the positions of consumers"},
 		{Kinds: []byte{kindRetained}, Words: "retained messages"},
 		{Kinds: []byte{kindLiveID, kindIDWindow}, Words: "the ids of de-duplication"},
+		{Kinds: []byte{kindLease}, Words: "visibility timeouts"},
 	},
 }
 

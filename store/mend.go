@@ -93,6 +93,8 @@ func mend(ctx context.Context, b *kv.Builder, damaged bool, planFor func(Remains
 	remains, err := m.findRemains()
 	if err == nil && damaged {
 		remains.ForgotIDs, err = m.forgetIDs()
+		// A lease names its message by a place, and the places of lost messages are given out again.
+		err = errors.Join(err, m.DeleteRange([]byte{kindLease}, []byte{kindLease + 1}))
 	}
 	if err == nil {
 		err = m.forgetHistograms()

@@ -14,12 +14,14 @@ type Recovered struct {
 	// Definitions are in order of id, so each follows those it refers to.
 	Definitions []Definition
 
+	store *Store
 	// These are by owner, until they are claimed.
 	lanes     map[uint64][]*Lane
 	lines     map[uint64][]*Lane
 	timelines map[uint64]*Timeline
 	logs      map[uint64]*Log
 	bookmarks map[uint64][]Bookmark
+	leases    map[uint64][]Lease
 	recoveredIDs
 }
 
@@ -58,6 +60,9 @@ func (r *Recovered) DropUnclaimed() {
 	}
 	for _, t := range r.timelines {
 		t.Purge()
+	}
+	for queue := range r.leases {
+		r.store.DropLeases(queue)
 	}
 	r.dropUnclaimedIDs()
 }
@@ -110,6 +115,9 @@ func (s *Store) recover() (*Recovered, error) {
 		return nil, err
 	}
 	if err := s.recoverIDs(recovered); err != nil {
+		return nil, err
+	}
+	if err := s.recoverLeases(recovered); err != nil {
 		return nil, err
 	}
 	return recovered, s.finishSweeps()

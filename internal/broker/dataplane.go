@@ -18,6 +18,10 @@ type (
 	Leased        = shard.Leased
 	FailedReceipt = shard.FailedReceipt
 
+	ReceiveCall      = shard.ReceiveCall
+	Received         = shard.Received
+	VisibilityChange = shard.VisibilityChange
+
 	Scheduled       = shard.Scheduled
 	ScheduledFilter = shard.ScheduledFilter
 	ScheduledPage   = shard.ScheduledPage
@@ -64,3 +68,9 @@ const (
 
 // ErrNoRoom matches a refusal for want of memory, which is also a fault.Precondition.
 var ErrNoRoom = shard.ErrNoRoom
+
+// These are refusals of a session's Visibility.
+var (
+	ErrUnknownHandle   = shard.ErrUnknownHandle
+	ErrTooManyInFlight = shard.ErrTooManyInFlight
+)

@@ -18,6 +18,8 @@ type Session struct {
 	// Consumers has messages delivered, and Leases takes them for a time.
 	Consumers shard.Consumers
 	Leases    shard.Leases
+	// Visibility takes them by SQS's rules.
+	Visibility shard.Visibility
 	// Backlog browses, purges and replays the messages of a queue, and Scheduled handles those that wait for their time.
 	Backlog   shard.Backlog
 	Scheduled shard.Scheduled
@@ -45,7 +47,8 @@ func (b *Broker) Connect(user, vhostName string) (*Session, error) {
 	a := v.plane.NewActor(account)
 	return &Session{
 		Topology: Topology{b, v, a}, Consumers: a.Consumers(), Leases: a.Leases(), Backlog: a.Backlog(), Scheduled: a.Scheduled(), Groups: a.Groups(),
-		broker: b, vhost: v, actor: a,
+		Visibility: a.Visibility(),
+		broker:     b, vhost: v, actor: a,
 	}, nil
 }
 

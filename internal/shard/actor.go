@@ -98,15 +98,41 @@ func (b *Batch) withQueue(name string, use func(q *Queue, now int64) error) erro
 }
 
 // read runs a function on a locked queue that the actor may read, and then advances the queue.
+// After a restart, it first waits until the queue has found its messages that are in flight.
 func (a *Actor) read(name string, use func(q *Queue, now int64) error) error {
 	mayRead := a.account.JudgeRight(access.Read, "queue", name)
 	batch := a.NewBatch()
-	batch.Enter()
 	defer batch.End()
-	if err := mayRead.Err(); err != nil {
-		return err
+	for {
+		batch.Enter()
+		if err := mayRead.Err(); err != nil {
+			return err
+		}
+		var reviving *queueEngine
+		err := batch.withQueue(name, func(q *Queue, now int64) error {
+			if e, isQueue := q.engine.(*queueEngine); isQueue && e.Reviving() {
+				reviving = e
+				return nil
+			}
+			return use(q, now)
+		})
+		if reviving == nil {
+			return err
+		}
+		if err := batch.awaitBackground(reviving, reviving.Reviving); err != nil {
+			return err
+		}
 	}
-	return batch.withQueue(name, use)
+}
+
+// awaitBackground returns when a queue is no longer busy with something that its task goes on with.
+func (b *Batch) awaitBackground(e *queueEngine, busy func() bool) error {
+	return b.withDisk(e, func() (done bool) {
+		if busy() {
+			e.of.driver.Wake() // Any batch may finish the work, but only a run of the task ends the wait for it.
+		}
+		return !busy()
+	})
 }
 
 // How the calls that get at single messages refuse a stream.

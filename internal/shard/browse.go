@@ -28,29 +28,31 @@ type Backlog struct{ actor *Actor }
 func (a *Actor) Backlog() Backlog { return Backlog{a} }
 
 // Purge removes a queue's ready messages, waiting retries and stranded letters, and counts them.
-func (b Backlog) Purge(name string) (purged queue.Counts, err error) {
-	s := b.actor.vhost.shard
-	b.actor.AwaitPostponed(name)
+func (b Backlog) Purge(name string) (queue.Counts, error) {
+	return b.actor.purge(name, func(e *queueEngine, _ int64) queue.Counts { return e.Purge() })
+}
+
+// purge returns when the purge that a function begins is whole, and on disk.
+func (a *Actor) purge(name string, begin func(e *queueEngine, now int64) queue.Counts) (purged queue.Counts, err error) {
+	s := a.vhost.shard
+	a.AwaitPostponed(name)
 	var ticket Ticket
 	var engine *queueEngine
-	done := func() bool {
+	purging := func() bool {
 		if engine.of.Stored() {
 			ticket = s.openTicket()
 		}
-		if engine.Purging() {
-			engine.of.driver.Wake() // Any batch may finish the purge, but only a run of the task ends the wait for it.
-		}
-		return !engine.Purging()
+		return engine.Purging()
 	}
-	finished := false
-	err = b.actor.readMessages(name, streamIsNotRead, func(e *queueEngine, _ int64) error {
-		purged, engine = e.Purge(), e
-		finished = done()
+	unfinished := false
+	err = a.readMessages(name, streamIsNotRead, func(e *queueEngine, now int64) error {
+		purged, engine = begin(e, now), e
+		unfinished = purging()
 		return nil
 	})
-	if err == nil && !finished { // The queue's task clears up the rest.
-		batch := b.actor.NewBatch()
-		err = batch.withDisk(engine, done)
+	if unfinished {
+		batch := a.NewBatch()
+		err = batch.awaitBackground(engine, purging)
 		batch.End()
 	}
 	if err != nil {
