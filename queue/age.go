@@ -34,7 +34,9 @@ func (q *Queue) firstEntered() store.Stamp {
 		}
 	}
 	for _, l := range q.stored {
-		consider(l.Oldest())
+		if l != q.delayedInOrder {
+			consider(l.Oldest())
+		}
 	}
 	if q.waiting != nil {
 		consider(q.waiting.Oldest())
@@ -46,6 +48,7 @@ func (q *Queue) firstEntered() store.Stamp {
 }
 
 // OldestAge returns how long ago the oldest message entered the queue, whatever its state, or 0 if there is none.
+// A delayed message enters when it is due.
 func (q *Queue) OldestAge(now int64) time.Duration {
 	oldest := q.firstEntered()
 	if oldest == store.Never {

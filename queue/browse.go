@@ -23,10 +23,10 @@ type Seen struct {
 	Position    Position
 	Redelivered bool
 	Attempts    uint32
-	// EnteredAt is when the message entered the queue, and DueAt when a retry ends its wait, or 0. Both are Unix nanoseconds.
+	// EnteredAt is when the message entered the queue, and DueAt when its retry or its delay ends, or 0. Both are Unix nanoseconds.
 	EnteredAt, DueAt int64
 
-	// A message has a ref, and perhaps is returned, or else it is a retry.
+	// A message has a ref, and perhaps is returned, or else it is in the timeline.
 	ref      Ref
 	returned *returned
 	retry    *store.Timed
@@ -81,31 +81,29 @@ const (
 // NewIterator returns an Iterator that is before its first message.
 func (q *Queue) NewIterator(walk Walk) *Iterator {
 	t := &Iterator{Walk: walk}
+	q.startLaneWalk(t)
 	if walk.State == StateRetrying {
 		q.startRetryWalk(t)
-	} else {
-		q.startLaneWalk(t)
 	}
 	return t
 }
 
 // Read fetches and sorts what the next step needs, if anything. It takes no lock.
 func (t *Iterator) Read() error {
-	if t.State == StateRetrying {
-		return t.retries.read(t.Only != nil)
+	if err := t.read(t.Lent); err != nil {
+		return err
 	}
-	return t.read(t.Lent)
+	return t.retries.read(t.Only != nil)
 }
 
 // Step returns the next few messages of an Iterator, which may be none.
 func (q *Queue) Step(t *Iterator, now int64) (seen []Seen, progress Progress) {
-	switch {
-	case q.deleted:
+	if q.deleted {
 		return nil, Finished
-	case t.State == StateRetrying:
+	}
+	seen, progress = q.stepInLanes(t, now)
+	if progress == Finished && t.State == StateRetrying { // The timeline comes after the delay lane.
 		seen, progress = q.stepInRetries(t, now)
-	default:
-		seen, progress = q.stepInLanes(t, now)
 	}
 	if t.Only != nil {
 		seen = slices.DeleteFunc(seen, func(s Seen) bool {

@@ -82,6 +82,9 @@ func (q *Queue) removeWaiting(t *Iterator, s *Seen) {
 		q.noteUnheld(s.Message)
 	case StateStranded:
 		q.noteLetterLeft(s.ref)
+	case StateRetrying:
+		q.noteTimed(s.Message, false)
+		q.noteLeft(s.Message)
 	default:
 		q.noteLeft(s.Message)
 	}
@@ -90,8 +93,14 @@ func (q *Queue) removeWaiting(t *Iterator, s *Seen) {
 	}
 }
 
-// Hurry ends the wait of a retry that is Present, as if it had fallen due.
+// Hurry ends the wait of a retry or a delayed message that is Present, as if it had fallen due.
 func (q *Queue) Hurry(t *Iterator, s *Seen, now int64) {
+	if s.retry == nil {
+		s.ref.Lane().RemoveThrough(t.look, s.ref)
+		q.noteTimed(s.Message, false)
+		q.enterDelayed(s.Message, now)
+		return
+	}
 	q.takeRetry(&t.retries, s.retry)
 	q.readmit([]store.Timed{*s.retry}, now)
 }
@@ -121,7 +130,10 @@ func (q *Queue) HasRoomToMove(m message.Message, others Load) bool {
 // MakeRoom lets consumers take what has been added since the last Advance.
 func (q *Queue) MakeRoom(now int64, effects *Effects) { q.flow(now, effects) }
 
-// MoveIn adds a message as if it were new, but never takes it for a repeat. The caller has seen to it that there is room.
+// MoveIn adds a message as if it were new, but never delays it or takes it for a repeat. The caller has seen to it that there is room.
 func (q *Queue) MoveIn(a Arrival, now int64, effects *Effects) {
+	if q.settings.rules.FIFO {
+		a = Arrival{Message: a.Message.WithHeaders(sequenceField(q.store.NewID()))}
+	}
 	q.admit(a.Message, a.SharedID, q.store.Stamp(now), now, effects)
 }

@@ -69,6 +69,8 @@ func (q *Queue) startLaneWalk(t *Iterator) {
 		}
 	}
 	switch t.State {
+	case StateRetrying:
+		add(q.delayedInOrder)
 	case StateHeld:
 		add(q.held)
 	case StateStranded:
@@ -180,6 +182,8 @@ func (q *Queue) laneOfStretch(s *stretch) *lane {
 		return &lane{Lane: q.held}
 	case s.number == strandedLane && q.letters != nil:
 		return &lane{Lane: q.letters}
+	case s.number == delayLane && q.delayedInOrder != nil:
+		return &lane{Lane: q.delayedInOrder}
 	default:
 		return nil
 	}
@@ -206,7 +210,10 @@ func (q *Queue) stepInStretch(t *Iterator, l *lane, behind *survey, limit uint64
 	for i := range seen {
 		one := &seen[i]
 		one.Position, one.EnteredAt = s.position(one.ref.Sequence()), one.ref.EnteredAt()
-		if t.State == StateReady {
+		switch t.State {
+		case StateRetrying:
+			one.DueAt = one.EnteredAt + int64(q.settings.rules.Delay)
+		case StateReady:
 			one.Attempts = attemptsOf(one.ref)
 			one.Redelivered = one.returned != nil && !one.returned.fresh || one.ref.MaybeDelivered() || one.ref.Attempts() > 0
 		}
@@ -216,8 +223,11 @@ func (q *Queue) stepInStretch(t *Iterator, l *lane, behind *survey, limit uint64
 
 // isLeaving reports whether a message is only waiting for the queue to pass it on as a dead letter, or to drop it.
 func (q *Queue) isLeaving(state State, ref Ref, now int64) bool {
-	if state == StateStranded {
+	switch state {
+	case StateStranded:
 		return ref.Attempts() == postponedMark && q.Postponing()
+	case StateRetrying: // It has not entered yet.
+		return false
 	}
 	// One that has had its last receive stays until somebody asks for another.
 	reason := q.fate(ref, now)

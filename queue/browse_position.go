@@ -16,7 +16,7 @@ type State byte
 const (
 	// StateReady waits for a consumer.
 	StateReady State = iota
-	// StateRetrying waits for the end of its back-off.
+	// StateRetrying waits for the end of its back-off, or of its delay.
 	StateRetrying
 	// StateHeld waits for room in the queue.
 	StateHeld

@@ -94,7 +94,7 @@ func (q *Queue) stepInRetries(t *Iterator, now int64) (seen []Seen, _ Progress) 
 		retry := &w.found[i]
 		if retry.ID <= w.lastID && q.retryStillWaits(retry, now) {
 			seen = append(seen, Seen{
-				Message: retry.Message, Position: retryPosition(retry.Moment), Redelivered: true,
+				Message: retry.Message, Position: retryPosition(retry.Moment), Redelivered: !retry.New,
 				Attempts: retry.Attempts &^ deferredBit, EnteredAt: q.waiting.EnteredAt(retry), DueAt: retry.Due, retry: retry,
 			})
 		}

@@ -24,7 +24,7 @@ import (
 // refusal needs no undoing. The queue keeps no list of unacked messages: whoever
 // holds a delivery holds its Ref, and must settle it exactly once.
 //
-// A ready message may have died where it stands, by its deadline or its attempts.
+// A ready message may have died where it stands, by its deadline, its attempts or its age.
 // So next checks each one's fate as it comes to the front.
 
 // Ref stands for a delivered message until it is settled.
@@ -76,6 +76,8 @@ func (q *Queue) fate(ref Ref, now int64) dlx.Reason {
 		return dlx.DeliveryLimit
 	case ref.Deadline <= now:
 		return dlx.Expired
+	case q.settings.rules.Retention > 0 && q.retainsUntil(ref.EnteredAt()) <= now:
+		return outlived
 	default:
 		return ""
 	}

@@ -49,6 +49,11 @@ func (q *Queue) mayMove() bool {
 // discard gives up on a taken message.
 func (q *Queue) discard(ref Ref, reason dlx.Reason) {
 	q.departed++
+	if reason == outlived {
+		q.totals.Dropped.Expired++
+		q.end(ref)
+		return
+	}
 	q.countDeath(reason)
 	if q.settings.deadLetters {
 		q.dying = append(q.dying, dying{ref, reason})

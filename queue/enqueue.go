@@ -17,6 +17,10 @@ type Arrival struct {
 	Run bool
 }
 
+// mayRepeat reports whether the message is checked for its id, as only one is that a client has published. All that the
+// broker itself passes from one queue to another has been dead-lettered, and the runs of a series all have one id.
+func (a Arrival) mayRepeat() bool { return !a.Run && !a.Message.DeadLettered() }
+
 // Persists reports whether the message would outlast a restart in this queue.
 func (q *Queue) Persists(m message.Message) bool {
 	return q.durable && (m.Persistent() || q.settings.quorum)
@@ -24,25 +28,28 @@ func (q *Queue) Persists(m message.Message) bool {
 
 // Enqueue adds a message, unless it is a repeat or a limit refuses it.
 func (q *Queue) Enqueue(a Arrival, now int64, effects *Effects) Admission {
-	if a.Run {
-		return q.enqueueRun(a, now, effects)
+	switch s := &q.settings; {
+	case s.rules.FIFO:
+		return q.enqueueInOrder(a, noOwnDelay, false, now, effects).Admission
+	case s.deduplicates() || s.rules.Delay > 0 || a.Run:
+		return q.enqueueOnce(a, noOwnDelay, now, effects)
+	default:
+		return q.enqueue(a, now, effects)
 	}
-	if q.settings.deduplicates() {
-		return q.enqueueOnce(a, now, effects)
-	}
-	return q.enqueue(a, now, effects)
 }
 
 func (q *Queue) enqueue(a Arrival, now int64, effects *Effects) Admission {
-	if !q.hasRoomFor(a.Message) {
-		// Consumers may have room for what this batch has enqueued so far.
-		q.flow(now, effects)
-		if !q.hasRoomFor(a.Message) {
-			return q.overflow(a, now)
-		}
+	if !q.hasRoomFor(a.Message) && !q.makesRoomFor(a.Message, now, effects) {
+		return q.overflow(a, now)
 	}
 	q.admit(a.Message, a.SharedID, q.store.Stamp(now), now, effects)
 	return Admitted
+}
+
+// makesRoomFor is for a full queue. Consumers may have room for what this batch has enqueued so far.
+func (q *Queue) makesRoomFor(m message.Message, now int64, effects *Effects) bool {
+	q.flow(now, effects)
+	return q.hasRoomFor(m)
 }
 
 func (q *Queue) overflow(a Arrival, now int64) Admission {

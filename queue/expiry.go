@@ -28,6 +28,9 @@ func (q *Queue) expireIn(l *lane, now int64) {
 		q.takeHead(l, m, ref)
 		q.discard(ref, dlx.Expired)
 	}
+	if q.settings.rules.Retention > 0 {
+		q.dropOutlived(l, now)
+	}
 }
 
 // trim drops the oldest messages of the lowest priority until the queue is within its limits.

@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"time"
+
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store"
 )
@@ -31,10 +33,19 @@ func (q *Queue) WouldHoldID(m message.Message) (would bool) {
 	return would
 }
 
-// enqueueOnce is Enqueue for a queue that drops repeats. A repeat needs no room, and a refused message takes no id.
-func (q *Queue) enqueueOnce(a Arrival, now int64, effects *Effects) Admission {
+// enqueueOnce is Enqueue for a queue that may drop repeats. A repeat needs no room, and a refused message takes no id.
+func (q *Queue) enqueueOnce(a Arrival, delay time.Duration, now int64, effects *Effects) Admission {
 	h, admission := q.ids.Check(a, now)
-	if admission != Repeat && q.settings.messageDeduplication && !a.Message.DeadLettered() {
+	admission = q.enqueueChecked(a, admission, delay, now, effects)
+	if admission == Admitted {
+		q.ids.Take(h, now, q.Persists(a.Message))
+	}
+	return admission
+}
+
+// enqueueChecked goes on from what the window has said of a message.
+func (q *Queue) enqueueChecked(a Arrival, admission Admission, delay time.Duration, now int64, effects *Effects) Admission {
+	if admission != Repeat && q.settings.messageDeduplication && a.mayRepeat() {
 		if id, found := headerID(a.Message); found && q.hasID(q.ids.hash(id)) {
 			admission = Repeat
 		} else if found && !a.Insist && q.ids.Full() {
@@ -44,11 +55,7 @@ func (q *Queue) enqueueOnce(a Arrival, now int64, effects *Effects) Admission {
 	if admission != Admitted {
 		return q.totals.TurnAway(admission)
 	}
-	admission = q.enqueue(a, now, effects)
-	if admission == Admitted {
-		q.ids.Take(h, now, q.Persists(a.Message))
-	}
-	return admission
+	return q.enqueueAfter(a, delay, now, effects)
 }
 
 func (q *Queue) hasID(h store.IDHash) bool {
@@ -122,7 +129,7 @@ func (q *Queue) noteMoved(ref Ref) {
 	}
 }
 
-// noteTimed says that a message has joined the timeline of retries, or left it. Even a
+// noteTimed says that a message has joined the timeline or the delay lane, or left it. Even a
 // transient message outlasts a restart while it is there, and so must its id.
 func (q *Queue) noteTimed(m message.Message, joined bool) {
 	if !q.durable || q.Persists(m) {

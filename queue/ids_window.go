@@ -7,8 +7,8 @@ import (
 	"github.com/cairnmq/cairnmq/store"
 )
 
-// idHeader has a message's id, as in RabbitMQ's plugin.
-const idHeader = "x-deduplication-header"
+// DeduplicationHeader has a message's id, as in RabbitMQ's plugin.
+const DeduplicationHeader = "x-deduplication-header"
 
 // Admission is what a queue or a stream has done with an Arrival.
 type Admission byte
@@ -27,11 +27,20 @@ const (
 
 // headerID returns the id in a message's header, and false if that is missing, void or empty.
 func headerID(m message.Message) (id message.Value, found bool) {
-	id = m.Headers().Get(idHeader)
+	id = m.Headers().Get(DeduplicationHeader)
 	if text, isText := id.Text(); isText {
 		return id, text != ""
 	}
 	return id, id.Present() && id.Tag() != message.TagVoid
+}
+
+// windowID returns the id that a window goes by: that in the header, or else the message_id.
+func windowID(m message.Message) (id message.Value, found bool) {
+	if id, found = headerID(m); found {
+		return id, true
+	}
+	text := m.Properties().Get(message.MessageID)
+	return message.String(text), text != ""
 }
 
 // Window drops the repeats of x-deduplication-window, for a queue or a stream.
@@ -65,20 +74,14 @@ func (w *Window) hash(id message.Value) store.IDHash {
 
 // Check says whether a message may enter. If it then does, its owner calls Take with the hash.
 //
-// Only what a client has published is checked. All that the broker itself passes from one queue to
-// another has been dead-lettered, and the runs of a series all have one id. A message that insists cannot be refused, and its id is
-// remembered beyond the share: that costs less than to let a repeat through.
+// A message that insists cannot be refused, and its id is remembered beyond the share: that costs less than to let a repeat through.
 func (w *Window) Check(a Arrival, now int64) (store.IDHash, Admission) {
-	if w.length == 0 || a.Run || a.Message.DeadLettered() {
+	if w.length == 0 || !a.mayRepeat() {
 		return store.IDHash{}, Admitted
 	}
-	id, found := headerID(a.Message)
+	id, found := windowID(a.Message)
 	if !found {
-		text := a.Message.Properties().Get(message.MessageID)
-		if text == "" {
-			return store.IDHash{}, Admitted
-		}
-		id = message.String(text)
+		return store.IDHash{}, Admitted
 	}
 	switch h := w.hash(id); {
 	case w.known.InWindow(h, w.length, now):

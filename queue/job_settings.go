@@ -104,7 +104,7 @@ func (s *jobSettings) deduplicates() bool { return s.deduplicationWindow > 0 || 
 // within returns the settings less those that a store of this format cannot have.
 func (s Settings) within(format store.Format) Settings {
 	if format < store.JobsFormat {
-		s.jobSettings = jobSettings{}
+		s.jobSettings, s.rules = jobSettings{}, Rules{}
 	}
 	return s
 }

@@ -14,6 +14,7 @@ const (
 
 	heldLane     = 0x8000
 	strandedLane = 0x8001
+	delayLane    = 0x8003 // The number between is retryingLane.
 )
 
 // lane is a stored lane that consumers are served from, and ahead of it the

@@ -113,7 +113,7 @@ func (q *Queue) lanesAreScarce() bool {
 	return share.Limit > 0 && share.Used() > share.Limit/4*3
 }
 
-// timeline returns that of the waiting retries, which it makes if need be.
+// timeline returns that of the waiting retries and delayed messages, which it makes if need be.
 func (q *Queue) timeline() *store.Timeline {
 	if q.waiting == nil {
 		q.setTimeline(q.store.NewTimeline(q.id, q.durable, q.owner))
@@ -159,7 +159,7 @@ func (q *Queue) freeIdleLanes(now int64) int64 {
 func (q *Queue) hasEmptyLane() bool {
 	isEmpty := func(l *store.Lane) bool { return l != nil && l.IsEmpty() }
 	return len(q.lanes) > 1 && slices.ContainsFunc(q.stored, isEmpty) || isEmpty(q.held) || isEmpty(q.letters) ||
-		q.waiting != nil && q.waiting.Count() == 0
+		isEmpty(q.delayedInOrder) || q.waiting != nil && q.waiting.Count() == 0
 }
 
 func (q *Queue) freeEmptyLanes(evenIfBusy bool) {
@@ -176,6 +176,9 @@ func (q *Queue) freeEmptyLanes(evenIfBusy bool) {
 	}
 	if q.freeIfEmpty(q.letters) {
 		q.letters = nil
+	}
+	if q.freeIfEmpty(q.delayedInOrder) {
+		q.delayedInOrder = nil
 	}
 	if q.waiting != nil && q.waiting.IsIdle() {
 		q.setTimeline(nil)

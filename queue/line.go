@@ -220,11 +220,12 @@ func (q *Queue) tidyLine(ln *line, now int64) {
 		ln.awaitsRead = true
 		k.toRead = append(k.toRead, ln)
 	}
-	// A message that is overdue has not expired for one of two reasons. If this Advance may discard no more, the
-	// line stays due for the next. Otherwise it waits for a read or a commit, and that will touch the line.
-	ln.deadline = min(ln.NextDeadline(), ln.NextEarly(), ln.nextReturnedDeadline())
-	if ln.deadline == store.Never || ln.deadline <= now && q.mayDiscard() {
-		ln.deadline = earliestAfter(now, ln.NextDeadline(), ln.NextEarly(), ln.nextReturnedDeadline())
+	// A message that is overdue has not expired for one of two reasons. If this Advance may discard no more, or
+	// none at all, the line stays due for the next. Otherwise it waits for a read or a commit, and that will touch the line.
+	times := [...]int64{ln.NextDeadline(), ln.NextEarly(), ln.nextReturnedDeadline(), q.returnedRetainedUntil(&ln.lane), q.headRetainedUntil(&ln.lane)}
+	ln.deadline = slices.Min(times[:])
+	if ln.deadline <= now && q.mayDiscard() && !q.isStill() {
+		ln.deadline = earliestAfter(now, times[:]...)
 	}
 	if ln.deadline == store.Never {
 		k.byDeadline.Remove(ln)

@@ -126,7 +126,7 @@ func (q *Queue) Configure(spec Spec, policy message.Table, now int64) (changed b
 	if settings.expires != q.settings.expires {
 		q.Renew(now)
 	}
-	before := q.settings.jobSettings
+	before, retention := q.settings.jobSettings, q.settings.rules.Retention
 	q.settings = settings
 	if !settings.deadLetters {
 		for _, d := range q.dying {
@@ -139,5 +139,6 @@ func (q *Queue) Configure(spec Spec, policy message.Table, now int64) (changed b
 	}
 	q.configureKeys(before, now)
 	q.configureIDs(now)
+	q.configureRetention(retention)
 	return true
 }

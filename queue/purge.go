@@ -12,7 +12,7 @@ const (
 	purgeLineCost = 8
 )
 
-// Purge removes the ready messages, the waiting retries and the stranded letters, and counts them.
+// Purge removes the ready and the delayed messages, the waiting retries and the stranded letters, and counts them.
 // Held messages then come in. The purge is whole once Purging reports false.
 func (q *Queue) Purge() Counts {
 	before := q.Counts()
@@ -27,6 +27,9 @@ func (q *Queue) Purge() Counts {
 		q.purgeKeys()
 	}
 	q.purgeRetries()
+	if q.delayedInOrder != nil {
+		q.delayedInOrder.Purge()
+	}
 	q.purgeStranded()
 	q.purgeIDs()
 	return Counts{Ready: before.Ready, Delayed: before.Delayed, Stranded: before.Stranded}

@@ -28,6 +28,8 @@ type Queue struct {
 	// heldSize is the body size of the first held message, or 0 until it has been seen.
 	// Reading it again to find out would undo the shedding that evicted it, in an endless loop.
 	heldSize int64
+	// delayedInOrder is the delay lane, which delay.go explains.
+	delayedInOrder *store.Lane
 	// stored is all of the queue's lanes: those above, and that of stranded letters.
 	stored []*store.Lane
 	idleLanes
@@ -95,6 +97,8 @@ func New(s *store.Store, id uint64, durable bool, settings Settings, recovered *
 			q.held = stored
 		case strandedLane:
 			q.letters = stored
+		case delayLane:
+			q.delayedInOrder = stored
 		default:
 			q.lanes = append(q.lanes, &lane{Lane: stored})
 		}
@@ -181,6 +185,7 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 	}
 	q.lapseLeases(now)
 	q.storeRetries()
+	q.endDelays(now)
 	q.flow(now, effects)
 	q.trim()
 	effects.Unfinished = q.keys != nil && !q.Reviving() && q.sortAhead(now) || q.getCutShort
@@ -222,6 +227,8 @@ func (q *Queue) Advance(now int64, effects *Effects) {
 		effects.Unfinished = effects.Unfinished || l.NeedsRead(now)
 	}
 	wakeAt(q.nextRetry())
+	wakeAt(q.nextDelayEnd(now))
+	wakeAt(q.nextOutlived(now))
 	wakeAt(q.leases.nextLapse())
 	wakeAt(q.nextStrandedPass())
 	wakeAt(q.UnusedAt())
@@ -276,7 +283,7 @@ func (q *Queue) Delete() []*Consumer {
 	for _, ln := range q.lines() {
 		ln.key, q.leftovers = nil, append(q.leftovers, ln.Lane)
 	}
-	q.lanes, q.held, q.stored, q.keys, q.deleted = nil, nil, nil, nil, true
+	q.lanes, q.held, q.delayedInOrder, q.stored, q.keys, q.deleted = nil, nil, nil, nil, nil, true
 	q.departures, q.retries, q.stranded, q.leases = departures{}, retries{}, stranded{}, nil
 	q.chargeDeliveries()
 	q.chargeKeys()

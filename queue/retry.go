@@ -8,7 +8,8 @@ import (
 type retries struct {
 	// leaving are still in their lanes, since a move needs the body, which may be on disk.
 	leaving []leaving
-	waiting *store.Timeline // nil unless there has lately been a retry
+	// waiting also has the delayed messages, which are New. It is nil unless there has lately been one of either.
+	waiting *store.Timeline
 }
 
 type leaving struct {
@@ -57,14 +58,20 @@ func (q *Queue) storeRetries() {
 	}
 }
 
-// readmit makes due retries ready. Like any requeue, that may take the queue past its length limit.
+// readmit makes what is due in the timeline ready. Like any requeue, a retry may take the queue past its length limit.
 func (q *Queue) readmit(due []store.Timed, now int64) {
 	for i := range due {
 		retry := &due[i]
 		q.leaveTimeline(retry)
-		if retry.Deadline <= now {
+		switch {
+		case retry.New:
+			q.enterDelayed(retry.Message, now)
+		case retry.Deadline <= now:
 			q.expireUnstored(retry.Message)
-		} else {
+		case q.retainsUntil(q.waiting.EnteredAt(retry)) <= now:
+			q.noteLeft(retry.Message)
+			q.totals.Dropped.Expired++
+		default:
 			q.retryLane(retry.Message).AppendAt(retry.Entry, retry.Attempts, retry.Entered)
 		}
 	}

@@ -40,6 +40,7 @@ type rigQueue struct {
 	settings queue.Settings
 	effects  queue.Effects
 	dead     []queue.DeadLetter
+	sent     []sentMessage
 }
 
 func newRig(t testing.TB, memoryLimit int64) *rig {

@@ -29,7 +29,7 @@ import (
 //	crowd                                other queues take all the share for lanes
 //
 // ids_test.go has the commands and options for de-duplication, and keyed_script_test.go those for keys and limits.
-// browse_script_test.go has those that show, delete and hurry waiting messages.
+// browse_script_test.go has those that show, delete and hurry waiting messages, and send_script_test.go those for delays, retention and FIFO ids.
 //
 // Each script runs twice: with its messages in memory, and with all of them
 // paged out after every command. The output must be the same.
@@ -182,6 +182,8 @@ func (s *script) execute(c command) {
 		s.executeForKeys(c)
 	case "show", "delete", "hurry":
 		s.executeForBacklog(c)
+	case "rules", "send", "purge-all", "stats":
+		s.executeForRules(c)
 	case "crowd":
 		s.store.Shares().Lanes.Charge(s.store.Shares().Lanes.Limit)
 	default:

@@ -104,7 +104,7 @@ func (s *Settings) delaysRetry(outcome Outcome) bool {
 }
 
 // KeepsAll reports whether transient messages in a lane outlast a restart. Those of a quorum
-// queue do. So do held and stranded ones, like all that the broker has undertaken to deliver later.
+// queue do. So do held, stranded and delayed ones, like all that the broker has undertaken to deliver later.
 func (s Settings) KeepsAll(lane uint16) bool {
-	return s.quorum || lane == heldLane || lane == strandedLane
+	return s.quorum || lane == heldLane || lane == strandedLane || lane == delayLane
 }

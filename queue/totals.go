@@ -85,7 +85,7 @@ func (q *Queue) countDeath(reason dlx.Reason) {
 // Counts says where a queue's messages are. None is counted twice.
 type Counts struct {
 	Ready, Unacked int64
-	// Delayed are waiting for a retry.
+	// Delayed are waiting for a retry, or for the end of a delay.
 	Delayed int64
 	// Held are waiting for room in the queue.
 	Held int64
@@ -96,7 +96,8 @@ type Counts struct {
 // Counts returns how many messages the queue has in each state.
 func (q *Queue) Counts() Counts {
 	ready, _ := q.Ready()
-	return Counts{Ready: ready, Unacked: q.unacked(), Delayed: q.delayed(), Held: length(q.held), Stranded: length(q.letters)}
+	delayed := q.delayed() + length(q.delayedInOrder)
+	return Counts{Ready: ready, Unacked: q.unacked(), Delayed: delayed, Held: length(q.held), Stranded: length(q.letters)}
 }
 
 func (q *Queue) unacked() int64 {

@@ -69,7 +69,9 @@ type Timed struct {
 	Label *Label
 	// Entered is when the message entered its queue, if it is in one. Timeline.EnteredAt makes a time of it.
 	Entered Stamp
-	flags   timeFlags
+	// New is for a queue's message that awaits its first delivery. It has no note and no label, and does not count as the oldest.
+	New   bool
+	flags timeFlags
 }
 
 // dueSet is a set of messages in order of due time. A lane has one for its early

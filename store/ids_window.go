@@ -60,29 +60,46 @@ func (ids *IDs) InWindow(h IDHash, window time.Duration, now int64) bool {
 
 // AddToWindow adds an id that is not InWindow. It outlasts a restart only if it is to be stored.
 func (ids *IDs) AddToWindow(h IDHash, window time.Duration, now int64, stored bool) {
-	slice := ids.sliceFor(window, now)
-	slice.first, slice.latest = min(slice.first, now), max(slice.latest, now)
-	ids.addTo(&slice.table, h)
+	slice := ids.openSlice(window, now)
+	if slice == nil {
+		slice = ids.startSlice(ids.store.NewID(), now)
+	}
+	slice.add(h, now, stored)
+}
+
+func (s *idSlice) add(h IDHash, now int64, stored bool) {
+	s.first, s.latest = min(s.first, now), max(s.latest, now)
+	s.ids.addTo(&s.table, h)
 	if stored {
-		ids.record()
-		slice.tail = h.appendTo(slice.tail)
-		slice.touch()
-		ids.store.addPending(hashSize)
+		s.ids.record()
+		s.tail = h.appendTo(s.tail)
+		s.touch()
+		s.ids.store.addPending(hashSize)
 	}
 }
 
-func (ids *IDs) sliceFor(window time.Duration, now int64) *idSlice {
+// openSlice returns the slice that takes an id now, or nil if that needs a new one.
+func (ids *IDs) openSlice(window time.Duration, now int64) *idSlice {
+	if len(ids.window) == 0 {
+		return nil
+	}
+	last := ids.window[len(ids.window)-1]
+	if last.closed || max(last.latest, now)-min(last.first, now) > int64(window/slicesPerWindow) {
+		return nil
+	}
+	return last
+}
+
+// startSlice closes the last slice, and adds one.
+func (ids *IDs) startSlice(id uint64, now int64) *idSlice {
 	if len(ids.window) > 0 {
-		open := ids.window[len(ids.window)-1]
-		if !open.closed && max(open.latest, now)-min(open.first, now) <= int64(window/slicesPerWindow) {
-			return open
-		}
-		open.closed = true
-		if !open.touched {
-			open.tail = nil
+		last := ids.window[len(ids.window)-1]
+		last.closed = true
+		if !last.touched {
+			last.tail = nil
 		}
 	}
-	return ids.addSlice(ids.store.NewID(), now)
+	return ids.addSlice(id, now)
 }
 
 func (ids *IDs) addSlice(id uint64, at int64) *idSlice {

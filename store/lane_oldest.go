@@ -156,17 +156,34 @@ func (l *Lane) HeadSentAt() int64 {
 	if l.waiting.count == 0 {
 		return 0
 	}
+	if c, index := l.headPlace(); c != nil {
+		return c.sentAt(index)
+	}
+	return l.gap.front.sentAt
+}
+
+// HeadEnteredAt returns when the first waiting message, which must exist, entered its queue.
+// That is in Unix nanoseconds, and may be too early unless Head has the message at hand.
+func (l *Lane) HeadEnteredAt() int64 {
+	if c, index := l.headPlace(); c != nil {
+		return l.store.TimeOf(c.times.at(index).stamp())
+	}
+	return l.store.TimeOf(l.gap.front.entered)
+}
+
+// headPlace returns where the first waiting message is. The chunk is nil if that may be in the gap.
+func (l *Lane) headPlace() (_ *chunk, index int) {
 	if c := l.current; c != nil {
 		for i := int(l.cursor - c.first); i < c.count; i++ {
 			if !c.settled.has(i) {
-				return c.sentAt(i)
+				return c, i
 			}
 		}
 	}
 	if c := l.firstAhead(); c != nil {
-		return c.sentAt(c.firstLive())
+		return c, c.firstLive()
 	}
-	return l.gap.front.sentAt
+	return nil, 0
 }
 
 // probeDue reports whether the lane's next Read should look for the first message in the gap.

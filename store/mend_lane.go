@@ -195,7 +195,7 @@ func (m *mender) mendTimeline(series Series, indexed bool, tally *Tally) error {
 		tally.Counted += int64(count)
 		return m.Delete(key)
 	})
-	timeline, counts := m.store.NewTimeline(series.Owner, true, nil), map[string]uint64{}
+	timeline, counts := m.store.NewTimeline(series.Owner, true, nil), map[string]int64{}
 	timeline.indexed = indexed
 	if indexed {
 		err = errors.Join(err, m.mendNames(series))
@@ -217,7 +217,7 @@ func (m *mender) mendTimeline(series Series, indexed bool, tally *Tally) error {
 		err = errors.Join(err, m.Put(series.key(kindEntryTimes), timeline.ages.appendTo(nil)))
 	}
 	for note, count := range counts {
-		err = errors.Join(err, m.Put(series.countKey(note), appendNumbers(nil, count)))
+		err = errors.Join(err, m.Put(series.countKey(note), timeline.countRecord(note, count)))
 	}
 	return err
 }

@@ -55,8 +55,19 @@ func (s *Store) NewTimeline(id uint64, durable bool, owner Waiter) *Timeline {
 func (t *Timeline) recoverCount(note, record string) error {
 	d := decoder{rest: record}
 	t.count(t.addNote(note), int64(d.number()))
+	if d.more() {
+		t.news = int64(d.number())
+	}
 	t.from = Moment{}
 	return d.err
+}
+
+// countRecord encodes how many messages have a note. For the empty note it also says how many are New, if any are.
+func (t *Timeline) countRecord(note string, count int64) []byte {
+	if note == "" && t.news > 0 {
+		return appendNumbers(nil, uint64(count), uint64(t.news))
+	}
+	return appendNumbers(nil, uint64(count))
 }
 
 // IndexByMessageID makes Find work. It must be called before any other use of
@@ -217,7 +228,7 @@ func (t *Timeline) seal(e *sealedEpoch) {
 	for _, c := range t.recounted {
 		c.changed = false
 		if c.count > 0 {
-			e.put(t.series.countKey(c.note), appendNumbers(nil, uint64(c.count)))
+			e.put(t.series.countKey(c.note), t.countRecord(c.note, c.count))
 		} else {
 			e.delete(t.series.countKey(c.note), 0)
 			t.counts.Delete(c.note)

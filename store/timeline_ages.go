@@ -2,27 +2,36 @@ package store
 
 // timelineAges counts those of a timeline's messages that have a Stamp, which a queue's retries do.
 type timelineAges struct {
-	ages        ages
+	ages ages
+	// news counts the messages that are New. They have no age yet.
+	news        int64
 	agesChanged bool
 }
 
-// Oldest returns a Stamp that none of the messages is before, and false if there are none. histogram.go says how close it is.
+// CountNew returns how many of the messages are New.
+func (t *Timeline) CountNew() int64 { return t.news }
+
+// Oldest returns a Stamp that none of the other messages is before, and false if there are none. histogram.go says how close it is.
 func (t *Timeline) Oldest() (oldest Stamp, found bool) {
-	if t.total == 0 || t.total > t.ages.total() {
-		return 0, t.total > 0
+	if others := t.total - t.news; others == 0 || others > t.ages.total() {
+		return 0, others > 0
 	}
 	return t.ages.oldest(), true
 }
 
 func (t *Timeline) addAge(timed *Timed) {
-	if timed.Entered != 0 {
+	if timed.New {
+		t.news++
+	} else if timed.Entered != 0 {
 		t.ages.add(timed.Entered, true, t.store)
 		t.agesChanged = true
 	}
 }
 
 func (t *Timeline) removeAge(timed *Timed) {
-	if timed.Entered != 0 {
+	if timed.New {
+		t.news--
+	} else if timed.Entered != 0 {
 		t.ages.remove(timed.Entered, true, t.store)
 		t.agesChanged = true
 	}
@@ -31,6 +40,7 @@ func (t *Timeline) removeAge(timed *Timed) {
 func (t *Timeline) purgeAges() {
 	t.agesChanged = t.agesChanged || t.ages.total() > 0
 	t.ages.clear(t.store)
+	t.news = 0
 }
 
 func (t *Timeline) sealAges(e *sealedEpoch) {

@@ -17,8 +17,11 @@ import (
 // large the body is. Both change in one epoch. Memory has neither, so the owner must itself see to it
 // that what it has read of a name is still true when it changes that name.
 
-// labelled is set in the stored attempts of a message that has a label.
-const labelled = 1 << 32
+// These are set in the stored attempts of a message that has a label, and of one that is New.
+const (
+	labelled = 1 << 32
+	isNew    = 1 << 33
+)
 
 // Label is what a named message is stored with.
 type Label struct {
@@ -63,10 +66,17 @@ func decodeNamed(value string) (n Named, _ error) {
 	return n, d.err
 }
 
+func (t *Timed) storedAttempts() uint64 {
+	if t.New {
+		return isNew | uint64(t.Attempts)
+	}
+	return uint64(t.Attempts)
+}
+
 // tailSize returns the bytes that appendTail appends.
 func (t *Timed) tailSize() int {
 	if t.Label == nil {
-		return numberSize(uint64(t.Attempts)) + len(t.Note)
+		return numberSize(t.storedAttempts()) + len(t.Note)
 	}
 	name, state := len(t.Label.Name), len(t.Label.State)
 	return numberSize(labelled) + numberSize(uint64(name)) + name + numberSize(uint64(state)) + state + len(t.Note)
@@ -75,7 +85,7 @@ func (t *Timed) tailSize() int {
 // appendTail appends what follows the entry in a stored message.
 func (t *Timed) appendTail(dst []byte) []byte {
 	if t.Label == nil {
-		return append(binary.AppendUvarint(dst, uint64(t.Attempts)), t.Note...)
+		return append(binary.AppendUvarint(dst, t.storedAttempts()), t.Note...)
 	}
 	dst = binary.AppendUvarint(dst, labelled|uint64(t.Attempts))
 	return append(appendText(appendText(dst, t.Label.Name), t.Label.State), t.Note...)
@@ -86,7 +96,7 @@ func (t *Timed) readTail(d *decoder) {
 	if attempts&labelled != 0 {
 		t.Label = &Label{Name: d.text(), State: d.text()}
 	}
-	t.Attempts, t.Note = uint32(attempts), d.rest
+	t.Attempts, t.New, t.Note = uint32(attempts), attempts&isNew != 0, d.rest
 }
 
 // PutNamed stores a message that has a label, and returns its description. Unless it is nil, old is the

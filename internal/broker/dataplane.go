@@ -18,6 +18,8 @@ type (
 	Leased        = shard.Leased
 	FailedReceipt = shard.FailedReceipt
 
+	Outgoing         = shard.Outgoing
+	Sent             = shard.Sent
 	ReceiveCall      = shard.ReceiveCall
 	Received         = shard.Received
 	VisibilityChange = shard.VisibilityChange

@@ -18,7 +18,8 @@ type Session struct {
 	// Consumers has messages delivered, and Leases takes them for a time.
 	Consumers shard.Consumers
 	Leases    shard.Leases
-	// Visibility takes them by SQS's rules.
+	// Sender sends them by SQS's rules, and Visibility takes them.
+	Sender     shard.Sender
 	Visibility shard.Visibility
 	// Backlog browses, purges and replays the messages of a queue, and Scheduled handles those that wait for their time.
 	Backlog   shard.Backlog
@@ -47,8 +48,8 @@ func (b *Broker) Connect(user, vhostName string) (*Session, error) {
 	a := v.plane.NewActor(account)
 	return &Session{
 		Topology: Topology{b, v, a}, Consumers: a.Consumers(), Leases: a.Leases(), Backlog: a.Backlog(), Scheduled: a.Scheduled(), Groups: a.Groups(),
-		Visibility: a.Visibility(),
-		broker:     b, vhost: v, actor: a,
+		Sender: a.Sender(), Visibility: a.Visibility(),
+		broker: b, vhost: v, actor: a,
 	}, nil
 }
 

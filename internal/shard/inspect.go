@@ -28,6 +28,8 @@ type QueueInfo struct {
 	Owner string
 	queue.Counts
 	ReadyBytes, UnackedBytes int64
+	// NewDelayed are those of the Delayed that await their first delivery.
+	NewDelayed int64
 	// Scheduled counts the messages that wait for the queue at the default exchange. They are not in it.
 	Scheduled int64
 	// DeadLetters are among the Ready. While CountingDeadLetters, there may be more.

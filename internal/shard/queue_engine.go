@@ -55,7 +55,7 @@ func (e *queueEngine) addConsumer(consumer *queue.Consumer) error {
 func (e *queueEngine) Totals() queue.Totals { return e.TotalsAt(e.of.vhost.shard.now()) }
 
 func (e *queueEngine) describe(info QueueInfo, now int64) QueueInfo {
-	info.DeliveryLimit, info.UnackedBytes = e.DeliveryLimit(), e.UnackedBytes()
+	info.DeliveryLimit, info.UnackedBytes, info.NewDelayed = e.DeliveryLimit(), e.UnackedBytes(), e.NewDelayed()
 	info.Utilisation, info.StalledFor = e.Utilisation(now), e.StalledFor(now)
 	info.OldestAge, info.HeadTimestamp = e.OldestAge(now), e.HeadTimestamp()
 	info.LongPollWorkers = info.Consumers - len(e.of.subscriptions) + e.Holders()
