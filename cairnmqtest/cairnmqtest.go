@@ -10,6 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/server"
 	"github.com/cairnmq/cairnmq/store"
 )
@@ -41,7 +42,7 @@ func Start(t testing.TB) *Broker {
 	b.config = server.Config{
 		DataDir: "data", FS: store.NewMemoryFS(), Now: b.Now,
 		AMQP: b.amqp.Addr().String(), HTTP: b.http.Addr().String(), Listen: lendPorts(b.amqp, b.http),
-		MemoryLimit: memoryLimit, MaxMessageSize: maxMessageSize, Version: "cairnmqtest",
+		MemoryLimit: memoryLimit, MaxMessageSize: maxMessageSize, Version: "cairnmqtest", SQSAnonymousUser: access.Guest,
 		Log: zerolog.New(zerolog.SyncWriter(t.Output())).Level(zerolog.WarnLevel),
 	}
 	var err error
@@ -56,8 +57,8 @@ func Start(t testing.TB) *Broker {
 // URL returns the AMQP address, with guest's credentials.
 func (b *Broker) URL() string { return "amqp://guest:guest@" + b.config.AMQP + "/" }
 
-// HTTPURL returns the address of the management API and the long poll, with no
-// credentials and no trailing slash. The password of guest is "guest".
+// HTTPURL returns the address of the management API, the long poll and SQS, with no credentials and no
+// trailing slash. The password of guest is "guest". An SQS client may have any made-up key, and acts as guest.
 func (b *Broker) HTTPURL() string { return "http://" + b.config.HTTP }
 
 // Now returns the time by the broker's clock, which runs like the real one, ahead by all that was given to Advance.

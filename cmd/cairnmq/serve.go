@@ -35,7 +35,7 @@ type serveCommand struct {
 
 	AMQP  string `name:"amqp" group:"Listeners" default:"localhost:5672" placeholder:"HOST:PORT" help:"Address for AMQP 0-9-1, or empty for none (default: ${default})."`
 	AMQPS string `name:"amqps" group:"Listeners" placeholder:"HOST:PORT" help:"Address for AMQP 0-9-1 over TLS."`
-	HTTP  string `name:"http" group:"Listeners" default:"localhost:15672" placeholder:"HOST:PORT" help:"Address for the web UI, the API, the long poll and metrics, or empty for none (default: ${default})."`
+	HTTP  string `name:"http" group:"Listeners" default:"localhost:15672" placeholder:"HOST:PORT" help:"Address for the web UI, the API, the long poll, SQS and metrics, or empty for none (default: ${default})."`
 	HTTPS string `name:"https" group:"Listeners" placeholder:"HOST:PORT" help:"Address for the same over TLS."`
 	MQTT  string `name:"mqtt" group:"Listeners" default:"localhost:1883" placeholder:"HOST:PORT" help:"Address for MQTT, or empty for none (default: ${default})."`
 	MQTTS string `name:"mqtts" group:"Listeners" placeholder:"HOST:PORT" help:"Address for MQTT over TLS."`
@@ -55,6 +55,7 @@ type serveCommand struct {
 	DefaultPassword string `group:"Access" placeholder:"PASSWORD" help:"That user's password. The variable and the file keep it out of process lists."`
 	PublicMetrics   bool   `group:"Access" help:"Serve /metrics without a login."`
 
+	sqsFlags
 	clusterFlags
 }
 
@@ -160,7 +161,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.configure(&config); err != nil {
+	if err := cmp.Or(c.configure(&config), c.configureSQS(&config)); err != nil {
 		return err
 	}
 	log.Info().Str("version", config.Version).Str("data_dir", c.DataDir).Stringer("memory_limit", c.MemoryLimit).Msg("starting")

@@ -8,14 +8,15 @@ import (
 
 type usersCommand struct {
 	vhostFlags
-	List             listUsers        `cmd:"" default:"withargs" help:"List users (the default)."`
-	Add              addUser          `cmd:"" help:"Create a user. The password is asked for, or read from standard input."`
-	Delete           deleteUser       `cmd:"" help:"Delete a user, and close that user's connections."`
-	SetPassword      setPassword      `cmd:"" help:"Change a password. It is asked for, or read from standard input."`
-	SetTags          setTags          `cmd:"" help:"Replace a user's tags."`
-	Permissions      listPermissions  `cmd:"" help:"List the permissions in every vhost."`
-	SetPermissions   setPermissions   `cmd:"" help:"Let a user into a vhost."`
-	ClearPermissions clearPermissions `cmd:"" help:"Shut a user out of a vhost."`
+	List             listUsers         `cmd:"" default:"withargs" help:"List users (the default)."`
+	Add              addUser           `cmd:"" help:"Create a user. The password is asked for, or read from standard input."`
+	Delete           deleteUser        `cmd:"" help:"Delete a user, and close that user's connections."`
+	SetPassword      setPassword       `cmd:"" help:"Change a password. It is asked for, or read from standard input."`
+	SetTags          setTags           `cmd:"" help:"Replace a user's tags."`
+	Permissions      listPermissions   `cmd:"" help:"List the permissions in every vhost."`
+	SetPermissions   setPermissions    `cmd:"" help:"Let a user into a vhost."`
+	ClearPermissions clearPermissions  `cmd:"" help:"Shut a user out of a vhost."`
+	Keys             accessKeysCommand `cmd:"" help:"Manage the access keys that SQS clients sign with."`
 }
 
 type listUsers struct{}

@@ -6,13 +6,14 @@ import (
 	"sync"
 )
 
-// Directory has the users that the broker stores, and their accounts in each vhost.
+// Directory has the users that the broker stores, their access keys, and their accounts in each vhost.
 // It is the copy that logins and checks go by, and takes no lock but its own.
 type Directory struct {
 	verifier *Verifier
 
 	mu    sync.RWMutex
 	users map[string]User
+	keys  map[string]Key // by id
 	// accounts are by user, then by vhost. One stays until its user or its vhost is
 	// deleted, so that a connection which holds it sees every change of its rights.
 	accounts map[string]map[string]*Account
@@ -20,7 +21,7 @@ type Directory struct {
 
 // NewDirectory returns a Directory without users.
 func NewDirectory() *Directory {
-	return &Directory{verifier: NewVerifier(), users: map[string]User{}, accounts: map[string]map[string]*Account{}}
+	return &Directory{verifier: NewVerifier(), users: map[string]User{}, keys: map[string]Key{}, accounts: map[string]map[string]*Account{}}
 }
 
 // User returns a user by name.
@@ -58,6 +59,7 @@ func (d *Directory) Account(user, vhost string) *Account {
 type Edit struct {
 	directory *Directory
 	users     map[string]*User // nil for one that is deleted
+	keys      map[string]*Key  // likewise
 	drafts    map[accountKey]*draft
 }
 
@@ -70,7 +72,7 @@ type draft struct {
 
 // Edit begins a set of changes.
 func (d *Directory) Edit() *Edit {
-	return &Edit{d, map[string]*User{}, map[accountKey]*draft{}}
+	return &Edit{d, map[string]*User{}, map[string]*Key{}, map[accountKey]*draft{}}
 }
 
 func (e *Edit) draft(user, vhost string) *draft {
@@ -132,7 +134,7 @@ func (e *Edit) Narrow(user, vhost, exchange string, keys Patterns) {
 func (e *Edit) Widen(user, vhost, exchange string) { delete(e.draft(user, vhost).topics, exchange) }
 
 // Finish ends the edit, and returns the function that applies it. That calls pause after each
-// user and each account, so that the caller can spread a large edit over time.
+// user, key and account, so that the caller can spread a large edit over time.
 func (e *Edit) Finish() (apply func(pause func())) {
 	for key, d := range e.drafts {
 		if u := e.users[key.user]; u != nil {
@@ -144,6 +146,10 @@ func (e *Edit) Finish() (apply func(pause func())) {
 		d.findBacktracking()
 	}
 	return func(pause func()) {
+		for id, k := range e.keys {
+			e.directory.setKey(id, k)
+			pause()
+		}
 		for name, u := range e.users {
 			e.directory.setUser(name, u)
 			pause()

@@ -67,7 +67,8 @@ type Verifier struct {
 }
 
 type caller struct {
-	user    [sha256.Size]byte // of the name, which a stranger could make long
+	name    [sha256.Size]byte // of a user's name or a key's id, which a stranger could make long
+	isKey   bool
 	address netip.Addr
 }
 
@@ -97,11 +98,16 @@ func NewVerifier() *Verifier {
 // Verify reports whether a login is good. An unknown user has a name and no password, and is slowed as a known one is.
 // If the context ends first it reports false, which then says nothing about the password.
 func (v *Verifier) Verify(ctx context.Context, user User, password string, origin Origin) bool {
-	start, who := time.Now(), caller{sha256.Sum256([]byte(user.Name)), origin.Address}
-	l := v.join(who)
-	good := l.try(ctx, func() bool {
+	return v.attempt(ctx, caller{name: sha256.Sum256([]byte(user.Name)), address: origin.Address}, func(l *line) bool {
 		return user.MayLogInFrom(origin) && v.matches(ctx, l, origin, user.Password, password)
 	})
+}
+
+// attempt runs the check of any credential in its caller's line, and makes a refusal take its time.
+func (v *Verifier) attempt(ctx context.Context, who caller, check func(*line) bool) bool {
+	start := time.Now()
+	l := v.join(who)
+	good := l.try(ctx, func() bool { return check(l) })
 	v.leave(who, l)
 	if !good {
 		sleep(ctx, refusalTime-time.Since(start))

@@ -1,6 +1,6 @@
 // Package access answers two questions: who is this client, and what may it do?
 //
-// A way to log in, such as a password or a certificate, ends in the name of a User. The
+// A way to log in, such as a password, a certificate or an access Key, ends in the name of a User. The
 // Directory gives that user an Account in a vhost, and the Account has the Principal
 // that is in force: a name, tags and rights that never change. A change of rights
 // replaces the Principal. The package stores nothing, and never takes the gate.

@@ -32,6 +32,7 @@ const (
 	KindParameter       Kind = "parameter"        // Name
 	KindPolicy          Kind = "policy"           // VHost, Name
 	KindOperatorPolicy  Kind = "operator policy"  // VHost, Name
+	KindAccessKey       Kind = "access key"       // VHost, User, and the id as Name
 )
 
 // Key names a record. Deleting a vhost or a user deletes every record whose key names it.
@@ -155,6 +156,8 @@ func decodeRecord(d stored.Fields) record {
 		return Permission{vhost, userName, d.Text("configure"), d.Text("write"), d.Text("read")}
 	case KindTopicPermission:
 		return TopicPermission{vhost, userName, name, d.Text("write"), d.Text("read")}
+	case KindAccessKey:
+		return decodeAccessKey(d)
 	case KindLimit:
 		return Limit{vhost, userName, name, d.Integer("value")}
 	case KindParameter:

@@ -209,6 +209,8 @@ func grant(edit *access.Edit, r record) {
 	switch r := r.(type) {
 	case user:
 		edit.PutUser(access.User(r))
+	case accessKey:
+		edit.PutKey(access.Key(r))
 	case Permission:
 		edit.Grant(r.User, r.VHost, access.Patterns{access.Configure: r.Configure, access.Write: r.Write, access.Read: r.Read})
 	case TopicPermission:
@@ -221,6 +223,8 @@ func revoke(edit *access.Edit, key Key) {
 	switch key.Kind {
 	case KindUser:
 		edit.DeleteUser(key.User)
+	case KindAccessKey:
+		edit.DeleteKey(key.Name)
 	case KindVHost:
 		edit.DeleteVHost(key.VHost)
 	case KindPermission:

@@ -38,6 +38,10 @@ type Config struct {
 	// These bound a session whose client is away. Zero means the default.
 	MQTTSessionExpiry   time.Duration
 	MQTTOfflineMessages int64
+	// SQSAnonymousUser, unless empty, is who an SQS client without a stored access key acts as.
+	SQSAnonymousUser string
+	// PublicURL, unless empty, is what the URLs of SQS queues start with. It has no path, not even a slash.
+	PublicURL string
 	// WebSocketOrigins are the other sites whose pages may connect.
 	WebSocketOrigins []string
 	// PublicMetrics serves /metrics without a login.

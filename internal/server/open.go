@@ -34,5 +34,6 @@ func openBroker(config Config, timings metrics.Timings, shortage *alarm.Alarm) (
 	if _, exists := b.User(config.DefaultUser); config.DefaultUser != "" && !exists {
 		config.Log.Warn().Str("user", config.DefaultUser).Msg("the default user was not created: the data folder is not new")
 	}
+	warnOfIdleAnonymousUser(b, config)
 	return b, nil
 }

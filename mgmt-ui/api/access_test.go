@@ -24,7 +24,7 @@ var kindsOfUser = map[string][]string{
 // whoMay is written apart from the routes, to catch a slip in them. The first rule that matches holds.
 var whoMay = []struct{ operations, users string }{
 	{`healthz|readyz|openapi|login|logout|/version|/auth$`, "nobody untagged management policymaker monitoring administrator stranger"},
-	{`^DELETE /api/connections|/users|permissions|definitions|all-configuration|backup|vhosts/{vhost}$|protection|hash_password|/enable|/start/|rebalance`, "administrator"},
+	{`^DELETE /api/connections|/users|access-keys|permissions|definitions|all-configuration|backup|vhosts/{vhost}$|protection|hash_password|/enable|/start/|rebalance`, "administrator"},
 	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name|nodes|/parameters)|/lead$`, "administrator"},
 	{`/metrics|/nodes|{connection}|{channel}|{user}`, "monitoring administrator"},
 	{`^(PUT|DELETE) /api/(dry-run/)?policies|parameters.*{vhost}`, "policymaker administrator"},
@@ -100,6 +100,14 @@ func (r *rig) withTaskOf(user, operation string) string {
 	return strings.Replace(operation, "{id}", cmp.Or(id, "none"), 1)
 }
 
+// withAccessKey has an operation on an access key name one that exists.
+func (r *rig) withAccessKey(operation string) string {
+	if !strings.HasSuffix(operation, "/access-keys/{id}") {
+		return operation
+	}
+	return strings.Replace(operation, "{id}", r.do(200, "POST users/u/access-keys").text("access_key_id"), 1)
+}
+
 // willingCluster is three sound nodes that agree to any change.
 type willingCluster struct{}
 
@@ -137,7 +145,7 @@ func TestEveryRouteAsEveryKindOfUser(t *testing.T) {
 		paths := r.furnish(connection)
 		// The administrator is last, since a closed connection is not furnished again.
 		for _, user := range []string{"nobody", "untagged", "stranger", "management", "policymaker", "monitoring", "administrator"} {
-			asked := requestAs(user, paths.Replace(r.withTaskOf(user, operation)), bodyFor(operation))
+			asked := requestAs(user, paths.Replace(r.withAccessKey(r.withTaskOf(user, operation))), bodyFor(operation))
 			if strings.HasSuffix(operation, "/tail") || strings.HasSuffix(operation, "/backup") {
 				asked.Method = http.MethodHead // these answer no JSON
 			}

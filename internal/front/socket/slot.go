@@ -122,6 +122,15 @@ func (s *Slot) Admit() error {
 	})
 }
 
+// Admitted reports whether Admit has counted the connection as a client.
+func (s *Slot) Admitted() (admitted bool) {
+	_ = s.locked(func() error {
+		admitted = s.class == client
+		return nil
+	})
+	return admitted
+}
+
 // AdmitRequest keeps the connection of a management request that has logged in, until its context ends.
 func (s *Slot) AdmitRequest(request context.Context) error {
 	return s.locked(func() error {
