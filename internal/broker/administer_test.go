@@ -70,7 +70,7 @@ func oneOfEach() Definitions {
 			{"v", "p", true, "", applyToQueues, -1, table("max-length", 9)},
 		},
 		Exchanges: []ExchangeDefinition{{"v", exchange.Spec{Name: "x", Type: "topic", Durable: true}}},
-		Queues:    []QueueDefinition{{"v", queue.Spec{Name: "q", Durable: true, Arguments: table("x-queue-type", "stream")}}},
+		Queues:    []QueueDefinition{{VHost: "v", Spec: queue.Spec{Name: "q", Durable: true, Arguments: table("x-queue-type", "stream")}}},
 		Bindings:  []BindingDefinition{{"v", Binding{"amq.topic", "x", true, "#", table()}}, {"v", Binding{"x", "q", false, "a.*", table("k", 1)}}},
 	}
 }
@@ -148,10 +148,12 @@ func TestARefusedImportNamesTheObjectAndChangesNothing(t *testing.T) {
 		"reply-to' contains reserved":    func(d *Definitions) { d.Queues[0].Name = DirectReplyTo },
 		"'non-durable'":                  func(d *Definitions) { d.Queues[0].Durable = false },
 		"inequivalent arg 'x-queue-type": func(d *Definitions) {
-			d.Queues = append(d.Queues, QueueDefinition{"v", queue.Spec{Name: "q", Durable: true}})
+			d.Queues = append(d.Queues, QueueDefinition{VHost: "v", Spec: queue.Spec{Name: "q", Durable: true}})
 		},
-		"inequivalent arg 'x-max-length": func(d *Definitions) { d.Queues[0] = QueueDefinition{"/", queue.Spec{Name: "old", Durable: true}} },
-		"belongs to its connection":      func(d *Definitions) { d.Queues[0] = QueueDefinition{"/", queue.Spec{Name: "mine"}} },
+		"inequivalent arg 'x-max-length": func(d *Definitions) {
+			d.Queues[0] = QueueDefinition{VHost: "/", Spec: queue.Spec{Name: "old", Durable: true}}
+		},
+		"belongs to its connection": func(d *Definitions) { d.Queues[0] = QueueDefinition{VHost: "/", Spec: queue.Spec{Name: "mine"}} },
 		"no queue 'mine'": func(d *Definitions) {
 			d.Bindings[1] = BindingDefinition{"/", Binding{Source: "amq.topic", Destination: "mine"}}
 		},
@@ -179,7 +181,7 @@ func TestAnImportPassesOverWhatDiffersAndATrialChangesNothing(t *testing.T) {
 	before := r.broker.Export()
 	d := Definitions{Exchanges: []ExchangeDefinition{{"/", exchange.Spec{Name: "amq.topic", Type: "fanout", Durable: true}}}}
 	for _, name := range []string{"old", "mine", "amq.left-over", "new"} {
-		d.Queues = append(d.Queues, QueueDefinition{"/", queue.Spec{Name: name, Durable: true}})
+		d.Queues = append(d.Queues, QueueDefinition{VHost: "/", Spec: queue.Spec{Name: name, Durable: true}})
 		d.Bindings = append(d.Bindings, BindingDefinition{"/", Binding{Source: "amq.topic", Destination: name}})
 	}
 	_, tried, err := r.broker.TryImport(d)
@@ -191,7 +193,7 @@ func TestAnImportPassesOverWhatDiffersAndATrialChangesNothing(t *testing.T) {
 		t.Fatalf("the trial left out %v, and the import %v", tried, omissions)
 	}
 	r.restart(true, 0)
-	before.Queues = append([]QueueDefinition{{"/", d.Queues[3].WithType(queue.TypeClassic)}}, before.Queues...)
+	before.Queues = append([]QueueDefinition{{VHost: "/", Spec: d.Queues[3].WithType(queue.TypeClassic)}}, before.Queues...)
 	before.Bindings = []BindingDefinition{d.Bindings[3], d.Bindings[0]}
 	r.wantExport(before)
 	if _, found := r.get("old"); !found {
@@ -205,8 +207,8 @@ func TestOddImportsApplyAndOutlastARestart(t *testing.T) {
 	d.Exchanges = append(d.Exchanges, d.Exchanges[0],
 		ExchangeDefinition{"/", exchange.Spec{Name: "amq.topic", Type: "topic", Durable: true}},
 		ExchangeDefinition{"/", exchange.Spec{Name: "brief", Type: "fanout", AutoDelete: true}})
-	d.Queues = append(d.Queues, QueueDefinition{"/", queue.Spec{Name: "brief"}},
-		QueueDefinition{"/", queue.Spec{Name: queue.GeneratedPrefix + "1", Durable: true}})
+	d.Queues = append(d.Queues, QueueDefinition{VHost: "/", Spec: queue.Spec{Name: "brief"}},
+		QueueDefinition{VHost: "/", Spec: queue.Spec{Name: queue.GeneratedPrefix + "1", Durable: true}})
 	d.Bindings = append(d.Bindings, BindingDefinition{"/", Binding{Source: "amq.topic", Destination: "brief"}},
 		BindingDefinition{"/", Binding{Source: "brief", Destination: "brief", ToExchange: true}},
 		BindingDefinition{"/", Binding{Source: "brief", Destination: queue.GeneratedPrefix + "1"}})

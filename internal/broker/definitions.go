@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/attribute"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
@@ -78,10 +79,11 @@ type ExchangeDefinition struct {
 	exchange.Spec
 }
 
-// QueueDefinition is a queue and its vhost.
+// QueueDefinition is a queue, its vhost, and its SQS attributes.
 type QueueDefinition struct {
 	VHost string
 	queue.Spec
+	Attributes attribute.Set
 }
 
 // BindingDefinition is a binding and its vhost.
@@ -133,7 +135,7 @@ func (b *Broker) Export() (d Definitions) {
 	for name, v := range vhosts {
 		for _, q := range v.queues {
 			if q.Stored() {
-				d.Queues = append(d.Queues, QueueDefinition{name, q.Spec().WithType(queue.TypeClassic)})
+				d.Queues = append(d.Queues, QueueDefinition{name, q.Spec().WithType(queue.TypeClassic), q.Attributes()})
 			}
 		}
 		for _, x := range v.exchanges {

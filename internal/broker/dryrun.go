@@ -102,13 +102,13 @@ func (b *Broker) tryPolicyChange(key Key, wanted *policy) (effects []PolicyEffec
 // foresee fills in what a change does to a queue's settings and messages.
 func (v *vhost) foresee(q *shard.Queue, change policyChange, routes deadLetterRoutes, effect *PolicyEffect) {
 	before, after := change.before.forQueue(q.Spec()).Definition, change.after.forQueue(q.Spec()).Definition
-	effect.Lost = q.Spec().Lost(before, after)
-	for _, ignored := range q.Spec().Ignored(after) {
+	effect.Lost = q.SpecInForce().Lost(before, after)
+	for _, ignored := range q.SpecInForce().Ignored(after) {
 		if ignored.FromPolicy {
 			effect.Ignored = append(effect.Ignored, ignored.Name)
 		}
 	}
-	settings := q.Spec().Settings(after)
+	settings := q.SpecInForce().Settings(after)
 	limitsConcurrency := slices.ContainsFunc(q.Spec().Effective(after), func(s queue.Setting) bool {
 		return s.Name == "key-concurrency" || s.Name == "max-concurrency"
 	})
@@ -120,7 +120,7 @@ func (v *vhost) foresee(q *shard.Queue, change policyChange, routes deadLetterRo
 			effect.Unbound = q.AutoAckConsumers()
 		}
 		effect.Excess = q.Excess(after)
-		effect.Expires = q.ConsumerCount() == 0 && settings.ExpiresSooner(q.Spec().Settings(before))
+		effect.Expires = q.ConsumerCount() == 0 && settings.ExpiresSooner(q.SpecInForce().Settings(before))
 		if target, has := settings.DeadLetterTarget(); has && effect.Messages > 0 {
 			// A letter that would come back to its own queue is dropped as a cycle.
 			effect.DeadLettered = target.AtLeastOnce || slices.ContainsFunc(routes.of(v, target), func(to *shard.Endpoint) bool { return to != q.Endpoint() })
@@ -181,7 +181,7 @@ func (b *Broker) TryDeleteQueue(vhostName, name string) (d QueueDependents, err 
 	}
 	sources := map[dlx.Target][]string{}
 	v.plane.InspectQueues(queues, func(q *shard.Queue) {
-		if target, has := q.Spec().Settings(q.Governance().Definition).DeadLetterTarget(); has && q != doomed {
+		if target, has := q.SpecInForce().Settings(q.Governance().Definition).DeadLetterTarget(); has && q != doomed {
 			sources[target] = append(sources[target], q.Spec().Name)
 		}
 	})

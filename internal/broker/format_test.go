@@ -63,7 +63,7 @@ func (r *rig) openReplica(replica *kv.Replica, replicate func([]byte) error, opt
 func (r *leaderRig) inherit(name string, arguments ...any) {
 	s := r.broker.shard.Store()
 	r.broker.shard.View(func() {
-		s.Define(s.NewID(), QueueDefinition{"/", queue.Spec{Name: name, Durable: true, Arguments: table(arguments...)}}.encode(false))
+		s.Define(s.NewID(), QueueDefinition{VHost: "/", Spec: queue.Spec{Name: name, Durable: true, Arguments: table(arguments...)}}.encode(false))
 	})
 	r.must(r.broker.Close())
 	r.lead()
@@ -86,7 +86,7 @@ func TestSettingsForJobsAreRefusedByNameUntilTheClusterIsUpgraded(t *testing.T) 
 	uses := map[string]func() error{
 		"x-key-concurrency":      declaring("keyed", "x-key-concurrency", 1),
 		"x-deduplication-window": declaring("s", "x-queue-type", "stream", "x-deduplication-window", 1000),
-		"x-rate-limit":           applying(Definitions{Queues: []QueueDefinition{{"/", queue.Spec{Name: "q", Durable: true, Arguments: table("x-rate-limit", 5)}}}}),
+		"x-rate-limit":           applying(Definitions{Queues: []QueueDefinition{{VHost: "/", Spec: queue.Spec{Name: "q", Durable: true, Arguments: table("x-rate-limit", 5)}}}}),
 		"key-rate-limit":         applying(policy(false, "key-rate-limit")),
 		"max-concurrency":        applying(policy(true, "max-concurrency")),
 	}

@@ -37,7 +37,7 @@ type newBinding struct {
 
 type plannedVHost struct {
 	existing *vhost // nil for a new one
-	queues   map[string]queue.Spec
+	queues   map[string]QueueDefinition
 	// exchanges has copies of the existing ones that the definitions name, without their bindings.
 	exchanges *exchange.Graph[string]
 	// unbindable has the queues and exchanges that the definitions name, and that their bindings cannot have.
@@ -152,7 +152,7 @@ func (p *plan) vhost(name string) (*plannedVHost, error) {
 	if p.vhosts[name] == nil {
 		noQueues := func(string) (string, bool) { return "", false }
 		existing, _ := p.broker.vhost(name)
-		p.vhosts[name] = &plannedVHost{existing, map[string]queue.Spec{}, exchange.NewGraph(name, noQueues), map[bindingEnd]bool{}}
+		p.vhosts[name] = &plannedVHost{existing, map[string]QueueDefinition{}, exchange.NewGraph(name, noQueues), map[bindingEnd]bool{}}
 	}
 	return p.vhosts[name], nil
 }
@@ -166,14 +166,14 @@ func (v *plannedVHost) exchange(name string) (*exchange.Exchange[string], error)
 	return v.exchanges.Lookup(name)
 }
 
-func (v *plannedVHost) queue(name string) (spec queue.Spec, found bool) {
+func (v *plannedVHost) queue(name string) (_ QueueDefinition, found bool) {
 	if v.existing != nil {
 		if q, err := v.existing.plane.Queue(name); err == nil {
-			return q.Spec(), true
+			return definitionOf(v.existing.plane.Name(), q), true
 		}
 	}
-	spec, found = v.queues[name]
-	return spec, found
+	planned, found := v.queues[name]
+	return planned, found
 }
 
 func (p *plan) addExchange(x ExchangeDefinition) error {
@@ -206,10 +206,11 @@ func (p *plan) addQueue(q QueueDefinition) error {
 	if spec.Exclusive {
 		return errExclusive
 	}
+	q.Spec = spec
 	if exists {
-		return v.keepQueue(current, spec, q.VHost)
+		return v.keepQueue(current, q)
 	}
-	err = cmp.Or(checkImportable(spec, q.VHost), p.broker.checkQueueOffered(spec))
+	err = cmp.Or(checkImportable(spec, q.VHost), p.broker.checkQueueOffered(spec), p.broker.checkImportedAttributes(q))
 	if _, omitted := errors.AsType[Omission](err); omitted {
 		v.unbindable[bindingEnd{q.Name, false}] = true
 	}
@@ -220,7 +221,7 @@ func (p *plan) addQueue(q QueueDefinition) error {
 	if v.existing != nil {
 		count += v.existing.plane.QueueCount()
 	}
-	v.queues[q.Name], p.newQueues = spec, append(p.newQueues, QueueDefinition{q.VHost, spec})
+	v.queues[q.Name], p.newQueues = q, append(p.newQueues, q)
 	limit, limited := p.find(Key{Kind: KindLimit, VHost: q.VHost, Name: MaxQueues}).(Limit)
 	if limited && limit.reachedBy(count) {
 		return limit.refusal()
@@ -231,12 +232,13 @@ func (p *plan) addQueue(q QueueDefinition) error {
 var errExclusive = fault.Precondition.Errorf("an exclusive queue belongs to its connection")
 
 // keepQueue is for a queue that exists. Whatever else the definitions say of it, it stays as it is, with its messages.
-func (v *plannedVHost) keepQueue(current, wanted queue.Spec, vhost string) error {
+func (v *plannedVHost) keepQueue(current, wanted QueueDefinition) error {
 	if current.Exclusive {
 		v.unbindable[bindingEnd{current.Name, false}] = true
 		return Omission{Kept: true, Cause: errExclusive}
 	}
-	if err := current.CheckEquivalent(wanted, vhost); err != nil {
+	sameAttributes := current.Attributes.CheckSame(wanted.Attributes.Values(), wanted.Attributes.Tags())
+	if err := cmp.Or(current.CheckEquivalent(wanted.Spec, wanted.VHost), sameAttributes); err != nil {
 		return Omission{Kept: true, Cause: err}
 	}
 	return nil
@@ -269,7 +271,7 @@ func (p *plan) addBinding(b BindingDefinition) error {
 	to := exchange.Destination[string]{Name: b.Destination, Queue: b.Destination}
 	if err == nil && b.ToExchange {
 		to.Exchange, err = v.exchange(b.Destination)
-	} else if spec, found := v.queue(b.Destination); err == nil && (!found || spec.Exclusive) {
+	} else if q, found := v.queue(b.Destination); err == nil && (!found || q.Exclusive) {
 		err = fault.NotFound.Errorf("no %s", fault.Object("queue", b.Destination, b.VHost))
 	}
 	if err != nil && (v.unbindable[bindingEnd{b.Source, true}] || v.unbindable[bindingEnd{b.Destination, b.ToExchange}]) {
@@ -280,8 +282,8 @@ func (p *plan) addBinding(b BindingDefinition) error {
 	}
 	_, created, err := v.exchanges.Bind(source, to, b.Key, b.Arguments)
 	if created && !v.isBound(b.Binding) {
-		spec, _ := v.queue(b.Destination)
-		targetStored := b.ToExchange && to.Exchange.Durable || !b.ToExchange && shard.IsStored(spec)
+		target, _ := v.queue(b.Destination)
+		targetStored := b.ToExchange && to.Exchange.Durable || !b.ToExchange && shard.IsStored(target.Spec)
 		p.newBindings = append(p.newBindings, newBinding{b, source.Durable && targetStored})
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cairnmq/cairnmq/internal/attribute"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/stored"
 	"github.com/cairnmq/cairnmq/internal/mqttsession"
@@ -118,6 +119,7 @@ func (r restoration) restoreObject(id uint64, d stored.Fields) error {
 	case kindQueue:
 		spec, paused := decodeQueue(d)
 		setup := shard.QueueSetup{ID: id, Spec: spec, Governance: v.policies.Load().forQueue(spec), Recovered: r.recovered}
+		setup.Attributes = attribute.Decode(d.Get(attributesField))
 		r.change.Pause(r.change.AddQueue(v.plane, setup), paused)
 		r.broker.warnOfHeldBack(r.change, v.plane.Name(), spec)
 		return nil

@@ -15,6 +15,9 @@ const connectionWeight, channelWeight = 12 << 10, 1 << 10
 type Session struct {
 	// Topology declares, binds and deletes.
 	Topology Topology
+	// Attributes has queues as SQS sees them, and Redrives empties their dead-letter queues.
+	Attributes Attributes
+	Redrives   Redrives
 	// Consumers has messages delivered, and Leases takes them for a time.
 	Consumers shard.Consumers
 	Leases    shard.Leases
@@ -46,11 +49,13 @@ func (b *Broker) Connect(user, vhostName string) (*Session, error) {
 		return nil, err
 	}
 	a := v.plane.NewActor(account)
-	return &Session{
+	s := &Session{
 		Topology: Topology{b, v, a}, Consumers: a.Consumers(), Leases: a.Leases(), Backlog: a.Backlog(), Scheduled: a.Scheduled(), Groups: a.Groups(),
 		Sender: a.Sender(), Visibility: a.Visibility(),
 		broker: b, vhost: v, actor: a,
-	}, nil
+	}
+	s.Attributes, s.Redrives = Attributes{s.Topology}, Redrives{s}
+	return s, nil
 }
 
 // NewBatch returns a Batch that publishes and settles for the session.

@@ -211,7 +211,7 @@ func TestAnImportComesInSlicesAndACrashLeavesAllOfIt(t *testing.T) {
 	r.declare("bystander")
 	d := Definitions{Exchanges: []ExchangeDefinition{{"/", exchange.Spec{Name: "x", Type: "fanout", Durable: true}}}}
 	for i := range many {
-		d.Queues = append(d.Queues, QueueDefinition{"/", queue.Spec{Name: fmt.Sprint(i), Durable: true}})
+		d.Queues = append(d.Queues, QueueDefinition{VHost: "/", Spec: queue.Spec{Name: fmt.Sprint(i), Durable: true}})
 		d.Bindings = append(d.Bindings, BindingDefinition{"/", Binding{Source: "x", Destination: fmt.Sprint(i)}})
 	}
 	r.apply(Definitions{Users: []access.User{{Name: "ann", Password: access.NewGuest().Password}}, Permissions: []Permission{{"/", "ann", Everything, Everything, Everything}}})

@@ -4,6 +4,7 @@ import (
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/base/stored"
+	"github.com/cairnmq/cairnmq/internal/shard"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -11,9 +12,17 @@ import (
 
 const kindQueue, kindExchange, kindBinding = "queue", "exchange", "binding"
 
+// attributesField has a queue's SQS attributes, if it has any.
+const attributesField = "sqs"
+
+func definitionOf(vhost string, q *shard.Queue) QueueDefinition {
+	return QueueDefinition{vhost, q.Spec(), q.Attributes()}
+}
+
 func (q QueueDefinition) encode(paused bool) message.Table {
 	return stored.New(kindQueue, stored.Text("vhost", q.VHost), stored.Text("name", q.Name),
-		stored.Flag("auto_delete", q.AutoDelete), stored.Flag("paused", paused), stored.Arguments(q.Arguments))
+		stored.Flag("auto_delete", q.AutoDelete), stored.Flag("paused", paused), stored.Arguments(q.Arguments),
+		message.Field{Name: attributesField, Value: q.Attributes.Encode()})
 }
 
 func decodeQueue(d stored.Fields) (_ queue.Spec, paused bool) {

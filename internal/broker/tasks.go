@@ -51,6 +51,8 @@ type Task struct {
 	Weight int64
 	// Run reports once when it has checked its request, before it changes anything, and then as it goes.
 	Run func(ctx context.Context, report func(Outcome)) (Outcome, error)
+
+	redrive redrive
 }
 
 // TaskInfo is a task at one moment.
@@ -61,6 +63,18 @@ type TaskInfo struct {
 	Progress                       Outcome
 	// Err is why it failed.
 	Err error
+
+	redrive redrive
+}
+
+// Failure tells the task's user why it failed, or is empty.
+func (t TaskInfo) Failure() string {
+	if _, refused := errors.AsType[fault.Kind](t.Err); refused {
+		return t.Err.Error()
+	} else if t.Err != nil {
+		return "The task failed; the broker's log has the cause"
+	}
+	return ""
 }
 
 // TaskCounts has how many tasks are running, and for each other state how many have ever ended in it.
@@ -93,7 +107,7 @@ func (s *Session) StartTask(work Task) (TaskInfo, error) {
 	t := &backgroundTask{
 		TaskInfo: TaskInfo{
 			ID: strings.ToLower(rand.Text()), VHost: s.vhost.plane.Name(), Queue: strings.Clone(work.Queue), Action: work.Action,
-			User: s.actor.User(), State: TaskRunning, StartedAt: b.Now(),
+			User: s.actor.User(), State: TaskRunning, StartedAt: b.Now(), redrive: work.redrive,
 		},
 		weight: runningTaskWeight + work.Weight, cancel: cancel, begun: make(chan struct{}), ended: make(chan struct{}),
 	}
@@ -120,6 +134,9 @@ func (b *Broker) admitTask(t *backgroundTask) error {
 	for _, other := range b.tasks.all {
 		if other.State != TaskRunning {
 			continue
+		}
+		if t.redrive.sourceID != 0 && other.redrive.sourceID == t.redrive.sourceID {
+			return errRedriveRuns
 		}
 		running++
 		if other.User == t.User {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/attribute"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/stored"
 	"github.com/cairnmq/cairnmq/internal/shard"
@@ -108,7 +109,7 @@ func (t Topology) DeclareQueue(asked queue.Spec) (QueueStatus, error) {
 	isNew := false
 	err := t.declare(confirm, func() func(*shard.Change) error {
 		isNew = true
-		return t.prepareQueue(withDefaultType(asked, settings, false))
+		return t.prepareQueue(withDefaultType(asked, settings, false), attribute.Set{})
 	})
 	if isNew && err == nil {
 		t.logIdleRetries(withDefaultType(asked, settings, false))
@@ -116,7 +117,7 @@ func (t Topology) DeclareQueue(asked queue.Spec) (QueueStatus, error) {
 	return status, err
 }
 
-func (t Topology) prepareQueue(spec queue.Spec) (create func(*shard.Change) error) {
+func (t Topology) prepareQueue(spec queue.Spec, attributes attribute.Set) (create func(*shard.Change) error) {
 	plane := t.vhost.plane
 	mayDivert := t.actor.Account().Judge(func(p *access.Principal) error {
 		return p.AllowDiversion("queue", spec.Name, spec.Arguments.Get("x-dead-letter-exchange"))
@@ -128,10 +129,10 @@ func (t Topology) prepareQueue(spec queue.Spec) (create func(*shard.Change) erro
 		if err := cmp.Or(mayDivert.Err(), overLimit, t.broker.shard.CheckTopologyRoom(), tooSlow); err != nil {
 			return err
 		}
-		q := c.AddQueue(plane, shard.QueueSetup{ID: c.NewID(), Spec: spec, Governance: governance, Owner: t.actor})
+		q := c.AddQueue(plane, shard.QueueSetup{ID: c.NewID(), Spec: spec, Governance: governance, Attributes: attributes, Owner: t.actor})
 		t.broker.warnOfHeldBack(c, plane.Name(), spec)
 		if q.Stored() {
-			c.Define(q.ID(), QueueDefinition{plane.Name(), spec}.encode(false))
+			c.Define(q.ID(), definitionOf(plane.Name(), q).encode(false))
 		}
 		return nil
 	}
@@ -157,7 +158,7 @@ func (t Topology) PauseQueue(name string, paused bool) error {
 	return t.changeQueue(name, func(c *shard.Change, q *shard.Queue) error {
 		c.Pause(q, paused)
 		if q.Stored() {
-			c.Define(q.ID(), QueueDefinition{t.vhost.plane.Name(), q.Spec()}.encode(paused))
+			c.Define(q.ID(), definitionOf(t.vhost.plane.Name(), q).encode(paused))
 		}
 		return nil
 	})

@@ -82,11 +82,14 @@ func (u *update) prepareObjects(p *plan) {
 		}})
 	}
 	for _, q := range p.newQueues {
+		if !q.Attributes.IsZero() {
+			q.Attributes = q.Attributes.Created(u.broker.Now())
+		}
 		id := u.define(shard.IsStored(q.Spec), func() message.Table { return q.encode(false) })
 		if id == 0 {
 			id = u.broker.shard.Store().NewID() // a queue needs one even if it is not stored
 		}
-		setup := shard.QueueSetup{ID: id, Spec: q.Spec, Governance: u.policiesOf(q.VHost).forQueue(q.Spec)}
+		setup := shard.QueueSetup{ID: id, Spec: q.Spec, Attributes: q.Attributes, Governance: u.policiesOf(q.VHost).forQueue(q.Spec)}
 		u.drafted = append(u.drafted, object{q.VHost, func(c *shard.Change, _ *vhost, draft *shard.Draft) error {
 			c.DraftQueue(draft, setup)
 			u.broker.warnOfHeldBack(c, q.VHost, q.Spec)

@@ -98,14 +98,17 @@ func (b *Batch) withQueue(name string, use func(q *Queue, now int64) error) erro
 }
 
 // read runs a function on a locked queue that the actor may read, and then advances the queue.
-// After a restart, it first waits until the queue has found its messages that are in flight.
 func (a *Actor) read(name string, use func(q *Queue, now int64) error) error {
-	mayRead := a.account.JudgeRight(access.Read, "queue", name)
+	return a.withRevived(name, a.account.JudgeRight(access.Read, "queue", name), use)
+}
+
+// withRevived is read for any right. After a restart, it first waits until the queue has found its messages that are in flight.
+func (a *Actor) withRevived(name string, allowed access.Verdict, use func(q *Queue, now int64) error) error {
 	batch := a.NewBatch()
 	defer batch.End()
 	for {
 		batch.Enter()
-		if err := mayRead.Err(); err != nil {
+		if err := allowed.Err(); err != nil {
 			return err
 		}
 		var reviving *queueEngine

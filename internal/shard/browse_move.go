@@ -7,6 +7,7 @@ package shard
 import (
 	"context"
 
+	"github.com/cairnmq/cairnmq/dlx"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
@@ -99,16 +100,17 @@ func (m *mover) prepare(picks []pick) {
 	var addressed []message.Message
 	for i := range picks {
 		one := &picks[i]
+		afresh := dlx.WithoutReceives(one.Message)
 		switch {
 		case m.to == nil:
-			m.prepareReplay(one)
+			m.prepareReplay(one, afresh)
 		case m.to.Queue != "":
-			one.moved, one.toQueue = one.Message.Clone(), m.to.Queue
+			one.moved, one.toQueue = afresh.Clone(), m.to.Queue
 			continue
 		case m.to.Key != nil:
-			one.moved = one.Message.WithAddress(m.to.Exchange, *m.to.Key).WithoutCopies()
+			one.moved = afresh.WithAddress(m.to.Exchange, *m.to.Key).WithoutCopies()
 		default:
-			one.moved = one.Message.WithAddress(m.to.Exchange, one.Message.Key())
+			one.moved = afresh.WithAddress(m.to.Exchange, afresh.Key())
 		}
 		if m.to != nil || one.toQueue != "" && !one.Message.DeadLettered() {
 			addressed = append(addressed, one.moved)

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"github.com/cairnmq/cairnmq/internal/attribute"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/stream"
 	"github.com/cairnmq/cairnmq/queue"
@@ -12,6 +13,7 @@ type QueueSetup struct {
 	ID         uint64
 	Spec       queue.Spec
 	Governance Governance
+	Attributes attribute.Set
 	// Owner is the actor that an exclusive queue belongs to.
 	Owner *Actor
 	// Recovered, unless nil, is what the store found at the start. The queue claims its part.
@@ -21,11 +23,14 @@ type QueueSetup struct {
 func (v *VHost) newQueue(setup QueueSetup) *Queue {
 	s, spec, policy := v.shard, setup.Spec, setup.Governance.Definition
 	q := &Queue{vhost: v, id: setup.ID, spec: spec, governance: setup.Governance}
+	if !setup.Attributes.IsZero() {
+		q.attributes.Store(new(setup.Attributes))
+	}
 	q.driver.Start(v, q, q.driver.Run, func(owner store.Waiter) Machine {
 		if spec.Type() == queue.TypeStream {
 			q.engine = &streamEngine{Stream: stream.New(s.store, q.id, spec, policy, setup.Recovered, owner, s.now()), of: q}
 		} else {
-			q.engine = &queueEngine{Queue: queue.New(s.store, q.id, q.Stored(), spec.Settings(policy), setup.Recovered, owner, s.now()), of: q}
+			q.engine = &queueEngine{Queue: queue.New(s.store, q.id, q.Stored(), q.SpecInForce().Settings(policy), setup.Recovered, owner, s.now()), of: q}
 		}
 		return q.engine
 	})
@@ -59,7 +64,7 @@ func (c *Change) AddQueue(v *VHost, setup QueueSetup) *Queue {
 // list lets clients find a queue, and charges for it.
 func (v *VHost) list(q *Queue) {
 	v.queues[q.spec.Name] = q
-	v.shard.shares.Topology.Charge(queueWeight(q.spec))
+	v.shard.shares.Topology.Charge(queueWeight(q.spec) + q.Attributes().Weight())
 }
 
 // RemoveQueue deletes a queue, with its definition, its bindings and the auto-delete exchanges that they held.
@@ -68,7 +73,7 @@ func (c *Change) RemoveQueue(q *Queue) {
 	switch name := q.spec.Name; q {
 	case v.queues[name]:
 		delete(v.queues, name)
-		shares.Topology.Refund(queueWeight(q.spec))
+		shares.Topology.Refund(queueWeight(q.spec) + q.Attributes().Weight())
 	case v.replyQueues[name]:
 		delete(v.replyQueues, name)
 		shares.Clients.Refund(queueWeight(q.spec))
@@ -130,7 +135,7 @@ func (c *Change) Govern(q *Queue, governance Governance) {
 	}
 	q.governance = governance
 	unboundBefore := q.unboundConsumers()
-	if q.engine.Configure(q.spec, governance.Definition, c.Now()) {
+	if q.engine.Configure(q.SpecInForce(), governance.Definition, c.Now()) {
 		q.driver.Wake()
 		if unboundBefore == 0 {
 			c.warnOfUnbound(q)

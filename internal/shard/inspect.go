@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/dlx"
+	"github.com/cairnmq/cairnmq/internal/attribute"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/schedule"
 	"github.com/cairnmq/cairnmq/queue"
@@ -22,7 +23,9 @@ type QueueInfo struct {
 	// ID tells the queue from an earlier one of the same name.
 	ID    uint64
 	VHost string
+	// Spec has the Rules of the Attributes.
 	queue.Spec
+	Attributes attribute.Set
 	Governance
 	// Owner names the connection of an exclusive queue.
 	Owner string
@@ -108,7 +111,7 @@ func (v *VHost) listQueues() (queues []*Queue) {
 
 func (q *Queue) info() QueueInfo {
 	info := QueueInfo{
-		ID: q.id, VHost: q.vhost.name, Spec: q.spec, Governance: q.governance, Counts: q.engine.Counts(),
+		ID: q.id, VHost: q.vhost.name, Spec: q.SpecInForce(), Attributes: q.Attributes(), Governance: q.governance, Counts: q.engine.Counts(),
 		Consumers: q.engine.ConsumerCount(), Paused: q.engine.Paused(), Totals: q.engine.Totals(), JobInfo: q.jobInfo(),
 	}
 	info.Scheduled = q.vhost.schedule.CountFor(q.spec.Name)
@@ -234,5 +237,5 @@ func (q *Queue) ConsumerCount() int { return q.engine.ConsumerCount() }
 
 // Excess returns what the queue would give up at once under another policy.
 func (q *Queue) Excess(policy message.Table) queue.Excess {
-	return q.engine.Excess(q.spec, policy, q.vhost.shard.now())
+	return q.engine.Excess(q.SpecInForce(), policy, q.vhost.shard.now())
 }

@@ -1,6 +1,9 @@
 package shard
 
 import (
+	"sync/atomic"
+
+	"github.com/cairnmq/cairnmq/internal/attribute"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/queue"
@@ -15,6 +18,8 @@ type Queue struct {
 	id       uint64
 	spec     queue.Spec
 	owner    *Actor // nil unless the queue is exclusive
+	// attributes is nil until some are set. Only a Change replaces them.
+	attributes atomic.Pointer[attribute.Set]
 
 	// The driver's lock guards the rest.
 	engine        engine

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/cairnmq/cairnmq/dlx"
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // Replay moves dead letters back to the queues where they last died, with the addresses that they had
@@ -21,9 +22,9 @@ func (b Backlog) Replay(ctx context.Context, name string, which Selection) (Outc
 }
 
 // prepareReplay leaves toQueue empty for a message that is no dead letter.
-func (m *mover) prepareReplay(one *pick) {
-	if death, died := dlx.ClaimedDeath(one.Message); died && (one.Message.DeadLettered() || m.TrustXDeath) {
-		one.moved, one.toQueue = dlx.Revive(one.Message, death), death.Queue
+func (m *mover) prepareReplay(one *pick, letter message.Message) {
+	if death, died := dlx.ClaimedDeath(letter); died && (letter.DeadLettered() || m.TrustXDeath) {
+		one.moved, one.toQueue = dlx.Revive(letter, death), death.Queue
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/cairnmq/cairnmq/internal/access"
-	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
 )
 
@@ -34,14 +33,10 @@ func viewTask(t broker.TaskInfo) taskView {
 	view := taskView{
 		ID: t.ID, VHost: t.VHost, Queue: t.Queue, Action: t.Action, User: t.User, State: string(t.State), Paused: t.Progress.Paused,
 		StartedAt: timeOf(t.StartedAt.UnixNano()), Total: t.Progress.Total, Scanned: t.Progress.Scanned, Done: t.Progress.Done, skips: viewSkips(t.Progress),
+		Error: t.Failure(),
 	}
 	if t.State != broker.TaskRunning {
 		view.EndedAt = timeOf(t.EndedAt.UnixNano())
-	}
-	if _, refused := errors.AsType[fault.Kind](t.Err); refused {
-		view.Error = t.Err.Error()
-	} else if t.Err != nil {
-		view.Error = "The task failed; the broker's log has the cause"
 	}
 	return view
 }
