@@ -93,8 +93,10 @@ func headerFields(authorization string, header http.Header) (f fields, _ error) 
 	f.date = header.Get("X-Amz-Date")
 	if f.date == "" {
 		f.date = header.Get("Date")
-		if date, err := http.ParseTime(f.date); err == nil {
-			f.date = date.UTC().Format(timeLayout)
+		for _, layout := range []string{http.TimeFormat, time.RFC1123Z} {
+			if date, err := time.Parse(layout, f.date); err == nil {
+				f.date = date.UTC().Format(timeLayout)
+			}
 		}
 	}
 	return f, nil
