@@ -554,6 +554,7 @@ func TestUIFitsAPhone(t *testing.T) {
 		{"admin/users", "New user", "New user"},
 		{"admin/vhosts", "New vhost", ""},
 		{"admin/permissions", "Set permission", "Set permission"},
+		{"admin/keys", "New key", "New key"},
 		{"admin/policies", "New policy", "New policy"},
 		{"admin/definitions", "Import a file", "Import a file"},
 	} {

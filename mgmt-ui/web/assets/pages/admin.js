@@ -2,6 +2,7 @@ import { heading, problem, tabs } from "../components/blocks.js";
 import { href } from "../lib/route.js";
 import { userIs } from "../lib/session.js";
 import { forgetImport, loadDefinitions } from "./admin/definitions.js";
+import { forgetSecret, loadKeys } from "./admin/keys.js";
 import { loadPermissions } from "./admin/permissions.js";
 import { loadPolicies } from "./admin/policies.js";
 import { loadUsers } from "./admin/users.js";
@@ -11,7 +12,7 @@ import { loadVHosts } from "./admin/vhosts.js";
 
 /** @type {{title: string, load: (vhost: string) => ReturnType<Page["load"]>, forAll?: boolean}[]} */
 const parts = [
-  { title: "Users", load: loadUsers }, { title: "Vhosts", load: loadVHosts }, { title: "Permissions", load: loadPermissions },
+  { title: "Users", load: loadUsers }, { title: "Vhosts", load: loadVHosts }, { title: "Permissions", load: loadPermissions }, { title: "Keys", load: loadKeys },
   { title: "Policies", load: loadPolicies, forAll: true }, { title: "Definitions", load: loadDefinitions },
 ];
 
@@ -28,5 +29,8 @@ export const adminPage = (vhost, name) => ({
       view ? view() : problem("There is no such page, or it is for administrators."),
     ];
   },
-  leave: forgetImport,
+  leave() {
+    forgetImport();
+    forgetSecret();
+  },
 });

@@ -66,9 +66,11 @@ function askUser(user) {
 /** @param {string} name */
 async function describeLoss(name) {
   await requireAnotherAdministrator(name);
-  const [permissions, connections] = await Promise.all([path`users/${name}/permissions`, path`connections/username/${name}`].map((list) => get(list, { columns: "user" })));
+  const lists = [path`users/${name}/permissions`, path`users/${name}/access-keys`, path`connections/username/${name}`];
+  const [permissions, keys, connections] = await Promise.all(lists.map((list) => get(list, { columns: "user" })));
   return h("p", null,
-    `${plural(permissions.length, "permission")} will go too, and ${plural(connections.length, "connection")} be closed. `,
+    plural(permissions.length, "permission"), keys.length > 0 && ` and ${plural(keys.length, "access key")}`,
+    ` will go too, and ${plural(connections.length, "connection")} be closed. `,
     "The user’s exclusive queues and MQTT sessions end, with their messages.",
     isMe(name) && " This is you: you will be logged out.");
 }
