@@ -42,6 +42,7 @@ import (
 //	scheduled [FILTER...] [page=N] | unroutable
 //	unschedule MESSAGE | unschedule FILTER... | release MESSAGE
 //	                                   script_series_test.go has more, for names and series
+//	attributes | send ...              in script_send_test.go, by SQS's rules
 //	until TIME...                      also stops 1ns before each, to expose what is early
 //	restart | crash [until=TIME]
 //
@@ -196,6 +197,10 @@ func (s *script) execute(t *testing.T, name string, args []datadriven.CmdArg) {
 		_, err = s.broker.Apply(Definitions{VHosts: []VHost{{Name: "/", DefaultQueueType: c.words[0]}}})
 	case "publish":
 		err = s.publishAll(c)
+	case "attributes":
+		err = s.setAttributes(c)
+	case "send":
+		err = s.sendAll(c)
 	case "get":
 		if got, ok := s.get(c.words[0]); ok {
 			s.receive("got", got)
