@@ -62,7 +62,7 @@ func TestUIShowsAQueuesStatesAndActsOnASelectionOrOnAllMatches(t *testing.T) {
 	p.submit("Replay")
 	c.WantQueue("origin", "foreign")
 
-	p.click("To retry (1)")
+	p.click("Delayed (1)")
 	p.wantText("Next try in ")
 	p.click("Retry all")
 	p.wantText("1 message will be ready now")

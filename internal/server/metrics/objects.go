@@ -37,7 +37,7 @@ var queueFamilies = []family[broker.QueueInfo]{
 		func(q *broker.QueueInfo) int64 { return int64(q.Consumers) }},
 	{"rabbitmq_queue_messages_published_total", "Messages that entered the queue.", counter,
 		func(q *broker.QueueInfo) int64 { return q.Totals.Published }},
-	{"cairnmq_queue_messages_delayed", "Messages that wait for a retry.", gauge,
+	{"cairnmq_queue_messages_delayed", "Messages that wait for a retry, or for the end of the queue's delay.", gauge,
 		func(q *broker.QueueInfo) int64 { return q.Delayed }},
 	{"cairnmq_queue_messages_held", "Messages that wait for room in the queue.", gauge,
 		func(q *broker.QueueInfo) int64 { return q.Held }},

@@ -27,7 +27,7 @@ import { filtersInWords, messageFilters } from "./filters.js";
 export const actions = {
   delete: { verb: "Delete", done: "deleted", fate: "will be deleted for good" },
   move: { verb: "Move", done: "moved", fate: "will be moved, in their order" },
-  retry: { verb: "Retry", done: "retried", fate: "will be ready now, and not after the back-off" },
+  retry: { verb: "Retry", done: "retried", fate: "will be ready now, and not after the back-off or the delay" },
   replay: { verb: "Replay", done: "replayed", fate: "will go back, each to the queue where it last died, with its attempts reset" },
 };
 
@@ -80,7 +80,7 @@ export function extentOf({ ids, filter }) {
 }
 
 /** @type {Record<State, string>} */
-const stateWords = { ready: "ready messages", retrying: "messages that wait for a retry", unacked: "unacked messages", held: "held messages", stranded: "stranded dead letters" };
+const stateWords = { ready: "ready messages", retrying: "delayed messages", unacked: "unacked messages", held: "held messages", stranded: "stranded dead letters" };
 
 /** @param {Scope} scope */
 function scopeInWords({ queue, state, ids, filter, deadLetters }) {

@@ -25,7 +25,7 @@ import { tasksCard } from "./tasks.js";
 const states = [
   { state: "ready", title: "Ready", field: "messages_ready", offered: ["move", "delete"], none: "No message is ready. Those that come show here, and looking takes none of them." },
   { state: "unacked", title: "Unacked", field: "messages_unacknowledged", offered: [], none: "No consumer holds a message." },
-  { state: "retrying", title: "To retry", field: "messages_delayed", offered: ["retry", "move", "delete"], none: "No message waits for a retry." },
+  { state: "retrying", title: "Delayed", field: "messages_delayed", offered: ["retry", "move", "delete"], none: "No message waits for a retry or a delay." },
   { state: "held", title: "Held", field: "messages_held", offered: ["move", "delete"], none: "No message waits for room in this queue." },
   { state: "stranded", title: "Stranded", field: "messages_stranded", offered: ["move", "delete"], none: "No dead letter waits here for a route." },
 ];

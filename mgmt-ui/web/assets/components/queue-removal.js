@@ -9,7 +9,7 @@ import { confirmLoss } from "./dialog.js";
 /** @typedef {{bindings: number, auto_delete_exchanges: string[], messages_scheduled: number, dead_letter_sources: string[]}} Dependents */
 
 const states = {
-  messages_ready: "ready", messages_unacknowledged: "unacked", messages_delayed: "waiting for a retry", messages_held: "held", messages_stranded: "stranded",
+  messages_ready: "ready", messages_unacknowledged: "unacked", messages_delayed: "delayed", messages_held: "held", messages_stranded: "stranded",
 };
 /** @typedef {keyof typeof states} State */
 

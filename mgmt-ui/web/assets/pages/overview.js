@@ -34,7 +34,7 @@ export function overviewPage() {
         tiles([
           ["Ready", count(totals.messages_ready - streamed), streamed ? `and ${count(streamed)} kept in streams` : `in ${plural(objects.queues, "queue")}`],
           ["Unacked", count(totals.messages_unacknowledged), `at ${plural(objects.consumers, "consumer")}`],
-          ["Scheduled", count(totals.messages_scheduled), `and ${count(totals.messages_delayed)} to retry`],
+          ["Scheduled", count(totals.messages_scheduled), `and ${count(totals.messages_delayed)} delayed`],
           ["Connections", count(objects.connections), !userIs("monitoring") && "of your own"],
           ...(leader ? resources(leader) : []),
         ]),

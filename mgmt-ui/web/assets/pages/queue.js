@@ -89,7 +89,7 @@ function figures(queue) {
     return tiles([["Kept", count(queue.messages)], ["Size", bytes(queue.message_bytes_ready)], ["Scheduled", scheduledLink(queue)], ["Consumers", count(queue.consumers)], ...repeatTiles(queue)]);
   }
   return tiles([
-    ["Ready", stateLink("ready", queue.messages_ready)], ["Unacked", stateLink("unacked", queue.messages_unacknowledged)], ["To retry", stateLink("retrying", queue.messages_delayed)],
+    ["Ready", stateLink("ready", queue.messages_ready)], ["Unacked", stateLink("unacked", queue.messages_unacknowledged)], ["Delayed", stateLink("retrying", queue.messages_delayed)],
     ...rareTile("Held", "held", queue.messages_held, "until there is room"),
     ...rareTile("Stranded", "stranded", queue.messages_stranded, "dead letters with no route"),
     ["Oldest", oldestAge(queue)],

@@ -36,7 +36,7 @@ const columns = [
   { title: "Name", sort: "name", cell: nameCell },
   { title: "Ready", sort: "messages_ready", kind: "number", cell: lengthCell("messages_ready") },
   { title: "Unacked", sort: "messages_unacknowledged", kind: "number", minor: true, cell: lengthCell("messages_unacknowledged") },
-  { title: "To retry", sort: "messages_delayed", kind: "number", minor: true, cell: lengthCell("messages_delayed") },
+  { title: "Delayed", sort: "messages_delayed", kind: "number", minor: true, cell: lengthCell("messages_delayed") },
   { title: "Oldest", sort: "oldest_message_age_seconds", kind: "number", cell: oldestAge },
   { title: "Scheduled", sort: "messages_scheduled", kind: "number", minor: true, cell: (q) => count(q.messages_scheduled) },
   { title: "Consumers", sort: "consumers", kind: "number", cell: consumersCell },
