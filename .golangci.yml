@@ -43,16 +43,25 @@ linters:
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/front/mqtt
             - pkg: github.com/cairnmq/cairnmq/internal/front/poll
+            - pkg: github.com/cairnmq/cairnmq/internal/front/sqs
         mqtt-knows-no-other-protocol:
           files: ["**/internal/front/mqtt/**", "!$test"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
             - pkg: github.com/cairnmq/cairnmq/internal/front/poll
+            - pkg: github.com/cairnmq/cairnmq/internal/front/sqs
         poll-knows-no-other-protocol:
           files: ["**/internal/front/poll/**", "!$test"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
             - pkg: github.com/cairnmq/cairnmq/internal/front/mqtt
+            - pkg: github.com/cairnmq/cairnmq/internal/front/sqs
+        sqs-knows-no-other-protocol:
+          files: ["**/internal/front/sqs/**", "!$test"]
+          deny:
+            - pkg: github.com/cairnmq/cairnmq/internal/front/amqp
+            - pkg: github.com/cairnmq/cairnmq/internal/front/mqtt
+            - pkg: github.com/cairnmq/cairnmq/internal/front/poll
         the-api-goes-through-the-broker:
           files: ["**/mgmt-ui/**", "!$test"]
           deny:

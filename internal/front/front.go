@@ -1,5 +1,5 @@
 // Package front has what the protocols share above their sockets. The protocols are
-// its subpackages amqp, mqtt and poll, and package socket has what lies below.
+// its subpackages amqp, mqtt, poll and sqs, and package socket has what lies below.
 //
 // A front only translates. It decodes requests into calls of the broker, and encodes what
 // comes back. It decides nothing about messages, so a feature is written once and every protocol has it.

@@ -17,6 +17,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front/amqp"
 	"github.com/cairnmq/cairnmq/internal/front/mqtt"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/front/sqs"
 )
 
 const (
@@ -77,9 +78,13 @@ func (r *refuser) refuse(stopping context.Context, l listener, conn net.Conn, wh
 }
 
 // ServeHTTP answers with the members that a health check, the management API and the long poll each have
-// in a failure, so that any of their clients can read the reason.
+// in a failure, so that any of their clients can read the reason. SQS has a format of its own.
 func (r *refuser) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	reason := *r.reason.Load()
+	if sqs.Matches(request) {
+		sqs.Unavailable(w, request, reason)
+		return
+	}
 	status, body := http.StatusServiceUnavailable, map[string]string{
 		"status": "failed", "error": "unavailable", "reason": reason, "code": "unavailable", "message": reason,
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front/mqtt"
 	"github.com/cairnmq/cairnmq/internal/front/poll"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/front/sqs"
 	"github.com/cairnmq/cairnmq/internal/server/memory"
 	"github.com/cairnmq/cairnmq/internal/server/metrics"
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
@@ -83,8 +84,9 @@ func (p *process) start(config Config, listen func() ([]listener, error)) (_ *Se
 		Origins: config.WebSocketOrigins, Outboxes: outboxes, Lobby: lobby,
 	})
 	if config.HTTP != "" || config.HTTPS != "" {
-		s.api = s.newAPI(config)
-		s.http = newHTTPServer(s.withWebSocket(s.withLongPoll(config, s.api)), config.Log)
+		sqsCalls := metrics.NewSQSCalls()
+		s.api = s.newAPI(config, sqsCalls)
+		s.http = newHTTPServer(s.withWebSocket(s.withLongPoll(config, s.withSQS(config, sqsCalls, s.api))), config.Log)
 		s.http.admitThrough(lobby)
 	}
 	for _, l := range s.listeners {
@@ -120,7 +122,14 @@ func (s *Server) withLongPoll(config Config, others http.Handler) http.Handler {
 	}, others)
 }
 
-func (s *Server) newAPI(config Config) *api.API {
+func (s *Server) withSQS(config Config, calls *metrics.SQSCalls, others http.Handler) http.Handler {
+	return sqs.NewHandler(sqs.Options{
+		Broker: s.broker, Log: config.Log, Alarm: &s.alarm, Count: calls.Count,
+		MaxMessageSize: config.MaxMessageSize, PublicURL: config.PublicURL, AnonymousUser: config.SQSAnonymousUser,
+	}, others)
+}
+
+func (s *Server) newAPI(config Config, sqsCalls *metrics.SQSCalls) *api.API {
 	host, _ := os.Hostname() // the name is only shown
 	node := cmp.Or(config.Node, "cairnmq@"+cmp.Or(host, "localhost"))
 	clusterName := node
@@ -141,7 +150,7 @@ func (s *Server) newAPI(config Config) *api.API {
 		Metrics: metrics.Handler(metrics.Options{
 			Broker: s.broker, Timings: s.timings, Nodes: nodes, Version: config.Version, Node: node, ClusterName: clusterName,
 			MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &s.alarm, Descriptors: descriptors,
-			LogLinesDropped: config.LogLinesDropped,
+			LogLinesDropped: config.LogLinesDropped, SQSCalls: sqsCalls,
 		}),
 	}
 	if s.certificates != nil {

@@ -39,6 +39,9 @@ func Handler(options Options) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{options}, options.Timings.sync, options.Timings.lateness,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if options.SQSCalls != nil {
+		registry.MustRegister(options.SQSCalls.counts)
+	}
 	// Both parts must go through one compressor.
 	node := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
 	return &handler{options.Broker, node, make(chan struct{}, maxScrapes)}

@@ -1,6 +1,6 @@
 // Package metrics shows the broker to Prometheus. A metric has RabbitMQ's name
-// where it means the same, and else starts with cairnmq_. Apart from two
-// timings, everything is read from the broker when a scrape asks for it.
+// where it means the same, and else starts with cairnmq_. Apart from two timings
+// and the calls of SQS, everything is read from the broker when a scrape asks for it.
 package metrics
 
 import (
@@ -50,6 +50,8 @@ type Options struct {
 	Descriptors   func() socket.Descriptors
 	// LogLinesDropped is nil if the log drops none.
 	LogLinesDropped func() int64
+	// SQSCalls may be nil.
+	SQSCalls *SQSCalls
 	// Nodes is nil on a single node.
 	Nodes func() []cluster.Status
 }
