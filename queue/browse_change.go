@@ -132,7 +132,7 @@ func (q *Queue) MakeRoom(now int64, effects *Effects) { q.flow(now, effects) }
 
 // MoveIn adds a message as if it were new, but never delays it or takes it for a repeat. The caller has seen to it that there is room.
 func (q *Queue) MoveIn(a Arrival, now int64, effects *Effects) {
-	if q.settings.rules.FIFO {
+	if q.settings.rules.FIFO && q.mayCopy(a) {
 		a = Arrival{Message: a.Message.WithHeaders(sequenceField(q.store.NewID()))}
 	}
 	q.admit(a.Message, a.SharedID, q.store.Stamp(now), now, effects)

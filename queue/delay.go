@@ -18,6 +18,7 @@ import (
 // The delay lane is for the messages of a FIFO queue that have no delay of their own. With a due time
 // each, those that came after the queue's delay was shortened would overtake the earlier ones. So they have
 // none. The first is due when it has waited as long as the delay now is, and as in SQS a change applies to all.
+// A timeline cannot share a message with other queues, so the lane also takes the end of a very large fan-out.
 
 // noOwnDelay stands for the delay of a message that takes its queue's.
 const noOwnDelay time.Duration = -1
@@ -47,7 +48,7 @@ func (q *Queue) enqueueAfter(a Arrival, delay time.Duration, now int64, effects 
 	}
 	a.Message, a.SharedID = q.holdID(a.Message, a.SharedID, false)
 	q.noteTimed(a.Message, true)
-	if inOrder {
+	if inOrder || !q.mayCopy(a) {
 		q.delayInOrder(a, now)
 		return Admitted
 	}

@@ -17,9 +17,14 @@ type Arrival struct {
 	Run bool
 }
 
-// mayRepeat reports whether the message is checked for its id, as only one is that a client has published. All that the
+// mayRepeat reports whether the message's id is checked. That is only for what a client has published. All that the
 // broker itself passes from one queue to another has been dead-lettered, and the runs of a series all have one id.
 func (a Arrival) mayRepeat() bool { return !a.Run && !a.Message.DeadLettered() }
+
+// mayCopy reports whether the queue may store the message in a form or a place that it cannot share with others.
+func (q *Queue) mayCopy(a Arrival) bool {
+	return a.SharedID == 0 || q.store.ReserveCopy(a.Message.Size())
+}
 
 // Persists reports whether the message would outlast a restart in this queue.
 func (q *Queue) Persists(m message.Message) bool {

@@ -11,6 +11,9 @@ import (
 
 // A FIFO queue numbers all that enters it, and answers a repeat as it did the first message, which may
 // be long gone. So its window has the number with each id, and the message_id is derived from those two.
+//
+// The number is in a header, so each queue needs its own copy of a message. At the end of a
+// fan-out that is too large for that, a message goes without the header, rather than be refused.
 
 // SequenceHeader has the number that a FIFO queue has given a message. It rises within the queue, with gaps.
 const SequenceHeader = "x-sequence-number"
@@ -38,7 +41,7 @@ func (q *Queue) enqueueInOrder(a Arrival, delay time.Duration, needsID bool, now
 	case h != (store.IDHash{}) && !a.Insist && q.ids.Full():
 		r.Admission = NoRoomForID
 	}
-	if r.Admission != Repeat {
+	if r.Admission == Admitted && q.mayCopy(a) {
 		fields := append(make([]message.Field, 0, 2), sequenceField(r.Sequence))
 		if digest.Present() {
 			fields = append(fields, message.Field{Name: DeduplicationHeader, Value: digest})

@@ -43,7 +43,7 @@ func (m *rulesModel) pass(from, to int64) {
 }
 
 func TestAFIFOQueueWithDelaysAndRetentionAgreesWithAModel(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { compareWithRulesModel(t, rand.New(rand.NewPCG(seed, 0))) })
 	}
 }

@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"testing"
@@ -72,6 +73,44 @@ func (s *script) noteSent(body string, accepted queue.Accepted) {
 		s.t.Fatalf("%s has the number %d, after %+v", body, accepted.Sequence, q.sent)
 	default:
 		q.sent = append(q.sent, sentMessage{body, accepted})
+	}
+}
+
+func TestAFanOutThatIsTooLargeToCopyIsSharedAndStillDelayed(t *testing.T) {
+	for name, rules := range map[string]queue.Rules{"delayed": {Delay: time.Second}, "FIFO": {Delay: time.Second, FIFO: true}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, scriptMemory)
+			q := r.declare()
+			q.spec.Rules = rules
+			q.settings = q.spec.Settings(message.Table{})
+			r.change(q, func() {
+				q.Configure(q.spec, message.Table{}, r.now)
+				for _, body := range []string{"copied", "shared"} {
+					q.Enqueue(queue.Arrival{Message: message.New("", "q", persistent, body), SharedID: r.store.NewID()}, r.now, &q.effects)
+					r.store.ReserveCopy(1 << 30)
+				}
+			})
+			r.restart(false)
+			r.wait(time.Second - 1)
+			if counts := q.Counts(); counts != (queue.Counts{Delayed: 2}) {
+				t.Fatalf("before they are due, it has %+v", counts)
+			}
+			// Only the delay lane, which can share a message, follows a change.
+			q.spec.Rules.Delay = 0
+			r.change(q, func() { q.Configure(q.spec, message.Table{}, r.now) })
+			r.rest()
+			numbered := map[string]bool{}
+			for _, seen := range r.browse(q) {
+				numbered[seen.Message.Body()] = seen.Message.Headers().Get(queue.SequenceHeader).Present()
+			}
+			want := map[string]bool{"shared": false}
+			if rules.FIFO {
+				want["copied"] = true
+			}
+			if !maps.Equal(numbered, want) {
+				t.Errorf("the ready messages, and whether they have a number: %v", numbered)
+			}
+		})
 	}
 }
 

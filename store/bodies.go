@@ -28,6 +28,17 @@ func shares(m message.Message, copies int) bool {
 	return copies > 1 && m.Size() >= minSharedSize && m.Size()*copies > shareBytes
 }
 
+// ReserveCopy is for an owner that would rather have a copy of its own of a shared message. It reports false if
+// the open epoch has so many that one wide fan-out would take all memory, or outgrow a commit.
+func (s *Store) ReserveCopy(size int) bool {
+	const mostPending = 256 << 20
+	if s.Pending() > mostPending {
+		return false
+	}
+	s.addPending(size) // A copy takes memory even if it is transient, and is never written.
+	return true
+}
+
 // Weight returns about how many bytes it takes to store a message in so many lanes.
 func Weight(m message.Message, copies int) int64 {
 	if shares(m, copies) {
