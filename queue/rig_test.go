@@ -41,6 +41,7 @@ type rigQueue struct {
 	effects  queue.Effects
 	dead     []queue.DeadLetter
 	sent     []sentMessage
+	handles  map[string]queue.Handle
 }
 
 func newRig(t testing.TB, memoryLimit int64) *rig {

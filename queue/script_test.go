@@ -30,6 +30,7 @@ import (
 //
 // ids_test.go has the commands and options for de-duplication, and keyed_script_test.go those for keys and limits.
 // browse_script_test.go has those that show, delete and hurry waiting messages, and send_script_test.go those for delays, retention and FIFO ids.
+// receive_script_test.go has those for receipts.
 //
 // Each script runs twice: with its messages in memory, and with all of them
 // paged out after every command. The output must be the same.
@@ -116,7 +117,7 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		s.execute(c)
 		s.rest()
 		for _, letter := range s.queue.dead {
-			s.printf("dead letter %s: %s", withLastError(letter.Message), letter.Reason)
+			s.printf("dead letter %s: %s", withReceives(withLastError(letter.Message), letter.Message), letter.Reason)
 		}
 		s.queue.dead = nil
 		if s.pagedOut {
@@ -184,6 +185,8 @@ func (s *script) execute(c command) {
 		s.executeForBacklog(c)
 	case "rules", "send", "purge-all", "stats":
 		s.executeForRules(c)
+	case "receive", "remove", "hide", "unreceive", "max-receives", "step":
+		s.executeForReceipts(c)
 	case "crowd":
 		s.store.Shares().Lanes.Charge(s.store.Shares().Lanes.Limit)
 	default:

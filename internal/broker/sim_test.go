@@ -113,6 +113,7 @@ func simulate(t *testing.T, seed uint64) {
 		s.playRound()
 	}
 	s.playShelfRounds()
+	s.playReceiptRounds()
 	s.empty()
 }
 
