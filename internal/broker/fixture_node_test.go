@@ -34,6 +34,7 @@ func makeNodeFixture(t *testing.T, path string) {
 	r.furnishFixture()
 	r.furnishJobs()
 	r.furnishTimes()
+	r.furnishSQS()
 	_, err := r.Backlog.Purge("purged")
 	r.must(err)
 	r.quiesce()

@@ -29,7 +29,7 @@ import (
 
 // A fixture is a data folder as a power cut left it, a backup of that folder, or the folder of a
 // cluster's node. It is named for its format, and must never be written again once that is released.
-var kindsOfFormat = map[store.Format]string{1: "bcdeiklmnoprstv", 2: "bcdefiklmnopqrstuvwx"}
+var kindsOfFormat = map[store.Format]string{1: "bcdeiklmnoprstv", 2: "bcdefiklmnopqrstuvwxy"}
 
 var writeFixture = stdflag.String("write-fixture", "", "add fixtures/NAME.zip, NAME.backup and NAME.node.zip")
 
@@ -123,6 +123,7 @@ func makeFixture(t *testing.T, path string) {
 	r.furnishFixture()
 	r.furnishJobs()
 	r.furnishTimes()
+	r.furnishSQS()
 	r.budget = tinyBudget // so that what is purged is on disk alone
 	r.restart(false, 0)
 	_, err := r.Backlog.Purge("purged")
@@ -201,6 +202,7 @@ func TestEveryFixtureOpensWhole(t *testing.T) {
 			if format >= store.JobsFormat {
 				wantJobsWhole(t, d.afterPowerCut(100, 0))
 				wantTimesWhole(t, d.afterPowerCut(100, 0))
+				wantSQSWhole(t, d.afterPowerCut(100, 0))
 			}
 			wantFixtureWhole(t, d)
 		})

@@ -31,7 +31,7 @@ func (a *Actor) Visibility() Visibility { return Visibility{a} }
 
 // ReceiveCall is what a Receive asks for.
 type ReceiveCall struct {
-	// Max is from 1 to 10.
+	// Max is at least 1, and with an AttemptID at most 255.
 	Max int
 	// Visibility is how long the messages stay hidden, by the clock of messages. Wait is real time.
 	Visibility, Wait time.Duration
