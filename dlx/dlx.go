@@ -74,10 +74,13 @@ func address(m message.Message, properties message.Properties, to Target) messag
 // Cycles reports whether a letter's copy for this queue must be dropped: it has
 // died there before, and no consumer has rejected it then or since. A loop that
 // a consumer takes part in is a retry; any other would spin for ever.
+//
+// SQS has no rejection: its consumers give up on a message by using up its receives.
 func Cycles(letter message.Message, queue string) bool {
 	for item := range history(letter).Items() {
 		death, _ := item.Table()
-		if death.Get(reasonField) == message.String(string(Rejected)) {
+		reason := death.Get(reasonField)
+		if reason == message.String(string(Rejected)) || reason == message.String(string(DeliveryLimit)) && Receives(letter) > 0 {
 			return false
 		}
 		if death.Get(queueField) == message.String(queue) {

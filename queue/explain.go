@@ -42,7 +42,7 @@ func (s Spec) Defaults(policy message.Table) (defaults []Setting) {
 		{"stream-partition-by", message.String(partitionByHeader), s.number("x-stream-partitions", 1) > 1},
 		{"stream-handover-timeout", message.Int(DefaultHandoverTimeout.Milliseconds()), stream},
 	} {
-		if d.bears && !given.Get("x-"+d.name).Present() {
+		if d.bears && !given.Get("x-"+d.name).Present() && !s.Rules.overrule(d.name) {
 			defaults = append(defaults, Setting{Name: d.name, Value: d.value})
 		}
 	}
@@ -85,6 +85,8 @@ func (s Settings) whyIgnored(key string) string {
 	switch {
 	case slices.Contains(inert, "x-"+key):
 		return "it has no effect in CairnMQ"
+	case s.rules.overrule(key):
+		return "the queue's SQS attributes overrule it"
 	case key == "overflow" && s.maxLength == unlimited && s.maxBytes == unlimited:
 		return "the queue has no length limit"
 	case strings.HasPrefix(key, "dead-letter-") && !s.deadLetters:
@@ -103,7 +105,7 @@ func (s Settings) whyIgnored(key string) string {
 func (s Spec) Lost(before, after message.Table) (names []string) {
 	kept := s.withPolicy(after).Arguments
 	for _, setting := range s.Effective(before) {
-		if setting.FromPolicy && !kept.Get("x-"+setting.Name).Present() {
+		if setting.FromPolicy && !kept.Get("x-"+setting.Name).Present() && !s.Rules.overrule(setting.Name) {
 			names = append(names, setting.Name)
 		}
 	}

@@ -35,6 +35,7 @@ type queuesCommand struct {
 	List    listQueues   `cmd:"" default:"withargs" help:"List queues (the default)."`
 	Show    showQueue    `cmd:"" help:"Show one queue: what holds it back, its settings, and the keys with most waiting."`
 	Declare declareQueue `cmd:"" help:"Create a durable queue."`
+	Set     setQueue     `cmd:"" help:"Change a queue's SQS attributes and tags."`
 	Delete  deleteQueue  `cmd:"" help:"Delete a queue with its messages."`
 	Purge   purgeQueue   `cmd:"" help:"Delete a queue's messages."`
 	Pause   pauseQueue   `cmd:"" help:"Stop a queue's deliveries. Publishing goes on."`
@@ -62,6 +63,17 @@ type declareQueue struct {
 
 func (c *declareQueue) Run(ctx context.Context, console *admin.Console) error {
 	return console.DeclareQueue(ctx, admin.Declaration{Name: c.Name, Type: c.Type, AutoDelete: c.AutoDelete, Arguments: c.Arguments})
+}
+
+type setQueue struct {
+	named
+	Attributes map[string]string `name:"attribute" mapsep:"none" placeholder:"NAME=VALUE" help:"An attribute, as SQS has it; repeat for more."`
+	Tags       map[string]string `name:"tag" mapsep:"none" placeholder:"KEY=VALUE" help:"A tag; repeat for more."`
+	Untag      []string          `sep:"none" placeholder:"KEY" help:"A tag to remove; repeat for more."`
+}
+
+func (c *setQueue) Run(ctx context.Context, console *admin.Console) error {
+	return console.SetQueueAttributes(ctx, c.Name, admin.AttributeChange{Attributes: c.Attributes, Tags: c.Tags, Untag: c.Untag})
 }
 
 type deleteQueue struct {

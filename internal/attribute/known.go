@@ -53,9 +53,10 @@ type parser func(name, text string) (meaning string, _ error)
 type attribute struct {
 	parse parser
 	// absent is its default, or "" if it has none.
-	absent string
+	absent           string
+	isFlag, fifoOnly bool
 	// removable is set if an empty text unsets it.
-	isFlag, fifoOnly, removable bool
+	removable bool
 }
 
 var known = map[string]attribute{

@@ -107,7 +107,8 @@ func (s Set) WithoutPermission(label string) (Set, error) {
 		return Set{}, invalidParameter("Label", label, "can't find label on existing policy")
 	}
 	text := ""
-	if statements = slices.DeleteFunc(statements, labelled(label)); len(statements) > 0 {
+	statements = slices.DeleteFunc(statements, labelled(label))
+	if len(statements) > 0 {
 		policy["Statement"] = statements
 		text = formatObject(policy)
 	}

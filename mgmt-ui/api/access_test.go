@@ -76,6 +76,9 @@ func bodyFor(operation string) string {
 	if strings.Contains(operation, "/messages/") {
 		return `{"all":true}`
 	}
+	if strings.HasSuffix(operation, "/sqs") {
+		return `{"tags":{"k":"v"}}`
+	}
 	if strings.HasSuffix(operation, "/reschedule") {
 		return `{"delay":9000}`
 	}

@@ -237,6 +237,7 @@ func TestAnImportTakesNoMoreThanItReserves(t *testing.T) {
 		`{"queues":[` + repeated(`{"name":"orders.1234","vhost":"/","durable":true,"auto_delete":false,"arguments":{}}`) + `]}`,
 		`{"bindings":[` + repeated(`{"source":"x","vhost":"/","destination":"q","destination_type":"queue"}`) + `]}`,
 		`{"queues":[` + repeated(`{}`) + `]}`,
+		`{"queues":[` + repeated(`{"sqs":{"attributes":{"DelaySeconds":"1"},"tags":{"a":"","b":"","c":"","d":"","e":"","f":"","g":"","h":"","i":""}}}`) + `]}`,
 	} {
 		c, files := r.newCall(nil, request("POST definitions", "")), []importfile.File{{Text: []byte(text)}}
 		must(t, c.reserveForImport(files))

@@ -50,9 +50,12 @@ func (d *definitions) UnmarshalJSON(text []byte) error {
 
 func (definitions) isLarge() {}
 
-// size returns the bytes of the lists' arrays.
-func (d definitions) size() int64 {
-	return sizeOf(d.Users) + sizeOf(d.VHosts) + sizeOf(d.Permissions) + sizeOf(d.TopicPermissions) + sizeOf(d.GlobalParameters) +
+// size returns the bytes of the lists' arrays, and of the queues' SQS attributes.
+func (d definitions) size() (bytes int64) {
+	for _, q := range d.Queues {
+		bytes += q.SQS.size()
+	}
+	return bytes + sizeOf(d.Users) + sizeOf(d.VHosts) + sizeOf(d.Permissions) + sizeOf(d.TopicPermissions) + sizeOf(d.GlobalParameters) +
 		sizeOf(d.Parameters) + sizeOf(d.Policies) + sizeOf(d.Queues) + sizeOf(d.Exchanges) + sizeOf(d.Bindings)
 }
 
@@ -74,6 +77,8 @@ type queueDefinition struct {
 	queueSettings
 	// Exclusive is in no export, but is in a document that someone made from the answer of /api/queues.
 	Exclusive flag `json:"exclusive,omitempty"`
+	// SQS is CairnMQ's own.
+	SQS *sqsDefinition `json:"sqs,omitempty"`
 }
 
 type exchangeDefinition struct {
@@ -163,7 +168,7 @@ func (c *call) export() (definitions, error) {
 		Parameters: defineParameters(all), Policies: definePolicies(all.Policies, broker.KindPolicy),
 		Bindings: convert(all.Bindings, defineBinding),
 		Queues: convert(all.Queues, func(q broker.QueueDefinition) queueDefinition {
-			return queueDefinition{q.Name, q.VHost, "", queueSettings{flag(q.Durable), flag(q.AutoDelete), table{q.Arguments}}, false}
+			return queueDefinition{q.Name, q.VHost, "", queueSettings{flag(q.Durable), flag(q.AutoDelete), table{q.Arguments}}, false, defineSQS(q.Attributes)}
 		}),
 		Exchanges: convert(all.Exchanges, func(x broker.ExchangeDefinition) exchangeDefinition {
 			settings := queueSettings{flag(x.Durable), flag(x.AutoDelete), table{x.Arguments}}

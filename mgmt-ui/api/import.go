@@ -87,7 +87,7 @@ func onDefinitions[Reply any](pattern, summary string, serve func(*call, definit
 const (
 	maxDefinitionsSize = 32 << 20
 	// importedObjectCost is what an object takes beside its strings, once decoded and once more in the broker's terms.
-	importedObjectCost = 200
+	importedObjectCost = 256
 )
 
 // reserveForImport reserves what decoding and translating take. That depends on the number of objects
@@ -96,8 +96,11 @@ func (c *call) reserveForImport(files []importfile.File) error {
 	var needed, objects int64
 	for _, file := range files {
 		needed += int64(len(file.Text))
-		for _, value := range members(file.Text) {
+		for key, value := range members(file.Text) {
 			objects += int64(arrayLength(value))
+			if key == "queues" {
+				needed += importedSQSCost(value)
+			}
 		}
 	}
 	needed += objects * importedObjectCost

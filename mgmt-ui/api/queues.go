@@ -36,6 +36,7 @@ type queueView struct {
 	StalledFor        int64        `json:"consumers_stalled_ms" jsonschema:"how long the queue has waited for its consumers without their settling anything"`
 	DeadLetterProblem string       `json:"dead_letter_problem,omitempty" jsonschema:"why the queue's dead letters would reach no queue"`
 	Groups            *groupTotals `json:"group_totals,omitempty"`
+	SQS               *sqsView     `json:"sqs,omitempty" jsonschema:"present once SQS has created the queue, or an attribute or a tag has been set"`
 	// These two are one number by two names. A stream has neither.
 	Utilisation *float64 `json:"consumer_utilisation,omitempty"`
 	Capacity    *float64 `json:"consumer_capacity,omitempty"`
@@ -68,7 +69,7 @@ func (c *call) viewQueue(q *broker.QueueInfo, wanted charts) queueView {
 		Paused: q.Paused, Consumers: q.Consumers, lengths: trend.lengths(), Held: q.Held, Stranded: q.Stranded,
 		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes, Stats: trend.queueStats(),
 		DeadLetters: q.DeadLetters, Counting: q.CountingDeadLetters, Workers: q.LongPollWorkers, StalledFor: q.StalledFor.Milliseconds(),
-		jobsView: viewJobs(q), Scheduled: q.Scheduled, OldestAge: float64(q.OldestAge.Milliseconds()) / 1000,
+		SQS: viewSQS(q.Attributes), jobsView: viewJobs(q), Scheduled: q.Scheduled, OldestAge: float64(q.OldestAge.Milliseconds()) / 1000,
 	}
 	if q.HeadTimestamp != 0 {
 		view.HeadSentAt = new(q.HeadTimestamp)
@@ -162,7 +163,7 @@ func getQueue(c *call) (queueDetail, error) {
 		if err := cmp.Or(err, chartsErr); err != nil {
 			return queueDetail{}, err
 		}
-		return queueDetail{c.viewQueue(&q, wanted), convert(consumers, c.viewConsumer), c.topKeys(&q), c.viewSettings(q)}, nil
+		return queueDetail{c.viewQueue(&q, wanted).withAttributes(q.Attributes), convert(consumers, c.viewConsumer), c.topKeys(&q), c.viewSettings(q)}, nil
 	}, func(detail queueDetail) int64 { return sizeOf(detail.ConsumerDetails) })
 }
 

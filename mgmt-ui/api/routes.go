@@ -113,6 +113,7 @@ func queueRoutes() []route {
 		onBody("POST "+one+"/replay", member, "Send dead letters back to where they died", replay),
 		on("POST "+one+"/pause", member, "Stop a queue's deliveries", setPaused(true)),
 		on("POST "+one+"/resume", member, "Resume a queue's deliveries", setPaused(false)),
+		onBody("POST "+one+"/sqs", member, "Change a queue's SQS attributes and tags", changeSQS),
 	}
 }
 

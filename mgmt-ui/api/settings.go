@@ -13,7 +13,7 @@ import (
 )
 
 type settingsView struct {
-	Effective []setting        `json:"effective_settings" jsonschema:"what an argument or a policy gives, and has an effect"`
+	Effective []setting        `json:"effective_settings" jsonschema:"what an argument, a policy or an SQS attribute gives, and has an effect"`
 	Defaults  []setting        `json:"default_settings" jsonschema:"in force, though no argument or policy gives them"`
 	Ignored   []ignoredSetting `json:"ignored_settings" jsonschema:"arguments and keys of policies that have no effect, named as they were written"`
 }
@@ -21,7 +21,7 @@ type settingsView struct {
 type setting struct {
 	Name   string `json:"name"`
 	Value  any    `json:"value"`
-	Source string `json:"source" jsonschema:"argument, policy or operator_policy, and for a default, default"`
+	Source string `json:"source" jsonschema:"argument, policy, operator_policy or sqs, and for a default, default"`
 }
 
 type ignoredSetting struct {
@@ -49,10 +49,14 @@ func (c *call) viewSettings(q broker.QueueInfo) settingsView {
 		return slices.ContainsFunc(ignored, func(i queue.Ignored) bool { return i.FromPolicy == s.FromPolicy && i.Name == writtenName(s) })
 	})
 	return settingsView{
-		convert(effective, view),
-		convert(defaults, func(s queue.Setting) setting { return setting{s.Name, tablejson.Value(s.Value), "default"} }),
+		append(convert(effective, view), settingsFrom("sqs", q.Rules.Settings())...),
+		settingsFrom("default", defaults),
 		convert(ignored, func(s queue.Ignored) ignoredSetting { return ignoredSetting{view(s.Setting), s.Reason} }),
 	}
+}
+
+func settingsFrom(source string, settings []queue.Setting) []setting {
+	return convert(settings, func(s queue.Setting) setting { return setting{s.Name, tablejson.Value(s.Value), source} })
 }
 
 // heldBack returns the settings that wait for the upgrade of a cluster.

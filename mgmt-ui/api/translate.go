@@ -41,7 +41,7 @@ func translate(d definitions, b *broker.Broker, vhost string) (_ *translation, e
 	}
 	t.Queues = make([]broker.QueueDefinition, 0, len(d.Queues))
 	for _, q := range d.Queues {
-		t.addQueue(q)
+		err = cmp.Or(err, t.addQueue(q))
 	}
 	return t, cmp.Or(err, t.addParameters(d.Parameters), t.addRoutes(d))
 }
@@ -176,7 +176,7 @@ func (t *translation) addParameters(parameters []parameter) error {
 
 // addQueue takes the type from the arguments or the vhost alone, as RabbitMQ does. An application
 // declares its queue with those arguments, and would be refused a queue of any other type.
-func (t *translation) addQueue(q queueDefinition) {
+func (t *translation) addQueue(q queueDefinition) error {
 	const typeArgument = "x-queue-type"
 	spec, object := q.spec(q.Name), fault.Object("queue", q.Name, q.VHost)
 	if named, _ := spec.Arguments.Get(typeArgument).Text(); named == "undefined" { // which some versions of RabbitMQ 3.13 stored
@@ -192,7 +192,12 @@ func (t *translation) addQueue(q queueDefinition) {
 		t.warn("%s: ignored the type '%s': by its argument %s, or else its vhost's default, it is %s", object, q.Type, typeArgument, actual)
 	}
 	t.warnings = append(t.warnings, broker.RetryWarnings(q.VHost, spec, message.Table{})...)
-	t.Queues = append(t.Queues, broker.QueueDefinition{VHost: q.VHost, Spec: spec})
+	attributes, err := q.SQS.set(q.Name)
+	if err != nil {
+		return fmt.Errorf("%s: %w", object, err)
+	}
+	t.Queues = append(t.Queues, broker.QueueDefinition{VHost: q.VHost, Spec: spec, Attributes: attributes})
+	return nil
 }
 
 func (t *translation) addRoutes(d definitions) error {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -72,6 +73,7 @@ type queueDetail struct {
 	Effective []setting `json:"effective_settings"`
 	Defaults  []setting `json:"default_settings"`
 	Ignored   []setting `json:"ignored_settings"`
+	SQS       sqsDetail
 	// TopKeys is nil for a user who may not read the queue.
 	TopKeys []struct {
 		Key string
@@ -98,7 +100,7 @@ func (c *Console) ShowQueue(ctx context.Context, name string) error {
 	if err := decode(document, &q); err != nil {
 		return err
 	}
-	if err := writeTable(c.Out, append(q.statusRows(), q.settingRows()...)); err != nil || len(q.TopKeys) == 0 {
+	if err := writeTable(c.Out, slices.Concat(q.statusRows(), q.settingRows(), q.SQS.rows())); err != nil || len(q.TopKeys) == 0 {
 		return err
 	}
 	_, err := fmt.Fprintln(c.Out)

@@ -27,7 +27,7 @@ const queueColumns = [
   "name,vhost,type,paused,arguments,effective_policy_definition,group_totals",
   "consumers,long_poll_workers,consumers_stalled_ms,message_stats.ack_details.rate,message_stats.get_no_ack_details.rate",
   "messages_ready,messages_ready_details.rate,messages_unacknowledged,messages_held,messages_stranded",
-  "messages_dead_lettered,counting_dead_letters,dead_letter_problem",
+  "messages_dead_lettered,counting_dead_letters,dead_letter_problem,sqs.dead_letter_queue",
   "at_limit,keys_full,ids_full",
 ].join();
 
@@ -50,7 +50,8 @@ export const alternateOf = ({ arguments: given, policy }, policies) =>
   given["alternate-exchange"] ?? policies.find(({ name }) => name === policy)?.definition["alternate-exchange"];
 
 /** @param {Queue} queue @returns {{exchange?: string, key?: string}} */
-export function deadLetterTarget({ arguments: given, effective_policy_definition: policy }) {
+export function deadLetterTarget({ arguments: given, effective_policy_definition: policy, sqs }) {
+  if (sqs?.dead_letter_queue) return { exchange: "", key: sqs.dead_letter_queue };
   return {
     exchange: given["x-dead-letter-exchange"] ?? policy["dead-letter-exchange"],
     key: given["x-dead-letter-routing-key"] ?? policy["dead-letter-routing-key"],

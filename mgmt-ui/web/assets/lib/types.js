@@ -68,6 +68,7 @@
  * @property {Table} effective_policy_definition
  * @property {string | null} policy
  * @property {string | null} operator_policy
+ * @property {SQS} [sqs]
  * @property {Limit} [at_limit]
  * @property {Record<Limit, number>} [limited_ms]
  * @property {{keys: number, in_retry: number, most_waiting: number}} [key_totals]
@@ -82,6 +83,7 @@
  * @property {QueueSetting[]} ignored_settings
  */
 /** @typedef {{name: string, value: any, source: string, reason?: string}} QueueSetting Only an ignored one has a reason. */
+/** @typedef {{fifo: boolean, fair: boolean, dead_letter_queue?: string, attributes?: Record<string, string>, tags?: Record<string, string>}} SQS A list has no attributes or tags. */
 /** @typedef {"rate" | "concurrency" | "keys"} Limit */
 /** @typedef {{key: string, messages_ready: number, messages_unacknowledged: number, messages_delayed: number, waits_for: "concurrency" | "retry" | "rate" | "turn"}} TopKey */
 /** @typedef {QueueFields & Lengths} Queue */

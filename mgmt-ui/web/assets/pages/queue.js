@@ -8,6 +8,7 @@ import { askPublish } from "../components/publish.js";
 import { queueBrowser, stateLink, streamBrowser } from "../components/queue-messages.js";
 import { askDelete, askPurge } from "../components/queue-removal.js";
 import { describeSetting } from "../components/settings.js";
+import { sqsCard } from "../components/sqs.js";
 import { loadPage, table } from "../components/table.js";
 import { get, path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -45,7 +46,7 @@ const settingsTable = (queue) => [
       h("span.name", null, s.reason ? asText(s.value) : describeSetting(s.name, s.value)[1]),
       s.reason && [" ", badge("ignored", "warn"), h("div.muted", null, s.reason)],
     ] },
-    { title: "Set by", cell: (s) => badge(s.source.replace("_", " ")) },
+    { title: "Set by", cell: (s) => badge(s.source === "sqs" ? "SQS attribute" : s.source.replace("_", " ")) },
   ], ["It has no TTL, limit, dead-lettering or retry. A ", policyLink("policy"), " can add them in place."]),
   queue.policy && h("p.muted", null, "Its policy is ", policyLink(queue.policy), "."),
   queue.operator_policy && h("p.muted", null, "Its operator policy is ", policyLink(queue.operator_policy), "."),
@@ -72,7 +73,7 @@ const consumersTable = (queue, consumers) => [
 /** @param {Queue} queue */
 const traits = (queue) => [
   `A ${queue.durable ? "durable" : "transient"} ${queue.type} queue in vhost ${queue.vhost}`,
-  queue.exclusive && badge("exclusive"), queue.auto_delete && badge("auto-delete"), queue.paused && badge("paused", "warn"),
+  queue.sqs?.fifo && badge("FIFO"), queue.exclusive && badge("exclusive"), queue.auto_delete && badge("auto-delete"), queue.paused && badge("paused", "warn"),
 ];
 
 /** @param {Queue} queue */
@@ -136,6 +137,7 @@ export function queuePage(vhost, name) {
         h("div.pair", null,
           card("Settings", null, settingsTable(queue)),
           card("Bindings", may("write", name) && may("read") && button("Add binding", () => askBind(vhost, { queue: name })), bindingTable(bindings, "From", "bindings", null))),
+        sqsCard(queue, may("configure", name)),
         card("Consumers", null, consumersTable(queue, queue.consumer_details)),
         messagesView(),
       ];
