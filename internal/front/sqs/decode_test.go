@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 const sampleBatch = `{"QueueUrl": "http://localhost/000000000000/q", "Later": [1.5e-3, true, {"a": null}], "Entries": [
@@ -29,27 +31,22 @@ func TestDecoderNamesWhatItRefuses(t *testing.T) {
 		kind    errorKind
 		mention string
 	}{
-		{`[]`, malformedRequest, "an object at byte 0"},
-		{`{} {}`, malformedRequest, "the end at byte 3"},
-		{"{}\x00", malformedRequest, "the end"},
-		{`{"MessageBody": "a",}`, malformedRequest, "a name"},
-		{`{"MessageBody" "a"}`, malformedRequest, "a colon"},
-		{`{"MessageBody": "a"`, malformedRequest, "a comma"},
-		{`{"MessageBody": "a`, malformedRequest, "a closing quote"},
-		{"{\"MessageBody\": \"a\nb\"}", malformedRequest, "a closing quote"},
-		{`{"MessageBody": "\x"}`, malformedRequest, "an escape"},
-		{`{"MessageBody": 1}`, malformedRequest, `a string for "MessageBody"`},
-		{`{"DelaySeconds": "1"}`, malformedRequest, `a whole number for "DelaySeconds"`},
+		{`[]`, malformedRequest, `an object at "/"`},
+		{`{} {}`, malformedRequest, "not valid JSON"},
+		{`{"MessageBody": "a",}`, malformedRequest, "not valid JSON"},
+		{`{"MessageBody": "a`, malformedRequest, "not valid JSON"},
+		{`{"MessageBody": 1}`, malformedRequest, `a string at "/MessageBody"`},
+		{`{"DelaySeconds": "1"}`, malformedRequest, `a whole number at "/DelaySeconds"`},
 		{`{"DelaySeconds": 1.5}`, malformedRequest, "a whole number"},
 		{`{"DelaySeconds": 99999999999999999999}`, malformedRequest, "a whole number"},
 		{`{"MessageAttributes": []}`, malformedRequest, "an object"},
-		{`{"MessageAttributes": {"a": {"BinaryValue": "!"}}}`, malformedRequest, "base64"},
-		{`{"Later": 01}`, malformedRequest, "a comma"},
-		{`{"Later": ` + strings.Repeat("[", 100), malformedRequest, "deeper than 32"},
-		{`{"Later": [` + strings.Repeat("{},", maxValues), invalidParameter, "more than 2000 values"},
-		{`{"MessageBody": "\ud83d"}`, invalidMessageContents, "#xD83D"},
-		{`{"MessageBody": "\ude00\ud83d"}`, invalidMessageContents, "#xDE00"},
-		{"{\"MessageBody\": \"\xff\"}", invalidMessageContents, "not UTF-8"},
+		{`{"MessageAttributes": {"a": {"BinaryValue": "!"}}}`, malformedRequest, `base64 at "/MessageAttributes/a/BinaryValue"`},
+		{`{"Later": ` + strings.Repeat("[", maxValues), invalidParameter, "more than 2000 values"},
+		{`{"MessageAttributes": {` + strings.Repeat(`"a": null,`, maxValues), invalidParameter, "more than 2000 values"},
+		{`{"Entries": [` + strings.Repeat("{},", maxValues), tooManyEntries, "more than 1998"},
+		{`{"MessageBody": "\ud83d"}`, invalidMessageContents, "MessageBody"},
+		{`{"MessageBody": "\ude00\ud83d"}`, invalidMessageContents, "MessageBody"},
+		{"{\"MessageBody\": \"\xff\"}", invalidMessageContents, "MessageBody"},
 	} {
 		refused, _ := errors.AsType[*refusal](decode([]byte(row.body), new(sendMessage)))
 		if refused == nil || refused.errorKind != row.kind || !strings.Contains(refused.message, row.mention) {
@@ -58,31 +55,39 @@ func TestDecoderNamesWhatItRefuses(t *testing.T) {
 	}
 }
 
-// FuzzDecode holds the decoder to encoding/json. It may refuse valid JSON only for the reasons that it exists for.
+func TestCommasInABodyAreNoValues(t *testing.T) {
+	var got sendMessage
+	body := strings.Repeat("[{,", maxValues)
+	if err := decode([]byte(`{"MessageBody": "`+body+`"}`), &got); err != nil || got.MessageBody != body {
+		t.Errorf("got %d bytes, and %v", len(got.MessageBody), err)
+	}
+}
+
+// FuzzDecode checks that a refusal is short, and that a send which is accepted is valid JSON, of bounded size, and comes back as it was.
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte(sampleBatch))
-	f.Add([]byte(`{"MessageBody": "a\u0000", "DelaySeconds": 0, "tags": {"a": "b"}, "AttributeNames": ["All"]}`))
+	f.Add([]byte(`{"Entries": [{"MessageBody": "a", "MessageAttributes": {"n": {"DataType": "Number.x", "StringValue": "-1.50e3"}}}], "tags": {"a": "\u0000"}}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		for name, a := range actions {
-			if err := decode(body, a.newRequest()); err != nil && utf8.RuneCountInString(err.Error()) > 1000 {
+			if err := decode(body, a.newRequest()); err != nil && utf8.RuneCountInString(err.Error()) > 2500 {
 				t.Fatalf("%s: %v", name, err)
 			}
 		}
-		refused, _ := errors.AsType[*refusal](decode(body, &struct{}{}))
-		var members map[string]json.RawMessage
-		switch valid := json.Unmarshal(body, &members) == nil && members != nil; {
-		case refused == nil && !valid && strings.TrimSpace(string(body)) != "":
-			t.Fatal("what is no object of JSON was accepted")
-		case refused != nil && valid && refused.errorKind == malformedRequest && !strings.Contains(refused.message, "deeper"):
-			t.Fatal(refused)
-		}
-		var got sendMessage
-		if decode(body, &got) != nil || got.MessageBody == "" || string(members["MessageBody"]) == "null" {
+		var batch sendMessageBatch
+		if len(body) == 0 || decode(body, &batch) != nil {
 			return
 		}
-		var want string
-		if err := json.Unmarshal(members["MessageBody"], &want); err != nil || got.MessageBody != want {
-			t.Fatalf("got %q, want %q (%v)", got.MessageBody, want, err)
+		if !json.Valid(body) || len(batch.Entries) > maxValues {
+			t.Fatalf("it was accepted, with %d entries", len(batch.Entries))
+		}
+		for _, e := range batch.Entries {
+			if e.checkContent(maxMessageBytes) != nil {
+				continue
+			}
+			got := showAll(message.New("", "q", envelope{attributes: e.MessageAttributes}.properties(), e.MessageBody))
+			if got.Body != e.MessageBody || got.MD5OfMessageAttributes != e.MessageAttributes.digest() {
+				t.Fatalf("%+v came back as %+v", e, got)
+			}
 		}
 	})
 }

@@ -10,12 +10,9 @@ import (
 // does not. A byte that is not UTF-8 is returned as it is.
 func firstForbidden(text string) (_ rune, found bool) {
 	for len(text) > 0 {
-		if len(text) >= 8 {
-			// Most of most texts is printable ASCII.
-			if word := binary.LittleEndian.Uint64([]byte(text[:8])); word&highBits|bytesBelow(word, ' ') == 0 {
-				text = text[8:]
-				continue
-			}
+		if len(text) >= 8 && isPrintableASCII(text[:8]) {
+			text = text[8:]
+			continue
 		}
 		r, size := utf8.DecodeRuneInString(text)
 		switch {
@@ -29,6 +26,13 @@ func firstForbidden(text string) (_ rune, found bool) {
 	return 0, false
 }
 
+// isPrintableASCII looks at eight bytes at once. A byte's high bit is set if it is above 127, and becomes set if it is below the space that is subtracted.
+func isPrintableASCII(eight string) bool {
+	const spaces, highBits = 0x2020202020202020, 0x8080808080808080
+	word := binary.LittleEndian.Uint64([]byte(eight))
+	return (word|(word-spaces))&highBits == 0
+}
+
 // isCarried reports whether a text can be a body, or the value of an attribute.
 func isCarried(text string) bool {
 	_, forbidden := firstForbidden(text)
@@ -39,6 +43,8 @@ func forbiddenCharacter(r rune, where string) error {
 	return invalidMessageContents.errorf("Invalid binary character '#x%X' was found in the %s, the set of allowed characters is "+
 		"#x9 | #xA | #xD | #x20 to #xD7FF | #xE000 to #xFFFD | #x10000 to #x10FFFF", r, where)
 }
+
+func isDigit(b byte) bool { return '0' <= b && b <= '9' }
 
 // isName reports whether a text has from one to so many letters, digits and characters of a set.
 func isName(text string, longest int, others string) bool {
