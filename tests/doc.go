@@ -7,6 +7,7 @@
 //	amqp     AMQP 0-9-1: routing, queues, streams, delays, dead letters and bad frames
 //	mqtt     MQTT 3.1.1 and 5
 //	poll     the long poll, over gRPC and curl
+//	sqs      SQS's API, by plain signed requests
 //	api      the HTTP API, through the admin commands; definitions and metrics
 //	ui       the web UI, in Chromium
 //	clients  the Go client, pika, amqplib and Celery
