@@ -97,7 +97,7 @@ func (q *Queue) next(now int64, delivery *Delivery) (*lane, bool) {
 		reason := q.fate(ref, now)
 		if reason == "" {
 			q.fill(delivery, m, ref, l.returned != nil)
-			return l, l.returned != nil || l.MayDeliver() || q.mayGoUnstored(ref, now)
+			return l, l.returned == nil && l.MayDeliver() || l.returned != nil && q.mayRedeliver(ref) || q.mayGoUnstored(ref, now)
 		}
 		if !q.mayDiscard() {
 			break

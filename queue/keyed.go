@@ -238,7 +238,10 @@ func (q *Queue) mayDeliver(next candidate, ref Ref) bool {
 	if next.line != nil {
 		return next.line.MayDeliver()
 	}
-	return !next.staged.fresh || ref.Lane().MayDeliverTaken(ref)
+	if !next.staged.fresh {
+		return q.mayRedeliver(ref)
+	}
+	return ref.Lane().MayDeliverTaken(ref)
 }
 
 // prefetch lets the keys that are soon to go share one wait for the disk. The front of a heap is a good guess at those.

@@ -35,10 +35,17 @@ func (q *Queue) Purge() Counts {
 	return Counts{Ready: before.Ready, Delayed: before.Delayed, Stranded: before.Stranded}
 }
 
-// PurgeAll is Purge by SQS's rules. It also removes the messages that are in flight, and forgets the ids in the window.
+// PurgeAll is Purge by SQS's rules. It also removes the messages that are in flight or held, and forgets the ids in the window.
 func (q *Queue) PurgeAll(now int64) Counts {
 	purged := q.Purge()
-	purged.Unacked = int64(q.InFlight())
+	purged.Unacked, purged.Held = int64(q.InFlight()), length(q.held)
+	if purged.Held > 0 {
+		q.held.Purge()
+		q.heldSize = 0
+		if q.ids.known != nil {
+			q.ids.known.Held.Clear()
+		}
+	}
 	if s := q.receipts; s != nil {
 		s.purged = make([]*receipt, 0, purged.Unacked)
 		for _, r := range s.bySerial.All() {

@@ -130,6 +130,8 @@ func (q *Queue) land(r *receipt) {
 func (q *Queue) save(r *receipt) {
 	if r.persists {
 		q.store.PutLease(q.id, &r.stored)
+	} else {
+		q.store.KeepLastID()
 	}
 }
 
@@ -139,7 +141,8 @@ func (q *Queue) moveDeadline(r *receipt, until int64) {
 	q.save(r)
 }
 
-// lapse writes nothing to the receipt, since a restart that finds it lets it lapse again.
+// lapse writes nothing to the receipt, since a restart that finds it lets it lapse again. The
+// queue's back-off does not apply: the timeout was the client's own, and its handle must go on working.
 //
 // A message that has had its last delivery is put back too. As in SQS it can still be deleted,
 // and becomes a dead letter only when it comes to the front for one more.
@@ -150,11 +153,13 @@ func (q *Queue) lapse(r *receipt) {
 	if r.stored.Receives > attemptsOf(r.ref) {
 		r.ref.Lane().SetAttempts(r.ref, r.stored.Receives)
 	}
-	if q.settings.delaysRetry(Failed) && int64(attemptsOf(r.ref)) <= q.settings.deliveryLimit {
-		q.retryLater(r.ref, r.until)
-	} else {
-		q.putBack(r.ref)
-	}
+	q.putBack(r.ref)
+}
+
+// mayRedeliver is Lane.MayDeliver for a message that has come back. One that a Receive was given may not be stored yet.
+func (q *Queue) mayRedeliver(ref Ref) bool {
+	r := q.receipts.lapsedAt(ref)
+	return r == nil || !r.persists || ref.Lane().IsStored(ref)
 }
 
 // dropReceipt says that a taken message is leaving its place.
@@ -223,6 +228,8 @@ func (q *Queue) ChangeVisibility(h Handle, timeout time.Duration, now int64) err
 	case timeout > 0 && until > r.stored.ReceivedAt+int64(LongestFlight):
 		return ErrTooLong
 	case r.inFlight():
+	case r.isReady() && q.keys != nil && q.keys.purging: // The purge has yet to come to it.
+		return ErrGone
 	case r.isReady() && timeout == 0:
 		return nil
 	case !r.isReady() || q.settings.limitsConcurrency(): // Another message may have taken its place under the limit.

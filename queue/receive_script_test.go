@@ -1,7 +1,9 @@
 package queue_test
 
 import (
+	"errors"
 	"fmt"
+	"testing"
 	"time"
 
 	"github.com/cairnmq/cairnmq/dlx"
@@ -86,4 +88,50 @@ func withReceives(description string, m message.Message) string {
 		return fmt.Sprintf("%s after %d receives", description, count)
 	}
 	return description
+}
+
+func TestAMessageThatLapsesBeforeItsCommitWaitsForThat(t *testing.T) {
+	r := newRig(t, scriptMemory)
+	q := r.declare(number("x-deduplication-window", 1000))
+	call, delivered := &queue.Receive{Max: 1, Holder: new(queue.Holder)}, 0
+	r.change(q, func() {
+		r.must(q.AddConsumer(&queue.Consumer{Sink: sink(func(queue.Delivery) bool { return true }), Receive: call}))
+		r.must(q.AddConsumer(&queue.Consumer{Sink: sink(func(queue.Delivery) bool { delivered++; return true })}))
+		q.Enqueue(queue.Arrival{Message: message.New("", "q", persistent, "a")}, r.now, &q.effects)
+		q.Advance(r.now, &q.effects)
+		q.Advance(r.now, &q.effects)
+		if len(call.Got) != 1 || delivered != 0 {
+			t.Errorf("in the hold of the publish, the receive got %d and the consumer %d", len(call.Got), delivered)
+		}
+	})
+	r.rest()
+	if delivered != 1 {
+		t.Errorf("after the commit the consumer has %d", delivered)
+	}
+}
+
+func TestAChangeOfVisibilitySavesNothingFromAPurge(t *testing.T) {
+	const count = 2000
+	r := newRig(t, scriptMemory)
+	q := r.declare(message.Field{Name: "x-key-fair", Value: message.Bool(true)})
+	call := &queue.Receive{Max: count, Visibility: time.Second, Holder: new(queue.Holder)}
+	r.change(q, func() {
+		for i := range count {
+			body := fmt.Sprintf("key%d:1", i)
+			q.Enqueue(queue.Arrival{Message: message.New("", "q", withKey(persistent, body), body)}, r.now, &q.effects)
+		}
+		r.must(q.AddConsumer(&queue.Consumer{Sink: sink(func(queue.Delivery) bool { return true }), Receive: call}))
+	})
+	r.wait(time.Second)
+	r.change(q, func() {
+		q.PurgeAll(r.now)
+		if !q.Purging() {
+			t.Fatalf("%d lapsed messages were purged in one slice", len(call.Got))
+		}
+		for _, got := range call.Got {
+			if err := q.ChangeVisibility(got.Handle, time.Minute, r.now); !errors.Is(err, queue.ErrGone) {
+				t.Fatalf("changing %s: %v", got.Message.Body(), err)
+			}
+		}
+	})
 }

@@ -46,6 +46,17 @@ func (s *Store) PutLease(queue uint64, l *Lease) {
 // DeleteLease undoes PutLease.
 func (s *Store) DeleteLease(queue, serial uint64) { s.touch(leaseChange{queue: queue, serial: serial}) }
 
+// KeepLastID has the open epoch store the last id even if it has nothing else to write. It is for
+// a serial whose lease is not stored: given out again after a restart, an old handle would name another message.
+func (s *Store) KeepLastID() { s.touch(lastIDRecord{s}) }
+
+type lastIDRecord struct{ store *Store }
+
+func (r lastIDRecord) seal(e *sealedEpoch) {
+	e.durable = true
+	e.put([]byte{kindLastID}, appendNumbers(nil, r.store.LastID()))
+}
+
 // DropLeases deletes all of a queue's, also those of the open epoch. The caller holds the gate.
 func (s *Store) DropLeases(queue uint64) { s.touch(ownerDeletion{kindLease, queue}) }
 

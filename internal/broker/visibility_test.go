@@ -156,3 +156,19 @@ func TestNothingInFlightIsTakenOrPurgedWhileItIsRevived(t *testing.T) {
 		t.Errorf("receipts are left among the kinds %q", kinds)
 	}
 }
+
+func TestTwoQueuesMayRedriveToEachOther(t *testing.T) {
+	r := newRig(t, roomyBudget)
+	names := []string{"a", "b"}
+	for _, name := range names {
+		r.declare(name)
+	}
+	for i, name := range names {
+		r.setAttributes(name, "RedrivePolicy", fmt.Sprintf(`{"deadLetterTargetArn":"arn:aws:sqs:us-east-1:000000000000:%s","maxReceiveCount":1}`, names[1-i]))
+	}
+	r.send(message.New("", "a", persistent, "m"))
+	for i := range 5 {
+		r.wantHidden(names[i%2], ReceiveCall{Max: 1, Wait: time.Minute}, fmt.Sprint("m#", i+1))
+		r.wantHidden(names[i%2], ReceiveCall{Max: 1}, "")
+	}
+}
