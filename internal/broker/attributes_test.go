@@ -155,6 +155,8 @@ func TestADelayAndARetentionTakeEffectInPlace(t *testing.T) {
 	r.must(r.Attributes.Update("q", settingOf("DelaySeconds", "10")))
 	r.send(message.New("", "q", persistent, "old"))
 	wantCounts(0, 1)
+	r.advance(10 * time.Second)
+	wantCounts(1, 0)
 	r.advance(30 * 24 * time.Hour)
 	r.send(message.New("", "q", persistent, "new"))
 	wantCounts(1, 1)
