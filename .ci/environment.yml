@@ -9,6 +9,8 @@ dependencies:
   - kombu=5.6.2
   - amqp=5.3.1
   - billiard=4.2.4
+  - boto3=1.43.107
+  - pycurl=7.47.0
   - ruff=0.16.9
   - mypy=2.3.0
   - golangci-lint=2.12.2

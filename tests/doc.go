@@ -10,7 +10,7 @@
 //	sqs      SQS's API, by plain signed requests
 //	api      the HTTP API, through the admin commands; definitions and metrics
 //	ui       the web UI, in Chromium
-//	clients  the Go client, pika, amqplib and Celery
+//	clients  the Go client, pika, amqplib, Celery and AWS's SDKs
 //	server   the process: flags, TLS, signals, closing, and the limit of descriptors
 //	storage  restarts, kill -9, full disks, backups and repairs
 //	cluster  clusters of real processes, through faults

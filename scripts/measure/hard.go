@@ -97,6 +97,10 @@ var hardClients = []hardClient{
 	{"api-queues-4", 256, queuesOf(listedQueues), listQueues("/api/queues", 4)},
 	{"slow-api-readers", 256, prepareLargeAnswers, leaveAnswersUnread},
 	{"tails", 256, nil, leaveTailsUnread},
+
+	{"sqs-in-flight", 256, backlogOf(inFlightMessages, kibibyte), receiveWithoutDelete},
+	{"sqs-unsigned", 256, backlogOf(0, nil), sendBadlySigned},
+	{"sqs-parked", 256, backlogOf(0, nil), parkReceives},
 }
 
 type hardCommand struct {

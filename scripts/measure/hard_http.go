@@ -96,13 +96,17 @@ func parkCalls(ctx context.Context, b *broker) (string, error) {
 	if err := sleep(ctx, holdTime); err != nil {
 		return "", err
 	}
-	// A call that waits is a consumer, which tells it from one that hangs.
+	all.ended(b.checkCallsWait(ctx))
+	return all.outcome(connections*callsOnEach, "calls waited")
+}
+
+// checkCallsWait tells calls that wait, which are consumers, from calls that hang.
+func (b *broker) checkCallsWait(ctx context.Context) error {
 	queue, err := b.get(ctx, "/api/queues/%2F/"+backlogQueue+"?columns=consumers")
 	if err == nil && bytes.Contains(queue, []byte(`"consumers":0`)) {
 		err = errors.New("no call is waiting at the queue")
 	}
-	all.ended(err)
-	return all.outcome(connections*callsOnEach, "calls waited")
+	return err
 }
 
 // listQueues asks several times at once for an answer that has all the queues.

@@ -37,6 +37,7 @@ type commands struct {
 	Steering  steeringCommand  `cmd:"" help:"Measure named and recurring messages, searches and moves against their targets."`
 	Failover  failoverCommand  `cmd:"" help:"Kill the leader of three nodes, and wipe a follower."`
 	Poll      pollCommand      `cmd:"" help:"Measure the long poll."`
+	SQS       sqsCommand       `cmd:"" name:"sqs" help:"Compare SQS's API with the long poll, and with moto's server."`
 	Groups    groupsCommand    `cmd:"" help:"Have 1,000 groups read one stream."`
 	MQTTIdle  mqttIdleCommand  `cmd:"" name:"mqtt-idle" help:"Read the memory of idle MQTT subscribers."`
 	API       apiCommand       `cmd:"" help:"Time the HTTP API with many queues, and with a backlog."`

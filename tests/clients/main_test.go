@@ -1,4 +1,4 @@
-// Package clients tests client libraries against the broker: the Go client, pika, amqplib and Celery.
+// Package clients tests client libraries against the broker: the Go client, pika, amqplib, Celery and AWS's SDKs.
 package clients
 
 import (

@@ -74,8 +74,8 @@ var faults = []harness.Fault{
 func TestAClusterLosesNothingConfirmedThroughFaults(t *testing.T) {
 	// The log is so short that a node which is away for long needs a checkpoint.
 	c := harness.StartCluster(t, "--cluster-log-size", "1MiB")
-	orders, jobs := c.TradeThrough(slices.Repeat(faults, *clusterRounds)...)
-	harness.Must(t, errors.Join(orders.Check(), jobs.Check()))
+	orders, jobs, payments := c.TradeThrough(slices.Repeat(faults, *clusterRounds)...)
+	harness.Must(t, errors.Join(orders.Check(), jobs.Check(), payments.Check()))
 	if jobs.Resent == 0 {
 		t.Error("no job was sent again, so the window was not tried")
 	}
@@ -99,7 +99,7 @@ func TestTheCheckerCatchesALeaderThatConfirmsBeforeTheCommit(t *testing.T) {
 	}
 	c.Start(c.Nodes...)
 	c.AwaitWhole()
-	orders, _ := c.TradeThrough(isolation)
+	orders, _, _ := c.TradeThrough(isolation)
 	err := orders.Check()
 	t.Log("the checker finds: ", err)
 	if err == nil || !strings.Contains(err.Error(), "was confirmed, and is lost") {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cairnmq/cairnmq/tests/harness"
 )
@@ -50,6 +51,39 @@ func TestTheCheckerOfJobsFindsEachKindOfFault(t *testing.T) {
 		"after a later one": check(acked, next, retried),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestTheCheckerOfAFIFOQueueFindsEachKindOfFault(t *testing.T) {
+	first := harness.FIFOSend{Job: harness.Job{Key: 1}, FIFOIdentity: harness.FIFOIdentity{MessageID: "a", Sequence: 7}}
+	second := harness.FIFOSend{Job: harness.Job{Key: 1, Number: 1}, FIFOIdentity: harness.FIFOIdentity{MessageID: "b", Sequence: 9}}
+	for want, spoil := range map[string]func(*harness.FIFOHistory){
+		"":                    func(*harness.FIFOHistory) {},
+		"is lost":             func(h *harness.FIFOHistory) { h.Receives = h.Receives[:2] },
+		"is known both as":    func(h *harness.FIFOHistory) { h.Sends[2].MessageID = "c" },
+		"sequence number 9":   func(h *harness.FIFOHistory) { h.Receives[1].Messages[0].Sequence = 9 },
+		"queued twice":        func(h *harness.FIFOHistory) { h.Receives[1].Messages[0].Sending = 1 },
+		"after its delete":    func(h *harness.FIFOHistory) { h.Deleted[first.Job] = 15 },
+		"the receive count 1": func(h *harness.FIFOHistory) { h.Receives[1].Messages[0].Receives = 1 },
+		"before the delete":   func(h *harness.FIFOHistory) { slices.Reverse(h.Receives[1:]) },
+		"behind a later one":  func(h *harness.FIFOHistory) { slices.Reverse(h.Receives[0].Messages) },
+	} {
+		got := func(s harness.FIFOSend, receives int, done bool) harness.FIFOMessage {
+			return harness.FIFOMessage{Job: s.Job, FIFOIdentity: s.FIFOIdentity, Receives: receives, Done: done}
+		}
+		h := harness.FIFOHistory{
+			Sends: []harness.FIFOSend{first, second, first},
+			Receives: []harness.FIFOReceive{
+				{Began: 10, Messages: []harness.FIFOMessage{got(first, 1, false), got(second, 1, false)}},
+				{Began: 20, Messages: []harness.FIFOMessage{got(first, 2, true)}},
+				{Began: 30, Messages: []harness.FIFOMessage{got(second, 2, true)}},
+			},
+			Deleted: map[harness.Job]time.Duration{first.Job: 25, second.Job: 35},
+		}
+		spoil(&h)
+		if err := h.Check(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -15,6 +15,7 @@ type Cable struct {
 	Cut sync.RWMutex
 	// PerKiB is the time that each of its connections takes to carry so much.
 	PerKiB atomic.Int64
+	to     atomic.Pointer[string]
 }
 
 func LayCable(t *testing.T, to string) *Cable {
@@ -22,13 +23,17 @@ func LayCable(t *testing.T, to string) *Cable {
 	Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	c := &Cable{Listener: listener}
+	c.Redirect(to)
 	go func() {
 		for near, err := c.Accept(); err == nil; near, err = c.Accept() {
-			go c.carry(near, to)
+			go c.carry(near, *c.to.Load())
 		}
 	}()
 	return c
 }
+
+// Redirect changes where new connections go. With no address they are closed at once.
+func (c *Cable) Redirect(to string) { c.to.Store(&to) }
 
 func (c *Cable) carry(near net.Conn, to string) {
 	defer func() { _ = near.Close() }()

@@ -145,7 +145,7 @@ type Fault struct {
 }
 
 // TradeThrough returns what clients saw during some faults, and afterwards until the queues were empty.
-func (c *Cluster) TradeThrough(faults ...Fault) (*History, *JobHistory) {
+func (c *Cluster) TradeThrough(faults ...Fault) (*History, *JobHistory, *FIFOHistory) {
 	t, s := c.T, &Shop{Cluster: c, opened: time.Now()}
 	Must(t, s.Nodes[0].Connect(t).DeclareQueue(orders, Traits{Args: amqp.Table{"x-single-active-consumer": true}}))
 	publishing, stopPublishing := context.WithCancel(t.Context())
@@ -159,15 +159,22 @@ func (c *Cluster) TradeThrough(faults ...Fault) (*History, *JobHistory) {
 	}
 	consumer.Go(func() { s.keepConnected(consuming, 0, 1, func(ch *amqp.Channel) { s.consume(consuming, ch) }) })
 	s.startJobs(publishing, consuming, &publishers, &consumer)
+	var endpoints []string
+	for _, n := range s.Nodes {
+		endpoints = append(endpoints, n.HTTPURL())
+	}
+	fifo := StartFIFOTraffic(t, endpoints...)
 
 	for _, fault := range faults {
 		s.AwaitTrade()
+		fifo.AwaitProgress(1)
 		leader := s.AwaitWhole()
 		t.Logf("%v: %s, which is %s", s.now().Round(time.Millisecond), fault.Name, leader.Name)
 		fault.Inflict(s, leader, s.Others(leader))
 	}
 	s.AwaitTrade()
 	stopPublishing()
+	payments := fifo.Finish()
 	publishers.Wait()
 	s.AwaitWhole().WantSeries(t, `rabbitmq_queue_messages{queue="orders",vhost="/"} 0`, `rabbitmq_queue_messages{queue="jobs",vhost="/"} 0`,
 		`cairnmq_messages_scheduled{vhost="/"} 0`)
@@ -175,5 +182,5 @@ func (c *Cluster) TradeThrough(faults ...Fault) (*History, *JobHistory) {
 	consumer.Wait()
 	t.Logf("%d publishes, %d deliveries", len(s.Publishes), len(s.Deliveries))
 	t.Logf("%d jobs were sent again, and %d deliveries of jobs", s.jobs.Resent, len(s.jobs.Deliveries))
-	return &s.History, &s.jobs
+	return &s.History, &s.jobs, payments
 }

@@ -1,5 +1,5 @@
 // Package harness builds cairnmq, starts it alone or as a cluster, and has the clients and
-// checks that the folders under tests/ share. It is not for import by anything else, and
+// checks that the folders under tests/ share. Only they and scripts/measure import it, and
 // any release may change it.
 //
 // A test gets its broker in one of three ways, each of which also makes it parallel:

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -39,7 +40,9 @@ func NeedPython(t *testing.T, module string) {
 // program prepares a run of a client that finds the broker in AMQP_URL.
 func (b *Broker) program(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Env = append(os.Environ(), "AMQP_URL="+b.URL, "PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1")
+	// The caller's own settings for AWS could send a client to a real account.
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AWS_") })
+	cmd.Env = append(inherited, "AMQP_URL="+b.URL, "PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1")
 	// An interrupt first, so that it can end its own children.
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = 5 * time.Second

@@ -1,0 +1,27 @@
+// Package awssdk puts aws-sdk-go-v2 and gocloud to work on the broker. It is a module of its own, so that
+// CairnMQ's does not depend on them. Its tests need a broker, which TestTheGoSDK in the folder above gives them.
+package awssdk
+
+import (
+	"net/http"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+)
+
+// NewClient reads no file and no variable, so nothing can send it anywhere but to the endpoint.
+func NewClient(endpoint, keyID, secret string, retryer aws.Retryer) *sqs.Client {
+	return sqs.New(sqs.Options{
+		BaseEndpoint: &endpoint,
+		Region:       "eu-west-1",
+		Credentials:  credentials.NewStaticCredentialsProvider(keyID, secret, ""),
+		Retryer:      retryer,
+		HTTPClient:   NewHTTPClient(),
+	})
+}
+
+// NewHTTPClient keeps a connection for each worker. The SDK's own would keep ten, and dial for the others at every call.
+func NewHTTPClient() *http.Client {
+	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
+}
