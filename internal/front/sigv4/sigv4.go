@@ -158,8 +158,8 @@ func (c *Claim) compare(body digest) error {
 	return nil
 }
 
-// conclude ends the check with a verdict, which is nil for a right signature. The caller must learn a verdict
-// no faster than it could that on a password, so a right one waits behind earlier failures as a wrong one does.
+// conclude ends the check with a verdict, which is nil for a right signature. A right signature waits behind the
+// earlier failures of its key and address too. Otherwise a guesser could take any slow answer for a no, and hang up.
 func (c *Claim) conclude(verdict error) error {
 	b, ctx := c.checker.Broker, c.request.Context()
 	err := b.Authenticate(ctx, c.signature.keyID, c.origin, func() bool {
