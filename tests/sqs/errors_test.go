@@ -46,7 +46,8 @@ func TestBadRequestsGetSQSsErrors(t *testing.T) {
 		code, mention string
 	}{
 		{"SendMessage", object{"QueueUrl": q.url + "2", "MessageBody": ""}, "NonExistentQueue", "does not exist"},
-		{"SendMessage", object{"QueueUrl": "q"}, "InvalidAddress", "address q"},
+		{"SendMessage", object{"QueueUrl": "http://q"}, "NonExistentQueue", "does not exist"},
+		{"SendMessage", object{"QueueUrl": "not a URL"}, "InvalidAddress", "not a URL"},
 		{"SendMessage", object{"QueueUrl": nil}, "MissingParameter", "QueueUrl"},
 		{"SendMessage", object{"MessageBody": ""}, "MissingParameter", "MessageBody"},
 		{"SendMessage", object{"MessageBody": 1}, "SerializationException", "MessageBody"},

@@ -108,6 +108,8 @@ func TestEntriesOfABatchFailAlone(t *testing.T) {
 	), texts{"long": "InvalidParameterValue", "b": "ok", "junk": "ReceiptHandleIsInvalid"})
 	harness.Equal(t, "deletes", q.batch("DeleteMessageBatch", object{"Id": "junk", "ReceiptHandle": "junk"}, object{"Id": "a", "ReceiptHandle": got[0].ReceiptHandle}),
 		texts{"junk": "ReceiptHandleIsInvalid", "a": "ok"})
+	harness.Equal(t, "change of a deleted message", q.batch("ChangeMessageVisibilityBatch", object{"Id": "a", "ReceiptHandle": got[0].ReceiptHandle}),
+		texts{"a": "ReceiptHandleIsInvalid"})
 	q.wantCounts(1, 0, 0)
 }
 

@@ -65,6 +65,8 @@ func TestOnlyTheNameInAURLCounts(t *testing.T) {
 	harness.Equal(t, "URLs", s.Must("ListQueues", nil), object{"QueueUrls": []any{q.url}})
 	q.send("a", object{"QueueUrl": "https://sqs.example/123456789012/" + url.PathEscape(name)})
 	q.want("a")
+	s.create("bare", nil).send("b", object{"QueueUrl": "bare"})
+	s.queue("bare").want("b")
 }
 
 func TestRightsRestartsAndMetricsOfARealProcess(t *testing.T) {

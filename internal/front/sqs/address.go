@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/attribute"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 )
 
 // account is in every URL and ARN that goes out. Of one that comes in only the queue's name counts, so those that a program has from Amazon go on working.
@@ -25,12 +26,19 @@ func (q onQueue) find(c *call) (name string, _ attribute.Set, _ error) {
 	return name, set, err
 }
 
+// nameInURL also takes a bare name, as SQS does.
 func nameInURL(queueURL string) (string, error) {
 	if queueURL == "" {
 		return "", missing("QueueUrl")
 	}
+	if isName(queueURL, fault.MaxNameLength, "-_.") {
+		return queueURL, nil
+	}
 	if parsed, err := url.Parse(queueURL); err == nil {
 		path := strings.Trim(parsed.EscapedPath(), "/")
+		if path == "" && parsed.Host != "" {
+			return "", errNoQueue
+		}
 		if last := strings.LastIndexByte(path, '/'); last >= 0 {
 			return url.PathUnescape(path[last+1:]) // EscapedPath is always valid
 		}

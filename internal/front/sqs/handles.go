@@ -25,6 +25,8 @@ func (r *handleBatchReply) add(c *call, e entry, err error) {
 	}
 }
 
+const messageIsGone = "Message does not exist or is not available for visibility timeout change"
+
 // handleError words what the queue has said of a handle.
 func handleError(handle string, err error) error {
 	switch {
@@ -33,7 +35,7 @@ func handleError(handle string, err error) error {
 	case errors.Is(err, queue.ErrLapsed):
 		return invalidValue("ReceiptHandle", handle, "The receipt handle has expired")
 	case errors.Is(err, queue.ErrGone):
-		return invalidValue("ReceiptHandle", handle, "Message does not exist or is not available for visibility timeout change")
+		return invalidValue("ReceiptHandle", handle, messageIsGone)
 	case errors.Is(err, queue.ErrNotInFlight):
 		return messageNotInflight.errorf("The message referred to is not in flight.")
 	case errors.Is(err, queue.ErrTooLong):
@@ -162,7 +164,12 @@ func (r *changeVisibilityBatch) run(c *call) (any, error) {
 		return nil, err
 	}
 	for i, e := range sound {
-		reply.add(c, e, handleError(changes[i].Handle, results[i]))
+		err := handleError(changes[i].Handle, results[i])
+		if errors.Is(results[i], queue.ErrGone) {
+			// SQS has another code for this in a batch than in a single call, and libraries ignore only that one.
+			err = receiptHandleIsInvalid.errorf(messageIsGone)
+		}
+		reply.add(c, e, err)
 	}
 	return reply, nil
 }
