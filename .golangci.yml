@@ -99,7 +99,7 @@ linters:
             - pkg: github.com/cairnmq/cairnmq/internal/mqttsession
             - pkg: github.com/cairnmq/cairnmq/internal/mailbox
         engines-are-below-the-shard:
-          files: ["**/queue/*.go", "**/store/*.go", "**/internal/schedule/*.go", "**/internal/stream/*.go", "**/internal/mailbox/*.go", "!$test"]
+          files: ["**/queue/*.go", "**/store/*.go", "**/internal/schedule/*.go", "**/internal/stream/*.go", "**/internal/mailbox/*.go", "**/internal/attribute/*.go", "!$test"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/server
             - pkg: github.com/cairnmq/cairnmq/internal/tool

@@ -77,10 +77,6 @@ func address(m message.Message, properties message.Properties, to Target) messag
 //
 // SQS has no rejection: its consumers give up on a message by using up its receives.
 func Cycles(letter message.Message, queue string) bool {
-	// SQS has no rejections. There a consumer gives a message up by receiving it too often.
-	if last, _ := LastDeath(letter); last.Reason == DeliveryLimit && Receives(letter) > 0 {
-		return false
-	}
 	for item := range history(letter).Items() {
 		death, _ := item.Table()
 		reason := death.Get(reasonField)
