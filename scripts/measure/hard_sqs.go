@@ -13,6 +13,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -25,8 +26,8 @@ const inFlightMessages = 150_000
 // sqsTransport keeps a connection for each busy client.
 var sqsTransport = &http.Transport{MaxIdleConnsPerHost: manyConnections}
 
-// sqsRequest is signed with guest's key, and the secret that is given.
-func (b *broker) sqsRequest(ctx context.Context, secret, action string, fields object) (*http.Request, error) {
+// sqsRequest returns a signed request about backlogQueue.
+func (b *broker) sqsRequest(ctx context.Context, keyID, secret, action string, fields object) (*http.Request, error) {
 	fields["QueueUrl"] = "http://" + b.httpAddress + "/000000000000/" + backlogQueue
 	body, err := json.Marshal(fields)
 	if err != nil {
@@ -38,13 +39,13 @@ func (b *broker) sqsRequest(ctx context.Context, secret, action string, fields o
 	}
 	request.Header.Set("Content-Type", "application/x-amz-json-1.0")
 	request.Header.Set("X-Amz-Target", "AmazonSQS."+action)
-	(&harness.SQS{KeyID: "guest", Secret: secret, Region: "us-east-1"}).Sign(request, body)
+	(&harness.SQS{KeyID: keyID, Secret: secret, Region: "us-east-1"}).Sign(request, body)
 	return request, nil
 }
 
-// callSQS acts on backlogQueue, and returns how many messages the answer has.
+// callSQS uses guest's key, and returns how many messages the answer has.
 func (b *broker) callSQS(ctx context.Context, action string, fields object) (int, error) {
-	request, err := b.sqsRequest(ctx, "guest", action, fields)
+	request, err := b.sqsRequest(ctx, "guest", "guest", action, fields)
 	if err != nil {
 		return 0, err
 	}
@@ -86,10 +87,20 @@ func receiveWithoutDelete(ctx context.Context, b *broker) (string, error) {
 }
 
 // sendBadlySigned knows a key's id and not its secret, which the broker can tell only from the whole body. Half of its
-// calls are sent whole, and half lack their last byte. A client that has the secret must still be served.
+// calls are sent whole, and half lack their last byte. A client with another key must still be served.
 func sendBadlySigned(ctx context.Context, b *broker) (string, error) {
 	const count, size = 1000, 1 << 20
-	request, err := b.sqsRequest(ctx, "a guess", "SendMessage", object{"MessageBody": string(bytes.Repeat([]byte("a"), size))})
+	var key struct {
+		ID string `json:"access_key_id"`
+	}
+	answer, err := b.call(ctx, http.MethodPost, "/api/users/guest/access-keys", object{})
+	if err == nil {
+		err = json.Unmarshal(answer, &key)
+	}
+	if err != nil {
+		return "", err
+	}
+	request, err := b.sqsRequest(ctx, key.ID, "a guess", "SendMessage", object{"MessageBody": strings.Repeat("a", size)})
 	if err != nil {
 		return "", err
 	}
@@ -113,7 +124,7 @@ func sendBadlySigned(ctx context.Context, b *broker) (string, error) {
 
 	start := time.Now()
 	if _, err := b.callSQS(ctx, "SendMessage", object{"MessageBody": "well signed"}); err != nil {
-		return "", fmt.Errorf("a call with the right secret: %w", err)
+		return "", fmt.Errorf("a well-signed call: %w", err)
 	}
 	took := time.Since(start).Round(time.Millisecond)
 	queued, err := b.callSQS(ctx, "ReceiveMessage", object{"MaxNumberOfMessages": 10})
