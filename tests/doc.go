@@ -23,5 +23,7 @@
 //
 // The programs in clients/ put other languages' client libraries to work. A test
 // whose library is not installed is skipped, and says what to install; with
-// CAIRNMQ_TEST_REQUIRE_TOOLS=1, as under .ci/run, it fails.
+// CAIRNMQ_TEST_REQUIRE_TOOLS=1, as under .ci/run, it fails. AWS's SDK for Go and
+// gocloud are in clients/awssdk, a module of its own that depends on this one, so
+// run "go mod tidy" there too after a change of go.mod.
 package tests

@@ -89,7 +89,8 @@ func receiveWithoutDelete(ctx context.Context, b *broker) (string, error) {
 // sendBadlySigned knows a key's id and not its secret, which the broker can tell only from the whole body. Half of its
 // calls are sent whole, and half lack their last byte. A client with another key must still be served.
 func sendBadlySigned(ctx context.Context, b *broker) (string, error) {
-	const count, size = 1000, 1 << 20
+	// Without the interval, the client's own writes would take both cores.
+	const count, size, interval = 2000, 1 << 20, time.Millisecond
 	var key struct {
 		ID string `json:"access_key_id"`
 	}
@@ -108,7 +109,10 @@ func sendBadlySigned(ctx context.Context, b *broker) (string, error) {
 	if err := request.Write(&call); err != nil {
 		return "", err
 	}
+	turns := time.NewTicker(interval)
+	defer turns.Stop()
 	_, err = inParallel(count, atOnce, func(i int) error {
+		<-turns.C
 		conn, err := net.Dial("tcp", b.httpAddress)
 		if err != nil {
 			return err

@@ -8,6 +8,8 @@ package sigv4
 //   - When that is full, the one who has been sending longest is disconnected. A real client
 //     sends its body at once, so those who dawdle push out only each other.
 //   - A body whose signature is wrong is dropped before the refusal, which takes its time.
+//   - Beyond their first pieces, all bodies together are read at a limited rate. Otherwise hundreds whose
+//     bytes have arrived would all be ready to run, and other clients would wait behind them for a processor.
 //
 // Nobody waits for room. On HTTP/2 an unread body would use up the window that the bodies ahead of it need.
 
@@ -17,6 +19,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
@@ -27,6 +30,9 @@ const (
 	strangerWeight = 24 << 10
 	// pieceSize is how much room is taken ahead of the bytes that fill it.
 	pieceSize = 16 << 10
+	// pieceTime allows 128 MiB a second. After a lull, the pieces of burstTime, 8 MiB, are read at once.
+	pieceTime = time.Second / (128 << 20 / pieceSize)
+	burstTime = time.Second / 16
 )
 
 // strangers are the requests that are being read, on connections that have not logged in.
@@ -34,6 +40,8 @@ type strangers struct {
 	mu    sync.Mutex
 	held  int64
 	byAge list.List // of *stranger, oldest first
+	// lastTurn is when the latest piece may be read.
+	lastTurn time.Time
 }
 
 type stranger struct {
@@ -85,8 +93,18 @@ func (s *strangers) read(share *budget.Share, from io.Reader, length int64, hang
 		} else if err != nil {
 			return nil, sum, refuse(ErrIncomplete, "the request's body cannot be read: %w", err)
 		}
+		time.Sleep(s.nextTurn(time.Now()))
 	}
 	return nil, sum, refuse(ErrThrottled, "too many requests are arriving on connections that have not logged in: try again later")
+}
+
+// nextTurn returns how long to wait before one more piece is read.
+func (s *strangers) nextTurn(now time.Time) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	wait := max(s.lastTurn.Sub(now), -burstTime) + pieceTime
+	s.lastTurn = now.Add(wait)
+	return max(wait, 0)
 }
 
 // fill is not io.ReadFull, whose error is the same for a body that has ended and for one that was cut off.

@@ -11,6 +11,8 @@ import (
 	"testing/iotest"
 	"testing/synctest"
 	"time"
+
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 )
 
 func TestAStrangersBodyReachesTheFrontWhole(t *testing.T) {
@@ -72,6 +74,34 @@ func TestStrangersWhoDawdlePushOutOnlyEachOther(t *testing.T) {
 		all.Wait() // it has pushed out the rest
 		if calls.Held() != 0 {
 			r.t.Errorf("%d bytes are still held", calls.Held())
+		}
+	})
+}
+
+func TestStrangersAreReadAtALimitedRateAfterABurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s strangers
+		timeToRead := func(count, size int) time.Duration {
+			start := time.Now()
+			var reading sync.WaitGroup
+			for range count {
+				reading.Go(func() {
+					if _, _, err := s.read(&budget.Share{}, strings.NewReader(strings.Repeat("a", size)), int64(size), nil); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			reading.Wait()
+			return time.Since(start)
+		}
+		if took := timeToRead(8, 1<<20); took != 0 {
+			t.Errorf("a burst took %v", took)
+		}
+		if took := timeToRead(100, pieceSize-1); took != 0 {
+			t.Errorf("small calls waited %v behind it", took)
+		}
+		if took := timeToRead(16, 1<<20).Round(time.Millisecond); took != time.Second/8 {
+			t.Errorf("16 MiB more took %v", took)
 		}
 	})
 }
