@@ -18,7 +18,7 @@ func TestSQSAttributesAreChangedAndExplained(t *testing.T) {
 
 	r.do(400, "POST queues/%2F/q/sqs", `{"attributes":{"DelaySeconds":"5"},"tags":{"":""}}`).says("Tag keys")
 	r.do(400, "POST queues/%2F/q/sqs", `{"attributes":{"Delay":"5"}}`).says("Unknown Attribute Delay")
-	r.do(400, "POST queues/%2F/q/sqs", `{"atributes":{}}`).says("atributes")
+	r.do(400, "POST queues/%2F/q/sqs", `{"settings":{}}`).says("settings")
 	r.do(400, "POST queues/%2F/q/sqs", `{}`).says("give attributes")
 	r.do(404, "POST queues/%2F/absent/sqs", `{"untag":["a"]}`)
 	r.addUser("reader", access.Management)

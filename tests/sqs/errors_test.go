@@ -100,7 +100,7 @@ func TestBadRequestsGetSQSsErrors(t *testing.T) {
 		}
 		got := s.wantRefused(row.code, row.mention, row.action, q.with(object{"MessageBody": "a"}, row.members))
 		want.Message = got.Message
-		harness.Equal(t, "error", *got, want)
+		harness.Equal(t, "error", got, want)
 	}
 	q.wantCounts(0, 0, 0)
 }

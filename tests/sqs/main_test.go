@@ -49,14 +49,14 @@ func start(t *testing.T) service {
 
 func (s service) amqp() *harness.Client { return (&harness.Broker{URL: s.broker.URL()}).Connect(s.T) }
 
-func (s service) wantRefused(code, mention, action string, request any) *harness.SQSError {
+func (s service) wantRefused(code, mention, action string, request any) harness.SQSError {
 	s.T.Helper()
 	err := s.Call(action, request, nil)
 	refused, _ := errors.AsType[*harness.SQSError](err)
 	if refused == nil || strings.TrimPrefix(refused.Code, "AWS.SimpleQueueService.") != code || !strings.Contains(refused.Message, mention) {
 		s.T.Fatalf("%s %.200s: got %v, want %s with %q", action, fmt.Sprint(request), err, code, mention)
 	}
-	return refused
+	return *refused
 }
 
 type queue struct {

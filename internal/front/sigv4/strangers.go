@@ -16,6 +16,7 @@ package sigv4
 import (
 	"container/list"
 	"crypto/sha256"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -88,7 +89,7 @@ func (s *strangers) read(share *budget.Share, from io.Reader, length int64, hang
 		piece, err := fill(from, make([]byte, size))
 		hash.Write(piece)
 		body = append(body, piece)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return body, digest(hash.Sum(nil)), nil
 		} else if err != nil {
 			return nil, sum, refuse(ErrIncomplete, "the request's body cannot be read: %w", err)
