@@ -42,7 +42,7 @@ func (s Spec) Defaults(policy message.Table) (defaults []Setting) {
 		{"stream-partition-by", message.String(partitionByHeader), s.number("x-stream-partitions", 1) > 1},
 		{"stream-handover-timeout", message.Int(DefaultHandoverTimeout.Milliseconds()), stream},
 	} {
-		if d.bears && !given.Get("x-"+d.name).Present() && !s.Rules.overrule(d.name) {
+		if d.bears && !given.Get("x-"+d.name).Present() && !s.Rules().overrule(d.name) {
 			defaults = append(defaults, Setting{Name: d.name, Value: d.value})
 		}
 	}
@@ -105,7 +105,7 @@ func (s Settings) whyIgnored(key string) string {
 func (s Spec) Lost(before, after message.Table) (names []string) {
 	kept := s.withPolicy(after).Arguments
 	for _, setting := range s.Effective(before) {
-		if setting.FromPolicy && !kept.Get("x-"+setting.Name).Present() && !s.Rules.overrule(setting.Name) {
+		if setting.FromPolicy && !kept.Get("x-"+setting.Name).Present() && !s.Rules().overrule(setting.Name) {
 			names = append(names, setting.Name)
 		}
 	}

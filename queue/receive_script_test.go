@@ -45,8 +45,10 @@ func (s *script) executeForReceipts(c command) {
 	case "unreceive":
 		s.change(q, func() { q.Unreceive(q.handles[c.words[0]], s.now) })
 	case "max-receives":
-		q.spec.Rules.DeadLetterQueue = "dead"
-		q.spec.Rules.MaxReceives, _ = parseValue(c.words[0]).Int()
+		rules := q.spec.Rules()
+		rules.DeadLetterQueue = "dead"
+		rules.MaxReceives, _ = parseValue(c.words[0]).Int()
+		q.spec = q.spec.WithRules(rules)
 		q.settings = q.spec.Settings(message.Table{})
 		s.change(q, func() { q.Configure(q.spec, message.Table{}, s.now) })
 	case "step":

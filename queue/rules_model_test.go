@@ -54,7 +54,7 @@ func compareWithRulesModel(t *testing.T, random *rand.Rand) {
 	upTo := func(seconds int) time.Duration { return time.Duration(random.IntN(seconds+1)) * time.Second }
 	configure := func() {
 		model.rules = queue.Rules{FIFO: true, Delay: upTo(2) * 2, Retention: upTo(3) * 10}
-		q.spec.Rules = model.rules
+		q.spec = q.spec.WithRules(model.rules)
 		q.settings = q.spec.Settings(message.Table{})
 		r.change(q, func() { q.Configure(q.spec, message.Table{}, r.now) })
 	}

@@ -39,10 +39,10 @@ func (s *script) executeForRules(c command) {
 	q := s.queue
 	switch c.name {
 	case "rules":
-		q.spec.Rules = queue.Rules{
+		q.spec = q.spec.WithRules(queue.Rules{
 			Delay: s.optionalDuration(c, "delay"), Retention: s.optionalDuration(c, "retention"), FIFO: slices.Contains(c.words, "fifo"),
 			DeduplicateByGroup: slices.Contains(c.words, "by-group"), DeduplicateByContent: slices.Contains(c.words, "by-content"),
-		}
+		})
 		q.settings = q.spec.Settings(message.Table{})
 		s.change(q, func() { q.Configure(q.spec, message.Table{}, s.now) })
 	case "send":
@@ -68,7 +68,7 @@ func (s *script) noteSent(body string, accepted queue.Accepted) {
 		s.printf("%s repeats %s", body, q.sent[first].body)
 	case accepted.Admission != queue.Admitted:
 		s.printf(turnedAway[accepted.Admission], body)
-	case !q.spec.Rules.FIFO:
+	case !q.spec.Rules().FIFO:
 	case len(q.sent) > 0 && accepted.Sequence <= q.sent[len(q.sent)-1].Sequence:
 		s.t.Fatalf("%s has the number %d, after %+v", body, accepted.Sequence, q.sent)
 	default:
@@ -81,7 +81,7 @@ func TestAFanOutThatIsTooLargeToCopyIsSharedAndStillDelayed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, scriptMemory)
 			q := r.declare()
-			q.spec.Rules = rules
+			q.spec = q.spec.WithRules(rules)
 			q.settings = q.spec.Settings(message.Table{})
 			r.change(q, func() {
 				q.Configure(q.spec, message.Table{}, r.now)
@@ -96,7 +96,7 @@ func TestAFanOutThatIsTooLargeToCopyIsSharedAndStillDelayed(t *testing.T) {
 				t.Fatalf("before they are due, it has %+v", counts)
 			}
 			// Only the delay lane, which can share a message, follows a change.
-			q.spec.Rules.Delay = 0
+			q.spec = q.spec.WithRules(queue.Rules{FIFO: rules.FIFO})
 			r.change(q, func() { q.Configure(q.spec, message.Table{}, r.now) })
 			r.rest()
 			numbered := map[string]bool{}

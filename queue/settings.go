@@ -73,7 +73,7 @@ func (s Spec) Settings(policy message.Table) Settings {
 	}
 	// The minimum may come from an argument and the maximum from a policy, which were checked apart.
 	settings.backoff.Max = max(settings.backoff.Max, settings.backoff.Min)
-	settings.follow(s.Rules)
+	settings.follow(s.Rules())
 	return settings
 }
 

@@ -15,8 +15,25 @@ type Spec struct {
 	Name                           string
 	Durable, Exclusive, AutoDelete bool
 	Arguments                      message.Table
-	// Rules are no part of a declaration. The shard sets them on the copy that it takes Settings from.
-	Rules Rules
+	// rules are no part of a declaration, and are nil for most queues. See WithRules.
+	rules *Rules
+}
+
+// WithRules returns a copy for the shard to take Settings from.
+func (s Spec) WithRules(rules Rules) Spec {
+	s.rules = nil
+	if rules != (Rules{}) {
+		s.rules = new(rules)
+	}
+	return s
+}
+
+// Rules returns those that WithRules was given.
+func (s Spec) Rules() (rules Rules) {
+	if s.rules != nil {
+		rules = *s.rules
+	}
+	return rules
 }
 
 // Type returns the queue's type.

@@ -15,11 +15,7 @@ func (q *Queue) Attributes() attribute.Set {
 }
 
 // SpecInForce is Spec with the Rules of those attributes. Settings must be taken from this one.
-func (q *Queue) SpecInForce() queue.Spec {
-	spec := q.spec
-	spec.Rules = q.Attributes().Rules()
-	return spec
-}
+func (q *Queue) SpecInForce() queue.Spec { return q.spec.WithRules(q.Attributes().Rules()) }
 
 // CanHaveAttributes reports whether a queue answers over SQS, which takes a classic or a quorum queue that outlasts a restart.
 func CanHaveAttributes(spec queue.Spec) bool {

@@ -49,7 +49,7 @@ func (c *call) viewSettings(q broker.QueueInfo) settingsView {
 		return slices.ContainsFunc(ignored, func(i queue.Ignored) bool { return i.FromPolicy == s.FromPolicy && i.Name == writtenName(s) })
 	})
 	return settingsView{
-		append(convert(effective, view), settingsFrom("sqs", q.Rules.Settings())...),
+		append(convert(effective, view), settingsFrom("sqs", q.Rules().Settings())...),
 		settingsFrom("default", defaults),
 		convert(ignored, func(s queue.Ignored) ignoredSetting { return ignoredSetting{view(s.Setting), s.Reason} }),
 	}
