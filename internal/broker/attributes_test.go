@@ -94,7 +94,7 @@ func TestAttributesAndAPauseOutlastEachOtherAndAPowerCut(t *testing.T) {
 	if !info.Paused || !info.HasKeys || info.DeliveryLimit != 2 || info.DeadLetterTo.Exchange != "" || info.DeadLetterTo.Key != "dead" {
 		t.Errorf("the queue is %+v", info)
 	}
-	if other := r.info("paused-last"); !other.Paused || other.Rules.Delay != 3*time.Second {
+	if other := r.info("paused-last"); !other.Paused || other.Rules().Delay != 3*time.Second {
 		t.Errorf("the other queue is %+v", other)
 	}
 	dependents, err := r.broker.TryDeleteQueue("/", "dead")
