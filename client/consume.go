@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +9,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
-
-const consumerTag = "consumer"
 
 // Handler processes a delivery, and its result settles it: nil acks, an error
 // retries, and a [Permanent] error dead-letters. A panic counts as an error.
@@ -30,10 +27,19 @@ type consumeOption func(*consumer)
 
 func (o consumeOption) applyToConsume(c *consumer) { o(c) }
 
-// WithConcurrency lets up to n handlers run at once. The default is 1. The
-// consumer takes no more messages from the queue than it can run.
+// WithConcurrency lets up to n handlers run at once. The default is 1. Without
+// [WithPrefetch], the consumer takes no more messages from the queue than it can run.
 func WithConcurrency(n int) ConsumeOption {
 	return consumeOption(func(c *consumer) { c.concurrency = n })
+}
+
+// WithPrefetch lets the consumer hold up to n messages, counting those that are being
+// handled. That spares quick handlers a round trip for each message. But what it holds
+// is kept from other consumers, and is handled before it stops.
+//
+// With [Client.ConsumeStream], each member holds up to n.
+func WithPrefetch(n int) ConsumeOption {
+	return consumeOption(func(c *consumer) { c.prefetch = &n })
 }
 
 // Consume calls the handler for each message of a queue until ctx ends. It then
@@ -76,6 +82,7 @@ type consumer struct {
 	queue       string
 	handler     Handler
 	concurrency int
+	prefetch    *int // nil for as many as the concurrency
 	arguments   amqp.Table
 	source      source
 	// giveUp ends the context that run was given, with the error for the caller.
@@ -86,6 +93,13 @@ type consumer struct {
 	running sync.WaitGroup
 }
 
+func (c *consumer) mostHeld() int {
+	if c.prefetch == nil {
+		return c.concurrency
+	}
+	return *c.prefetch
+}
+
 func (c *consumer) run(ctx context.Context) error {
 	switch {
 	case c.queue == "":
@@ -94,6 +108,8 @@ func (c *consumer) run(ctx context.Context) error {
 		return errors.New("the handler is nil")
 	case c.concurrency < 1 || c.concurrency > math.MaxUint16:
 		return fmt.Errorf("the concurrency is %d, and must be from 1 to %d", c.concurrency, math.MaxUint16)
+	case c.mostHeld() < c.concurrency || c.mostHeld() > math.MaxUint16:
+		return fmt.Errorf("the prefetch is %d, and must be from the concurrency, %d, to %d", c.mostHeld(), c.concurrency, math.MaxUint16)
 	}
 	if err := checkNames("the queue", c.queue); err != nil {
 		return err
@@ -113,84 +129,12 @@ func (c *consumer) run(ctx context.Context) error {
 			return fmt.Errorf("cannot join a group: %w", ErrNeedsCairnMQ)
 		}
 		err := c.subscribe(ctx, conn)
+		for errors.Is(err, errRejoin) {
+			err = c.subscribe(ctx, conn)
+		}
 		if c.source == wholeStream && errors.Is(err, errDisconnected) && c.client.life.Err() == nil {
 			return ErrInterrupted
 		}
 		return err
 	})
-}
-
-// subscription is a consumer's time on one channel.
-type subscription struct {
-	*consumer
-	channel *amqp.Channel
-	// stopping is the context of Consume.
-	stopping context.Context
-	flow     sync.Once
-	hasJobs  bool
-	// writing keeps a cancel or a close from coming between the frames of a publish, which amqp091-go would allow.
-	writing sync.Mutex
-}
-
-// subscribe consumes on one channel, until that or ctx ends.
-func (c *consumer) subscribe(ctx context.Context, conn *connection) error {
-	channel, err := conn.Channel()
-	if err != nil {
-		return conn.explain(err)
-	}
-	s := &subscription{consumer: c, channel: channel, stopping: ctx, hasJobs: conn.hasJobs()}
-	defer s.close()
-	settleable, lose := context.WithCancel(context.WithoutCancel(ctx))
-	closed := channel.NotifyClose(make(chan *amqp.Error, 1))
-	c.running.Go(func() {
-		<-closed
-		lose()
-	})
-
-	if err := channel.Qos(c.concurrency, 0, false); err != nil {
-		return conn.explain(err)
-	}
-	deliveries, err := channel.Consume(c.queue, consumerTag, false, false, false, false, c.arguments)
-	if err != nil {
-		return conn.explain(err)
-	}
-	defer context.AfterFunc(ctx, s.stopFlow)()
-	var handlers sync.WaitGroup
-	for d := range deliveries {
-		select {
-		case c.slots <- struct{}{}:
-		case <-settleable.Done():
-			return errDisconnected
-		}
-		handlers.Add(1)
-		c.running.Go(func() {
-			defer func() {
-				<-c.slots
-				handlers.Done()
-			}()
-			s.handle(settleable, &d)
-		})
-	}
-	if !channel.IsClosed() {
-		handlers.Wait()
-	}
-	return cmp.Or(ctx.Err(), errDisconnected)
-}
-
-// stopFlow returns once the broker sends no more.
-func (s *subscription) stopFlow() {
-	s.flow.Do(func() {
-		s.writing.Lock()
-		defer s.writing.Unlock()
-		_ = s.channel.Cancel(consumerTag, false)
-	})
-}
-
-// close returns once the broker has read the last ack. A frame that followed it
-// would end the whole connection, so it first rules out a late stopFlow.
-func (s *subscription) close() {
-	s.flow.Do(func() {})
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	_ = s.channel.Close()
 }

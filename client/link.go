@@ -41,6 +41,7 @@ type connection struct {
 	*amqp.Connection
 	node   int // its index among the client's
 	socket socket
+	cork   cork
 	tls    *tls.Config // nil without TLS
 	blocks blocks
 	lost   chan *amqp.Error
@@ -73,12 +74,11 @@ func (l *link) dial(ctx context.Context, node int, timeout time.Duration) (*conn
 		return nil, err
 	}
 	keepSocket := context.AfterFunc(handshake, conn.hangUp)
-	var stream net.Conn
-	stream, conn.tls, err = l.client.secure(handshake, &conn.socket, n)
+	conn.cork.Conn, conn.tls, err = l.client.secure(handshake, &conn.socket, n)
 	if err == nil {
 		conn.Connection, err = amqp.DialConfig(n.url, amqp.Config{
 			Properties: amqp.Table{"product": "CairnMQ Go client", "platform": "Go", "connection_name": l.name},
-			Dial:       func(string, string) (net.Conn, error) { return newHeaderMover(stream), nil },
+			Dial:       func(string, string) (net.Conn, error) { return newHeaderMover(&conn.cork), nil },
 		})
 	}
 	if err != nil {

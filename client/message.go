@@ -151,7 +151,7 @@ func milliseconds(d time.Duration) int64 {
 }
 
 func decodeDelivery(d *amqp.Delivery) *Delivery {
-	headers, body := splitBody(d)
+	headers, body := splitBody(d.Headers, d.Body)
 	out := &Delivery{
 		Message: Message{
 			Body: body, ID: d.MessageId, Headers: headers, Transient: d.DeliveryMode != amqp.Persistent,

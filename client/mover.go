@@ -117,11 +117,11 @@ func (m *headerMover) writeFrame(kind byte, channel uint16, payload []byte) {
 	m.rewritten.Write(append(append(frame, payload...), frameEnd))
 }
 
-// splitBody returns the headers and the body of a delivery that has passed a headerMover.
-func splitBody(d *amqp.Delivery) (headers map[string]any, body []byte) {
-	if d.Headers == nil {
-		return nil, d.Body
+// splitBody returns the true headers and body of a message that has passed a headerMover.
+func splitBody(emptied amqp.Table, joined []byte) (headers map[string]any, body []byte) {
+	if emptied == nil {
+		return nil, joined
 	}
-	r := fieldReader{rest: d.Body}
+	r := fieldReader{rest: joined}
 	return readTable(r.sized(4)), r.rest
 }

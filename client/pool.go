@@ -10,10 +10,11 @@ import (
 
 const (
 	maxInFlight   = 256
+	answerBuffer  = 128
 	directReplyTo = "amq.rabbitmq.reply-to"
 )
 
-// pool lends out channels, each for one message at a time. AMQP does not say
+// pool lends out channels, each for one message or one batch at a time. AMQP does not say
 // which publish a return or a channel's closing is about. With one message on
 // the channel there is no doubt, and a bad message takes no other with it.
 type pool struct {
@@ -30,6 +31,9 @@ type pool struct {
 type publisher struct {
 	channel *amqp.Channel
 	returns chan amqp.Return
+	// answers gets an element for each message that the broker has acked or nacked, in order.
+	// A DeferredConfirmation cannot tell that, since it also reports the channel's end as a nack.
+	answers chan amqp.Confirmation
 	closed  chan *amqp.Error
 	replies <-chan amqp.Delivery
 }
@@ -88,6 +92,7 @@ func (p *pool) open() (*publisher, error) {
 	pub := &publisher{
 		channel: channel,
 		returns: channel.NotifyReturn(make(chan amqp.Return, 1)),
+		answers: channel.NotifyPublish(make(chan amqp.Confirmation, answerBuffer)),
 		closed:  channel.NotifyClose(make(chan *amqp.Error, 1)),
 	}
 	err = channel.Confirm(false)
@@ -100,7 +105,8 @@ func (p *pool) open() (*publisher, error) {
 
 // outcome waits for the broker's answer to the channel's one message.
 func (pub *publisher) outcome(conn *connection, confirm *amqp.DeferredConfirmation) error {
-	acked, returned := confirm.Wait(), false
+	_, answered := <-pub.answers
+	returned := false
 	select {
 	case _, returned = <-pub.returns: // a return comes before its confirm
 	default:
@@ -108,19 +114,26 @@ func (pub *publisher) outcome(conn *connection, confirm *amqp.DeferredConfirmati
 	switch {
 	case returned:
 		return ErrUnroutable
-	case acked:
+	case confirm.Acked():
 		return nil
-	case !pub.channel.IsClosed():
+	case answered:
 		return ErrRefused
 	}
-	// amqp091-go also reports a channel's end as a nack.
-	cause := <-pub.closed
-	switch {
-	case cause == nil:
-		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, ErrClosed)
-	case cause.Server && cause.Recover: // an error of this channel alone
-		return conn.explain(cause)
+	byMessage, cause := pub.whyClosed(conn)
+	if byMessage {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause)
+}
+
+// whyClosed waits for the channel's end, and reports whether the broker has closed it to refuse a message.
+func (pub *publisher) whyClosed(conn *connection) (byMessage bool, cause error) {
+	switch exception := <-pub.closed; {
+	case exception == nil:
+		return false, ErrClosed
+	case exception.Server && exception.Recover: // an error of this channel alone
+		return true, conn.explain(exception)
 	default:
-		return fmt.Errorf("%w: the connection was lost: %s", ErrOutcomeUnknown, cause.Reason)
+		return false, fmt.Errorf("the connection was lost: %s", exception.Reason)
 	}
 }

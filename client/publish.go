@@ -17,14 +17,18 @@ import (
 // [ErrOutcomeUnknown] the broker may have it, and after [ErrRefused] some queues may.
 // After any other error none does.
 //
-// Each call waits for the broker's disk, so speed comes from calling it from many
-// goroutines. Up to 256 messages are under way at once, and more wait their turn.
+// Each call waits for the broker's disk, so speed comes from [Client.PublishBatch], or from
+// many goroutines. Up to 256 calls are under way at once, and more wait their turn.
 // While the broker blocks publishers, a call waits for as long as ctx lasts.
 func (c *Client) Publish(ctx context.Context, exchange, key string, m Message) error {
 	if err := c.send(ctx, &outgoing{exchange: exchange, key: key, mandatory: true}, m); err != nil {
-		return fmt.Errorf("publish to exchange %q with key %q: %w", exchange, key, err)
+		return publishError(exchange, key, err)
 	}
 	return nil
+}
+
+func publishError(exchange, key string, cause error) error {
+	return fmt.Errorf("publish to exchange %q with key %q: %w", exchange, key, cause)
 }
 
 // Request publishes a message and waits for the reply, so give ctx a deadline.
@@ -63,10 +67,12 @@ type outgoing struct {
 	publishing            amqp.Publishing
 	headersSize           int
 	needsJobs, isNamed    bool
+	mayResend             bool
 	reply                 *Delivery
 }
 
-func (c *Client) send(ctx context.Context, out *outgoing, m Message) (err error) {
+// prepare checks a message, and copies it.
+func (out *outgoing) prepare(m *Message) (err error) {
 	if err := checkNames("the exchange", out.exchange, "the key", out.key); err != nil {
 		return err
 	}
@@ -77,13 +83,17 @@ func (c *Client) send(ctx context.Context, out *outgoing, m Message) (err error)
 		return errors.New("a request cannot have a Recurrence: it takes only one reply")
 	}
 	out.publishing, out.headersSize, err = m.encode()
-	if err != nil {
+	out.needsJobs = m.Resend || m.DeduplicationID != ""
+	out.isNamed, out.mayResend = m.Name != "", m.Resend
+	return err
+}
+
+func (c *Client) send(ctx context.Context, out *outgoing, m Message) error {
+	if err := out.prepare(&m); err != nil {
 		return err
 	}
-	out.needsJobs = m.Resend || m.DeduplicationID != ""
-	out.isNamed = m.Name != ""
 	resending := false
-	err = c.publishing.use(ctx, func(conn *connection) error {
+	err := c.publishing.use(ctx, func(conn *connection) error {
 		if err := out.suits(conn); err != nil {
 			return err
 		}

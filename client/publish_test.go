@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -158,36 +156,4 @@ func TestEachRequestGetsItsOwnReply(t *testing.T) {
 	wantIs(t, await(t, abandoned), context.Canceled)
 	must(t, r.Reply(r.ctx, request, text("late")))
 	wantSays(t, r.Reply(r.ctx, &client.Delivery{}, text("")), "no ReplyTo")
-}
-
-// BenchmarkPublish needs a broker with a disk: CAIRNMQ_TEST_URL=amqp://... go test -bench .
-func BenchmarkPublish(b *testing.B) {
-	url := os.Getenv("CAIRNMQ_TEST_URL")
-	if url == "" {
-		b.Skip("CAIRNMQ_TEST_URL names no broker")
-	}
-	c, err := client.Dial(b.Context(), url)
-	must(b, err)
-	defer func() { _ = c.Close() }()
-	queue := client.Queue{Name: "benchmark-publish", Arguments: map[string]any{"x-expires": 60_000}}
-	must(b, c.Declare(b.Context(), client.Topology{Queues: []client.Queue{queue}}))
-	m := client.Message{Body: make([]byte, 1<<10)}
-	for _, goroutines := range []int{1, 16, 256} {
-		b.Run(fmt.Sprint(goroutines, " goroutines"), func(b *testing.B) {
-			var sent atomic.Int64
-			var publishers sync.WaitGroup
-			for range goroutines {
-				publishers.Go(func() {
-					for sent.Add(1) <= int64(b.N) {
-						if err := c.Publish(b.Context(), "", queue.Name, m); err != nil {
-							b.Error(err)
-							return
-						}
-					}
-				})
-			}
-			publishers.Wait()
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")
-		})
-	}
 }

@@ -16,9 +16,17 @@ const (
 	settleExchange = "amq.settle"
 )
 
+var errHandlerExited = errors.New("the handler ended its goroutine")
+
 // handle runs the handler, and settles by its result.
 func (s *subscription) handle(ctx context.Context, d *amqp.Delivery) {
-	err := errors.New("the handler ended its goroutine")
+	delivery := decodeDelivery(d)
+	if s.isBehindFailure(delivery) {
+		s.giveBack(d)
+		return
+	}
+	partition := delivery.Partition // the handler may change the delivery
+	err := errHandlerExited
 	r := result{outcome: outcomeRetry, cause: err}
 	defer func() {
 		if v := recover(); v != nil {
@@ -30,6 +38,7 @@ func (s *subscription) handle(ctx context.Context, d *amqp.Delivery) {
 				s.client.log.Warn("cairnmq: a handler failed", "queue", s.queue, "id", d.MessageId, "permanent", r.outcome == outcomeReject, "error", err)
 			}
 			if r.outcome != outcomeReject {
+				s.noteFailure(partition)
 				r = s.prepareRetry(ctx, r, err)
 			}
 		}
@@ -38,7 +47,7 @@ func (s *subscription) handle(ctx context.Context, d *amqp.Delivery) {
 		}
 		s.settle(d, r)
 	}()
-	err = s.handler(ctx, decodeDelivery(d))
+	err = s.handler(ctx, delivery)
 	r = resultOf(err) // here, because an error that is a nil pointer may panic too
 }
 
@@ -52,7 +61,7 @@ func (s *subscription) prepareRetry(ctx context.Context, r result, err error) re
 		s.giveUp(fmt.Errorf("a handler returned RetryAfter or Defer (%w): %w", err, ErrNeedsCairnMQ))
 	case r.hasWait:
 	case s.source == streamGroup && s.hasJobs:
-		// A member holds one message, so a pause here would stop its other partitions too.
+		// A member handles one message at a time, so a pause here would stop its other partitions too.
 		return r.after(retryPause)
 	case !s.client.topology.backsOff(s.queue):
 		// A wait in the broker would replace the back-off that a policy may give the queue.
@@ -66,7 +75,7 @@ func (s *subscription) prepareRetry(ctx context.Context, r result, err error) re
 func (s *subscription) settle(d *amqp.Delivery, r result) {
 	switch {
 	case r.outcome == outcomeAck:
-		_ = d.Ack(false)
+		s.acks.add(d.DeliveryTag)
 	case !s.hasJobs:
 		_ = d.Reject(r.outcome != outcomeReject)
 	default:

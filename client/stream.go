@@ -99,8 +99,9 @@ func (c *Client) ConsumeStream(ctx context.Context, stream, group string, from P
 	}
 	var members sync.WaitGroup
 	for range config.concurrency {
-		// A member holds one message, so none can overtake another that fails.
-		member := &consumer{client: c, queue: stream, handler: handler, concurrency: 1, arguments: arguments, source: source, giveUp: stop}
+		member := &consumer{
+			client: c, queue: stream, handler: handler, concurrency: 1, prefetch: config.prefetch, arguments: arguments, source: source, giveUp: stop,
+		}
 		members.Go(func() { stop(member.run(running)) })
 	}
 	members.Wait()
