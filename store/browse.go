@@ -37,12 +37,25 @@ type Scratch struct{ bytes []byte }
 
 // keep returns a copy of a value, which is a new one if the Scratch is nil or full.
 func (s *Scratch) keep(value []byte) string {
-	if s == nil || len(value) > cap(s.bytes)-len(s.bytes) {
+	if !s.hasRoom(len(value)) {
 		return string(value)
 	}
-	s.bytes = append(s.bytes, value...)
-	return unsafe.String(unsafe.SliceData(s.bytes[len(s.bytes)-len(value):]), len(value))
+	return asString(append(s.take(len(value))[:0], value...))
 }
+
+// take returns memory for the caller to fill, which is new if the Scratch is nil or full.
+func (s *Scratch) take(size int) []byte {
+	if !s.hasRoom(size) {
+		return make([]byte, size)
+	}
+	s.bytes = s.bytes[:len(s.bytes)+size]
+	return slices.Clip(s.bytes[len(s.bytes)-size:])
+}
+
+func (s *Scratch) hasRoom(size int) bool { return s != nil && size <= cap(s.bytes)-len(s.bytes) }
+
+// asString is for bytes that will not change while the string is in use.
+func asString(bytes []byte) string { return unsafe.String(unsafe.SliceData(bytes), len(bytes)) }
 
 // ReadInto comes before Run. The messages of the last Look that read into the Scratch must not be used any more.
 func (k *Look) ReadInto(s *Scratch) {
@@ -113,7 +126,7 @@ func (l *Lane) Browse(from uint64, look *Look) (seen []Seen, next uint64, wanted
 
 // newLook returns a Look at the gap from a sequence on. The caller's previous one may be nil.
 func (l *Lane) newLook(from uint64, previous *Look) *Look {
-	read := Read{lane: l, bodies: l.store.db.Finder(), page: l.gap, pageLimit: maxChunkBytes, gapVersion: l.gapVersion}
+	read := Read{lane: l, bodies: l.store.db.Finder(), page: l.gap, pageLimit: maxChunkBytes, gapVersion: l.gapVersion, lastExpiry: l.lastExpiry}
 	look := &Look{read, from, l.pageFence, l.isCurrent(previous) && from == previous.read.page.to}
 	if !look.continues {
 		return look

@@ -43,6 +43,14 @@ type Entry struct {
 
 func (e *Entry) footprint() int { return e.Message.Size() + entryOverhead }
 
+// form returns how the entry is stored where it is not early.
+func (e *Entry) form() byte {
+	if e.SharedID != 0 {
+		return entryShared
+	}
+	return entryInline
+}
+
 type bitmap [maxChunkEntries / 64]uint64
 
 func (b *bitmap) has(i int) bool { return b[i>>6]&(1<<(i&63)) != 0 }
@@ -156,16 +164,6 @@ func (c *chunk) readState(state string) error {
 	return d.err
 }
 
-// chunkImage is a chunk as it was when its epoch was sealed.
-type chunkImage struct {
-	series         Series
-	first          uint64
-	entries        []Entry
-	origins        []origin
-	times          timesImage
-	settled, early bitmap
-}
-
 func (c *chunk) seal(e *sealedEpoch) {
 	series := c.lane.series
 	c.dirty = false
@@ -186,7 +184,7 @@ func (c *chunk) seal(e *sealedEpoch) {
 	if c.written == 0 {
 		c.written = e.epoch
 		image := chunkImage{series: series, first: c.first, entries: c.entries, origins: c.origins, settled: c.settled}
-		image.times = c.times.image()
+		image.times, image.ceiling, image.odds = c.times.image(), c.lane.ceiling.deadline, &c.lane.odds
 		for i, due := range c.earlyDue {
 			if due != 0 {
 				image.early.set(i)

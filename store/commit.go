@@ -78,6 +78,7 @@ type committer struct {
 
 	// The rest belongs to the committer's goroutine.
 	batch    *kv.Batch
+	packer   packer
 	sealed   sealedEpoch
 	sealing  []sealer
 	notified []Waiter

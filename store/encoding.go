@@ -16,6 +16,7 @@ const (
 	entryInline         // follows, after its length
 	entryShared         // in a shared body, whose id follows
 	entryStub           // in the lane's early set, under its deadline
+	entryEarly          // both there and, as for entryInline, here
 
 	entryHasDeadline = 0x80
 	// entryOrigin is a byte before each entry of a line, and is followed by that entry's origin.
@@ -24,24 +25,20 @@ const (
 	entryTimeChange = 0x20
 )
 
-func appendEntry(dst []byte, entry *Entry, stub bool) []byte {
-	start := len(dst)
-	dst = append(dst, 0)
-	if entry.Deadline != Never {
-		dst[start] = entryHasDeadline
-		dst = binary.AppendUvarint(dst, uint64(entry.Deadline))
+func appendEntry(dst []byte, entry *Entry, form byte) []byte {
+	if form == entrySettled || entry.Deadline == Never {
+		dst = append(dst, form)
+	} else {
+		dst = binary.AppendUvarint(append(dst, form|entryHasDeadline), uint64(entry.Deadline))
 	}
-	switch {
-	case stub:
-		dst[start] |= entryStub
-	case entry.SharedID != 0:
-		dst[start] |= entryShared
-		dst = binary.AppendUvarint(dst, entry.SharedID)
+	switch form {
+	case entryShared:
+		return binary.AppendUvarint(dst, entry.SharedID)
+	case entryInline, entryEarly:
+		return appendText(dst, entry.Message.Record())
 	default:
-		dst[start] |= entryInline
-		dst = appendText(dst, entry.Message.Record())
+		return dst
 	}
-	return dst
 }
 
 func appendOrigin(dst []byte, o origin) []byte {
@@ -67,18 +64,18 @@ func zigzag(n int64) uint64   { return uint64(n<<1 ^ n>>63) }
 func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
 
 // entrySize returns the bytes that appendEntry appends.
-func entrySize(entry *Entry, stub bool) int {
+func entrySize(entry *Entry, form byte) int {
 	size := 1
-	if entry.Deadline != Never {
+	if form != entrySettled && entry.Deadline != Never {
 		size += numberSize(uint64(entry.Deadline))
 	}
-	switch {
-	case stub:
-		return size
-	case entry.SharedID != 0:
+	switch form {
+	case entryShared:
 		return size + numberSize(entry.SharedID)
-	default:
+	case entryInline, entryEarly:
 		return size + numberSize(uint64(entry.Message.Size())) + entry.Message.Size()
+	default:
+		return size
 	}
 }
 
@@ -137,7 +134,7 @@ func (d *decoder) number() (n uint64) {
 
 func (d *decoder) text() string { return d.take(d.number()) }
 
-// entry reads what appendEntry wrote. Only an inline entry has its Message.
+// entry reads what appendEntry wrote. A shared entry and a stub lack their Message.
 func (d *decoder) entry() (entry Entry, form byte) {
 	form, entry.Deadline = d.octet(), Never
 	d.hasOrigin = form == entryOrigin
@@ -159,7 +156,7 @@ func (d *decoder) entry() (entry Entry, form byte) {
 		if entry.SharedID == 0 {
 			d.err = errMalformed
 		}
-	case entryInline:
+	case entryInline, entryEarly:
 		var err error
 		entry.Message, err = message.FromRecord(d.text())
 		if err != nil {

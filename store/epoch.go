@@ -131,49 +131,9 @@ func (s *Store) commitBatch(e *sealedEpoch) error {
 // so that messages are appended in place and not copied twice.
 func (s *Store) reserve(key []byte, size int) []byte { return s.batch.Reserve(key, size)[:0] }
 
-func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges) {
-	size := image.times.size()
-	var references []byte
-	for _, o := range image.origins {
-		size += 1 + numberSize(uint64(o))
-	}
-	for i := range image.entries {
-		entry := &image.entries[i]
-		if image.settled.has(i) {
-			size++
-			continue
-		}
-		size += entrySize(entry, image.early.has(i))
-		if entry.SharedID != 0 {
-			references = binary.AppendUvarint(references, entry.SharedID)
-			bodies.hold(entry)
-		}
-		if image.early.has(i) {
-			at := Moment{entry.Deadline, image.first + uint64(i)}
-			entered := image.times.at(i)
-			e.timed = append(e.timed, timedImage{image.series, Timed{Moment: at, Entry: *entry, Entered: entered.stamp(), flags: entered.flags()}})
-		}
-	}
-	if references != nil {
-		e.put(image.series.key(kindBodyRefs, image.first), references)
-	}
-	value := s.reserve(image.series.key(kindChunk, image.first), size)
-	for i := range image.entries {
-		if image.origins != nil {
-			value = appendOrigin(value, image.origins[i])
-		}
-		value = image.times.appendAt(value, i)
-		if image.settled.has(i) {
-			value = append(value, entrySettled)
-		} else {
-			value = appendEntry(value, &image.entries[i], image.early.has(i))
-		}
-	}
-}
-
 func (s *Store) writeTimed(series Series, timed *Timed) {
 	entered := newEntryTime(timed.Entered, timed.flags)
-	size := timeChangeSize(0, entered) + entrySize(&timed.Entry, false) + timed.tailSize()
+	size := timeChangeSize(0, entered) + entrySize(&timed.Entry, timed.form()) + timed.tailSize()
 	value := appendTimeChange(s.reserve(series.timedKey(timed.Moment), size), 0, entered)
-	timed.appendTail(appendEntry(value, &timed.Entry, false))
+	timed.appendTail(appendEntry(value, &timed.Entry, timed.form()))
 }

@@ -44,6 +44,7 @@ type Lane struct {
 	keepsAll bool
 	// storesFirst keeps a persistent message from consumers until it is committed.
 	storesFirst bool
+	odds        packingOdds
 	// fence is nil unless FenceEnd has been called lately.
 	fence *commitFence
 	// line is nil unless the lane is one. See line.go.
@@ -64,7 +65,7 @@ type Lane struct {
 	mark           deliveryMark
 	ceiling        ceiling
 	// early holds the messages that expire before one ahead of them, with their
-	// bodies, so that expiring them reads no chunk. Their chunks hold only stubs.
+	// bodies, so that expiring them reads no chunk. See lane_expiry.go.
 	early *dueSet
 
 	entryTimes

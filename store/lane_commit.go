@@ -190,6 +190,7 @@ func (l *Lane) sealMark() (moved bool) {
 const (
 	recordHasDeadlines = 1 << iota
 	recordHasTimes
+	recordHasExpiry
 )
 
 func (l *Lane) appendRecord(dst []byte) []byte {
@@ -200,12 +201,18 @@ func (l *Lane) appendRecord(dst []byte) []byte {
 	if l.latest != 0 && l.waiting.persistentCount+l.taken.persistentCount > 0 {
 		flags |= recordHasTimes
 	}
+	if l.lastExpiry != 0 {
+		flags |= recordHasExpiry
+	}
 	dst = appendNumbers(dst, l.lowWater(), l.next, l.mark.sealed,
 		uint64(l.waiting.persistentCount+l.taken.persistentCount),
 		uint64(l.waiting.persistentBytes+l.taken.persistentBytes),
 		uint64(l.ceiling.deadline), flags)
 	if flags&recordHasTimes != 0 {
 		dst = l.appendTimes(dst)
+	}
+	if flags&recordHasExpiry != 0 {
+		dst = appendNumbers(dst, uint64(l.lastExpiry))
 	}
 	return l.appendLetters(dst)
 }
@@ -228,6 +235,9 @@ func (s *Store) recoverLane(series Series, record string) (*Lane, error) {
 	}
 	if flags&recordHasTimes != 0 {
 		l.recoverTimes(&d)
+	}
+	if flags&recordHasExpiry != 0 {
+		l.lastExpiry = int64(d.number())
 	}
 	l.mark = deliveryMark{recovered: mark, sealed: mark, previous: mark}
 	l.waiting = tally{count: count, bytes: bytes, persistentCount: count, persistentBytes: bytes}

@@ -7,6 +7,10 @@ import "time"
 // first, and finding it would mean reading the backlog. Such a message is called
 // early. It is stored by its deadline in a dueSet, and its chunk holds a stub.
 // Append tells the two kinds apart by the ceiling: the highest deadline ahead.
+//
+// To deliver a backlog of stubs would cost a read at a random place for each. So an early message
+// that is likely to be delivered is stored in its chunk as well. The record in the dueSet still says
+// whether it has expired, but that needs looking up only if a later deadline has already been reached.
 
 // earlySlack is how late an expiry may be to spare a message the early path.
 // Publishers on two connections read the clock in one order and append in another.
@@ -15,6 +19,15 @@ const earlySlack = int64(2 * time.Millisecond)
 // expiryLead is how far expiry at the head and of early messages may run ahead of
 // each other. So a pile of them leaves in order of deadline, yet in batches.
 const expiryLead = int64(50 * time.Millisecond)
+
+// isWorthACopy reports whether an early message is also stored in its chunk. If it expires
+// after all, that copy takes disk space until the messages ahead of it have gone. So there is none
+// if its life is short, or far shorter than theirs, as in a queue that serves to delay messages.
+func isWorthACopy(deadline int64, entered Stamp, ceiling int64) bool {
+	const shortLife, farShorter = int64(10 * time.Second), 16
+	start := int64(entered) * int64(time.Millisecond)
+	return entered != 0 && deadline-start > max(shortLife, (ceiling-start)/farShorter)
+}
 
 // ceiling bounds the deadlines of a lane's unsettled messages. A message that
 // does not expire before it needs nothing but a timer on the head.

@@ -62,11 +62,13 @@ func (m *letterModel) restart(withCount bool) {
 		record, err := m.store.db.Get(key)
 		must(m.t, err)
 		d := decoder{rest: record}
-		for range 7 {
-			d.number()
+		var numbers [7]uint64
+		for i := range numbers {
+			numbers[i] = d.number()
 		}
+		numbers[6] &= recordHasDeadlines
 		var older kv.Changes
-		older.Put(key, []byte(strings.TrimSuffix(record, d.rest)))
+		older.Put(key, appendNumbers(nil, numbers[:]...))
 		must(m.t, m.store.db.NewBatch().Commit(&older, true))
 	}
 	must(m.t, m.store.Close())

@@ -71,7 +71,10 @@ func (lm *laneMender) mendChunks() error {
 			return lm.Delete(key)
 		}
 		err := lm.mendChunk(last, lastValue)
-		last, lastValue = &chunk{first: sequenceOf(key)}, string(value)
+		if err == nil {
+			last = &chunk{first: sequenceOf(key)}
+			lastValue, err = unpackChunk(value, nil)
+		}
 		return err
 	})
 	if err != nil {
@@ -125,7 +128,8 @@ func (lm *laneMender) mendChunk(c *chunk, value string) error {
 
 // countEntry adds an entry to the lane's record, unless its message is lost. It replaces a stub by what that stands for.
 func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64, at entryTime) (found bool, err error) {
-	if form == entryStub {
+	early := form == entryStub || form == entryEarly
+	if early {
 		timed, found, err := lm.store.getTimed(lm.series, Moment{entry.Deadline, sequence})
 		if !found {
 			return false, err
@@ -152,7 +156,7 @@ func (lm *laneMender) countEntry(entry *Entry, form byte, sequence uint64, at en
 		lm.countTime(at)
 		lm.waiting.add(1, facts.bodySize, traits)
 	}
-	if form == entryStub {
+	if early {
 		lm.stubs = append(lm.stubs, sequence)
 	}
 	lm.ceiling.deadline, lm.ceiling.timed = max(lm.ceiling.deadline, entry.Deadline), lm.ceiling.timed || entry.Deadline != Never

@@ -71,16 +71,10 @@ func (lm *laneMender) mendOrigins(first uint64, value string) error {
 	for d.more() {
 		before := d.time
 		entry, form := d.entry()
-		if !isLine {
-			plain = appendTimeChange(plain, before, d.time)
-		}
-		switch {
-		case isLine:
+		if isLine {
 			lm.sawOrigin(Series{lm.ownerID, lm.series.Number}, d.origin.sequence())
-		case form == entrySettled:
-			plain = append(plain, entrySettled)
-		default:
-			plain = appendEntry(plain, &entry, form == entryStub)
+		} else {
+			plain = appendEntry(appendTimeChange(plain, before, d.time), &entry, form)
 		}
 	}
 	if isLine || d.err != nil {

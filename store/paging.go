@@ -62,6 +62,9 @@ type paging struct {
 	// Early messages with a deadline up to expiredUpTo have expired. A Look that
 	// read them before that must not show them.
 	expiredUpTo int64
+	// lastExpiry is the highest deadline at which an early message has ever expired. Unlike
+	// expiredUpTo it never falls, and is stored. Format 1 has no place for it, and no need.
+	lastExpiry int64
 }
 
 func (s *Store) initPaging(pagingBudget int64) {

@@ -41,9 +41,11 @@ type Read struct {
 	gapVersion uint64
 	// Stubs before expiredBefore are known to have expired, which saves looking for them.
 	expiredBefore Moment
-	paged         []*chunk
-	incomplete    bool
-	scratch       *Scratch // nil unless the page is only lent
+	// lastExpiry is the lane's. Early messages after it are known not to have expired.
+	lastExpiry int64
+	paged      []*chunk
+	incomplete bool
+	scratch    *Scratch // nil unless the page is only lent
 
 	// reserved is what the read is expected to load, and is charged until Install.
 	reserved int
@@ -129,7 +131,7 @@ func (l *Lane) StartRead(now int64) *Read {
 		return nil
 	}
 	l.store.shares.Messages.Charge(int64(expected))
-	r := &Read{lane: l, bodies: l.store.db.Finder(), gapVersion: l.gapVersion, reserved: expected}
+	r := &Read{lane: l, bodies: l.store.db.Finder(), gapVersion: l.gapVersion, lastExpiry: l.lastExpiry, reserved: expected}
 	if l.pageDue() {
 		r.page, r.pageLimit = l.gap, l.pageLimit()
 	} else if l.countingDue() {
@@ -197,10 +199,14 @@ func (r *Read) Run() error {
 	}
 	for i := range r.reloads {
 		loaded := &r.reloads[i].loaded
-		value, err := r.lane.store.db.Get(r.lane.series.key(kindChunk, loaded.first))
-		if err == nil {
-			_, err = r.decodeChunk(loaded, value, Moment{})
-		}
+		key := r.lane.series.key(kindChunk, loaded.first)
+		err := r.lane.store.db.Visit(key, func(_, stored []byte) error {
+			value, err := unpackChunk(stored, nil)
+			if err == nil {
+				_, err = r.decodeChunk(loaded, value, Moment{})
+			}
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -241,8 +247,10 @@ func (r *Read) readPage() error {
 			r.page.to = sequenceOf(key)
 			return kv.ErrStop
 		}
-		last, lastValue = &chunk{lane: r.lane, first: sequenceOf(key), written: recoveredEpoch}, r.scratch.keep(value)
-		return nil
+		var err error
+		lastValue, err = unpackChunk(value, r.scratch)
+		last = &chunk{lane: r.lane, first: sequenceOf(key), written: recoveredEpoch}
+		return err
 	})
 	return cmp.Or(err, finishLast())
 }
@@ -266,14 +274,16 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 		// A settled stub does not say whether its body was shared.
 		c.shared = c.shared || form == entryShared || form == entryStub
 		found := form != entrySettled && !c.settled.has(c.count)
-		if found && form == entryStub {
+		if found && (form == entryStub || form == entryEarly) {
 			at := Moment{entry.Deadline, c.first + uint64(c.count)}
 			found = !at.before(expiredBefore)
 			if found {
+				c.earlyDue = withAt(c.earlyDue, c.count, at.Due)
+			}
+			if found && (form == entryStub || at.Due <= r.lastExpiry) {
 				var timed Timed
 				timed, found, err = r.lane.store.getTimed(r.lane.series, at)
 				entry = timed.Entry
-				c.earlyDue = withAt(c.earlyDue, c.count, at.Due)
 			}
 		}
 		if found && err == nil {
@@ -287,7 +297,7 @@ func (r *Read) decodeChunk(c *chunk, value string, expiredBefore Moment) (comple
 			c.settled.set(c.count)
 			continue
 		}
-		if form != entryInline {
+		if form == entryShared || form == entryStub {
 			c.size += entry.Message.Size()
 		}
 		decoded[c.count] = entry

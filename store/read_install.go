@@ -103,6 +103,9 @@ func (l *Lane) installEntries(c, loaded *chunk) error {
 func (l *Lane) expireEarly(timed *Timed) (expired bool) {
 	sequence := timed.ID
 	l.expiredUpTo = max(l.expiredUpTo, timed.Due)
+	if l.store.Format() >= JobsFormat {
+		l.lastExpiry = max(l.lastExpiry, timed.Due)
+	}
 	if sequence < l.cursor {
 		// Either it is taken, and whoever has it decides its fate, or it is settled,
 		// and the deletion of its record is not committed yet.

@@ -97,7 +97,7 @@ func (k killed) readBack(t *testing.T, options Options) (numbers []int, err erro
 	}
 	for _, body := range bodies {
 		var n int
-		_, _ = fmt.Sscan(body[max(0, len(body)-8):], &n)
+		_, _ = fmt.Sscan(body[strings.LastIndexByte(body, ' ')+1:], &n)
 		if body != numbered(n, k.size).Body() || len(numbers) > 0 && n <= numbers[len(numbers)-1] {
 			t.Fatalf("the message after %v is wrong", numbers)
 		}

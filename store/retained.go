@@ -30,7 +30,7 @@ func (r retainedChange) seal(e *sealedEpoch) {
 	if r.entry == nil {
 		e.delete(r.key, kv.UnknownSize)
 	} else {
-		e.put(r.key, appendEntry(nil, r.entry, false))
+		e.put(r.key, appendEntry(nil, r.entry, r.entry.form()))
 	}
 }
 

@@ -1,7 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"fmt"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -64,8 +67,23 @@ func census(t *testing.T, s *Store) map[string]int {
 	}
 }
 
+// numbered cannot be compressed, so it takes its size on disk.
 func numbered(n, size int) message.Message {
-	return message.New("", "", message.Properties{}.WithPersistence(), fmt.Sprintf("%*d", size, n))
+	body := fmt.Appendf(nil, "%*d", size, n)
+	if padding := bytes.LastIndexByte(body, ' '); padding > 0 {
+		var seed [32]byte
+		copy(seed[:], body[padding:])
+		_, _ = rand.NewChaCha8(seed).Read(body[:padding])
+	}
+	return message.New("", "", message.Properties{}.WithPersistence(), string(body))
+}
+
+func numberOf(m message.Message) int {
+	n, err := strconv.Atoi(m.Body()[strings.LastIndexByte(m.Body(), ' ')+1:])
+	if err != nil {
+		panic(err)
+	}
+	return n
 }
 
 // fill appends messages to all the lanes, in several epochs, with deadlines that make most of them early.
@@ -117,8 +135,8 @@ func TestEveryWayOfEmptyingLanesLeavesNoRecordBehind(t *testing.T) {
 	drain := func(t *testing.T, l *Lane) {
 		for n := range int(l.Count()) {
 			m, ref := takeNext(t, l)
-			if got := strings.TrimSpace(m.Body()); got != fmt.Sprint(n) {
-				t.Fatalf("message %d is %s", n, got)
+			if got := numberOf(m); got != n {
+				t.Fatalf("message %d is %d", n, got)
 			}
 			l.store.gated(func() { l.Settle(ref) })
 		}

@@ -35,6 +35,7 @@ func makeNodeFixture(t *testing.T, path string) {
 	r.furnishJobs()
 	r.furnishTimes()
 	r.furnishSQS()
+	r.furnishChunks()
 	_, err := r.Backlog.Purge("purged")
 	r.must(err)
 	r.quiesce()

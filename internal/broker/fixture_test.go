@@ -124,6 +124,7 @@ func makeFixture(t *testing.T, path string) {
 	r.furnishJobs()
 	r.furnishTimes()
 	r.furnishSQS()
+	r.furnishChunks()
 	r.budget = tinyBudget // so that what is purged is on disk alone
 	r.restart(false, 0)
 	_, err := r.Backlog.Purge("purged")
@@ -203,6 +204,7 @@ func TestEveryFixtureOpensWhole(t *testing.T) {
 				wantJobsWhole(t, d.afterPowerCut(100, 0))
 				wantTimesWhole(t, d.afterPowerCut(100, 0))
 				wantSQSWhole(t, d.afterPowerCut(100, 0))
+				wantChunksWhole(t, d.afterPowerCut(100, 0))
 			}
 			wantFixtureWhole(t, d)
 		})

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"hash/crc32"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -205,9 +206,26 @@ func deadLettersTo(target string, more ...any) []any {
 var persistent = message.Properties{}.WithPersistence()
 
 // padded returns a body of at least some size that idOf reads the id from.
-func padded(id string, size int) string { return id + strings.Repeat(" ", max(size-len(id), 0)) }
+// noiseMark ends the id in a body that is padded with noise.
+const noiseMark = " ~"
 
-func idOf(m message.Message) string { return strings.TrimRight(m.Body(), " ") }
+// padded fills most bodies with noise, so that a backlog takes room on disk, and only some of its chunks are compressed.
+func padded(id string, size int) string {
+	body, hash := []byte(id+strings.Repeat(" ", max(size-len(id), 0))), crc32.ChecksumIEEE([]byte(id))
+	if padding := body[len(id):]; hash%4 != 0 && len(padding) > len(noiseMark) {
+		for i := range padding {
+			hash = hash*1664525 + 1013904223
+			padding[i] = '0' + byte(hash>>26)
+		}
+		copy(padding, noiseMark)
+	}
+	return string(body)
+}
+
+func idOf(m message.Message) string {
+	id, _, _ := strings.Cut(m.Body(), noiseMark)
+	return strings.TrimRight(id, " ")
+}
 
 // publish returns once the messages are confirmed.
 func (r *rig) publish(messages ...message.Message) (results []Published, err error) {

@@ -100,6 +100,9 @@ func (s *simulation) newPosting() (*posting, message.Message) {
 		exchange: pick(s.random, "", "amq.direct", "amq.topic", "amq.topic", "events", "events", "later"), key: pick(s.random, simKeys...),
 		ttl: pick(s.random, never, never, never, never, never, 0, time.Second, 3*time.Second, 20*time.Second),
 	}
+	if s.allExpire && p.ttl == never { // so that early messages are stored in their chunks too
+		p.ttl = time.Duration(11+p.id*7%9) * time.Second
+	}
 	s.postings = append(s.postings, p)
 	if p.exchange == "" {
 		p.key = pick(s.random, s.families...).work

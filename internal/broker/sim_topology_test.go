@@ -70,12 +70,14 @@ type simTopology struct {
 	bindings []Binding
 	// transients says that some messages are not persistent.
 	transients bool
+	// allExpire says that every message has a TTL.
+	allExpire bool
 }
 
 var simKeys = []string{"a.x", "a.y", "b.x"}
 
 func (s *simulation) buildTopology() {
-	s.transients = s.chance(35)
+	s.transients, s.allExpire = s.chance(35), s.seed%7 == 3
 	for _, spec := range []exchange.Spec{
 		{Name: "dlx", Type: "direct"},
 		{Name: "events", Type: "fanout"},

@@ -14,16 +14,23 @@ var ErrStop = errors.New("stop")
 type Visitor = func(key, value []byte) error
 
 // Get returns a copy of a key's value, or "" if there is none.
-func (d *DB) Get(key []byte) (string, error) {
+func (d *DB) Get(key []byte) (copied string, err error) {
+	err = d.Visit(key, func(_, value []byte) error {
+		copied = string(value)
+		return nil
+	})
+	return copied, err
+}
+
+// Visit lends a key's value to a Visitor, if there is one.
+func (d *DB) Visit(key []byte, visit Visitor) error {
 	value, closer, err := d.pebble.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
-		return "", nil
+		return nil
+	} else if err != nil {
+		return err
 	}
-	if err != nil {
-		return "", err
-	}
-	copied := string(value)
-	return copied, closer.Close()
+	return errors.Join(visit(key, value), closer.Close())
 }
 
 // LastKey returns the last key in [from, to), or nil.

@@ -1,0 +1,70 @@
+package store
+
+import "github.com/klauspost/compress/s2"
+
+// A backlog is written as fast as the disk takes its bytes, and most bodies are text, such as JSON.
+// So a chunk is compressed before it enters the batch, which shrinks the write-ahead log, the tables
+// and a cluster's traffic alike. Pebble's own compression would help only the tables. One message
+// by itself repeats little, but the messages of a chunk have the same field names.
+
+const (
+	// packedChunk begins the value of a compressed chunk, and no entry. A block of S2 follows.
+	packedChunk = 0x10
+
+	// A chunk below minPackedBytes gains too little. One above maxPackedBytes would take long, and much memory.
+	minPackedBytes, maxPackedBytes = 4 << 10, 1 << 20
+	// mostSkipped is the longest that a lane goes without trying, in chunks.
+	mostSkipped = 63
+)
+
+// packingOdds spares a lane of incompressible messages most attempts. It belongs to the committer.
+type packingOdds struct {
+	// pause is how many chunks were to be skipped after the last failure, and skip how many of those are left.
+	pause, skip uint8
+}
+
+func (o *packingOdds) worthTrying(size int) bool {
+	if size < minPackedBytes || size > maxPackedBytes {
+		return false
+	}
+	if o.skip > 0 {
+		o.skip--
+		return false
+	}
+	return true
+}
+
+// packer has the committer's buffers.
+type packer struct{ plain, packed []byte }
+
+// pack returns the value to store for the chunk in plain. It is valid until the next call.
+func (p *packer) pack(odds *packingOdds) []byte {
+	if size := 1 + s2.MaxEncodedLen(len(p.plain)); len(p.packed) < size {
+		p.packed = make([]byte, max(size, 2*len(p.packed)))
+	}
+	size := 1 + len(s2.Encode(p.packed[1:], p.plain))
+	// Each read has to unpack it, which a small saving does not pay for.
+	if size > len(p.plain)*3/4 {
+		odds.pause = min(2*odds.pause+1, mostSkipped)
+		odds.skip = odds.pause
+		return p.plain
+	}
+	odds.pause, p.packed[0] = 0, packedChunk
+	return p.packed[:size]
+}
+
+// unpackChunk returns the entries of a stored chunk, end to end, in memory of their own or the Scratch's.
+func unpackChunk(value []byte, scratch *Scratch) (string, error) {
+	if len(value) == 0 || value[0] != packedChunk {
+		return scratch.keep(value), nil
+	}
+	size, err := s2.DecodedLen(value[1:])
+	if err != nil || size > maxPackedBytes {
+		return "", errMalformed
+	}
+	plain, err := s2.Decode(scratch.take(size), value[1:])
+	if err != nil {
+		return "", errMalformed
+	}
+	return asString(plain), nil
+}
