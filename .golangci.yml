@@ -21,7 +21,7 @@ linters:
     depguard:
       rules:
         only-kv-knows-pebble:
-          files: ["!**/store/kv/*.go", "!**/internal/enginetest/*.go", "!$test"]
+          files: ["!**/store/kv/*.go", "!**/internal/enginetest/*.go", "!**/scripts/measure/speed_disk.go", "!$test"]
           deny:
             - pkg: github.com/cockroachdb/pebble
         kv-knows-no-messages:

@@ -13,7 +13,7 @@ import (
 
 type benchCommand struct {
 	URL       string        `required:"" placeholder:"URL" help:"Broker to measure, as amqp://USER:PASSWORD@HOST:PORT/VHOST or mqtt://USER:PASSWORD@HOST:PORT."`
-	Scenario  []string      `placeholder:"NAME" help:"Scenarios to run. By default: transient, durable, durable-small, serial, many, fanout, topic, fill, drain and latency. There are also delay, schedule, queues, headers, large, keys, deduplicated, limit, stream-write and stream-read. For MQTT there are session and broadcast, both run by default."`
+	Scenario  []string      `placeholder:"NAME" help:"Scenarios to run. By default: transient, durable, durable-small, serial, many, fanout, topic, fill, drain and latency. There are also delay, schedule, queues, headers, large, keys, deduplicated, limit, stream-write and stream-read, and fill and drain with -json, -queues or -ttl after them. For MQTT there are session and broadcast, both run by default."`
 	Peer      string        `placeholder:"URL" help:"Broker to compare with, by the same protocol: for AMQP on its classic and its quorum queues, or on its streams. Prints a Markdown table."`
 	Chart     string        `placeholder:"FILE" help:"Also draw that comparison, as SVG."`
 	QueueType string        `enum:"classic,quorum" default:"classic" help:"Type of the queues declared at --url: classic or quorum."`
@@ -27,7 +27,7 @@ type benchCommand struct {
 	DelayBy  string        `enum:"ttl,x-delay,x-deliver-in" default:"ttl" help:"How delay asks for its delays: ttl, x-delay or x-deliver-in."`
 	Delay    time.Duration `default:"30s" help:"How long after its start the messages of schedule fall due. Past five minutes the run does not wait, and they stay on the broker until then."`
 	Spread   time.Duration `default:"0s" help:"Period after --delay over which schedule spreads its due times."`
-	Window   uint64        `placeholder:"N" help:"Messages in flight in session (1000 by default) and broadcast (100)."`
+	Window   uint64        `placeholder:"N" help:"Messages in flight in durable, durable-small and session (1000 by default), and in broadcast (100)."`
 }
 
 func (c *benchCommand) Run(ctx context.Context) error {

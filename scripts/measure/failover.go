@@ -4,73 +4,26 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/tool/bench"
 )
 
-const (
-	failovers       = 5
-	clusterPatience = 5 * time.Minute
-	clusterSize     = 3
-)
-
-var (
-	leaderMetric = regexp.MustCompile(`cairnmq_cluster_node_leader{node="(\d)"} 1`)
-	inStepMetric = regexp.MustCompile(`cairnmq_cluster_node_(running{.*} 1|voter{.*} 1|lag{.*} 0)\n`)
-)
+const failovers = 5
 
 type failoverCommand struct {
 	Messages uint64 `arg:"" help:"How many messages of 1 KiB are queued."`
 }
 
-// freeMembers returns a value for --cluster, with ports that were free a moment ago.
-func freeMembers() (string, error) {
-	var members []string
-	for i := range clusterSize {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return "", err
-		}
-		defer func() { _ = listener.Close() }()
-		members = append(members, fmt.Sprint(i, "=", listener.Addr()))
-	}
-	return strings.Join(members, ","), nil
-}
-
 // Run times how long a publisher at a follower goes without a confirm, and how long an empty node takes to catch up.
 func (c *failoverCommand) Run(ctx context.Context, l *launcher) error {
-	secret, err := l.tempPath("secret")
-	if err != nil {
-		return err
-	}
-	members, err := freeMembers()
-	if err := errors.Join(err, os.WriteFile(secret, []byte(rand.Text()+rand.Text()), 0o600)); err != nil {
-		return err
-	}
-	var nodes []*broker
-	for i := range clusterSize {
-		n, err := l.newBroker(ctx, "--node", strconv.Itoa(i), "--cluster", members, "--cluster-secret-file", secret)
-		if err != nil {
-			return err
-		}
-		defer n.remove()
-		if err := n.start(); err != nil {
-			return err
-		}
-		nodes = append(nodes, n)
-	}
-	leader, err := awaitCluster(ctx, nodes)
+	nodes, leader, err := l.startCluster(ctx)
+	defer removeAll(nodes)
 	if err != nil {
 		return err
 	}
@@ -91,20 +44,6 @@ func (c *failoverCommand) Run(ctx context.Context, l *launcher) error {
 		fmt.Printf("%d queued, the leader %v: confirms resumed after %v\n", c.Messages, signal, gaps)
 	}
 	return measureCatchUp(ctx, nodes)
-}
-
-// awaitCluster returns the leader once all three vote and lack nothing.
-func awaitCluster(ctx context.Context, nodes []*broker) (int, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, clusterPatience, errors.New("the cluster did not become whole"))
-	defer cancel()
-	for {
-		if err := sleep(ctx, 200*time.Millisecond); err != nil {
-			return 0, err
-		}
-		if page, _ := nodes[0].metrics(ctx); len(inStepMetric.FindAllString(string(page), -1)) == 3*len(nodes) {
-			return strconv.Atoi(leaderMetric.FindStringSubmatch(string(page))[1])
-		}
-	}
 }
 
 func failOver(ctx context.Context, nodes []*broker, queue string, signal syscall.Signal) (time.Duration, error) {

@@ -29,6 +29,7 @@ type commands struct {
 
 	Hard      hardCommand      `cmd:"" help:"Run hard clients, each beside a bystander, and judge the broker."`
 	Compare   compareCommand   `cmd:"" help:"Compare the broker's rates with those of an earlier build."`
+	Speed     speedCommand     `cmd:"" help:"Measure small flows, backlogs, the tail and a cluster against an earlier build, and a slow disk, random TTLs and the Go client."`
 	Memory    memoryCommand    `cmd:"" help:"Read the memory of idle connections and of a backlog, and time a restart."`
 	Scheduled scheduledCommand `cmd:"" help:"Time delays beside many messages that are due tomorrow."`
 	Backlog   backlogCommand   `cmd:"" help:"Write a backlog, read it, and wait for the disk's space."`

@@ -1,13 +1,47 @@
 package bench
 
-func measureFill(r *run) (Result, error)  { return r.writeBacklog(r.backlog()) }
-func measureDrain(r *run) (Result, error) { return r.readBacklog(r.backlog()) }
+import (
+	"cmp"
+	"math/rand/v2"
+	"time"
+
+	"github.com/cairnmq/cairnmq/internal/base/message"
+)
+
+func filling(backlog func(*run) flow) func(*run) (Result, error) {
+	return func(r *run) (Result, error) { return r.writeBacklog(backlog(r)) }
+}
+
+func draining(backlog func(*run) flow) func(*run) (Result, error) {
+	return func(r *run) (Result, error) { return r.readBacklog(backlog(r)) }
+}
 
 func (r *run) backlog() flow {
 	if r.Scale > 1 {
 		return r.spread(r.Scale)
 	}
 	return durable.toQueue(r.topology.queue())
+}
+
+func (r *run) backlogOfOrders() flow {
+	f := r.backlog()
+	f.orders = true
+	return f
+}
+
+func (r *run) backlogOverQueues() flow { return r.spread(cmp.Or(r.Scale, busyQueues)) }
+
+// backlogWithTTLs gives each message its own, from 20 minutes to 2 hours. All have seven digits in milliseconds.
+func (r *run) backlogWithTTLs() flow {
+	const shortest, longest = 20 * time.Minute, 2 * time.Hour
+	f := durable.toQueue(r.topology.queue())
+	f.placeholder = "???????"
+	f.properties = f.properties.WithText(message.Expiration, f.placeholder)
+	f.vary = func(placeholder []byte, _ uint64) time.Duration {
+		putDigits(placeholder, uint64((shortest + rand.N(longest-shortest)).Milliseconds()))
+		return 0
+	}
+	return f
 }
 
 func (r *run) writeBacklog(f flow) (Result, error) {

@@ -28,7 +28,7 @@ type Options struct {
 	Delay    time.Duration // from the start of schedule to its first due time
 	Spread   time.Duration // from the first due time of schedule to its last
 	Scale    uint64        // the size of queues, headers, large and broadcast, the number of keys, and the queues of fill and drain; 0 for their defaults
-	Window   uint64        // messages in flight in session and broadcast; 0 for their defaults
+	Window   uint64        // messages in flight in durable, durable-small, session and broadcast; 0 for their defaults
 	Keep     bool          // leave what fill, schedule or stream-write wrote
 	// Watch, unless nil, is called as the messages that are measured begin to flow, and what it returns when they have ended.
 	Watch func() (stop func())

@@ -10,6 +10,8 @@ import (
 // workload is how a producer and its consumer treat their messages.
 type workload struct {
 	bodySize int
+	// orders makes the bodies of JSON. Otherwise they are random, and cannot be compressed.
+	orders bool
 	// durable messages are persistent, confirmed and acknowledged; others are none of these.
 	durable bool
 	// window bounds the messages that are not confirmed yet or, without

@@ -39,6 +39,9 @@ type producer struct {
 
 func newProducer(c *conn, f flow) (*producer, error) {
 	p := &producer{flow: f, conn: c, payload: newPayload(f.bodySize, rand.Uint64()), roomMade: make(chan struct{}, 1)}
+	if f.orders {
+		p.payload.pool = orderPool()
+	}
 	p.template, p.placeholderOffset = f.template()
 	if !f.durable {
 		return p, nil

@@ -33,12 +33,18 @@ var scenarios = []scenario{
 	{name: "many", measure: separateFlows(manyFlows, serial)},
 	{name: "fanout", measure: measureFanout},
 	{name: "topic", measure: measureTopic},
-	{name: "fill", measure: measureFill},
-	{name: "drain", measure: measureDrain},
+	{name: "fill", measure: filling((*run).backlog)},
+	{name: "drain", measure: draining((*run).backlog)},
 	{name: "latency", measure: measureLatency, paced: true},
 	{name: "delay", measure: measureDelay, paced: true, optional: true},
 	{name: "schedule", measure: measureSchedule, optional: true},
 	{name: "queues", measure: measureQueues, optional: true},
+	{name: "fill-json", measure: filling((*run).backlogOfOrders), optional: true},
+	{name: "drain-json", measure: draining((*run).backlogOfOrders), optional: true},
+	{name: "fill-queues", measure: filling((*run).backlogOverQueues), optional: true},
+	{name: "drain-queues", measure: draining((*run).backlogOverQueues), optional: true},
+	{name: "fill-ttl", measure: filling((*run).backlogWithTTLs), optional: true},
+	{name: "drain-ttl", measure: draining((*run).backlogWithTTLs), optional: true},
 	{name: "headers", measure: measureHeaders, optional: true},
 	{name: "large", measure: measureLarge, optional: true},
 	{name: "keys", measure: measureKeys, optional: true},
@@ -104,6 +110,10 @@ func Scenarios() (all []Scenario) {
 
 func separateFlows(n int, w workload) func(*run) (Result, error) {
 	return func(r *run) (Result, error) {
+		w := w
+		if w.durable && w.window > 1 {
+			w.window = cmp.Or(r.Window, w.window)
+		}
 		flows := make([]flow, n)
 		for i := range flows {
 			flows[i] = w.toQueue(r.topology.queue())
