@@ -1,6 +1,10 @@
 package store
 
-import "github.com/klauspost/compress/s2"
+import (
+	"sync"
+
+	"github.com/klauspost/compress/s2"
+)
 
 // A backlog is written as fast as the disk takes its bytes, and most bodies are text, such as JSON.
 // So a chunk is compressed before it enters the batch, which shrinks the write-ahead log, the tables
@@ -34,8 +38,10 @@ func (o *packingOdds) worthTrying(size int) bool {
 	return true
 }
 
-// packer has the committer's buffers.
+// packer has the buffers for one chunk. They are pooled, so an idle broker keeps none.
 type packer struct{ plain, packed []byte }
+
+var packers = sync.Pool{New: func() any { return new(packer) }}
 
 // pack returns the value to store for the chunk in plain. It is valid until the next call.
 func (p *packer) pack(odds *packingOdds) []byte {

@@ -65,8 +65,10 @@ func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges
 		image.appendTo(s.reserve(key, size), &forms)
 		return
 	}
-	s.packer.plain = image.appendTo(slices.Grow(s.packer.plain[:0], size), &forms)
-	value := s.packer.pack(image.odds)
+	p := packers.Get().(*packer)
+	defer packers.Put(p)
+	p.plain = image.appendTo(slices.Grow(p.plain[:0], size), &forms)
+	value := p.pack(image.odds)
 	copy(s.batch.Reserve(key, len(value)), value)
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/cairnmq/cairnmq/store/kv"
 )
@@ -78,7 +79,6 @@ type committer struct {
 
 	// The rest belongs to the committer's goroutine.
 	batch    *kv.Batch
-	packer   packer
 	sealed   sealedEpoch
 	sealing  []sealer
 	notified []Waiter
@@ -277,8 +277,8 @@ func (s *Store) notifyWaiters(epoch Epoch) {
 
 // emptied returns a slice for reuse that keeps nothing alive.
 func emptied[T any](used []T) []T {
-	const maxKept = 4096
-	if cap(used) > maxKept {
+	const maxKept, maxKeptBytes = 4096, 256 << 10
+	if cap(used) > maxKept || cap(used)*int(unsafe.Sizeof(used[0])) > maxKeptBytes {
 		return nil
 	}
 	clear(used)
