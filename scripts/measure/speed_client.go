@@ -30,7 +30,7 @@ func (c *speedCommand) measureClient(ctx context.Context, l *launcher) (findings
 	for _, row := range []struct {
 		work, backlog string
 		target        float64
-		library, ours clientWork
+		theirs, ours  clientWork
 	}{
 		{"`PublishBatch`", "", 0.9, publishByLibrary, publishBatches},
 		{"`Consume`", "fill", 0.7, consumeByLibrary(nil), consumeQueue},
@@ -43,7 +43,7 @@ func (c *speedCommand) measureClient(ctx context.Context, l *launcher) (findings
 					return err
 				}
 				start := time.Now()
-				err = map[bool]clientWork{false: row.library, true: row.ours}[ours](ctx, b.amqpURL(), queue, count)
+				err = map[bool]clientWork{false: row.theirs, true: row.ours}[ours](ctx, b.amqpURL(), queue, count)
 				s.figure = float64(count) / time.Since(start).Seconds()
 				return err
 			})
