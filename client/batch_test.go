@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -144,4 +145,21 @@ func TestABatchThatIsCutShortSaysWhatWasNeverSent(t *testing.T) {
 	wantIs(t, await(t, done), context.Canceled)
 	wantIs(t, results[0], client.ErrOutcomeUnknown)
 	wantSays(t, results[2], "context canceled")
+}
+
+// Only CairnMQ answers all that came before the message for which it closes a channel.
+func TestAnotherBrokersClosingOfTheChannelFailsNoMessageThatItMayHave(t *testing.T) {
+	r := newRig(t, newProxy(t, anyBroker(t), "cairnmq_product").url, client.Queue{})
+	batch := r.batchOf(numbers(20)...)
+	batch[10].Exchange = "missing"
+	results, _ := r.PublishBatch(r.ctx, batch)
+	queued := r.readyBodies()
+	for i, result := range results {
+		if !errors.Is(result, client.ErrOutcomeUnknown) && (result == nil) != slices.Contains(queued, strconv.Itoa(i)) {
+			t.Errorf("message %d has the result %v, and the queue has %v", i, result, queued)
+		}
+	}
+	if results[10] == nil || !strings.Contains(results[10].Error(), "missing") {
+		t.Errorf("the refused message has the result %v", results[10])
+	}
 }
