@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -160,6 +161,9 @@ func (c *core) tick() {
 	if c.ticks%truncationTicks == 0 {
 		c.failOn(c.trimLog())
 	}
+	if c.Lags(c.Replica.Format()) && !c.truncating.Load() {
+		c.failOn(c.convertLog())
+	}
 	c.publishView()
 }
 
@@ -188,8 +192,11 @@ func (c *core) handle(ready *raft.Ready) error {
 	isEarly := func(m *raftpb.Message) bool {
 		return m.GetType() == raftpb.MsgApp || m.GetType() == raftpb.MsgHeartbeat
 	}
+	routine := c.office != nil && len(ready.CommittedEntries) > 0 && !slices.ContainsFunc(ready.CommittedEntries, func(e *raftpb.Entry) bool {
+		return e.GetType() != raftpb.EntryNormal
+	})
 	for _, m := range ready.Messages {
-		if isEarly(m) {
+		if isEarly(m) && (!routine || !c.canWait(m)) {
 			c.send(m)
 		}
 	}
@@ -252,42 +259,6 @@ func (c *core) inStep(ids ...uint64) (count int) {
 		}
 	}
 	return count
-}
-
-// trimLog keeps the log to its size. What the replica has not flushed, or a running follower still needs, stays.
-func (c *core) trimLog() error {
-	wanted := c.olderThan(c.config.LogSize)
-	if c.leads() {
-		for id, p := range c.progress() {
-			if has := max(p.Match, p.PendingSnapshot); has < wanted && (c.isRunning(id) || p.State == tracker.StateSnapshot) {
-				// Past the size of the data, a new checkpoint is less to send than the log.
-				stored, _ := c.Replica.DiskUsage()
-				wanted = min(wanted, max(has, c.olderThan(max(logStretch*c.config.LogSize, stored))))
-			}
-		}
-	}
-	if wanted <= c.BaseIndex || c.truncating.Load() {
-		return nil
-	}
-	flushed, err := c.Replica.Flushed()
-	base := max(min(wanted, flushed), c.BaseIndex)
-	if err == nil && base > c.BaseIndex {
-		c.config.Log.Debug().Uint64("index", base).Msg("truncated the log")
-		err = c.truncate(base)
-	}
-	if err != nil {
-		return err
-	}
-	// Both of these wait for Pebble, which heartbeats must not.
-	c.truncating.Store(true)
-	c.running.Go(func() {
-		defer c.truncating.Store(false)
-		c.failOn(c.Forget(base + 1))
-		if flushed < wanted {
-			c.failOn(c.Replica.Flush())
-		}
-	})
-	return nil
 }
 
 type raftLogger struct{ log zerolog.Logger }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // kill stops the node, and leaves its disk as the end of its process would.
@@ -21,11 +23,15 @@ func (m *machine) copyOfDisk() *vfs.MemFS {
 	return m.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(0, 0))})
 }
 
+func isLogFile(name string) bool {
+	return strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".segment")
+}
+
 // damageLog changes a byte of the last commit that leadership.commit put in the node's newest log.
 func (m *machine) damageLog(t *testing.T) (path string) {
 	names, err := m.disk.List("data/raft")
 	must(t, err)
-	path = "data/raft/" + slices.Max(slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".log") }))
+	path = "data/raft/" + slices.Max(slices.DeleteFunc(names, func(name string) bool { return !isLogFile(name) }))
 	file, err := m.disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
 	must(t, err)
 	content, err := io.ReadAll(file)
@@ -42,8 +48,8 @@ func (m *machine) loseMarks(t *testing.T) { must(t, m.disk.Remove("data/raft/syn
 func (n *Node) inDoubt() bool { return read(n, func(c *core) bool { return c.InDoubt() }) }
 
 // commitWithoutOne has a leader and one follower make a last commit that the third node lacks.
-func commitWithoutOne(t *testing.T) (r *leadership, leader, follower, absent *machine) {
-	machines := startThree(t)
+func commitWithoutOne(t *testing.T, format kv.Format) (r *leadership, leader, follower, absent *machine) {
+	machines := startReleases(t, format, format, format)
 	r = awaitOffice(t, machines)
 	must(t, r.commit(0))
 	followers := without(machines, r.node)
@@ -53,6 +59,7 @@ func commitWithoutOne(t *testing.T) (r *leadership, leader, follower, absent *ma
 			return read(m.Node, func(c *core) int { return len(c.roster.confState().Voters) }) < 3
 		})
 	})
+	awaitLogFormat(t, machines, format)
 	// They store that knowledge with their next entry. A node that lacks it calls for no votes, and so is not heard.
 	must(t, r.commit(0))
 	await(t, "both followers have the entry", func() bool {
@@ -66,61 +73,67 @@ func commitWithoutOne(t *testing.T) (r *leadership, leader, follower, absent *ma
 }
 
 func TestANodeWhoseLogIsDamagedDoesNotStart(t *testing.T) {
-	_, _, follower, _ := commitWithoutOne(t)
-	follower.kill(t)
-	path := follower.damageLog(t)
-	follower.config.Folder.FS = follower.disk
-	_, err := Start(follower.config)
-	wantError(t, err, path+" is damaged")
-	wantError(t, err, "it will join again")
+	inEachFormat(t, func(t *testing.T, format kv.Format) {
+		_, _, follower, _ := commitWithoutOne(t, format)
+		follower.kill(t)
+		path := follower.damageLog(t)
+		follower.config.Folder.FS = follower.disk
+		_, err := Start(follower.config)
+		wantError(t, err, path+" is damaged")
+		wantError(t, err, "it will join again")
+	})
 }
 
 func TestANodeInDoubtDoesNotElectOneThatLacksACommit(t *testing.T) {
-	r, leader, follower, absent := commitWithoutOne(t)
-	follower.kill(t)
-	leader.kill(t)
-	follower.damageLog(t)
-	follower.loseMarks(t)
-	follower.start(t)
-	// The doubt outlasts the log that gave rise to it.
-	follower.kill(t)
-	follower.start(t)
-	absent.start(t)
-	await(t, "two elections would be overdue", func() bool {
-		return read(follower.Node, func(c *core) int { return c.ticks }) > 4*electionTicks
-	})
-	if follower.Leading() || absent.Leading() {
-		t.Fatal("two nodes that lack a commit have elected a leader")
-	}
-	await(t, "the node says why it waits", func() bool { return follower.obstacle.Load() != nil })
-	wantError(t, *follower.obstacle.Load(), errInDoubt.Error())
+	inEachFormat(t, func(t *testing.T, format kv.Format) {
+		r, leader, follower, absent := commitWithoutOne(t, format)
+		follower.kill(t)
+		leader.kill(t)
+		follower.damageLog(t)
+		follower.loseMarks(t)
+		follower.start(t)
+		// The doubt outlasts the log that gave rise to it.
+		follower.kill(t)
+		follower.start(t)
+		absent.start(t)
+		await(t, "two elections would be overdue", func() bool {
+			return read(follower.Node, func(c *core) int { return c.ticks }) > 4*electionTicks
+		})
+		if follower.Leading() || absent.Leading() {
+			t.Fatal("two nodes that lack a commit have elected a leader")
+		}
+		await(t, "the node says why it waits", func() bool { return follower.obstacle.Load() != nil })
+		wantError(t, *follower.obstacle.Load(), errInDoubt.Error())
 
-	leader.start(t)
-	if next := awaitOffice(t, []*machine{leader, follower, absent}); next.commits != r.commits {
-		t.Fatalf("there are %d of %d commits", next.commits, r.commits)
-	}
-	await(t, "the doubt has ended", func() bool { return !follower.inDoubt() })
+		leader.start(t)
+		if next := awaitOffice(t, []*machine{leader, follower, absent}); next.commits != r.commits {
+			t.Fatalf("there are %d of %d commits", next.commits, r.commits)
+		}
+		await(t, "the doubt has ended", func() bool { return !follower.inDoubt() })
+	})
 }
 
 func TestNodesThatAreAllInDoubtElectTheOneWithTheMost(t *testing.T) {
-	r, leader, follower, absent := commitWithoutOne(t)
-	follower.kill(t)
-	leader.kill(t)
-	machines := []*machine{leader, follower, absent}
-	follower.damageLog(t)
-	follower.loseMarks(t)
-	for _, m := range []*machine{leader, absent} {
-		doubt, err := m.disk.Create("data/raft/in-doubt", vfs.WriteCategoryUnspecified)
-		must(t, err)
-		must(t, doubt.Close())
-	}
-	for _, m := range machines {
-		m.start(t)
-	}
-	if next := awaitOffice(t, machines); next.commits != r.commits {
-		t.Fatalf("there are %d of %d commits", next.commits, r.commits)
-	}
-	await(t, "no doubt is left", func() bool { return !slices.ContainsFunc(machines, (*machine).inDoubt) })
+	inEachFormat(t, func(t *testing.T, format kv.Format) {
+		r, leader, follower, absent := commitWithoutOne(t, format)
+		follower.kill(t)
+		leader.kill(t)
+		machines := []*machine{leader, follower, absent}
+		follower.damageLog(t)
+		follower.loseMarks(t)
+		for _, m := range []*machine{leader, absent} {
+			doubt, err := m.disk.Create("data/raft/in-doubt", vfs.WriteCategoryUnspecified)
+			must(t, err)
+			must(t, doubt.Close())
+		}
+		for _, m := range machines {
+			m.start(t)
+		}
+		if next := awaitOffice(t, machines); next.commits != r.commits {
+			t.Fatalf("there are %d of %d commits", next.commits, r.commits)
+		}
+		await(t, "no doubt is left", func() bool { return !slices.ContainsFunc(machines, (*machine).inDoubt) })
+	})
 }
 
 func TestAFollowerThatHasLostWhatItAcknowledgedEndsAndStaysOut(t *testing.T) {

@@ -115,6 +115,7 @@ func makeFixture(t *testing.T, path string) {
 		machines = append(machines, &machine{Node: n})
 	}
 	r := awaitOffice(t, machines)
+	awaitLogFormat(t, machines, store.NewestFormat)
 	for range fixtureCommits {
 		must(t, r.commit(0))
 	}

@@ -76,6 +76,20 @@ func startReleases(t *testing.T, reads ...kv.Format) (machines []*machine) {
 	return machines
 }
 
+// inEachFormat runs a test for both forms of the log.
+func inEachFormat(t *testing.T, test func(*testing.T, kv.Format)) {
+	t.Parallel()
+	for _, format := range []kv.Format{kv.FirstFormat, store.NewestFormat} {
+		t.Run("format "+format.String(), func(t *testing.T) { test(t, format) })
+	}
+}
+
+func awaitLogFormat(t *testing.T, machines []*machine, format kv.Format) {
+	await(t, "the logs have the cluster's format", func() bool {
+		return !slices.ContainsFunc(machines, func(m *machine) bool { return read(m.Node, func(c *core) bool { return c.Lags(format) }) })
+	})
+}
+
 func (m *machine) configOn(disk vfs.FS) Config {
 	folder := store.Options{Dir: "data", FS: disk, MemTableSize: 2 << 20}.Folder()
 	folder.Layout.Format = m.readsUpTo

@@ -7,6 +7,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/store/kv"
+	"go.etcd.io/raft/v3/raftpb"
 )
 
 func closed(signal <-chan struct{}) func() bool {
@@ -22,7 +26,7 @@ func closed(signal <-chan struct{}) func() bool {
 
 func TestALeaderWhoseDiskFailsEndsAndTheOthersGoOn(t *testing.T) {
 	// The log fails at a small commit, since Pebble would end the process if it were changing files. The replica writes only when it has enough.
-	for files, size := range map[string]int{"data/raft/*.log": 1, "data/*.sst": 64} {
+	for files, size := range map[string]int{"data/raft/*": 1, "data/*.sst": 64} {
 		t.Run(files, func(t *testing.T) {
 			machines := startThree(t)
 			first, broken := awaitOffice(t, machines), errors.New("the disk is broken")
@@ -77,7 +81,7 @@ func TestACommitThatIsSlowToWriteCausesNoElection(t *testing.T) {
 					watcher = m.Node
 					continue
 				}
-				_, mend := m.hold("data/raft/*.log")
+				_, mend := m.hold("data/raft/*")
 				defer mend()
 				mends = append(mends, mend)
 			}
@@ -100,7 +104,7 @@ func TestALeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 	first := awaitOffice(t, machines)
 	for _, m := range machines {
 		if m.Node == first.node {
-			_, mend := m.hold("data/raft/*.log")
+			_, mend := m.hold("data/raft/*")
 			defer mend()
 		}
 	}
@@ -170,4 +174,55 @@ func TestAProbeCarriesNoEntries(t *testing.T) {
 		t.Fatalf("an append has %d entries, and a probe %d", carried[0], carried[1])
 	}
 	must(t, r.commit(1))
+}
+
+// The leader holds back the news of a commit, which must then come with a heartbeat.
+func TestFollowersApplyTheLastCommitOfAll(t *testing.T) {
+	machines := startThree(t)
+	r := awaitOffice(t, machines)
+	for range 20 {
+		must(t, r.commit(0))
+	}
+	last := read(r.node, func(c *core) uint64 { return c.last() })
+	for _, m := range machines {
+		await(t, "each node has applied it", func() bool {
+			at, err := m.Replica.Position()
+			return err == nil && at.Index >= last
+		})
+	}
+}
+
+func TestOnlyTheNewsOfACommitOnABusyLinkCanWait(t *testing.T) {
+	machines := startThree(t)
+	r := awaitOffice(t, machines)
+	to := without(machines, r.node)[0].identity.Load().ID
+	await(t, "the follower is in step", func() bool {
+		must(t, r.commit(0))
+		return read(r.node, func(c *core) bool { return !c.probing(to) })
+	})
+	got := read(r.node, func(c *core) (waits [3]bool) {
+		empty, link := &raftpb.Message{Type: raftpb.MsgApp.Enum(), To: &to}, c.senders[route{to, true}]
+		link.usedIn = c.ticks - 1
+		waits[0] = c.canWait(empty)
+		link.usedIn = c.ticks
+		waits[1], waits[2] = c.canWait(empty), c.canWait(&raftpb.Message{Type: empty.Type, To: &to, Entries: []*raftpb.Entry{{}}})
+		return waits
+	})
+	if got != [3]bool{false, true, false} {
+		t.Errorf("on an idle link, on a busy one, and with an entry, it can wait: %v", got)
+	}
+}
+
+func TestTheLogKeepsItsFirstFormUntilEveryNodeReadsTheNext(t *testing.T) {
+	machines := startReleases(t, store.NewestFormat, store.NewestFormat, kv.FirstFormat)
+	r := awaitOffice(t, machines)
+	must(t, r.commit(1))
+	ticks := func() int { return read(r.node, func(c *core) int { return c.ticks }) }
+	later := ticks() + 3
+	await(t, "a conversion would have begun", func() bool { return ticks() > later })
+	for _, m := range machines {
+		if !read(m.Node, func(c *core) bool { return c.Lags(store.NewestFormat) }) {
+			t.Errorf("node %s could not go back to the first release", m.name)
+		}
+	}
 }

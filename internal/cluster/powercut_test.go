@@ -6,11 +6,17 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // Killing a process cannot show a missing sync, nor a log that was truncated past what the replica had flushed.
 func TestAPowerCutOfEveryNodeLosesNothingCommitted(t *testing.T) {
-	machines, committed := startThree(t), 0
+	inEachFormat(t, cutPowerOfEveryNode)
+}
+
+func cutPowerOfEveryNode(t *testing.T, format kv.Format) {
+	machines, committed := startReleases(t, format, format, format), 0
 	for round := range 4 {
 		r := awaitOffice(t, machines)
 		if r.commits < committed {

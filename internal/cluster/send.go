@@ -41,6 +41,8 @@ type sender struct {
 	// beat is the last heartbeat, or answer to one, under this leader. It is repeated while
 	// Raft's goroutine is held up, as by a large commit. To Raft that is a harmless duplicate.
 	beat atomic.Pointer[raftpb.Message]
+	// usedIn is the tick in which it was last given a message. It belongs to Raft's goroutine.
+	usedIn int
 }
 
 // health goes back along every link, several times in each period of silence.
@@ -79,10 +81,22 @@ func (c *core) send(m *raftpb.Message) {
 	if len(m.Entries) > 0 && c.probing(to.ID) {
 		m.Entries = nil
 	}
+	c.senders[via].usedIn = c.ticks
 	select {
 	case c.senders[via].messages <- m:
 	default:
 	}
+}
+
+// canWait reports whether a message would only tell a follower of a commit. Raft sends that at once, and is answered,
+// which doubles the traffic of a flow of small commits. No client waits for a follower to apply anything, so
+// the news may as well go with the next entry or heartbeat.
+//
+// An append without entries is also how Raft gets a follower going again after a loss. That follows
+// a silence on the link, and so is not held back.
+func (c *core) canWait(m *raftpb.Message) bool {
+	s := c.senders[route{m.GetTo(), true}]
+	return m.GetType() == raftpb.MsgApp && len(m.Entries) == 0 && s != nil && s.usedIn == c.ticks && !c.probing(m.GetTo())
 }
 
 // probing reports whether the leader has yet to learn where a node's log ends.

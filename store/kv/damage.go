@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/rs/zerolog"
 )
 
 // What an operator can do about damage, in a single node's folder and in that of a cluster's node.
@@ -37,6 +38,10 @@ func unreadable(err error) string {
 	default:
 		return ""
 	}
+}
+
+func warnOfDoubt(log zerolog.Logger, doubt *Damage) {
+	log.Warn().Err(doubt).Msg("dropping the end of a log: nothing shows that it was confirmed, and a power cut can leave it so")
 }
 
 func (d *DB) withRemedy(damage error) error { return fmt.Errorf("%w: %s", damage, d.remedy) }

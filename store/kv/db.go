@@ -110,7 +110,7 @@ func (d *DB) open(options Options, prepare func(*survey) error) error {
 	} else if len(found.damage) > 0 {
 		return d.withRemedy(found.damage[0])
 	} else if found.doubt != nil {
-		d.log.Warn().Err(found.doubt).Msg("dropping the end of a log: nothing shows that it was confirmed, and a power cut can leave it so")
+		warnOfDoubt(d.log, found.doubt)
 	}
 	if err := prepare(found); err != nil {
 		return err

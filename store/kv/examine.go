@@ -31,11 +31,13 @@ func (f Findings) Remedy() string {
 
 // Examined is a data folder that is locked, and has been read through.
 type Examined struct {
-	data    *salvage
-	journal *salvage // nil unless it is a node's
-	at      Position // of the data
-	format  Format
-	locked  []*DB
+	data *salvage
+	// journal and eachEntry are nil unless the folder is a node's.
+	journal   *survey
+	eachEntry func(visit func(JournalEntry) error) error
+	at        Position // of the data
+	format    Format
+	locked    []*DB
 }
 
 // Examine reads all of a data folder that no broker is using, and changes nothing in it.
@@ -56,8 +58,7 @@ func (e *Examined) readFolders(ctx context.Context, options Options) (err error)
 	}
 	options.Dir, options.Layout = d.fs.PathJoin(d.dir, JournalFolder), Layout{}
 	if names, _ := d.fs.List(d.dir); slices.Contains(names, JournalFolder) {
-		e.journal, err = e.read(ctx, newDB(options, ""))
-		if err != nil && !errors.Is(err, errNoStore) {
+		if err := e.readJournal(ctx, newDB(options, "")); err != nil && !errors.Is(err, errNoStore) {
 			return fmt.Errorf("data folder %s: %w", options.Dir, err)
 		}
 	}
@@ -81,6 +82,26 @@ func (e *Examined) readFolders(ctx context.Context, options Options) (err error)
 		e.format = max(e.format, format)
 		return err
 	})
+}
+
+func (e *Examined) readJournal(ctx context.Context, d *DB) error {
+	segmented, err := hasSegments(d.fs, d.dir)
+	if err != nil {
+		return err
+	}
+	if !segmented {
+		saved, err := e.read(ctx, d)
+		if err == nil {
+			e.journal, e.eachEntry = saved.survey, saved.eachEntry
+		}
+		return err
+	}
+	found, err := surveySegments(d.fs, d.dir, true)
+	if err == nil {
+		e.journal = &found.survey
+		e.eachEntry = func(visit func(JournalEntry) error) error { return found.index.scan(0, math.MaxUint64, visit) }
+	}
+	return err
 }
 
 var errNoStore = errors.New("no broker has kept data in it")
@@ -122,7 +143,7 @@ func (e *Examined) Close() {
 // Findings returns those so far. CopyTo may add some, since a failing disk need not give a block twice.
 func (e *Examined) Findings() Findings {
 	r := Findings{OfCluster: e.journal != nil || e.at.Index > 0, Format: e.format}
-	for _, s := range []*salvage{e.data, e.journal} {
+	for _, s := range []*survey{e.data.survey, e.journal} {
 		if s == nil {
 			continue
 		}
@@ -150,19 +171,6 @@ func (e *Examined) CopyTo(ctx context.Context, b *Builder, except []byte) error 
 		return err
 	}
 	return b.Commit()
-}
-
-func (e *Examined) eachEntry(visit func(JournalEntry) error) error {
-	return e.journal.each(func(key, value []byte) error {
-		if key[0] != journalEntry {
-			return nil
-		}
-		entry, err := decodeJournalEntry(key, value)
-		if err != nil {
-			return err
-		}
-		return visit(entry)
-	})
 }
 
 // replayJournal applies the entries after the data's position, also those that the node did not

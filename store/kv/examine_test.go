@@ -34,7 +34,7 @@ func filesOf(t *testing.T, fs vfs.FS) map[string]string {
 func TestASalvageOfASoundFolderSeesWhatPebbleSees(t *testing.T) {
 	for seed := range seeds(10) {
 		fs, random := vfs.NewCrashableMem(), rand.New(rand.NewPCG(seed, 0))
-		j, err := OpenJournal(testOptions(fs))
+		j, err := openInPebble(testOptions(fs))
 		must(t, err)
 		key := func() []byte { return entryKey(random.Uint64N(200)) }
 		for step := range 400 {

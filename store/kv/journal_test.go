@@ -12,6 +12,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 )
 
+func openInPebble(options Options) (*pebbleJournal, error) {
+	options.Layout = Layout{}
+	return openPebbleJournal(options, NewHalter(options.Dir), func(*Damage) error { return nil })
+}
+
 // Pebble cancels the flush, and reports that as it would a failure.
 func TestAJournalForgetsDuringAFlush(t *testing.T) {
 	var armed atomic.Bool
@@ -20,7 +25,7 @@ func TestAJournalForgetsDuringAFlush(t *testing.T) {
 		close(flushing)
 		<-forgotten
 	})
-	j, err := OpenJournal(testOptions(errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+	j, err := openInPebble(testOptions(errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if armed.Load() && op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, ".sst") {
 			hold()
 		}

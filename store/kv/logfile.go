@@ -9,6 +9,8 @@ import (
 
 const (
 	zeroAhead = 512 << 10
+	// Linux may cache one write as one unit, all of which each later sync then goes through and counts as written.
+	zeroStep = 16 << 10
 	// Past this many bytes between two syncs, zeroing ahead costs more than it saves.
 	smallSync = 64 << 10
 )
@@ -76,12 +78,20 @@ func (f *logFile) Write(p []byte) (int, error) {
 	return n, f.fs.report(err)
 }
 
+// writeUnchanged is for bytes that others still read. A vfs.File may change those that it is given to Write.
+func (f *logFile) writeUnchanged(p []byte) error {
+	n, err := f.WriteAt(p, f.written)
+	f.written += int64(n)
+	return err
+}
+
 func (f *logFile) SyncData() error {
 	if f.written > f.size && f.written-f.synced < smallSync {
-		if _, err := f.WriteAt(zeros[:], f.written); err != nil {
-			return f.fs.report(err)
+		for f.size = f.written; f.size < f.written+zeroAhead; f.size += zeroStep {
+			if _, err := f.WriteAt(zeros[:zeroStep], f.size); err != nil {
+				return f.fs.report(err)
+			}
 		}
-		f.size = f.written + zeroAhead
 	}
 	if err := f.File.SyncData(); err != nil {
 		return f.fs.report(err)

@@ -9,10 +9,10 @@
 //	OpenJournal  that log
 //	Build        a new folder, for a restore or a repair
 //
-// Each is a DB, and is read alike. Around Pebble the package adds what a broker
-// needs of its disk. It refuses a damaged folder before Pebble can change it
-// (survey.go), saves what can be read of one (salvage.go), gives space back after
-// deletions (reclaim.go), and can start on a full disk (ballast.go).
+// All but the journal are a DB, and are read alike. Around Pebble the package adds
+// what a broker needs of its disk. It refuses a damaged folder before Pebble can
+// change it (survey.go), saves what can be read of one (salvage.go), gives space
+// back after deletions (reclaim.go), and can start on a full disk (ballast.go).
 // docs/disk-format.md describes the files.
 package kv
 

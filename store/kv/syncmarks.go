@@ -22,8 +22,8 @@ const (
 	marksName = "synced"
 	// markCount is more than the logs and manifests that are in use at one time.
 	markCount, markSize = 8, 16
-	// manifestBit is set in the file number of a manifest.
-	manifestBit = 1 << 63
+	// manifestBit is set in the file number of a manifest, and segmentBit in that of a journal's segment.
+	manifestBit, segmentBit = 1 << 63, 1 << 62
 )
 
 type syncMark struct{ file, length uint64 }

@@ -17,7 +17,9 @@ import (
 func damageMessage(t *testing.T, dir string, body []byte) string {
 	logs, err := filepath.Glob(filepath.Join(dir, "*.log"))
 	harness.Must(t, err)
-	for _, path := range slices.Backward(logs) {
+	segments, err := filepath.Glob(filepath.Join(dir, "*.segment"))
+	harness.Must(t, err)
+	for _, path := range slices.Backward(append(logs, segments...)) {
 		content, err := os.ReadFile(path)
 		harness.Must(t, err)
 		if at := bytes.Index(content, body[:16]); at >= 0 {
