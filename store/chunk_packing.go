@@ -1,6 +1,8 @@
 package store
 
 import (
+	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/s2"
@@ -19,6 +21,9 @@ const (
 	minPackedBytes, maxPackedBytes = 4 << 10, 1 << 20
 	// mostSkipped is the longest that a lane goes without trying, in chunks.
 	mostSkipped = 63
+
+	// A commit has one goroutine compress for each bytesForAPacker, up to mostPackers.
+	bytesForAPacker, mostPackers = 64 << 10, 8
 )
 
 // packingOdds spares a lane of incompressible messages most attempts. It belongs to the committer.
@@ -35,7 +40,17 @@ func (o *packingOdds) worthTrying(size int) bool {
 		o.skip--
 		return false
 	}
+	o.skip = o.pause // After a failure, one commit makes one attempt, however many chunks it has.
 	return true
+}
+
+func (o *packingOdds) note(paid bool) {
+	if paid {
+		*o = packingOdds{}
+		return
+	}
+	o.pause = min(2*o.pause+1, mostSkipped)
+	o.skip = o.pause
 }
 
 // packer has the buffers for one chunk. They are pooled, so an idle broker keeps none.
@@ -43,20 +58,56 @@ type packer struct{ plain, packed []byte }
 
 var packers = sync.Pool{New: func() any { return new(packer) }}
 
-// pack returns the value to store for the chunk in plain. It is valid until the next call.
-func (p *packer) pack(odds *packingOdds) []byte {
+// unpackedChunk is one that is worth trying to compress.
+type unpackedChunk struct {
+	*chunkImage
+	forms [maxChunkEntries]byte
+	size  int
+}
+
+// packChunks adds the chunks to the batch. Compressing takes longer than all the rest of a commit's encoding, so the cores share it.
+func (s *Store) packChunks(chunks []unpackedChunk) {
+	var mu sync.Mutex // guards chunks, the batch and the lanes' odds
+	work := func() {
+		p := packers.Get().(*packer)
+		defer packers.Put(p)
+		mu.Lock()
+		defer mu.Unlock()
+		for len(chunks) > 0 {
+			c := &chunks[0]
+			chunks = chunks[1:]
+			mu.Unlock()
+			value, paid := p.pack(c)
+			mu.Lock()
+			c.odds.note(paid)
+			copy(s.batch.Reserve(c.key(), len(value)), value)
+		}
+	}
+	total := 0
+	for i := range chunks {
+		total += chunks[i].size
+	}
+	var helpers sync.WaitGroup
+	for range min(total/bytesForAPacker, len(chunks), runtime.GOMAXPROCS(0), runtime.NumCPU(), mostPackers) - 1 {
+		helpers.Go(work)
+	}
+	work()
+	helpers.Wait()
+}
+
+// pack returns the value to store for a chunk, which is valid until the next call, and whether that is compressed.
+func (p *packer) pack(c *unpackedChunk) (value []byte, paid bool) {
+	p.plain = c.appendTo(slices.Grow(p.plain[:0], c.size), &c.forms)
 	if size := 1 + s2.MaxEncodedLen(len(p.plain)); len(p.packed) < size {
 		p.packed = make([]byte, max(size, 2*len(p.packed)))
 	}
 	size := 1 + len(s2.Encode(p.packed[1:], p.plain))
 	// Each read has to unpack it, which a small saving does not pay for.
 	if size > len(p.plain)*3/4 {
-		odds.pause = min(2*odds.pause+1, mostSkipped)
-		odds.skip = odds.pause
-		return p.plain
+		return p.plain, false
 	}
-	odds.pause, p.packed[0] = 0, packedChunk
-	return p.packed[:size]
+	p.packed[0] = packedChunk
+	return p.packed[:size], true
 }
 
 // unpackChunk returns the entries of a stored chunk, end to end, in memory of their own or the Scratch's.

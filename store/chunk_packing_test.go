@@ -18,8 +18,9 @@ func TestChunksArePackedWhileThatPays(t *testing.T) {
 	var bodies []string
 	for _, phase := range []struct {
 		isText      bool
+		perCommit   int
 		least, most float64
-	}{{true, 0, 0.1}, {false, 1, 1.05}, {true, 0, 0.7}} {
+	}{{true, 50, 0, 0.1}, {true, 800, 0, 0.1}, {false, 800, 1, 1.05}, {false, 50, 1, 1.05}, {true, 50, 0, 0.7}} {
 		from := l.End()
 		for n := range perPhase {
 			body := fmt.Appendf(nil, "%*d", size, n)
@@ -31,7 +32,7 @@ func TestChunksArePackedWhileThatPays(t *testing.T) {
 				l.Append(Entry{Message: message.New("", "", message.Properties{}.WithPersistence(), string(body)), Deadline: Never}, 0)
 				l.Tidy()
 			})
-			if n%50 == 49 {
+			if (n+1)%phase.perCommit == 0 {
 				must(t, s.Sync())
 			}
 		}

@@ -1,9 +1,6 @@
 package store
 
-import (
-	"encoding/binary"
-	"slices"
-)
+import "encoding/binary"
 
 // chunkImage is a chunk as it was when its epoch was sealed.
 type chunkImage struct {
@@ -60,17 +57,14 @@ func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges
 	if references != nil {
 		e.put(image.series.key(kindBodyRefs, image.first), references)
 	}
-	key := image.series.key(kindChunk, image.first)
-	if format < JobsFormat || !image.odds.worthTrying(size) {
-		image.appendTo(s.reserve(key, size), &forms)
-		return
+	if format >= JobsFormat && image.odds.worthTrying(size) {
+		e.unpacked = append(e.unpacked, unpackedChunk{image, forms, size})
+	} else {
+		image.appendTo(s.reserve(image.key(), size), &forms)
 	}
-	p := packers.Get().(*packer)
-	defer packers.Put(p)
-	p.plain = image.appendTo(slices.Grow(p.plain[:0], size), &forms)
-	value := p.pack(image.odds)
-	copy(s.batch.Reserve(key, len(value)), value)
 }
+
+func (image *chunkImage) key() []byte { return image.series.key(kindChunk, image.first) }
 
 func (image *chunkImage) appendTo(dst []byte, forms *[maxChunkEntries]byte) []byte {
 	for i := range image.entries {

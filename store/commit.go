@@ -1,7 +1,6 @@
 package store
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,20 +42,6 @@ const (
 	fullBytes = 6 << 20
 )
 
-// Waiter is told of a commit. Committed runs on the committer and must not block.
-type Waiter interface{ Committed() }
-
-// WaiterFunc makes a Waiter of a function.
-type WaiterFunc func()
-
-// Committed calls f.
-func (f WaiterFunc) Committed() { f() }
-
-type waiting struct {
-	epoch  Epoch
-	waiter Waiter
-}
-
 // sealer is state with changes in the open epoch. seal runs with the gate held
 // exclusively, so it only hands over what has changed: encoding comes later.
 type sealer interface{ seal(*sealedEpoch) }
@@ -78,12 +63,12 @@ type committer struct {
 	lazyEpoch Epoch // the epoch that lazyTimer runs for, or 0
 
 	// The rest belongs to the committer's goroutine.
-	batch    *kv.Batch
-	sealed   sealedEpoch
-	sealing  []sealer
-	notified []Waiter
-	storedID uint64
-	sweeps   []sweep
+	batch              *kv.Batch
+	sealed             sealedEpoch
+	sealing            []sealer
+	notified, answered []Waiter
+	storedID           uint64
+	sweeps             []sweep
 }
 
 func (s *Store) initCommitter() {
@@ -103,40 +88,6 @@ func (s *Store) IsCommitted(epoch Epoch) bool { return uint64(epoch) <= s.commit
 
 // LastCommitted returns the latest epoch that a read which starts now is sure to see.
 func (s *Store) LastCommitted() Epoch { return Epoch(s.committed.Load()) }
-
-// Notify has an epoch committed without delay, then tells the waiter: at once
-// if it is committed already, and never if the commit fails.
-func (s *Store) Notify(epoch Epoch, waiter Waiter) {
-	s.mu.Lock()
-	done := s.IsCommitted(epoch)
-	if !done {
-		s.waiters = append(s.waiters, waiting{epoch, waiter})
-	}
-	s.mu.Unlock()
-	if done {
-		waiter.Committed()
-	} else {
-		s.request(epoch)
-	}
-}
-
-// Wait returns when an epoch is committed. The caller must not hold the gate.
-func (s *Store) Wait(epoch Epoch) error {
-	if s.IsCommitted(epoch) {
-		return nil
-	}
-	done := make(chan struct{})
-	s.Notify(epoch, WaiterFunc(func() { close(done) }))
-	select {
-	case <-done:
-		return nil
-	case <-s.Halted():
-		return s.Err()
-	}
-}
-
-// Sync commits all that has been done so far.
-func (s *Store) Sync() error { return s.Wait(s.Epoch()) }
 
 // Full reports whether a writer should leave the gate and call WaitForRoom.
 func (s *Store) Full() bool { return s.pending.Load() > fullBytes }
@@ -259,22 +210,6 @@ func (s *Store) seal() Epoch {
 	return s.sealed.epoch
 }
 
-func (s *Store) notifyWaiters(epoch Epoch) {
-	s.mu.Lock()
-	s.committed.Store(uint64(epoch))
-	s.waiters = slices.DeleteFunc(s.waiters, func(w waiting) bool {
-		if w.epoch <= epoch {
-			s.notified = append(s.notified, w.waiter)
-		}
-		return w.epoch <= epoch
-	})
-	s.mu.Unlock()
-	for _, waiter := range s.notified {
-		waiter.Committed()
-	}
-	s.notified = emptied(s.notified)
-}
-
 // emptied returns a slice for reuse that keeps nothing alive.
 func emptied[T any](used []T) []T {
 	const maxKept, maxKeptBytes = 4096, 256 << 10
@@ -283,23 +218,4 @@ func emptied[T any](used []T) []T {
 	}
 	clear(used)
 	return used[:0]
-}
-
-// commitWatch lets a lane or timeline ask for its owner to be woken after a commit.
-type commitWatch struct {
-	store   *Store
-	owner   Waiter
-	awaited Epoch
-}
-
-// passed reports whether an epoch is committed. If not, the owner is woken when it is.
-func (w *commitWatch) passed(epoch Epoch) bool {
-	if w.store.IsCommitted(epoch) {
-		return true
-	}
-	if w.awaited != epoch {
-		w.awaited = epoch
-		w.store.Notify(epoch, w.owner)
-	}
-	return false
 }

@@ -168,7 +168,7 @@ func (l *Lane) seal(e *sealedEpoch) {
 		l.recorded = true
 		e.put(l.series.key(kindLane), l.appendRecord(make([]byte, 0, 112)))
 	}
-	if len(l.spill) > 0 {
+	if l.spillsMuch() {
 		// This wakes the owner after the commit, whose Tidy then frees the spill.
 		l.passed(e.epoch)
 	}

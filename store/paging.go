@@ -220,6 +220,14 @@ func (l *Lane) Tidy() (resident int) {
 	return l.used.resident
 }
 
+// spillsMuch reports whether it is worth waking the owner only to free the spill. A little
+// can wait for the lane's next change or for Shed, which spares a wake for each message
+// when they go to a thousand queues in turn.
+func (l *Lane) spillsMuch() bool {
+	const little = 4 << 10
+	return len(l.spill) > 1 || len(l.spill) == 1 && (l.spill[0].size > little || l.line != nil)
+}
+
 // Shed frees all the messages that are on disk, and has the rest written, so
 // that the next call frees them too.
 func (l *Lane) Shed() {

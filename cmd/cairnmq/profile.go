@@ -14,6 +14,7 @@ import (
 func init() {
 	if address := os.Getenv("PPROF_ADDRESS"); address != "" {
 		runtime.SetMutexProfileFraction(100)
+		runtime.SetBlockProfileRate(1e6)
 		go func() { log.Fatal(http.ListenAndServe(address, nil)) }()
 	}
 }

@@ -164,6 +164,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err := cmp.Or(c.configure(&config), c.configureSQS(&config)); err != nil {
 		return err
 	}
+	keepSpareProcessors()
 	log.Info().Str("version", config.Version).Str("data_dir", c.DataDir).Stringer("memory_limit", c.MemoryLimit).Msg("starting")
 	// This comes before the start, since a SIGHUP that nobody listens for ends the process.
 	reloads := make(chan os.Signal, 1)

@@ -21,8 +21,8 @@ func (s *Shard) Defined() Ticket { return Ticket{store.Epoch(s.definedIn.Load())
 // Committed reports whether a ticket's commit is on disk.
 func (s *Shard) Committed(t Ticket) bool { return s.store.IsCommitted(t.epoch) }
 
-// Notify tells a waiter, which must not block, when a ticket's commit is on disk.
-func (s *Shard) Notify(t Ticket, waiter store.Waiter) { s.store.Notify(t.epoch, waiter) }
+// Notify tells a waiter, which must not block, when a ticket's commit is on disk. Several may be told at once.
+func (s *Shard) Notify(t Ticket, waiter store.Waiter) { s.store.NotifyApart(t.epoch, waiter) }
 
 // Wait returns when a ticket's commit is on disk. The caller must not hold the gate.
 func (s *Shard) Wait(t Ticket) error { return s.store.Wait(t.epoch) }

@@ -91,7 +91,7 @@ func nodes(c *call) (all []node) {
 
 func (c *call) addResources(n *node) {
 	footprint := c.broker.Footprint()
-	n.Uptime, n.Processors = time.Since(c.broker.StartedAt()).Milliseconds(), runtime.GOMAXPROCS(0)
+	n.Uptime, n.Processors = time.Since(c.broker.StartedAt()).Milliseconds(), min(runtime.GOMAXPROCS(0), runtime.NumCPU())
 	resident, live := c.options.Memory()
 	n.Shares = convert(c.broker.Shares().Usage(live), func(part budget.Usage) memoryShare { return memoryShare(part) })
 	n.MemoryUsed, n.MemoryLimit, n.MemoryAlarm = resident, c.options.MemoryLimit, c.options.Alarm.ShortOf(alarm.Memory)
