@@ -10,7 +10,6 @@ import (
 
 	"github.com/cairnmq/cairnmq/store"
 	"github.com/cairnmq/cairnmq/store/kv"
-	"go.etcd.io/raft/v3/raftpb"
 )
 
 func closed(signal <-chan struct{}) func() bool {

@@ -51,12 +51,17 @@ func journalOptions(fs vfs.FS) Options {
 	return options
 }
 
-// newSegmented returns an empty journal whose segments are full at so many bytes.
-func newSegmented(t *testing.T, fs vfs.FS, segmentSize int64) *Journal {
-	must(t, fs.MkdirAll("data", 0o700))
-	must(t, syncFolder(fs, ""))
+// newJournal first makes the node's folder, as its replica would have.
+func newJournal(t *testing.T, fs vfs.FS) *Journal {
+	must(t, errors.Join(fs.MkdirAll("data", 0o700), syncFolder(fs, "")))
 	j, err := OpenJournal(journalOptions(fs))
 	must(t, err)
+	return j
+}
+
+// newSegmented returns an empty journal whose segments are full at so many bytes.
+func newSegmented(t *testing.T, fs vfs.FS, segmentSize int64) *Journal {
+	j := newJournal(t, fs)
 	j.SetNote("identity", []byte("kept"))
 	must(t, errors.Join(j.Commit(true), j.Follow(0)))
 	j.journalForm.(*segmentJournal).segmentSize = segmentSize
@@ -145,8 +150,7 @@ func TestAPowerCutLeavesSegmentsAtOneCommitOrTheNext(t *testing.T) {
 func TestAPowerCutDuringAConversionLosesNothing(t *testing.T) {
 	random, disk := rand.New(rand.NewPCG(1, 0)), vfs.NewCrashableMem()
 	var hook func()
-	j, err := OpenJournal(journalOptions(beforeWrites(disk, &hook)))
-	must(t, err)
+	j := newJournal(t, beforeWrites(disk, &hook))
 	var want journalState
 	for len(want.entries) < 10 {
 		want = changeAtRandom(j, want, 0, random)
