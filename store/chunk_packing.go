@@ -40,7 +40,7 @@ func (o *packingOdds) worthTrying(size int) bool {
 		o.skip--
 		return false
 	}
-	o.skip = o.pause // After a failure, one commit makes one attempt, however many chunks it has.
+	o.skip = o.pause // The outcome comes only when all chunks of this commit are chosen, so expect another failure.
 	return true
 }
 
@@ -58,15 +58,15 @@ type packer struct{ plain, packed []byte }
 
 var packers = sync.Pool{New: func() any { return new(packer) }}
 
-// unpackedChunk is one that is worth trying to compress.
-type unpackedChunk struct {
+// chunkToPack is one that is worth trying to compress.
+type chunkToPack struct {
 	*chunkImage
 	forms [maxChunkEntries]byte
 	size  int
 }
 
 // packChunks adds the chunks to the batch. Compressing takes longer than all the rest of a commit's encoding, so the cores share it.
-func (s *Store) packChunks(chunks []unpackedChunk) {
+func (s *Store) packChunks(chunks []chunkToPack) {
 	var mu sync.Mutex // guards chunks, the batch and the lanes' odds
 	work := func() {
 		p := packers.Get().(*packer)
@@ -96,7 +96,7 @@ func (s *Store) packChunks(chunks []unpackedChunk) {
 }
 
 // pack returns the value to store for a chunk, which is valid until the next call, and whether that is compressed.
-func (p *packer) pack(c *unpackedChunk) (value []byte, paid bool) {
+func (p *packer) pack(c *chunkToPack) (value []byte, paid bool) {
 	p.plain = c.appendTo(slices.Grow(p.plain[:0], c.size), &c.forms)
 	if size := 1 + s2.MaxEncodedLen(len(p.plain)); len(p.packed) < size {
 		p.packed = make([]byte, max(size, 2*len(p.packed)))

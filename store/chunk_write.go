@@ -58,7 +58,7 @@ func (s *Store) writeChunk(image *chunkImage, e *sealedEpoch, bodies bodyChanges
 		e.put(image.series.key(kindBodyRefs, image.first), references)
 	}
 	if format >= JobsFormat && image.odds.worthTrying(size) {
-		e.unpacked = append(e.unpacked, unpackedChunk{image, forms, size})
+		e.toPack = append(e.toPack, chunkToPack{image, forms, size})
 	} else {
 		image.appendTo(s.reserve(image.key(), size), &forms)
 	}

@@ -34,7 +34,7 @@ type sealedEpoch struct {
 	cleared     [][2][]byte // key ranges, deleted first: the rest of the epoch may fill them again
 	definitions []definitionSet
 	chunks      []chunkImage
-	unpacked    []unpackedChunk // those of the chunks that write has yet to compress
+	toPack      []chunkToPack // those of the chunks that write has yet to compress
 	timed       []timedImage
 	pages       []pageImage
 	changes     kv.Changes // applied after the above, in order
@@ -68,7 +68,7 @@ func (d ownerDeletion) seal(e *sealedEpoch) {
 
 func (e *sealedEpoch) reset() {
 	e.changes.Reset()
-	*e = sealedEpoch{chunks: emptied(e.chunks), unpacked: emptied(e.unpacked), timed: emptied(e.timed), pages: emptied(e.pages), changes: e.changes}
+	*e = sealedEpoch{chunks: emptied(e.chunks), toPack: emptied(e.toPack), timed: emptied(e.timed), pages: emptied(e.pages), changes: e.changes}
 }
 
 // write turns an epoch into one batch and commits it.
@@ -87,8 +87,8 @@ func (s *Store) write(e *sealedEpoch) error {
 	for i := range e.chunks {
 		s.writeChunk(&e.chunks[i], e, bodies)
 	}
-	if len(e.unpacked) > 0 {
-		s.packChunks(e.unpacked)
+	if len(e.toPack) > 0 {
+		s.packChunks(e.toPack)
 	}
 	for i := range e.timed {
 		s.writeTimed(e.timed[i].series, &e.timed[i].Timed)

@@ -68,6 +68,8 @@ type core struct {
 	candidacies map[uint64]candidacy
 	// truncating is set while the work of a truncation goes on in the background.
 	truncating atomic.Bool
+	// forgotten is the index up to which this run has freed the log's space.
+	forgotten uint64
 
 	office *Office
 	// successor is who gets the lead once the office is vacated, or 0.

@@ -56,12 +56,14 @@ func openRaftLog(options kv.Options) (*raftLog, error) {
 	if err == nil {
 		err = journal.Scan(l.BaseIndex+1, math.MaxUint64, func(e kv.JournalEntry) bool {
 			gapless = e.Index == l.last()+1
-			l.extend(e.Term, len(e.Data))
+			if gapless {
+				l.extend(e.Term, len(e.Data))
+			}
 			return gapless
 		})
 	}
-	if !gapless {
-		err = fmt.Errorf("entry %d is missing", l.last())
+	if missing := l.last() + 1; err == nil && (!gapless || l.Committed >= missing) {
+		err = fmt.Errorf("entry %d is missing: %s", missing, kv.Findings{OfCluster: true}.Remedy())
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the cluster's log in %s: %w", options.Dir, err), journal.Close())

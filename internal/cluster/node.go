@@ -51,7 +51,7 @@ type Config struct {
 	Log         zerolog.Logger
 }
 
-// OffHeap returns the memory that the log's database takes outside Go's heap.
+// OffHeap returns the memory that the log takes outside Go's heap while it is in its first form, a database.
 func OffHeap(options kv.Options) int64 { return logOptions(options).OffHeap() }
 
 func logOptions(options kv.Options) kv.Options {

@@ -14,7 +14,8 @@ func (c *core) trimLog() error {
 			}
 		}
 	}
-	if wanted <= c.BaseIndex || c.truncating.Load() {
+	// A checkpoint moves the base too, and so does a truncation that a crash has cut off.
+	if wanted <= c.BaseIndex && c.forgotten == c.BaseIndex || c.truncating.Load() {
 		return nil
 	}
 	flushed, err := c.Replica.Flushed()
@@ -27,6 +28,7 @@ func (c *core) trimLog() error {
 		return err
 	}
 	// Both of these wait for the disk, which heartbeats must not.
+	c.forgotten = base
 	c.truncating.Store(true)
 	c.running.Go(func() {
 		defer c.truncating.Store(false)

@@ -8,10 +8,10 @@ package front
 //
 //	reader:     Add, Add, Add ... Burst.End
 //	                 gathered --------> submitted --------> outbox
-//	committer:                                   Committed
+//	after the commit:                            Committed
 //
 // The reader gathers a burst's answers without a lock, and submits them together once the gate is free. Whoever then
-// finds the first ones committed sends them: the reader if they need no wait, and else the committer.
+// finds the first ones committed sends them: the reader if they need no wait, and else the goroutine that tells of the commit.
 
 import (
 	"slices"

@@ -74,7 +74,13 @@ func (e *Examined) readFolders(ctx context.Context, options Options) (err error)
 	if err != nil || e.journal == nil {
 		return err
 	}
+	next := e.at.Index + 1
 	return e.eachEntry(func(entry JournalEntry) error {
+		// Nothing else shows that the oldest of the journal's files is missing, and was not just spent.
+		if entry.Index > next && len(e.data.damage)+len(e.journal.damage) == 0 {
+			e.journal.found(options.Dir, "lacks the entries from %d to %d", next, entry.Index-1)
+		}
+		next = max(next, entry.Index+1)
 		if entry.Kind != 0 {
 			return nil
 		}

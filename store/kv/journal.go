@@ -39,19 +39,19 @@ type JournalEntry struct {
 
 // journalForm is what a Journal does in either form.
 type journalForm interface {
-	// Note returns a note as it was committed, which is empty if there is none.
+	// Note returns a note, which is empty if there is none. It need not know of a change that is not synced.
 	Note(name string) ([]byte, error)
 	// Scan lends the committed entries in [from, to), until visit reports false.
 	Scan(from, to uint64, visit func(JournalEntry) bool) error
 	// SetNote replaces a note.
 	SetNote(name string, value []byte)
-	// Add stores an entry in place of the last one, or after it. Its data must not change before Commit.
+	// Add stores an entry after the last one. Its data must not change before Commit.
 	Add(JournalEntry)
 	// Drop removes the entries in [from, to). None may lie beyond that range.
 	Drop(from, to uint64)
 	// Commit writes the changes as one. Unless it syncs, a crash may undo them, and all that follow.
 	Commit(sync bool) error
-	// Forget frees the entries before an index, apart from Commit. Scan may still find some of them.
+	// Forget frees the entries before an index, and needs no Commit. Scan may still find some of them.
 	Forget(before uint64) error
 	// Close needs all other calls to have returned.
 	Close() error

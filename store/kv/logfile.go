@@ -87,7 +87,8 @@ func (f *logFile) writeUnchanged(p []byte) error {
 
 func (f *logFile) SyncData() error {
 	if f.written > f.size && f.written-f.synced < smallSync {
-		for f.size = f.written; f.size < f.written+zeroAhead; f.size += zeroStep {
+		// A log that has only begun may be about to end, so it gets fewer.
+		for f.size = f.written; f.size < f.written+min(f.written, zeroAhead); f.size += zeroStep {
 			if _, err := f.WriteAt(zeros[:zeroStep], f.size); err != nil {
 				return f.fs.report(err)
 			}

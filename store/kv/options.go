@@ -35,7 +35,7 @@ type Options struct {
 	// FS is the file system; nil means the real one.
 	FS     FS
 	Layout Layout
-	// MemTableSize is the size of each of Pebble's write buffers.
+	// MemTableSize is the size of each of Pebble's write buffers, and of a journal's segments.
 	MemTableSize int64
 	// OpenFiles is how many file descriptors may be used: at least MinOpenFiles, or 0 for DefaultOpenFiles.
 	OpenFiles int

@@ -15,7 +15,7 @@ import (
 type segmentSurvey struct {
 	survey
 	index *segmentIndex
-	// salvaging is set for a repair, which takes every sound record. A start takes only whole commits.
+	// salvaging is set for a repair, which also takes the sound records that follow damage.
 	salvaging bool
 }
 
@@ -79,6 +79,7 @@ func (s *segmentSurvey) replay(id segmentID, later []segmentID) error {
 	synced = max(synced, s.applyCommits(in, content))
 	// A segment is created only after the one before has a commit. So only the last may have none, and not the only one.
 	mayBeEmpty := len(later) == 0 && len(s.index.segments) > 0
+	known := len(s.damage)
 	switch {
 	case !whole:
 	case in.length < synced || in.length == 0 && !mayBeEmpty:
@@ -86,19 +87,22 @@ func (s *segmentSurvey) replay(id segmentID, later []segmentID) error {
 	case !allZero(content[in.length:]):
 		s.doubt = &Damage{path, fmt.Sprintf("ends in a broken commit at byte %d", in.length)}
 	}
+	if s.salvaging && (!whole || len(s.damage) > known) {
+		for offset, r := range id.records(content[in.length:]) {
+			s.index.apply(&r, in, in.length+offset)
+		}
+	}
 	s.index.segments = append(s.index.segments, in)
 	return nil
 }
 
-// applyCommits finds a segment's length, and returns how much of it the records prove to have been synced.
+// applyCommits applies the whole commits before a segment's first bad record, which gives its
+// length. It returns how much of the segment the records prove to have been synced.
 func (s *segmentSurvey) applyCommits(in *segment, content []byte) (synced int64) {
 	var commit []segmentRecord
 	var soundTo int64
 	for offset, r := range in.records(content) {
 		synced = max(synced, r.commit)
-		if s.salvaging {
-			s.index.apply(&r, in, offset)
-		}
 		if offset != soundTo {
 			continue
 		}
@@ -107,9 +111,7 @@ func (s *segmentSurvey) applyCommits(in *segment, content []byte) (synced int64)
 			continue
 		}
 		for _, r := range commit {
-			if !s.salvaging {
-				s.index.apply(&r, in, in.length)
-			}
+			s.index.apply(&r, in, in.length)
 			in.length += r.size()
 		}
 		commit = commit[:0]

@@ -59,6 +59,9 @@ func openSegments(options Options, halter *Halter, recordDoubt func(*Damage) err
 }
 
 func (s *segmentJournal) open(recordDoubt func(*Damage) error) error {
+	if err := s.syncLastSegment(); err != nil {
+		return err
+	}
 	found, err := surveySegments(s.fs, s.dir, false)
 	if err != nil {
 		return err
@@ -78,12 +81,24 @@ func (s *segmentJournal) open(recordDoubt func(*Damage) error) error {
 		}
 	}
 	s.active = s.segments[len(s.segments)-1]
-	// A process that was killed may have left its last commit whole, but not synced.
-	file, err := s.fs.OpenReadWrite(s.pathOf(s.active.segmentID), vfs.WriteCategoryUnspecified)
+	return s.takeOverFolder()
+}
+
+// syncLastSegment makes sure that what a start reads is on the disk. A process that was killed may have left a
+// commit whole, but not synced. And after a sync has failed, Linux keeps what it could not write, as if it had.
+func (s *segmentJournal) syncLastSegment() error {
+	names, err := s.fs.List(s.dir)
+	ids := segmentsAmong(names)
+	if len(ids) == 0 {
+		return err
+	}
+	file, err := s.fs.OpenReadWrite(s.pathOf(ids[len(ids)-1]), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(errors.Join(file.Sync(), file.Close()), s.takeOverFolder())
+	err = file.Sync()
+	uncache(file)
+	return errors.Join(err, file.Close())
 }
 
 // takeOverFolder removes what is left of the journal's first form, and begins to keep the sync marks.
@@ -110,7 +125,12 @@ func (s *segmentJournal) Scan(from, to uint64, visit func(JournalEntry) bool) er
 	return err
 }
 
+// SetNote ignores a note that is as it was. A node that fails at every start then leaves no segment each time.
 func (s *segmentJournal) SetNote(name string, value []byte) {
+	if stored, found := s.notes[name]; found && slices.Equal(stored, value) {
+		delete(s.changedNotes, name)
+		return
+	}
 	s.changedNotes[name] = slices.Clone(value)
 }
 

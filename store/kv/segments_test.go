@@ -317,3 +317,38 @@ func TestForgottenSegmentsAreDeletedAndTheNotesStay(t *testing.T) {
 		t.Errorf("of %d segments %v are left, with the note %q", len(segments), names, identity)
 	}
 }
+
+func TestARepairTakesNoPartOfABrokenWrite(t *testing.T) {
+	disk, _ := tenCommits(t)
+	j, err := OpenJournal(journalOptions(disk))
+	must(t, err)
+	j.Add(JournalEntry{Index: 11, Term: 1, Kind: 1, Data: []byte("entry 11")})
+	j.Add(JournalEntry{Index: 12, Term: 1, Kind: 1})
+	must(t, j.Commit(true))
+	spoilEntry(t, disk, []string{j.journalForm.(*segmentJournal).pathOf(j.journalForm.(*segmentJournal).active.segmentID)}, 11)
+	must(t, errors.Join(j.Close(), disk.Remove("data/raft/"+marksName)))
+	found, err := surveySegments(disk, "data/raft", true)
+	must(t, err)
+	if last := found.index.places[len(found.index.places)-1].index; last != 10 || found.doubt == nil {
+		t.Errorf("the last entry is %d, and the doubt %v", last, found.doubt)
+	}
+}
+
+func TestACheckMissesTheOldestSegmentsIfTheDataNeedsThem(t *testing.T) {
+	disk, segments := tenCommits(t)
+	must(t, errors.Join(disk.Remove(segments[0]), disk.Remove(segments[1])))
+	if found, err := check(t, disk); err != nil || len(found.Damage) != 1 || !strings.Contains(found.Damage[0].Error(), "lacks the entries from 1 to") {
+		t.Errorf("a check finds %v, and the error %v", found.Damage, err)
+	}
+}
+
+func TestAStartThatChangesNothingLeavesNoSegment(t *testing.T) {
+	disk, segments := tenCommits(t)
+	j, err := OpenJournal(journalOptions(disk))
+	must(t, err)
+	j.SetNote("identity", []byte("kept"))
+	must(t, errors.Join(j.Commit(true), j.Close()))
+	if names, _ := disk.List("data/raft"); len(segmentsAmong(names)) != len(segments) {
+		t.Errorf("it had %d segments, and has %v", len(segments), names)
+	}
+}
