@@ -29,8 +29,8 @@ func (c *apiCommand) Run(ctx context.Context, l *launcher) error {
 func (c *apiCommand) measure(ctx context.Context, b *broker) error {
 	err := errors.Join(
 		b.declareQueues(ctx, c.Queues),
-		b.timeRequest(ctx, fmt.Sprintf("a page of %d queues", c.Queues), firstPage),
-		b.timeRequest(ctx, "the same, sorted by length", firstPage+"&sort=messages&sort_reverse=true"))
+		b.timeRequest(ctx, fmt.Sprintf("A page out of %s queues", grouped(c.Queues)), firstPage),
+		b.timeRequest(ctx, "The same, sorted by length", firstPage+"&sort=messages&sort_reverse=true"))
 	if err != nil {
 		return err
 	}
@@ -41,13 +41,13 @@ func (c *apiCommand) measure(ctx context.Context, b *broker) error {
 			return err
 		}
 	}
-	fmt.Printf("durable while that page is polled each second: %.3f of its rate alone\n", median(ratios))
+	fmt.Printf("`durable` while that page is polled each second: %.2f of its rate alone\n", median(ratios))
 	for _, messages := range []uint64{200, c.Messages} {
 		queue, err := b.fill(ctx, messages)
 		if err != nil {
 			return err
 		}
-		if err := b.timeRequest(ctx, fmt.Sprint("browsing the first 100 of ", messages), "/api/queues/%2F/"+queue+"/messages"); err != nil {
+		if err := b.timeRequest(ctx, "Browsing the first 100 messages of "+grouped(messages), "/api/queues/%2F/"+queue+"/messages"); err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,7 @@ func (c *failoverCommand) Run(ctx context.Context, l *launcher) error {
 			gaps = append(gaps, gap.Round(time.Millisecond))
 		}
 		slices.Sort(gaps)
-		fmt.Printf("%d queued, the leader %v: confirms resumed after %v\n", c.Messages, signal, gaps)
+		fmt.Printf("With the leader %v, %d times, confirms resumed after %v to %v\n", signal, failovers, gaps[0], gaps[failovers-1])
 	}
 	return measureCatchUp(ctx, nodes)
 }
@@ -109,6 +109,6 @@ func measureCatchUp(ctx context.Context, nodes []*broker) error {
 	if err := errors.Join(err, bystanderErr, memoryErr); err != nil {
 		return err
 	}
-	fmt.Printf("an empty node voted after %v, with %d MiB resident at the peak; a bystander's p99 meanwhile: %.0f ms\n", took, m.peak>>20, waited.p99)
+	fmt.Printf("An empty node voted after %v, with %d MiB resident at the peak; a bystander's p99 meanwhile: %.0f ms\n", took, m.peak>>20, waited.p99)
 	return nil
 }

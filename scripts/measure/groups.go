@@ -48,16 +48,15 @@ func (c *groupsCommand) Run(ctx context.Context, l *launcher) error {
 			if a.Groups == 1 {
 				ofOne = disk
 			}
-			fmt.Printf("%d groups on %d connections: %.0f KiB allocated (%.3f of one group's), %.0f KiB written (%.3f); %s resident at the peak; %.0f deliveries/s",
-				a.Groups, a.Connections, disk.allocated, disk.allocated/ofOne.allocated, disk.written, disk.written/ofOne.written,
-				humanize.IBytes(m.peak), result.Rate)
+			fmt.Printf("| %s | %s | %.2f | %s | %s/s", grouped(a.Groups), grouped(a.Connections), disk.allocated/ofOne.allocated, humanize.IBytes(m.peak), grouped(result.Rate))
 			if a.Rate > 0 {
 				fmt.Printf(", p99 %.0f ms", result.Latency.P99)
 			}
-			fmt.Println()
+			fmt.Println(" |")
 			return nil
 		})
 	}
+	fmt.Println("| Groups | Connections | Disk, over that of one group | Resident, at the peak | Deliveries |\n|--:|--:|--:|--:|--:|")
 	return l.each(ctx, all...)
 }
 

@@ -23,6 +23,7 @@ type growthCommand struct{}
 
 // Run takes the measurements in pairs: the same work, small and large.
 func (growthCommand) Run(ctx context.Context, l *launcher) error {
+	fmt.Print(costHeader)
 	return l.each(ctx,
 		scaled("queues", 10), scaled("queues", 1000),
 		scaled("headers", 10), scaled("headers", 10_000),
@@ -31,12 +32,15 @@ func (growthCommand) Run(ctx context.Context, l *launcher) error {
 	)
 }
 
+// costHeader begins a table whose rows report prints.
+const costHeader = "| Work | Rate | The broker's CPU for a message | Resident, at the peak |\n|---|--:|--:|--:|\n"
+
 func (m *meter) report(name string, messages uint64, rate float64) error {
 	memory, err := m.memory()
 	if err := errors.Join(m.err, err); err != nil {
 		return err
 	}
-	fmt.Printf("%s: %.0f/s, %.2f µs of the broker's CPU a message, %d MiB resident at the peak\n", name, rate, m.microsecondsEach(messages), memory.peak>>20)
+	fmt.Printf("| %s | %s/s | %.1f µs | %d MiB |\n", name, grouped(rate), m.microsecondsEach(messages), memory.peak>>20)
 	return nil
 }
 
@@ -47,7 +51,7 @@ func scaled(scenario string, scale uint64) measurement {
 		if err != nil {
 			return err
 		}
-		return m.report(fmt.Sprint(scenario, " at ", scale), result.Messages, result.Rate)
+		return m.report(fmt.Sprintf("`%s` at %s", scenario, grouped(scale)), result.Messages, result.Rate)
 	}
 }
 
@@ -80,7 +84,7 @@ func ackedEvery(step int) measurement {
 			}
 		}
 		stop()
-		return m.report(fmt.Sprint("amqp091-go, one ack for each ", step), count, count/time.Since(start).Seconds())
+		return m.report(fmt.Sprint("`drain` by amqp091-go, with one ack for each ", step), count, count/time.Since(start).Seconds())
 	}
 }
 
@@ -89,14 +93,17 @@ type backlogCommand struct {
 	Queues   uint64 `default:"1" help:"How many queues they are spread over."`
 }
 
-func (c *backlogCommand) Run(ctx context.Context, l *launcher) error { return l.each(ctx, c.measure) }
+func (c *backlogCommand) Run(ctx context.Context, l *launcher) error {
+	fmt.Print(costHeader)
+	return l.each(ctx, c.measure)
+}
 
 func (c *backlogCommand) measure(ctx context.Context, b *broker) error {
 	m := meter{process: b.process}
 	stop := m.start()
 	endStep := func(step string, rate float64) {
 		stop()
-		m.err = m.report(fmt.Sprint(c.Messages, " ", step), c.Messages, rate)
+		m.err = m.report(grouped(c.Messages)+" "+step, c.Messages, rate)
 		stop = m.start()
 	}
 	result, err := b.bench(ctx, "drain", bench.Options{Messages: c.Messages, Scale: c.Queues, Filled: func(rate float64) { endStep("written", rate) }})
@@ -113,6 +120,6 @@ func (c *backlogCommand) measure(ctx context.Context, b *broker) error {
 		usage, err = b.diskUsage(ctx)
 		return usage.allocated < emptyFolder || time.Since(start) > time.Minute, err
 	})
-	fmt.Printf("%v later: %d MiB of disk\n", time.Since(start).Round(time.Second), int(usage.allocated)>>10)
+	fmt.Printf("%v later, the data folder was down to %d MiB\n", time.Since(start).Round(time.Second), int(usage.allocated)>>10)
 	return err
 }

@@ -16,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"syscall"
@@ -27,11 +26,13 @@ import (
 type commands struct {
 	Binary string `type:"existingfile" placeholder:"FILE" help:"The broker to measure. By default it is built from this tree."`
 
+	Report    reportCommand    `cmd:"" help:"Make the figures of docs/performance.md again, and write them there."`
+	Peers     peersCommand     `cmd:"" help:"Compare the broker with RabbitMQ, NATS JetStream and mosquitto."`
 	Hard      hardCommand      `cmd:"" help:"Run hard clients, each beside a bystander, and judge the broker."`
 	Compare   compareCommand   `cmd:"" help:"Compare the broker's rates with those of an earlier build."`
 	Speed     speedCommand     `cmd:"" help:"Measure small flows, backlogs, the tail and a cluster against an earlier build, and a slow disk, random TTLs and the Go client."`
 	Memory    memoryCommand    `cmd:"" help:"Read the memory of idle connections and of a backlog, and time a restart."`
-	Scheduled scheduledCommand `cmd:"" help:"Time delays beside many messages that are due tomorrow."`
+	Scheduled scheduledCommand `cmd:"" help:"Time delays beside many messages that are due later."`
 	Backlog   backlogCommand   `cmd:"" help:"Write a backlog, read it, and wait for the disk's space."`
 	Growth    growthCommand    `cmd:"" help:"Show how cost grows with queues, bindings, bodies and acks."`
 	Jobs      jobsCommand      `cmd:"" help:"Measure keys, limits and de-duplication against their targets."`
@@ -87,17 +88,18 @@ func (l *launcher) cleanUp() {
 func (l *launcher) newBroker(ctx context.Context, flags ...string) (*broker, error) {
 	l.folders++
 	dataDir, err := l.tempPath(fmt.Sprint("data", l.folders))
-	if err != nil {
+	if err := errors.Join(err, l.build(ctx)); err != nil {
 		return nil, err
 	}
-	if l.binary == "" {
-		l.binary = filepath.Join(l.dir, "cairnmq")
-		build := exec.CommandContext(ctx, "go", "build", "-o", l.binary, "github.com/cairnmq/cairnmq/cmd/cairnmq")
-		if output, err := build.CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("build the broker: %w\n%s", err, output)
-		}
-	}
 	return &broker{binary: l.binary, dataDir: dataDir, flags: flags}, nil
+}
+
+// build makes the broker from the tree, unless there is one.
+func (l *launcher) build(ctx context.Context) (err error) {
+	if l.binary == "" {
+		l.binary, err = l.buildIn(ctx, ".", "./cmd/cairnmq", "cairnmq")
+	}
+	return err
 }
 
 // measurement is work for a running broker. Its context, and so every client that it has dialled, ends when it returns.

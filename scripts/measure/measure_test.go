@@ -23,14 +23,14 @@ func TestStudentTAgreesWithThePrintedTables(t *testing.T) {
 func TestADriftThatFallsOnBothBuildsCancels(t *testing.T) {
 	rate := func(s sample) float64 { return s.figure }
 	drifting := []pair{{sample{figure: 100}, sample{figure: 90}}, {sample{figure: 400}, sample{figure: 360}}}
-	if got := comparePairs(drifting, rate).ratio.String(); got != "0.900 (0.900 to 0.900)" {
+	if got := comparePairs(drifting, rate).ratio.String(); got != "0.90 (0.90 to 0.90)" {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestTheIntervalOfAGeometricMean(t *testing.T) {
 	// The logarithms to base 2 are -1, 0 and 1, so the margin is 2 to the power of 4.303/√3.
-	if got := geometricMean([]float64{0.5, 1, 2}).String(); got != "1.000 (0.179 to 5.596)" {
+	if got := geometricMean([]float64{0.5, 1, 2}).String(); got != "1.00 (0.18 to 5.60)" {
 		t.Errorf("got %s", got)
 	}
 }

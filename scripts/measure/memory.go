@@ -57,8 +57,8 @@ func (c *memoryCommand) measureConnections(ctx context.Context, b *broker) error
 	if err != nil {
 		return err
 	}
-	fmt.Printf("idle: %s resident\n", humanize.IBytes(baseline.resident))
-	fmt.Printf("%d idle connections with one consumer: %.1f KiB each\n", c.Connections, kibibytesEach(baseline, loaded, c.Connections))
+	fmt.Printf("Idle: %s resident\n", humanize.IBytes(baseline.resident))
+	fmt.Printf("%s idle connections with one consumer: %.1f KiB each\n", grouped(c.Connections), kibibytesEach(baseline, loaded, c.Connections))
 	return nil
 }
 
@@ -67,38 +67,7 @@ func (c *memoryCommand) measureBacklog(ctx context.Context, b *broker) error {
 	if err != nil {
 		return err
 	}
-	return reportMemoryAndRestart(ctx, b, fmt.Sprint(c.Messages, " messages queued"), queue)
-}
-
-type scheduledCommand struct {
-	Messages uint64 `arg:"" help:"How many are due tomorrow."`
-}
-
-func (c *scheduledCommand) Run(ctx context.Context, l *launcher) error { return l.each(ctx, c.measure) }
-
-func (c *scheduledCommand) measure(ctx context.Context, b *broker) error {
-	const day = 24 * time.Hour
-	result, err := b.bench(ctx, "schedule", bench.Options{Messages: c.Messages, Delay: day, Keep: true})
-	if err != nil {
-		return err
-	}
-	fmt.Printf("scheduled for tomorrow: %.0f/s\n", result.Rate)
-	for _, way := range []string{"ttl", "x-delay", "x-deliver-in"} {
-		for _, rate := range []uint64{2000, 20_000} {
-			result, err := b.bench(ctx, "delay", bench.Options{Duration: 10 * time.Second, DelayBy: way, Rate: rate})
-			if err != nil {
-				return err
-			}
-			late := result.Latency
-			fmt.Printf("lateness by %s at %.0f/s: p50 %.2f ms, p99 %.2f ms, p99.9 %.2f ms, max %.2f ms\n",
-				way, result.Rate, late.P50, late.P99, late.P999, late.Max)
-		}
-	}
-	queue, err := b.fill(ctx, 1) // for the restarted broker to deliver
-	if err != nil {
-		return err
-	}
-	return reportMemoryAndRestart(ctx, b, fmt.Sprint(c.Messages, " messages scheduled"), queue)
+	return reportMemoryAndRestart(ctx, b, grouped(c.Messages)+" messages queued", queue)
 }
 
 func reportMemoryAndRestart(ctx context.Context, b *broker, load, queue string) error {
@@ -122,6 +91,6 @@ func reportMemoryAndRestart(ctx context.Context, b *broker, load, queue string) 
 	if err != nil {
 		return fmt.Errorf("wait for a delivery after the restart: %w", err)
 	}
-	fmt.Printf("from a start after kill -9 to the first delivery: %v\n", time.Since(start).Round(time.Millisecond))
+	fmt.Printf("From a start after `kill -9` to the first delivery: %v\n", time.Since(start).Round(time.Millisecond))
 	return nil
 }

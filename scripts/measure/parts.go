@@ -52,7 +52,7 @@ func (c *sizes) measureParts(ctx context.Context, l *launcher, names []string, p
 	}
 	parts = slices.DeleteFunc(parts, func(p part) bool { return len(names) > 0 && !slices.Contains(names, p.name) })
 	fmt.Println("| Work | Target | Result | Verdict |\n|---|---|---|---|")
-	var failed []string
+	var failed, missing []string
 	for _, part := range parts {
 		partCtx, cancel := context.WithTimeoutCause(ctx, partTimeout, fmt.Errorf("not done after %v", partTimeout))
 		findings, err := part.measure(partCtx, l)
@@ -66,15 +66,31 @@ func (c *sizes) measureParts(ctx context.Context, l *launcher, names []string, p
 		for _, f := range findings {
 			fmt.Printf("| %s | %s | %s | %s |\n", f.work, f.target, f.result, f.verdict)
 		}
-		if err != nil || slices.ContainsFunc(findings, func(f finding) bool { return f.verdict == missed }) {
+		if err != nil {
 			failed = append(failed, part.name)
+		} else if slices.ContainsFunc(findings, func(f finding) bool { return f.verdict == missed }) {
+			missing = append(missing, part.name)
 		}
 	}
-	if len(failed) > 0 {
-		return fmt.Errorf("%d of %d parts missed a target or failed: %s", len(failed), len(parts), strings.Join(failed, " "))
+	switch {
+	case len(failed) > 0:
+		return fmt.Errorf("%d of %d parts failed: %s", len(failed), len(parts), strings.Join(failed, " "))
+	case len(missing) > 0:
+		return missedTargets(missing)
 	}
 	return nil
 }
+
+// missedExitCode says that all was measured, and some target was missed.
+const missedExitCode = 3
+
+// missedTargets names the parts that missed one.
+type missedTargets []string
+
+func (m missedTargets) Error() string { return "a target was missed in: " + strings.Join(m, " ") }
+
+// ExitCode is for kong.
+func (missedTargets) ExitCode() int { return missedExitCode }
 
 func (c *sizes) count(full int) int { return max(int(float64(full)*c.Scale), 1) }
 

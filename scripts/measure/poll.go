@@ -102,7 +102,7 @@ func measureWakes(ctx context.Context, b *broker) error {
 			}
 		}
 		slices.Sort(late)
-		fmt.Printf("after %s: least %v, p50 %v, p99 %v, most %v\n", cause, late[0], late[wakes/2], late[wakes*99/100], late[wakes-1])
+		fmt.Printf("After %s: p50 %.1f ms, p99 %.1f ms\n", cause, late[wakes/2].Seconds()*1000, late[wakes*99/100].Seconds()*1000)
 	}
 	return nil
 }
@@ -123,7 +123,7 @@ func measureParked(ctx context.Context, b *broker) error {
 		fmt.Printf("%s: %.2f%% of a core, %d MiB resident\n", what, 100*cpu.spent.Seconds()/period.Seconds(), m.resident>>20)
 		return nil
 	}
-	if err := errors.Join(b.declareQueue(ctx, queue), report("no calls", 5*time.Second)); err != nil {
+	if err := errors.Join(b.declareQueue(ctx, queue), report("No calls", 5*time.Second)); err != nil {
 		return err
 	}
 	client := b.pollClient(overJSON)
@@ -144,7 +144,7 @@ func measureParked(ctx context.Context, b *broker) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(report(fmt.Sprint(parkedCalls, " parked calls"), parkedWait*3/4), report("the same, each made again once", parkedWait))
+	return errors.Join(report(grouped(parkedCalls)+" parked calls", parkedWait*3/4), report("The same, each made again once", parkedWait))
 }
 
 // measurePollRate compares durable with workers that empty a backlog, alternating between the two.

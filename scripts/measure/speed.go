@@ -23,7 +23,7 @@ const speedBacklog = 500_000
 func (c *speedCommand) Run(ctx context.Context, l *launcher) error {
 	flowing := bench.Options{Duration: c.duration(2 * time.Second)}
 	backlog := bench.Options{Messages: uint64(c.count(speedBacklog))}
-	delayed := bench.Options{Duration: c.duration(10 * time.Second), DelayBy: "x-deliver-in", Rate: 20_000}
+	delayed := bench.Options{Duration: c.duration(5 * time.Second), DelayBy: "x-deliver-in", Rate: 20_000}
 	return c.measureParts(ctx, l, c.Parts, []part{
 		{"serial", c.gains(gain{"`serial`", 1.3, single("serial", flowing)})},
 		{"many", c.gains(gain{"`many`", 1.3, single("many", flowing)})},
@@ -92,7 +92,7 @@ func (c *sizes) inTurns(measure func(after bool) (sample, error)) ([]pair, error
 
 func (g gain) judge(pairs []pair, layout string) finding {
 	figure := comparePairs(pairs, func(s sample) float64 { return s.figure })
-	result := fmt.Sprintf("%v; "+layout+" against "+layout, figure.ratio, figure.after, figure.before)
+	result := fmt.Sprintf("%v; %s against %s", figure.ratio, formatAs(layout, figure.after), formatAs(layout, figure.before))
 	if pairs[0].after.cpu > 0 {
 		cpu := comparePairs(pairs, func(s sample) float64 { return s.cpu })
 		result += fmt.Sprintf(", and %.1f µs of CPU a message against %.1f", cpu.after, cpu.before)
@@ -102,6 +102,15 @@ func (g gain) judge(pairs []pair, layout string) finding {
 		met = figure.ratio.mean <= g.target
 	}
 	return finding{g.work, fmt.Sprint(g.target), result, metIf(met)}
+}
+
+const rateLayout = "%s/s"
+
+func formatAs(layout string, figure float64) string {
+	if layout == rateLayout {
+		return fmt.Sprintf(rateLayout, grouped(figure))
+	}
+	return fmt.Sprintf(layout, figure)
 }
 
 // sample runs a scenario, and counts the CPU time of all the nodes.
@@ -123,7 +132,7 @@ func (b *broker) sample(ctx context.Context, scenario string, options bench.Opti
 	for _, m := range meters {
 		s.cpu, err = s.cpu+m.microsecondsEach(result.Messages), errors.Join(err, m.err)
 	}
-	s.figure, layout = result.Rate, "%.0f/s"
+	s.figure, layout = result.Rate, rateLayout
 	if scenario == "latency" || scenario == "delay" {
 		s.figure, layout = result.Latency.P99, "%.2f ms"
 	}

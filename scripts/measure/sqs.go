@@ -10,9 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -29,28 +27,12 @@ type sqsCommand struct {
 
 const loadQueue = "load"
 
-func (c *sqsCommand) Run(ctx context.Context, l *launcher) error {
-	if err := c.buildGenerator(ctx, l); err != nil {
+func (c *sqsCommand) Run(ctx context.Context, l *launcher) (err error) {
+	c.generator, err = l.buildIn(ctx, "tests/clients/awssdk", "./load", "load")
+	if err != nil {
 		return err
 	}
 	return c.measureParts(ctx, l, c.Parts, []part{{"rate", c.measureRates}, {"wake", c.measureWakes}})
-}
-
-func (c *sqsCommand) buildGenerator(ctx context.Context, l *launcher) error {
-	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/cairnmq/cairnmq").Output()
-	if err != nil {
-		return fmt.Errorf("find the load generator, for which this must be run in the repository: %w", err)
-	}
-	c.generator, err = l.tempPath("load")
-	if err != nil {
-		return err
-	}
-	build := exec.CommandContext(ctx, "go", "build", "-o", c.generator, "./load")
-	build.Dir = filepath.Join(strings.TrimSpace(string(root)), "tests", "clients", "awssdk")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the load generator: %w\n%s", err, output)
-	}
-	return nil
 }
 
 // generate runs the load generator against a server, and returns the CPU time that the generator took.
@@ -111,13 +93,10 @@ func (c *sqsCommand) loadBroker(ctx context.Context, l *launcher, protocol strin
 }
 
 func (c *sqsCommand) loadMoto(ctx context.Context) (loadRun, error) {
-	// Moto tells a port that it has chosen only in its log, so one is found for it.
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := freeAddress()
 	if err != nil {
 		return loadRun{}, err
 	}
-	address := listener.Addr().String()
-	_ = listener.Close()
 	host, port, _ := net.SplitHostPort(address)
 	moto := exec.Command(c.Moto, "--host", host, "--port", port)
 	moto.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true")
@@ -130,7 +109,7 @@ func (c *sqsCommand) loadMoto(ctx context.Context) (loadRun, error) {
 		_ = moto.Wait()
 	}()
 	// This first load is not counted. It has moto import its code for SQS.
-	starting, cancel := context.WithTimeoutCause(ctx, time.Minute, fmt.Errorf("%s did not answer at %s", c.Moto, address))
+	starting, cancel := context.WithTimeoutCause(ctx, startPatience, fmt.Errorf("%s did not answer at %s", c.Moto, address))
 	defer cancel()
 	err = await(starting, func() (bool, error) {
 		_, err := c.generate(starting, new(any), "sqs", address, "-duration", "1ms")
@@ -157,12 +136,9 @@ func (c *sqsCommand) measureRates(ctx context.Context, l *launcher) (_ []finding
 			return nil, err
 		}
 	}
-	findings := []finding{
-		compareRates("the long poll's JSON", 0.7, overSQS, overPoll),
-		{"Send, receive and delete, against moto's server", "20 times its rate", "It needs --moto", "Not measured"},
-	}
+	findings := []finding{compareRates("the long poll's JSON", 0.7, overSQS, overPoll)}
 	if c.Moto != "" {
-		findings[1] = compareRates("moto's server", 20, overSQS, onMoto)
+		findings = append(findings, compareRates("moto's server", 20, overSQS, onMoto))
 	}
 	return findings, nil
 }

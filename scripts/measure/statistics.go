@@ -18,7 +18,7 @@ func median[T cmp.Ordered](values []T) T {
 // estimate is a mean and its 95% confidence interval.
 type estimate struct{ mean, low, high float64 }
 
-func (e estimate) String() string { return fmt.Sprintf("%.3f (%.3f to %.3f)", e.mean, e.low, e.high) }
+func (e estimate) String() string { return fmt.Sprintf("%.2f (%.2f to %.2f)", e.mean, e.low, e.high) }
 
 // geometricMean needs two values or more. The interval is Student's, on their logarithms.
 func geometricMean(values []float64) estimate {

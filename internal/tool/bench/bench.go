@@ -8,8 +8,8 @@
 // receive them, and drive runs their goroutines until all has arrived.
 //
 // The package never starts a broker or looks at its process. That is left to
-// scripts/measure, for which Measure, Audience, Bystander, Client and MQTTClient
-// are exported.
+// scripts/measure, for which Measure, Chart, Audience, Bystander, Client and
+// MQTTClient are exported.
 package bench
 
 import (
@@ -27,7 +27,7 @@ type Options struct {
 	DelayBy  string        // ttl, x-delay or x-deliver-in
 	Delay    time.Duration // from the start of schedule to its first due time
 	Spread   time.Duration // from the first due time of schedule to its last
-	Scale    uint64        // the size of queues, headers, large and broadcast, the number of keys, and the queues of fill and drain; 0 for their defaults
+	Scale    uint64        // the size of queues, headers, large and broadcast, the number of keys, the queues of fill and drain, and the bodies of schedule; 0 for their defaults
 	Window   uint64        // messages in flight in durable, durable-small, session and broadcast; 0 for their defaults
 	Keep     bool          // leave what fill, schedule or stream-write wrote
 	// Watch, unless nil, is called as the messages that are measured begin to flow, and what it returns when they have ended.

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
@@ -16,6 +17,7 @@ const (
 func measureSchedule(r *run) (Result, error) {
 	queue := r.topology.queue()
 	f := durable.toQueue(queue)
+	f.bodySize = max(cmp.Or(int(min(r.Scale, hugeBody)), f.bodySize), durableSmall.bodySize)
 	f.exchange = r.topology.exchange("direct")
 	r.topology.bind(queue, f.exchange, f.key)
 
