@@ -175,6 +175,7 @@ func diskOf(scenario string, options bench.Options) trial {
 }
 
 // measureTTLs compares the broker's CPU time for draining a backlog with random TTLs, and one with none.
+// It then times many that expire.
 func (c *speedCommand) measureTTLs(ctx context.Context, l *launcher) (findings []finding, _ error) {
 	const mostCost = 4
 	for _, messages := range []int{c.count(200_000), c.count(2_000_000)} {
@@ -190,5 +191,14 @@ func (c *speedCommand) measureTTLs(ctx context.Context, l *launcher) (findings [
 			metIf(timed.cpu <= mostCost*plain.cpu),
 		})
 	}
-	return findings, nil
+	const rate, mostLate = 50_000, 100
+	duration := c.duration(20 * time.Second)
+	late, _, err := single("delay", bench.Options{Duration: duration, DelayBy: "ttl", Rate: rate})(ctx, l)
+	if err != nil {
+		return findings, err
+	}
+	return append(findings, finding{
+		fmt.Sprintf("%s with TTLs of 1 to 10 s, sent at %s/s and dead-lettered", grouped(rate*duration.Seconds()), grouped(rate)),
+		fmt.Sprintf("%d ms late at the p99", mostLate), fmt.Sprintf("%.0f ms", late.figure), metIf(late.figure <= mostLate),
+	}), nil
 }
