@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -149,7 +150,16 @@ func TestAPowerCutLeavesSegmentsAtOneCommitOrTheNext(t *testing.T) {
 
 func TestAPowerCutDuringAConversionLosesNothing(t *testing.T) {
 	random, disk := rand.New(rand.NewPCG(1, 0)), vfs.NewCrashableMem()
-	var hook func()
+	var converting atomic.Bool
+	var mu sync.Mutex // Pebble writes on goroutines of its own
+	var cuts []*vfs.MemFS
+	hook := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if converting.Load() {
+			cuts = append(cuts, cutPower(disk, random))
+		}
+	}
 	j := newJournal(t, beforeWrites(disk, &hook))
 	var want journalState
 	for len(want.entries) < 10 {
@@ -157,13 +167,7 @@ func TestAPowerCutDuringAConversionLosesNothing(t *testing.T) {
 		must(t, j.Commit(true))
 	}
 	must(t, j.journalForm.(*pebbleJournal).Flush())
-	var mu sync.Mutex // Pebble writes on goroutines of its own
-	var cuts []*vfs.MemFS
-	hook = func() {
-		mu.Lock()
-		defer mu.Unlock()
-		cuts = append(cuts, cutPower(disk, random))
-	}
+	converting.Store(true)
 	must(t, errors.Join(j.Follow(3), j.Close()))
 	forms := map[bool]int{}
 	for _, cut := range append(cuts, disk) {
