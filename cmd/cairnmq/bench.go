@@ -13,7 +13,7 @@ import (
 
 type benchCommand struct {
 	URL       string        `required:"" placeholder:"URL" help:"Broker to measure, as amqp://USER:PASSWORD@HOST:PORT/VHOST or mqtt://USER:PASSWORD@HOST:PORT."`
-	Scenario  []string      `placeholder:"NAME" help:"Scenarios to run. By default: transient, durable, durable-small, serial, many, fanout, topic, fill, drain and latency. There are also delay, schedule, queues, headers, large, keys, deduplicated, limit, stream-write and stream-read, and fill and drain with -json, -queues or -ttl after them. For MQTT there are session and broadcast, both run by default."`
+	Scenario  []string      `placeholder:"NAME" help:"Scenarios to run. By default: transient, durable, durable-small, serial, many, fanout, topic, fill, drain and latency. There are also delay, expiry, schedule, queues, headers, large, keys, deduplicated, limit, stream-write and stream-read, and fill and drain with -json, -queues or -ttl after them. For MQTT there are session and broadcast, both run by default."`
 	Peer      string        `placeholder:"URL" help:"Broker to compare with, by the same protocol: for AMQP on its classic and its quorum queues, or on its streams. Prints a Markdown table."`
 	Chart     string        `placeholder:"FILE" help:"Also draw that comparison, as SVG."`
 	QueueType string        `enum:"classic,quorum" default:"classic" help:"Type of the queues declared at --url: classic or quorum."`
@@ -21,12 +21,12 @@ type benchCommand struct {
 	Runs      int           `default:"1" help:"How often to run each scenario. The medians are reported."`
 	JSON      bool          `help:"Print one line of JSON for each scenario."`
 
-	Messages uint64        `default:"500000" help:"Size of the backlog in fill, drain, schedule, stream-write and stream-read."`
+	Messages uint64        `default:"500000" help:"Size of the backlog in fill, drain, expiry, schedule, stream-write and stream-read."`
 	Keep     bool          `help:"Leave what fill, schedule or stream-write wrote on the broker, and print the queue's name."`
 	Rate     uint64        `placeholder:"N" help:"Messages a second in latency (5000 by default), delay (2000) and limit (10000)."`
 	DelayBy  string        `enum:"ttl,x-delay,x-deliver-in" default:"ttl" help:"How delay asks for its delays: ttl, x-delay or x-deliver-in."`
-	Delay    time.Duration `default:"30s" help:"How long after its start the messages of schedule fall due. Past five minutes the run does not wait, and they stay on the broker until then."`
-	Spread   time.Duration `default:"0s" help:"Period after --delay over which schedule spreads its due times."`
+	Delay    time.Duration `default:"30s" help:"How long after its start the messages of schedule and expiry fall due. Past five minutes schedule does not wait, and they stay on the broker until then."`
+	Spread   time.Duration `default:"0s" help:"Period after --delay over which schedule and expiry spread their due times."`
 	Window   uint64        `placeholder:"N" help:"Messages in flight in durable, durable-small and session (1000 by default), and in broadcast (100)."`
 }
 

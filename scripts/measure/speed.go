@@ -133,7 +133,7 @@ func (b *broker) sample(ctx context.Context, scenario string, options bench.Opti
 		s.cpu, err = s.cpu+m.microsecondsEach(result.Messages), errors.Join(err, m.err)
 	}
 	s.figure, layout = result.Rate, rateLayout
-	if scenario == "latency" || scenario == "delay" {
+	if scenario == "latency" || scenario == "delay" || scenario == "expiry" {
 		s.figure, layout = result.Latency.P99, "%.2f ms"
 	}
 	return s, layout, err
@@ -191,14 +191,17 @@ func (c *speedCommand) measureTTLs(ctx context.Context, l *launcher) (findings [
 			metIf(timed.cpu <= mostCost*plain.cpu),
 		})
 	}
-	const rate, mostLate = 50_000, 100
-	duration := c.duration(20 * time.Second)
-	late, _, err := single("delay", bench.Options{Duration: duration, DelayBy: "ttl", Rate: rate})(ctx, l)
-	if err != nil {
-		return findings, err
+	const mostLate = 100
+	messages := c.count(1_000_000)
+	for _, period := range []time.Duration{c.duration(30 * time.Second), c.duration(10 * time.Second)} {
+		late, _, err := single("expiry", bench.Options{Messages: uint64(messages), Delay: c.duration(30 * time.Second), Spread: period})(ctx, l)
+		if err != nil {
+			return findings, err
+		}
+		findings = append(findings, finding{
+			fmt.Sprintf("%s that expire within %v, and are dead-lettered to a consumer", grouped(messages), period),
+			fmt.Sprintf("%d ms late at the p99", mostLate), grouped(late.figure) + " ms", metIf(late.figure <= mostLate),
+		})
 	}
-	return append(findings, finding{
-		fmt.Sprintf("%s with TTLs of 1 to 10 s, sent at %s/s and dead-lettered", grouped(rate*duration.Seconds()), grouped(rate)),
-		fmt.Sprintf("%d ms late at the p99", mostLate), fmt.Sprintf("%.0f ms", late.figure), metIf(late.figure <= mostLate),
-	}), nil
+	return findings, nil
 }

@@ -145,7 +145,7 @@ func (b *Batch) Commit(small *Changes, sync bool) (err error) {
 			return err
 		}
 	}
-	b.db.flushLag.add(b.batch.Len())
+	b.db.admit(b.batch.Len())
 	if err := b.batch.Commit(&pebble.WriteOptions{Sync: sync}); err != nil {
 		return err
 	}

@@ -43,6 +43,7 @@ type DB struct {
 
 	memTableSize   int64
 	flushLag       flushLag
+	throttle       throttle
 	ballastSize    int64
 	ballastMissing bool
 	// opening is set while Pebble opens, and impatient while a caller waits for a last flush.
@@ -53,11 +54,13 @@ type DB struct {
 }
 
 func newDB(options Options, remedy string) *DB {
-	return &DB{
+	d := &DB{
 		Halter: NewHalter(options.Dir), log: options.Log, dir: options.Dir, fs: cmp.Or(options.FS, vfs.Default), remedy: remedy,
 		layout: options.Layout, memTableSize: options.MemTableSize, reclaimPause: cmp.Or(options.ReclaimPause, reclaimPause),
 		reclaimer: reclaimer{owned: options.Layout.Owned, ranges: map[string]*freed{}, wake: make(chan struct{}, 1)},
 	}
+	d.throttle = throttle{layerBytes: options.MemTableSize, countLayers: d.countLayers}
+	return d
 }
 
 // Open opens a single node's folder, which it creates if need be, and raises it to the newest format.

@@ -47,7 +47,7 @@ func (d *DB) pebbleOptions(options Options) *pebble.Options {
 		MemTableStopWritesThreshold: memTableCount,
 		CacheSize:                   options.cacheSize(),
 		MaxOpenFiles:                cmp.Or(options.OpenFiles, DefaultOpenFiles) - uncachedFiles + pebbleOwnFiles,
-		L0StopWritesThreshold:       64,
+		L0StopWritesThreshold:       stopLayers,
 		LBaseMaxBytes:               1 << 30,
 		EventListener: &pebble.EventListener{
 			BackgroundError: d.backgroundFailed,

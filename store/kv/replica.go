@@ -121,7 +121,7 @@ func (r *Replica) Apply(at Position, list []byte) (err error) {
 			return err
 		}
 	}
-	r.flushLag.add(r.batch.Len())
+	r.admit(r.batch.Len())
 	if err := r.batch.Commit(pebble.NoSync); err != nil {
 		return err
 	}

@@ -26,9 +26,7 @@ func measureDelay(r *run) (Result, error) {
 	putMilliseconds := binary.BigEndian.PutUint64
 	switch r.DelayBy {
 	case "ttl":
-		f.key = r.topology.queue(
-			field("x-dead-letter-exchange", message.String("")),
-			field("x-dead-letter-routing-key", message.String(queue)))
+		f.key = r.queueThatExpiresInto(queue)
 		f.placeholder, putMilliseconds = "????", putDigits
 		f.properties = f.properties.WithText(message.Expiration, f.placeholder)
 	case "x-delay":
@@ -44,6 +42,29 @@ func measureDelay(r *run) (Result, error) {
 		delay := (minDelay + rand.N(maxDelay-minDelay)).Truncate(time.Millisecond)
 		putMilliseconds(placeholder, uint64(delay.Milliseconds()))
 		return delay
+	}
+	return r.stream(f)
+}
+
+func (r *run) queueThatExpiresInto(queue string) string {
+	return r.topology.queue(field("x-dead-letter-exchange", message.String("")), field("x-dead-letter-routing-key", message.String(queue)))
+}
+
+// measureExpiry writes a backlog whose messages expire at random times of one period, and times their dead letters.
+func measureExpiry(r *run) (Result, error) {
+	if r.Delay+r.Spread >= releaseHorizon {
+		return Result{}, fmt.Errorf("expiry waits for its messages, so its delay and spread must come to less than %v", releaseHorizon)
+	}
+	queue := r.topology.queue()
+	f := durable.toQueue(queue)
+	f.key, f.count, f.maxDelay = r.queueThatExpiresInto(queue), r.Messages, r.Delay+r.Spread+1
+	f.placeholder = "??????"
+	f.properties = f.properties.WithText(message.Expiration, f.placeholder)
+	first := time.Now().Add(r.Delay)
+	f.vary = func(placeholder []byte, _ uint64) time.Duration {
+		ttl := max(time.Until(first)+rand.N(r.Spread+1), 0).Truncate(time.Millisecond)
+		putDigits(placeholder, uint64(ttl.Milliseconds()))
+		return ttl
 	}
 	return r.stream(f)
 }

@@ -37,6 +37,7 @@ var scenarios = []scenario{
 	{name: "drain", measure: draining((*run).backlog)},
 	{name: "latency", measure: measureLatency, paced: true},
 	{name: "delay", measure: measureDelay, paced: true, optional: true},
+	{name: "expiry", measure: measureExpiry, paced: true, optional: true},
 	{name: "schedule", measure: measureSchedule, optional: true},
 	{name: "queues", measure: measureQueues, optional: true},
 	{name: "fill-json", measure: filling((*run).backlogOfOrders), optional: true},
