@@ -1,6 +1,9 @@
 package kv
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // Pebble stops all writes when its write buffers are full, until one has been flushed. On a
 // busy disk that takes a tenth of a second, and every publisher waits for it. Work that is in
@@ -35,8 +38,13 @@ func (l *flushLag) add(bytes int) {
 	l.written += int64(bytes)
 }
 
-// Congested returns nil unless much more writing would soon stall. The channel is closed when that has passed.
+// Congested returns nil unless much more writing would soon stall. The channel is closed when bulk work may go on.
 func (d *DB) Congested() <-chan struct{} {
+	if d.throttle.crowded.Load() {
+		rested := make(chan struct{})
+		time.AfterFunc(bulkPause, func() { close(rested) })
+		return rested
+	}
 	l := &d.flushLag
 	l.mu.Lock()
 	defer l.mu.Unlock()

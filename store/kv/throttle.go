@@ -1,6 +1,9 @@
 package kv
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // Records that are written all over the keys, such as messages with random delays, can come faster than
 // compaction sorts them. Each flush then adds a layer of tables to Pebble's top level, and at stopLayers
@@ -9,7 +12,9 @@ import "time"
 // So commits are slowed well before that, and the more so the less room is left. The last layers then
 // last for minutes, and every client goes on meanwhile.
 const (
-	stopLayers, throttleLayers = 64, 32
+	stopLayers, throttleLayers = 64, 40
+	// Bulk work, such as a move, rests for bulkPause between its slices from bulkLayers on. It then seldom makes others wait.
+	bulkLayers, bulkPause = 32, 100 * time.Millisecond
 	// With room for n more layers, one may be written in layerTime / n².
 	layerTime = 400 * time.Second
 	// A shorter pause than shortestPause is put off until more has gathered. longestPause bounds the wait of one commit.
@@ -23,6 +28,9 @@ type throttle struct {
 	layerBytes  int64
 	countLayers func() int
 
+	// crowded is for other goroutines, and is set from bulkLayers on.
+	crowded atomic.Bool
+
 	layers    int
 	countedAt time.Time
 	uncounted int64
@@ -33,8 +41,9 @@ type throttle struct {
 // pauseFor returns how long to wait before writing so many bytes.
 func (t *throttle) pauseFor(bytes int, now func() time.Time) time.Duration {
 	t.uncounted += int64(bytes)
-	if t.uncounted > t.layerBytes/8 || t.layers >= throttleLayers && now().Sub(t.countedAt) >= countInterval {
+	if t.uncounted > t.layerBytes/8 || t.layers >= bulkLayers && now().Sub(t.countedAt) >= countInterval {
 		t.layers, t.countedAt, t.uncounted = t.countLayers(), now(), 0
+		t.crowded.Store(t.layers >= bulkLayers)
 	}
 	if t.layers < throttleLayers {
 		return 0

@@ -25,6 +25,9 @@ func TestWritesSlowDownLongBeforePebbleWouldStopThem(t *testing.T) {
 			if pause > 0 && written < throttleLayers*layerBytes || pause > time.Second/3 {
 				t.Fatalf("a commit of %d bytes waits %v at %d layers", commit, pause, written/layerBytes)
 			}
+			if layers := written / layerBytes; layers != bulkLayers && limiter.crowded.Load() != (layers > bulkLayers) {
+				t.Fatalf("at %d layers, crowded is %v", layers, limiter.crowded.Load())
+			}
 			waited += pause
 		}
 		if waited < time.Minute || waited > 2*time.Minute {
