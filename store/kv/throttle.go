@@ -7,10 +7,10 @@ import (
 
 // Records that are written all over the keys, such as messages with random delays, can come faster than
 // compaction sorts them. Each flush then adds a layer of tables to Pebble's top level, and at stopLayers
-// Pebble stops all writes until a compaction has ended. In a large database that takes half a minute.
+// Pebble stops all writes until a compaction has ended. In a large database that can take over ten seconds.
 //
 // So commits are slowed well before that, and the more so the less room is left. The last layers then
-// last for minutes, and every client goes on meanwhile.
+// last for over a minute, and every client goes on meanwhile.
 const (
 	stopLayers, throttleLayers = 64, 40
 	// Bulk work, such as a move, rests for bulkPause between its slices from bulkLayers on. It then seldom makes others wait.
