@@ -65,6 +65,9 @@ func (d *DB) pebbleOptions(options Options) *pebble.Options {
 	// backlog is written twice in all (the log and one table), not three times.
 	tuned.TargetFileSizes[0], tuned.TargetFileSizes[1], tuned.TargetFileSizes[2] = 2*options.MemTableSize, options.MemTableSize/32, options.MemTableSize/2
 	tuned.L0CompactionFileThreshold = 8
+	// A move deletes at one queue and appends at another. One table for both would overlap every earlier flush of
+	// that move, and add a layer each time (see throttle.go). So a flush is cut where it passes over other tables.
+	tuned.FlushSplitBytes = options.MemTableSize / 2
 	tuned.Levels[0].BlockSize = blockSize
 	if kinds := options.Layout.Filtered; len(kinds) > 0 {
 		tuned.Levels[0].FilterPolicy = newKindFilter(kinds)
