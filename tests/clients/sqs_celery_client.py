@@ -44,12 +44,13 @@ def add(a: int, b: int) -> int:
     return a + b
 
 
-@app.task(name="flaky", bind=True)
-def flaky(task: Task, failures: int) -> int:
+@app.task(name="flaky", bind=True, ignore_result=True)
+def flaky(task: Task, failures: int) -> None:
+    """Reports by a file: Celery may store the first attempt's state after the second's result, which is then lost."""
     retries: int = task.request.retries
     if retries < failures:
         raise task.retry(exc=ConnectionError("still down"), countdown=0)
-    return retries
+    (FOLDER / f"retried-{retries}").touch()
 
 
 @app.task(name="outlast_restart")
@@ -80,7 +81,9 @@ def give_tasks() -> None:
     urllib.request.urlopen(os.environ["RESTART_URL"], data=b"").close()
     (FOLDER / "restarted").touch()
 
-    want_results([held, flaky.delay(1), *(add.delay(n, 1) for n in range(5))], ["ran once", 1, 1, 2, 3, 4, 5])
+    flaky.delay(1)
+    want_results([held, *(add.delay(n, 1) for n in range(5))], ["ran once", 1, 2, 3, 4, 5])
+    wait_until("the failed task has run again", (FOLDER / "retried-1").exists)
     wait_until("every message is deleted", queue_is_empty)
 
 
