@@ -22,6 +22,20 @@ type Outgoing struct {
 // is nil if they all are, and otherwise wraps the first. A batch is no transaction: a
 // message that fails does not stop those after it.
 func (c *Client) PublishBatch(ctx context.Context, messages []Outgoing) (results []error, err error) {
+	results = c.publishThrough(ctx, messages, c.sendBatch)
+	failures, first := 0, 0
+	for i, result := range slices.Backward(results) {
+		if result != nil {
+			results[i], failures, first = publishError(messages[i].Exchange, messages[i].RoutingKey, result), failures+1, i
+		}
+	}
+	if failures > 0 {
+		err = fmt.Errorf("%d of %d messages failed, and the first has the index %d: %w", failures, len(results), first, results[first])
+	}
+	return results, err
+}
+
+func (c *Client) sendBatch(ctx context.Context, messages []Outgoing) []error {
 	b := &batch{items: make([]batchItem, len(messages))}
 	for i := range messages {
 		m, item := &messages[i], &b.items[i]
@@ -30,7 +44,7 @@ func (c *Client) PublishBatch(ctx context.Context, messages []Outgoing) (results
 			item.end(err)
 		}
 	}
-	err = c.publishing.use(ctx, func(conn *connection) error { return c.sendBatchOn(ctx, conn, b) })
+	err := c.publishing.use(ctx, func(conn *connection) error { return c.sendBatchOn(ctx, conn, b) })
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		err = c.publishing.blame(err)
 	}
@@ -58,7 +72,7 @@ type batchItem struct {
 func (item *batchItem) end(result error) { item.ended, item.result = true, result }
 
 // close gives a cause to the messages that have no outcome yet, and returns all results.
-func (b *batch) close(cause error) (results []error, first error) {
+func (b *batch) close(cause error) (results []error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed = true
@@ -68,7 +82,6 @@ func (b *batch) close(cause error) (results []error, first error) {
 		}
 	}
 	results = make([]error, len(b.items))
-	failures := 0
 	for i := range b.items {
 		item := &b.items[i]
 		err := item.result
@@ -81,14 +94,9 @@ func (b *batch) close(cause error) (results []error, first error) {
 		if item.inDoubt {
 			err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 		}
-		results[i] = publishError(item.exchange, item.key, err)
-		failures++
+		results[i] = err
 	}
-	if failures > 0 {
-		i := slices.IndexFunc(results, func(err error) bool { return err != nil })
-		first = fmt.Errorf("%d of %d messages failed, and the first has the index %d: %w", failures, len(results), i, results[i])
-	}
-	return results, first
+	return results
 }
 
 // sendBatchOn returns nil once every message has an outcome, and errDisconnected if some are for the next connection.

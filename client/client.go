@@ -47,6 +47,9 @@ type dialConfig struct {
 	httpURL   string
 	tls       *tls.Config
 	log       *slog.Logger
+
+	aroundPublish []func(PublishFunc) PublishFunc
+	aroundHandler []func(string, Handler) Handler
 }
 
 type dialOption func(*dialConfig)

@@ -114,6 +114,7 @@ func (c *consumer) run(ctx context.Context) error {
 	if err := checkNames("the queue", c.queue); err != nil {
 		return err
 	}
+	c.handler = c.client.wrapHandler(c.queue, c.handler)
 	c.slots = make(chan struct{}, c.concurrency)
 	defer c.running.Wait()
 	var previous *connection

@@ -89,6 +89,17 @@ func (out *outgoing) prepare(m *Message) (err error) {
 }
 
 func (c *Client) send(ctx context.Context, out *outgoing, m Message) error {
+	err := c.publishThrough(ctx, []Outgoing{{out.exchange, out.key, m}}, func(ctx context.Context, one []Outgoing) []error {
+		out.exchange, out.key = one[0].Exchange, one[0].RoutingKey
+		return []error{c.sendUnwrapped(ctx, out, one[0].Message)}
+	})[0]
+	if err == nil && out.wantsReply && out.reply == nil {
+		return errors.New("a middleware has kept the request back")
+	}
+	return err
+}
+
+func (c *Client) sendUnwrapped(ctx context.Context, out *outgoing, m Message) error {
 	if err := out.prepare(&m); err != nil {
 		return err
 	}

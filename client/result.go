@@ -37,6 +37,9 @@ func RetryAfter(d time.Duration, err error) error {
 // yet, as when a partner answers 429. It does not count as a delivery, and is not logged.
 func Defer(d time.Duration) error { return result{outcome: outcomeDefer}.after(d) }
 
+// IsDeferral reports whether a handler's result comes from [Defer], and so is no failure.
+func IsDeferral(err error) bool { return resultOf(err).outcome == outcomeDefer }
+
 // outcome is a routing key of amq.settle.
 type outcome string
 
