@@ -30,7 +30,7 @@ linters:
             - pkg: github.com/cairnmq/cairnmq/store
             - pkg: github.com/cairnmq/cairnmq/internal/base/message
         fronts-go-through-the-broker:
-          files: ["**/internal/front/**", "!$test"]
+          files: ["**/internal/front/**", "**/internal/shovel/**", "!$test"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/server
             - pkg: github.com/cairnmq/cairnmq/internal/tool

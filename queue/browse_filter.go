@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -27,6 +28,9 @@ type Filter struct {
 
 // HeaderMatch asks for a header that has a value. A number or a boolean is compared as it is written.
 type HeaderMatch struct{ Name, Value string }
+
+// IsZero reports whether the filter asks for nothing, and so picks every message.
+func (f *Filter) IsZero() bool { return reflect.ValueOf(*f).IsZero() }
 
 // Matches reports whether the filter picks a message. Times are in Unix nanoseconds.
 func (f *Filter) Matches(m message.Message, enteredAt, now int64) bool {

@@ -51,6 +51,11 @@ func (q *Queue) enqueue(a Arrival, now int64, effects *Effects) Admission {
 	return Admitted
 }
 
+// WouldRefuse reports whether the queue is too full for a message, even after its consumers have taken what they can.
+func (q *Queue) WouldRefuse(m message.Message, now int64, effects *Effects) bool {
+	return !q.hasRoomFor(m) && !q.makesRoomFor(m, now, effects)
+}
+
 // makesRoomFor is for a full queue. Consumers may have room for what this batch has enqueued so far.
 func (q *Queue) makesRoomFor(m message.Message, now int64, effects *Effects) bool {
 	q.flow(now, effects)

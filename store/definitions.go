@@ -1,6 +1,9 @@
 package store
 
 import (
+	"bytes"
+	"encoding/binary"
+
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store/kv"
 )
@@ -45,4 +48,13 @@ func (d Definition) seal(e *sealedEpoch) {
 	} else {
 		e.put(idKey(kindDefinition, d.ID), []byte(d.Fields.Encoded()))
 	}
+}
+
+// ScanDefinitions shows a function those in a data folder, in order of id. The folder may be a replica that no Store has open.
+func ScanDefinitions(db *kv.DB, visit func(Definition)) error {
+	return db.Scan([]byte{kindDefinition}, []byte{kindDefinition + 1}, func(key, value []byte) error {
+		fields, err := message.ParseTable(bytes.Clone(value))
+		visit(Definition{binary.BigEndian.Uint64(key[1:]), fields})
+		return err
+	})
 }

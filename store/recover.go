@@ -1,10 +1,7 @@
 package store
 
 import (
-	"bytes"
 	"encoding/binary"
-
-	"github.com/cairnmq/cairnmq/internal/base/message"
 )
 
 // Recovered is what an earlier run left in the store.
@@ -78,11 +75,7 @@ func (s *Store) recover() (*Recovered, error) {
 	s.retired = s.storedID
 	recovered := &Recovered{Fresh: lastID == "", lanes: map[uint64][]*Lane{}, timelines: map[uint64]*Timeline{}}
 
-	err = s.scanKind(kindDefinition, func(key, value []byte) error {
-		fields, err := message.ParseTable(bytes.Clone(value))
-		recovered.Definitions = append(recovered.Definitions, Definition{binary.BigEndian.Uint64(key[1:]), fields})
-		return err
-	})
+	err = ScanDefinitions(s.db, func(d Definition) { recovered.Definitions = append(recovered.Definitions, d) })
 	if err != nil {
 		return nil, err
 	}

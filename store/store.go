@@ -161,6 +161,9 @@ func (s *Store) Err() error { return s.halter.Err() }
 // system, which are negative if that cannot be told.
 func (s *Store) DiskUsage() (used, free int64) { return s.db.DiskUsage() }
 
+// FolderUsage is DiskUsage for all files in the data folder.
+func (s *Store) FolderUsage() (used, free int64) { return s.db.FolderUsage() }
+
 // Spare returns the free bytes on the disk, and false if they cannot be told. See kv.DB.Spare.
 func (s *Store) Spare(reserve int64) (spare int64, known bool) { return s.db.Spare(reserve) }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"time"
 
 	"github.com/cairnmq/cairnmq/internal/tool/admin"
 )
@@ -44,4 +45,41 @@ func (c *statusCommand) Run(ctx context.Context) error {
 		return err
 	}
 	return console.Status(ctx)
+}
+
+type healthCommand struct {
+	brokerFlags
+	Live     bool          `xor:"probe" help:"Ask only whether the process works, as /healthz does."`
+	CaughtUp bool          `xor:"probe" help:"Also ask whether this node of a cluster votes, and is in step."`
+	Timeout  time.Duration `default:"10s" placeholder:"DURATION" help:"How long to wait for the answer (default: ${default})."`
+}
+
+func (c *healthCommand) Run(ctx context.Context) error {
+	console, err := c.console("")
+	if err != nil {
+		return err
+	}
+	path := "/readyz"
+	if c.Live {
+		path = "/healthz"
+	} else if c.CaughtUp {
+		path += "?caught-up"
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	return console.Probe(ctx, path)
+}
+
+type auditCommand struct {
+	brokerFlags
+	Text  string `arg:"" optional:"" help:"Only entries whose action, user, object or address contains this."`
+	Limit uint   `default:"50" placeholder:"N" help:"The most to show, or 0 for all (default: ${default})."`
+}
+
+func (c *auditCommand) Run(ctx context.Context) error {
+	console, err := c.console("")
+	if err != nil {
+		return err
+	}
+	return console.ListAudit(ctx, c.Text, c.Limit)
 }

@@ -21,9 +21,15 @@ type nodeFlags struct{ brokerFlags }
 
 func (f *nodeFlags) ProvideConsole() (*admin.Console, error) { return f.console("") }
 
-type clusterStatus struct{ nodeFlags }
+type clusterStatus struct {
+	nodeFlags
+	Check bool `help:"Fail if a node is down."`
+}
 
-func (*clusterStatus) Run(ctx context.Context, console *admin.Console) error {
+func (c *clusterStatus) Run(ctx context.Context, console *admin.Console) error {
+	if c.Check {
+		return console.CheckNodes(ctx)
+	}
 	return console.ListNodes(ctx)
 }
 

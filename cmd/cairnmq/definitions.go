@@ -25,10 +25,11 @@ func (c *exportDefinitions) Run(ctx context.Context, console *admin.Console) err
 }
 
 type importDefinitions struct {
-	File   string `arg:"" help:"File to read, a folder of them, or - for standard input."`
-	DryRun bool   `help:"Show the import's warnings or its error, and change nothing."`
+	File         string `arg:"" help:"File to read, a folder of them, or - for standard input."`
+	DryRun       bool   `help:"Show the import's warnings or its error, and change nothing."`
+	StartShovels bool   `help:"Start its shovels, which are otherwise stored stopped."`
 }
 
 func (c *importDefinitions) Run(ctx context.Context, console *admin.Console) error {
-	return console.Import(ctx, c.File, c.DryRun)
+	return console.Import(ctx, c.File, c.DryRun, c.StartShovels)
 }

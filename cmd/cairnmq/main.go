@@ -20,11 +20,14 @@ type commands struct {
 	Version versionCommand `cmd:"" help:"Print the version."`
 
 	Status      statusCommand      `cmd:"" help:"Show how a broker is doing."`
+	Health      healthCommand      `cmd:"" help:"Fail unless a broker takes clients. It needs no login."`
 	Queues      queuesCommand      `cmd:"" help:"List, declare, delete, purge, pause and resume queues."`
 	Exchanges   exchangesCommand   `cmd:"" help:"List, declare and delete exchanges."`
 	Bindings    bindingsCommand    `cmd:"" help:"List, declare and delete bindings."`
 	Groups      groupsCommand      `cmd:"" help:"List, move and delete a stream's consumer groups."`
-	Vhosts      vhostsCommand      `cmd:"" help:"List vhosts, and protect them from deletion."`
+	Vhosts      vhostsCommand      `cmd:"" help:"List, add, delete and protect vhosts."`
+	Policies    policiesCommand    `cmd:"" help:"List, set and delete policies."`
+	Shovels     shovelsCommand     `cmd:"" help:"Move messages between brokers or vhosts, for as long as they come."`
 	Users       usersCommand       `cmd:"" help:"Manage users and their permissions."`
 	Publish     publishCommand     `cmd:"" help:"Publish a message: now, later, or again and again."`
 	Peek        peekCommand        `cmd:"" help:"Show and search a queue's messages without taking them."`
@@ -37,11 +40,17 @@ type commands struct {
 	Scheduled   scheduledCommand   `cmd:"" help:"List, move, pause and cancel scheduled and recurring messages."`
 	Explain     explainCommand     `cmd:"" help:"Show where a message would go, and why."`
 	Definitions definitionsCommand `cmd:"" help:"Export and import users, vhosts, policies and topology."`
+	Migrate     migrateCommand     `cmd:"" help:"Move in from a running RabbitMQ, with its definitions and its messages."`
+	Audit       auditCommand       `cmd:"" help:"Show who has changed or removed what."`
 	Cluster     clusterCommand     `cmd:"" help:"Show and change a cluster's nodes."`
 	Backup      backupCommand      `cmd:"" help:"Copy a running broker, messages and all, to a file."`
 	Restore     restoreCommand     `cmd:"" help:"Make a data folder from such a file."`
 	Check       checkCommand       `cmd:"" help:"Look for damage in a stopped broker's data folder."`
 	Repair      repairCommand      `cmd:"" help:"Save what can be read of a damaged data folder in a new one."`
+
+	ResetPassword resetPasswordCommand `cmd:"" help:"Set a lost administrator's password, by the data folder or the cluster's secret."`
+	Completion    completionCommand    `cmd:"" help:"Print a script that completes commands and flags in a shell."`
+	Complete      completeCommand      `cmd:"" hidden:""`
 }
 
 func main() {

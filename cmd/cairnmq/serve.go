@@ -40,21 +40,24 @@ type serveCommand struct {
 	MQTT  string `name:"mqtt" group:"Listeners" default:"localhost:1883" placeholder:"HOST:PORT" help:"Address for MQTT, or empty for none (default: ${default})."`
 	MQTTS string `name:"mqtts" group:"Listeners" placeholder:"HOST:PORT" help:"Address for MQTT over TLS."`
 
+	ProxyProtocolFrom []string `group:"Listeners" placeholder:"NETWORK" help:"Addresses or networks of proxies that name their clients by the PROXY protocol, with commas between."`
+
 	MQTTAnonymousUser   string        `name:"mqtt-anonymous-user" group:"MQTT" placeholder:"NAME" help:"Let clients in without a login, as this user."`
 	MQTTSessionExpiry   time.Duration `name:"mqtt-session-expiry" group:"MQTT" default:"168h" placeholder:"DURATION" help:"Longest that a session outlasts its connection (default: ${default})."`
 	MQTTOfflineMessages int64         `name:"mqtt-offline-messages" group:"MQTT" default:"100000" placeholder:"N" help:"Most messages that wait for a client that is away (default: ${default})."`
 	WSOrigins           []string      `name:"ws-origins" group:"MQTT" placeholder:"ORIGIN" help:"Other sites whose pages may connect to /ws, such as https://shop.example, with commas between."`
 
-	TLSCert              string `group:"TLS" placeholder:"FILE" help:"The broker's certificate chain, in PEM. SIGHUP reloads all three files."`
+	TLSCert              string `group:"TLS" placeholder:"FILE" help:"The broker's certificate chain, in PEM. All three files are read again when they change."`
 	TLSKey               string `group:"TLS" placeholder:"FILE" help:"Its private key, in PEM."`
 	TLSClientCA          string `group:"TLS" placeholder:"FILE" help:"Authorities that clients' certificates are checked against, in PEM."`
 	TLSRequireClientCert bool   `group:"TLS" help:"Refuse a TLS client that has no certificate."`
 
-	Definitions     string `group:"Access" placeholder:"PATH" help:"Definitions to import at every start: a file as CairnMQ or RabbitMQ exports it, or a folder of them."`
+	Definitions     string `group:"Access" placeholder:"PATH" help:"Definitions to import at every start, or once in a cluster: a file as CairnMQ or RabbitMQ exports it, or a folder of them."`
 	DefaultUser     string `group:"Access" placeholder:"NAME" help:"Administrator to create in place of guest, in a new data folder."`
 	DefaultPassword string `group:"Access" placeholder:"PASSWORD" help:"That user's password. The variable and the file keep it out of process lists."`
-	PublicMetrics   bool   `group:"Access" help:"Serve /metrics without a login."`
+	PublicMetrics   bool   `group:"Access" help:"Serve /metrics and /metrics/node without a login."`
 
+	oauthFlags
 	sqsFlags
 	clusterFlags
 }
@@ -112,6 +115,7 @@ type service interface {
 	Alarm() *alarm.Alarm
 	Shares() *budget.Shares
 	ReloadTLS()
+	WatchTLS(context.Context)
 	Failed() <-chan struct{}
 	Stop() error
 }
@@ -161,7 +165,8 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(c.configure(&config), c.configureSQS(&config)); err != nil {
+	config.Proxies, err = parseProxies(c.ProxyProtocolFrom)
+	if err := cmp.Or(err, c.configure(&config), c.configureSQS(&config), c.configureOAuth(&config)); err != nil {
 		return err
 	}
 	keepSpareProcessors()
@@ -177,6 +182,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	go memory.Watch(ctx, config.HeapLimit(), running.Alarm(), running.Shares, log)
+	go running.WatchTLS(ctx)
 	log.Info().Msg("started")
 	for serving := true; serving; {
 		select {

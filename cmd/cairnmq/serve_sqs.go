@@ -9,7 +9,7 @@ import (
 )
 
 type sqsFlags struct {
-	PublicURL        string `name:"public-url" group:"SQS" placeholder:"URL" help:"What queue URLs start with, such as https://mq.example (default: each request's scheme and host)."`
+	PublicURL        string `name:"public-url" group:"SQS" placeholder:"URL" help:"What the URLs of queues and of the web UI start with, such as https://mq.example (default: each request's scheme and host)."`
 	SQSAnonymousUser string `name:"sqs-anonymous-user" group:"SQS" placeholder:"NAME" help:"Take made-up access keys, as this user in the vhost /. For development only."`
 }
 

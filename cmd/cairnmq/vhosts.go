@@ -9,6 +9,8 @@ import (
 type vhostsCommand struct {
 	brokerFlags
 	List      listVHosts     `cmd:"" default:"withargs" help:"List vhosts (the default)."`
+	Add       addVHost       `cmd:"" help:"Create a vhost, in which you get every permission."`
+	Delete    deleteVHost    `cmd:"" help:"Delete a vhost, with all of its queues and messages."`
 	Protect   protectVHost   `cmd:"" help:"Make the broker refuse to delete a vhost."`
 	Unprotect unprotectVHost `cmd:"" help:"Let a vhost be deleted again."`
 }
@@ -19,6 +21,23 @@ type listVHosts struct{}
 
 func (*listVHosts) Run(ctx context.Context, console *admin.Console) error {
 	return console.ListVHosts(ctx)
+}
+
+type addVHost struct {
+	named
+	Description string   `placeholder:"TEXT" help:"What it is for."`
+	Tags        []string `placeholder:"TAG" help:"Its tags, with commas between."`
+	QueueType   string   `placeholder:"TYPE" help:"For queues that are declared without one: classic (the default), quorum or stream."`
+}
+
+func (c *addVHost) Run(ctx context.Context, console *admin.Console) error {
+	return console.AddVHost(ctx, c.Name, admin.VHostSettings{Description: c.Description, Tags: c.Tags, DefaultQueueType: c.QueueType})
+}
+
+type deleteVHost struct{ named }
+
+func (c *deleteVHost) Run(ctx context.Context, console *admin.Console) error {
+	return console.DeleteVHost(ctx, c.Name)
 }
 
 type protectVHost struct{ named }

@@ -5,6 +5,9 @@ import "sync/atomic"
 // Account is a connection's handle on its rights: it has the Principal that is in force now.
 type Account struct {
 	principal atomic.Pointer[Principal]
+	// These are a token's. Once revoked is set, it has the principal without rights.
+	revoked   *atomic.Bool
+	powerless *Principal
 }
 
 func newAccount(p *Principal) *Account {
@@ -14,7 +17,12 @@ func newAccount(p *Principal) *Account {
 }
 
 // Principal returns the one that is in force.
-func (a *Account) Principal() *Principal { return a.principal.Load() }
+func (a *Account) Principal() *Principal {
+	if a.revoked != nil && a.revoked.Load() {
+		return a.powerless
+	}
+	return a.principal.Load()
+}
 
 // Verdict is the outcome of a check of rights that was made ahead of time.
 //

@@ -2,6 +2,7 @@ package access
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/access/pattern"
@@ -38,6 +39,10 @@ type Principal struct {
 	topics map[string]Patterns
 	// backtracks is true if any pattern of grant or topics does.
 	backtracks bool
+
+	// A token's holder has scopes, those that are about the vhost, in place of grant and topics.
+	token  *Token
+	scopes []scope
 }
 
 // grant is the rights on the names of queues and exchanges.
@@ -72,18 +77,22 @@ func (p *Principal) Is(tag string) bool { return User{Tags: p.tags}.Is(tag) }
 
 // Admit refuses a principal that has no permission in its vhost.
 func (p *Principal) Admit() error {
-	if p.grant == nil {
+	if !p.Admitted() {
 		return fault.AccessRefused.Errorf("access to vhost '%s' refused for user '%s'", p.vhost, p.name)
 	}
 	return nil
 }
 
 // Admitted reports whether the principal has a permission in its vhost.
-func (p *Principal) Admitted() bool { return p.grant != nil }
+func (p *Principal) Admitted() bool { return p.grant != nil || len(p.scopes) > 0 }
 
 // Allows reports whether the principal has a right on the queue or exchange of that name.
 func (p *Principal) Allows(r Right, name string) bool {
-	return p.grant != nil && p.grant.compiled[r].Matches(cmp.Or(name, defaultExchangeName))
+	name = cmp.Or(name, defaultExchangeName)
+	if p.grant == nil {
+		return p.scopesAllow(r, name)
+	}
+	return p.grant.compiled[r].Matches(name)
 }
 
 // Allow is Allows with a refusal, in which kind is "queue" or "exchange".
@@ -109,25 +118,33 @@ func (p *Principal) AllowDiversion(kind, name string, to message.Value) error {
 
 // MayHave reports false if a right is set to one of the two usual patterns for nothing.
 func (p *Principal) MayHave(r Right) bool {
-	return p.grant != nil && p.grant.sources[r] != "" && p.grant.sources[r] != "^$"
+	if p.grant == nil {
+		return slices.ContainsFunc(p.scopes, func(s scope) bool { return s.right == r })
+	}
+	return p.grant.sources[r] != "" && p.grant.sources[r] != "^$"
 }
 
 // Keys are the routing keys that a principal may use on one exchange, if that is a topic exchange.
 type Keys struct {
-	principal *Principal
+	principal *Principal // nil for all keys
 	right     Right
 	exchange  string
-	pattern   *pattern.Pattern // nil for all keys
+	// A stored user has a pattern, and a token's holder has wildcards.
+	pattern   *pattern.Pattern
+	wildcards []wildcard
 }
 
 // Keys returns those that the principal may write or read. The client id is MQTT's, or empty.
 func (p *Principal) Keys(r Right, exchange, clientID string) Keys {
+	if p.token != nil {
+		return p.keysOfScopes(r, cmp.Or(exchange, defaultExchangeName))
+	}
 	sources, narrowed := p.topics[exchange]
 	if !narrowed {
 		return Keys{}
 	}
 	variables := map[string]string{"{username}": p.name, "{vhost}": p.vhost, "{client_id}": clientWord(clientID)}
-	return Keys{p, r, exchange, compile(pattern.Expand(sources[r], variables))}
+	return Keys{principal: p, right: r, exchange: exchange, pattern: compile(pattern.Expand(sources[r], variables))}
 }
 
 // clientWord returns a client id as one word of a routing key. An id that would reach
@@ -140,11 +157,11 @@ func clientWord(clientID string) string {
 }
 
 // All reports whether every key is allowed.
-func (k Keys) All() bool { return k.pattern == nil }
+func (k Keys) All() bool { return k.principal == nil }
 
 // Allow refuses a key that is not among them.
 func (k Keys) Allow(key string) error {
-	if k.All() || k.pattern.Matches(key) {
+	if k.All() || k.pattern != nil && k.pattern.Matches(key) || slices.ContainsFunc(k.wildcards, func(w wildcard) bool { return w.matches(key) }) {
 		return nil
 	}
 	return k.principal.refuse(k.right, "topic '"+key+"' in "+fault.Object("exchange", k.exchange, k.principal.vhost))

@@ -3,7 +3,8 @@
 // A way to log in, such as a password, a certificate or an access Key, ends in the name of a User. The
 // Directory gives that user an Account in a vhost, and the Account has the Principal
 // that is in force: a name, tags and rights that never change. A change of rights
-// replaces the Principal. The package stores nothing, and never takes the gate.
+// replaces the Principal. A Token carries its own rights, and gets an Account that no Directory knows.
+// The package stores nothing, and never takes the gate.
 package access
 
 import "slices"
@@ -32,10 +33,14 @@ type User struct {
 	Name     string
 	Password Password
 	Tags     []string
+	// Token is nil for a stored user. Its holder has no password, and is in no Directory.
+	Token *Token
 }
 
 // NewGuest returns the built-in user. A password that everybody knows needs no slow hash.
-func NewGuest() User { return User{Guest, newPassword(SHA256, Guest), []string{Administrator}} }
+func NewGuest() User {
+	return User{Name: Guest, Password: newPassword(SHA256, Guest), Tags: []string{Administrator}}
+}
 
 // Is reports whether the user has a tag, or a higher one that includes it.
 func (u User) Is(tag string) bool {

@@ -79,7 +79,7 @@ func (v *ExchangeVerdict) AllKeys() bool { return v.keys.All() }
 // SlowFor reports whether AllowKey would have to backtrack.
 func (v *ExchangeVerdict) SlowFor(key string) bool {
 	_, judged := v.judged[key]
-	return !judged && !v.keys.All() && v.keys.pattern.Backtracks()
+	return !judged && v.keys.pattern != nil && v.keys.pattern.Backtracks()
 }
 
 // AllowKey refuses a routing key that may not be used if the exchange is a topic exchange.

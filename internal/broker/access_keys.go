@@ -36,8 +36,9 @@ func decodeAccessKey(d stored.Fields) accessKey {
 	}
 }
 
-// AddAccessKey makes a key for a user in a vhost, and returns once it is on disk. It checks nobody's rights.
-func (b *Broker) AddAccessKey(user, vhost string) (access.Key, error) {
+// AddAccessKey makes a key for a user in a vhost, and returns once it is on disk.
+func (a Administration) AddAccessKey(user, vhost string) (access.Key, error) {
+	b := a.broker
 	b.administering.Lock()
 	defer b.administering.Unlock()
 	if err := b.checkNewAccessKey(user, vhost); err != nil {
@@ -45,9 +46,10 @@ func (b *Broker) AddAccessKey(user, vhost string) (access.Key, error) {
 	}
 	made, id := access.NewKey(user, vhost, b.Now()), b.shard.Store().NewID()
 	u := &update{
-		broker: b, records: []identified{{id, accessKey(made)}},
+		broker: b, by: a.by, records: []identified{{id, accessKey(made)}},
 		definitions: []store.Definition{{ID: id, Fields: encodeRecord(accessKey(made))}},
 	}
+	u.noteRecord(accessKey(made))
 	if err := u.compileRecords(); err != nil {
 		return access.Key{}, err
 	}
@@ -78,9 +80,9 @@ func (b *Broker) checkNewAccessKey(user, vhost string) error {
 }
 
 // DeleteAccessKey removes one of a user's keys. No request is admitted by it afterwards.
-func (b *Broker) DeleteAccessKey(user, id string) error {
-	found, _ := b.directory.Key(id)
-	return b.Delete(Key{KindAccessKey, found.VHost, user, id})
+func (a Administration) DeleteAccessKey(user, id string) error {
+	found, _ := a.broker.directory.Key(id)
+	return a.Delete(Key{KindAccessKey, found.VHost, user, id})
 }
 
 // AccessKeys returns all keys without their secrets, in order of creation.

@@ -23,18 +23,27 @@ func firstDefinitions(first access.User) Definitions {
 	}
 }
 
+// Administration changes records in somebody's name, which goes in the audit trail. It checks nobody's rights.
+type Administration struct {
+	broker *Broker
+	by     Caller
+}
+
+// As returns the Administration of a caller.
+func (b *Broker) As(by Caller) Administration { return Administration{b, by} }
+
 // Apply checks definitions, then puts them in place: all or none, also across
-// a crash. It checks nobody's rights. Records replace those of the same key;
+// a crash. Records replace those of the same key;
 // exchanges and queues that exist must be equivalent. It returns how many of
 // the records are new. An error names the object that caused it.
-func (b *Broker) Apply(d Definitions) (created int, err error) {
-	created, _, err = b.checkAndApply(d, false)
+func (a Administration) Apply(d Definitions) (created int, err error) {
+	created, _, err = a.broker.checkAndApply(a.by, d, false)
 	return created, err
 }
 
 // Import is Apply, but for the objects that it returns: it passes over those, and applies all the rest or none.
-func (b *Broker) Import(d Definitions) (omissions []Omission, err error) {
-	_, omissions, err = b.checkAndApply(d, true)
+func (a Administration) Import(d Definitions) (omissions []Omission, err error) {
+	_, omissions, err = a.broker.checkAndApply(a.by, d, true)
 	return omissions, err
 }
 
@@ -55,9 +64,15 @@ func (b *Broker) TryImport(d Definitions) (accepted Definitions, omissions []Omi
 
 // checkAndApply does its long work outside the gate, so messages flow meanwhile. The freeze
 // makes other changes of the topology wait, so that what it has checked stays true.
-func (b *Broker) checkAndApply(d Definitions, mayOmit bool) (created int, omissions []Omission, err error) {
+func (b *Broker) checkAndApply(by Caller, d Definitions, mayOmit bool) (created int, omissions []Omission, err error) {
 	b.administering.Lock()
 	defer b.administering.Unlock()
+	return b.applyLocked(by, d, mayOmit)
+}
+
+// applyLocked needs the caller to hold administering.
+func (b *Broker) applyLocked(by Caller, d Definitions, mayOmit bool) (created int, omissions []Omission, err error) {
+	defer b.noteShovelsChanged()
 	if err := b.tryPatterns(d.Policies); err != nil {
 		return 0, nil, err
 	}
@@ -68,7 +83,7 @@ func (b *Broker) checkAndApply(d Definitions, mayOmit bool) (created int, omissi
 			return err
 		}
 		omissions = p.omissions
-		u, err = b.prepareUpdate(p)
+		u, err = b.prepareUpdate(by, p)
 		if err != nil {
 			return err
 		}
@@ -90,9 +105,16 @@ func (b *Broker) tryPatterns(policies []Policy) error {
 }
 
 // Delete removes a record, with all that depends on it. A protected vhost is refused with a fault.Precondition.
-func (b *Broker) Delete(key Key) error {
+func (a Administration) Delete(key Key) error {
+	b := a.broker
 	b.administering.Lock()
 	defer b.administering.Unlock()
+	return b.deleteLocked(a.by, key)
+}
+
+// deleteLocked needs the caller to hold administering.
+func (b *Broker) deleteLocked(by Caller, key Key) error {
+	defer b.noteShovelsChanged()
 	if b.records[key].id == 0 {
 		return fault.NotFound.Errorf("there is no %v", key)
 	}
@@ -111,6 +133,8 @@ func (b *Broker) Delete(key Key) error {
 	}
 	applyRights := edit.Finish()
 	err := b.shard.Change(func(c *shard.Change) error {
+		deed := key.deed("delete", "")
+		b.auditChange(c, by, deed.vhost, deed.Deed)
 		b.uninstall(c, removed)
 		applyRights(func() {})
 		b.rightsChanged(c)
@@ -145,6 +169,7 @@ func (b *Broker) uninstall(c *shard.Change, keys []Key) {
 func (b *Broker) removeVHost(c *shard.Change, name string) {
 	b.mu.Lock()
 	v := b.vhosts[name]
+	v.deleted.Store(true)
 	b.emptying = v
 	delete(b.vhosts, name)
 	b.mu.Unlock()

@@ -214,6 +214,7 @@ func (a Attributes) replace(q *shard.Queue, before, after attribute.Set, allowed
 		}
 		c.SetAttributes(q, after)
 		c.Define(q.ID(), definitionOf(plane.Name(), q).encode(c.Paused(q)))
+		a.topology.audit(c, Deed{Action: "queue.update", Object: name, Detail: "SQS attributes or tags"})
 		return nil
 	})
 }

@@ -5,7 +5,7 @@
 // what, shard is the data plane, and mqttsession has MQTT's sessions. It stores their
 // definitions, restores them at the start, and enforces a change in one on the others.
 //
-// Lock order: Broker.administering, the shard's locks, then Broker.mu or that of the clients or the tasks.
+// Lock order: Broker.administering, the shard's locks, then Broker.mu or that of the clients, the tasks or the audit trail.
 package broker
 
 import (
@@ -41,11 +41,16 @@ type Options struct {
 	OfflineMessages int64
 	// NodesBehind describes the members that keep a cluster from a format. A replicated store needs it.
 	NodesBehind func(store.Format) []string
-	Log         zerolog.Logger
+	// Tokens is nil unless clients may log in by token.
+	Tokens TokenVerifier
+	Log    zerolog.Logger
 }
 
 // Broker is the running core.
 type Broker struct {
+	// What is done through this Administration has no caller, and is not audited.
+	Administration
+
 	shard       *shard.Shard
 	directory   *access.Directory
 	mqtt        mqttsession.Options
@@ -54,6 +59,11 @@ type Broker struct {
 	clients     clients
 	tasks       tasks
 	nodesBehind func(store.Format) []string
+	tokens      TokenVerifier
+	trail       trail
+	churn       churnCounters
+	// shovelsChanged holds a signal until somebody takes it.
+	shovelsChanged chan struct{}
 
 	// administering is held over a change of records, until it has been enforced. Its holder may read the fields below without mu.
 	administering sync.Mutex
@@ -71,7 +81,12 @@ func Open(options Options) (*Broker, error) {
 	directory := access.NewDirectory()
 	s, recovered, err := shard.Open(shard.Options{
 		Store: options.Store, Now: options.Now, OnRelease: options.OnRelease, Alarm: options.Alarm, Log: options.Log,
-		Principal: func(user, vhost string) *access.Principal { return directory.Account(user, vhost).Principal() },
+		Principal: func(id, vhost string) *access.Principal {
+			if access.IsTokenHolder(id) {
+				return access.FormerHolder(vhost)
+			}
+			return directory.Account(id, vhost).Principal()
+		},
 	})
 	if err != nil {
 		return nil, err
@@ -82,7 +97,9 @@ func Open(options Options) (*Broker, error) {
 		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}},
 		tasks:   tasks{endings: TaskCounts{}},
 		vhosts:  map[string]*vhost{}, records: records{},
+		tokens: options.Tokens, shovelsChanged: make(chan struct{}, 1),
 	}
+	b.Administration = b.As(Caller{})
 	if options.FirstUser == nil {
 		options.FirstUser = access.NewGuest
 	}

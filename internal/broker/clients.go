@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -25,6 +26,8 @@ type Client interface {
 type ConnectionInfo struct {
 	Name, User, VHost   string
 	Protocol, Mechanism string
+	// Holder is the user's id if that is a token's holder, and else empty.
+	Holder string
 	// ClientID and the counts of messages are MQTT's: AMQP counts by channel. Dropped are those that it had no room for.
 	ClientID                      string
 	Published, Delivered, Dropped int64
@@ -41,6 +44,9 @@ type ConnectionInfo struct {
 	Blocked                  bool
 	BytesReceived, BytesSent int64
 }
+
+// Owner returns the id of the connection's user.
+func (c *ConnectionInfo) Owner() string { return cmp.Or(c.Holder, c.User) }
 
 // ChannelInfo is a channel at one moment.
 type ChannelInfo struct {

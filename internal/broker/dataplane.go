@@ -13,6 +13,7 @@ type (
 	Prepared     = shard.Prepared
 	Got          = shard.Got
 	Tap          = shard.Tap
+	Deed         = shard.Deed
 
 	Poll          = shard.Poll
 	Leased        = shard.Leased

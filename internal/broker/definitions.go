@@ -23,6 +23,9 @@ type Definitions struct {
 	Limits           []Limit
 	Parameters       []Parameter
 	Policies         []Policy
+	Shovels          []Shovel
+	Upstreams        []Upstream
+	Imports          []ImportMark
 	Exchanges        []ExchangeDefinition
 	Queues           []QueueDefinition
 	Bindings         []BindingDefinition

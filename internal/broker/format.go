@@ -69,6 +69,9 @@ func (b *Broker) checkQueueOffered(spec queue.Spec) error {
 }
 
 func (b *Broker) checkRecordOffered(r record) error {
+	if kind := r.key().Kind; kind == KindShovel || kind == KindUpstream || kind == KindImport {
+		return b.checkOffered([]string{string(kind)}) // a node with the first release could not start on such a record
+	}
 	p, _ := r.(Policy)
 	return b.checkOffered(jobSettingsIn(p.Definition, false))
 }

@@ -94,6 +94,7 @@ func TestTotalsAddUpAndOutliveTheirQueue(t *testing.T) {
 			t.Errorf("%+v, %v", info, err)
 		}
 		r.must(errorOf(r.Topology.DeleteQueue("q", false, false)))
+		want.QueuesDeleted = 1
 	}
 	if x, err := r.broker.Exchange("/", ""); err != nil || x.PublishedIn != 7 || x.PublishedOut != 3 {
 		t.Errorf("%+v, %v", x, err)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/shard"
 )
 
@@ -18,15 +19,18 @@ type VHostInfo struct {
 	InSessions int64
 }
 
-// VHostNames returns the vhosts in order: all, or if user is not empty those that the user has a permission in.
-func (b *Broker) VHostNames(user string) (names []string) {
+// VHostNames returns the vhosts in order.
+func (b *Broker) VHostNames() (names []string) {
 	for _, v := range b.allVHosts() {
-		if name := v.plane.Name(); user == "" || b.Principal(user, name).Admitted() {
-			names = append(names, name)
-		}
+		names = append(names, v.plane.Name())
 	}
 	slices.Sort(names)
 	return names
+}
+
+// VHostsOf returns those that a user may enter, in order.
+func (b *Broker) VHostsOf(user access.User) []string {
+	return slices.DeleteFunc(b.VHostNames(), func(name string) bool { return !b.PrincipalOf(user, name).Admitted() })
 }
 
 // VHostSettings returns a vhost's record. Unlike VHost, it looks at no queue.
@@ -65,7 +69,7 @@ type Footprint struct {
 
 // Footprint returns what the broker takes now.
 func (b *Broker) Footprint() Footprint {
-	used, free := b.shard.Store().DiskUsage()
+	used, free := b.shard.Store().FolderUsage()
 	return Footprint{b.shard.Store().Resident(), used, free}
 }
 

@@ -136,7 +136,7 @@ func (p *plan) addRecord(r record) error {
 	err := cmp.Or(r.check(), p.broker.checkRecordOffered(r))
 	limit, isLimit := r.(Limit)
 	ofUser := key.Kind == KindUser || isLimit && limit.User != ""
-	if !ofUser && key.Kind != KindParameter {
+	if !ofUser && key.Kind != KindParameter && key.Kind != KindImport {
 		err = cmp.Or(err, p.require(Key{Kind: KindVHost, VHost: key.VHost}))
 	}
 	if ofUser || key.Kind == KindPermission || key.Kind == KindTopicPermission {

@@ -33,6 +33,9 @@ const (
 	KindPolicy          Kind = "policy"           // VHost, Name
 	KindOperatorPolicy  Kind = "operator policy"  // VHost, Name
 	KindAccessKey       Kind = "access key"       // VHost, User, and the id as Name
+	KindShovel          Kind = "shovel"           // VHost, Name
+	KindUpstream        Kind = "upstream"         // VHost, Name
+	KindImport          Kind = "import"           // the digest as Name
 )
 
 // Key names a record. Deleting a vhost or a user deletes every record whose key names it.
@@ -82,7 +85,8 @@ func (d Definitions) records() []record {
 		all = append(all, user(u))
 	}
 	all = appendRecords(appendRecords(all, d.Permissions), d.TopicPermissions)
-	return appendRecords(appendRecords(appendRecords(all, d.Limits), d.Parameters), d.Policies)
+	all = appendRecords(appendRecords(appendRecords(all, d.Limits), d.Parameters), d.Policies)
+	return appendRecords(appendRecords(appendRecords(all, d.Shovels), d.Upstreams), d.Imports)
 }
 
 func appendRecords[R record](all []record, more []R) []record {
@@ -151,13 +155,19 @@ func decodeRecord(d stored.Fields) record {
 	case KindVHost:
 		return VHost{vhost, d.Text("description"), d.Texts("tags"), d.Text("default_queue_type"), d.Flag("protected")}
 	case KindUser:
-		return user{userName, access.Password{Algorithm: d.Text("algorithm"), Hash: d.Text("password_hash")}, d.Texts("tags")}
+		return user{Name: userName, Password: access.Password{Algorithm: d.Text("algorithm"), Hash: d.Text("password_hash")}, Tags: d.Texts("tags")}
 	case KindPermission:
 		return Permission{vhost, userName, d.Text("configure"), d.Text("write"), d.Text("read")}
 	case KindTopicPermission:
 		return TopicPermission{vhost, userName, name, d.Text("write"), d.Text("read")}
 	case KindAccessKey:
 		return decodeAccessKey(d)
+	case KindShovel:
+		return Shovel{vhost, name, d.Text("value"), d.Text("creator"), d.Flag("stopped"), d.Text("route")}
+	case KindUpstream:
+		return Upstream{vhost, name, d.Text("value")}
+	case KindImport:
+		return ImportMark{name}
 	case KindLimit:
 		return Limit{vhost, userName, name, d.Integer("value")}
 	case KindParameter:

@@ -114,6 +114,10 @@ func (r restoration) vhostNamed(name string) *vhost {
 }
 
 func (r restoration) restoreObject(id uint64, d stored.Fields) error {
+	if d.Kind() == kindAudit {
+		r.broker.restoreAuditEntry(id, d)
+		return nil
+	}
 	v := r.vhostNamed(d.Text("vhost"))
 	switch d.Kind() {
 	case kindQueue:

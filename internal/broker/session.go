@@ -3,6 +3,8 @@ package broker
 import (
 	"cmp"
 
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/task"
 	"github.com/cairnmq/cairnmq/internal/mqttsession"
 	"github.com/cairnmq/cairnmq/internal/shard"
 )
@@ -38,19 +40,30 @@ type Session struct {
 	client   Client
 	attached bool
 	channels int
+	// expiry is nil unless it is attached, and has its rights from a token.
+	expiry *task.Task
 }
 
-// Connect opens a session for a user who has logged in, and has a permission in the vhost.
+// Connect is ConnectAs for a stored user who is not a client, so that nothing is audited.
 func (b *Broker) Connect(user, vhostName string) (*Session, error) {
-	account := b.directory.Account(user, vhostName)
+	return b.ConnectAs(Caller{User: access.User{Name: user}}, vhostName)
+}
+
+// ConnectAs opens a session for a user who has logged in, and has a permission in the vhost.
+func (b *Broker) ConnectAs(caller Caller, vhostName string) (*Session, error) {
+	account := b.directory.Account(caller.User.ID(), vhostName)
 	v, err := b.vhost(vhostName)
+	if err == nil && caller.User.Token != nil {
+		account = access.NewTokenAccount(caller.User, vhostName, &v.deleted)
+	}
 	// The account was found first. If it still has rights, the vhost is not a later one of the same name.
 	if err := cmp.Or(err, account.Principal().Admit()); err != nil {
 		return nil, err
 	}
 	a := v.plane.NewActor(account)
+	a.Auditor = func(deed Deed) { b.Audit(caller, vhostName, deed) }
 	s := &Session{
-		Topology: Topology{b, v, a}, Consumers: a.Consumers(), Leases: a.Leases(), Backlog: a.Backlog(), Scheduled: a.Scheduled(), Groups: a.Groups(),
+		Topology: Topology{b, v, a, caller}, Consumers: a.Consumers(), Leases: a.Leases(), Backlog: a.Backlog(), Scheduled: a.Scheduled(), Groups: a.Groups(),
 		Sender: a.Sender(), Visibility: a.Visibility(),
 		broker: b, vhost: v, actor: a,
 	}
@@ -73,10 +86,10 @@ func (s *Session) OpenMQTT(connection mqttsession.Connection, request mqttsessio
 }
 
 func (s *Session) connectionLimits() [2]Key {
-	return [2]Key{{KindLimit, s.vhost.plane.Name(), "", MaxConnections}, {KindLimit, "", s.actor.User(), MaxConnections}}
+	return [2]Key{{KindLimit, s.vhost.plane.Name(), "", MaxConnections}, {KindLimit, "", s.actor.UserID(), MaxConnections}}
 }
 
-func (s *Session) channelLimit() Key { return Key{KindLimit, "", s.actor.User(), MaxChannels} }
+func (s *Session) channelLimit() Key { return Key{KindLimit, "", s.actor.UserID(), MaxChannels} }
 
 // Attach makes the session a lasting connection: it is listed, counts against
 // the limits, and is disconnected if its user loses the vhost.
@@ -102,6 +115,7 @@ func (s *Session) Attach(client Client) error {
 	}
 	s.client, s.attached, c.byName[client.Name()] = client, true, s
 	s.actor.Attach(client.Name())
+	s.watchExpiry()
 	return nil
 }
 
@@ -126,6 +140,7 @@ func (s *Session) CloseChannel() {
 
 func (s *Session) addChannelsLocked(n int) {
 	s.channels += n
+	s.broker.churn.noteChannels(n)
 	s.broker.Shares().Clients.Charge(channelWeight * int64(n))
 	s.broker.clients.useLocked(s.channelLimit(), n)
 }
@@ -145,7 +160,11 @@ func (s *Session) detach() {
 		return
 	}
 	s.attached = false
+	if s.expiry != nil {
+		s.expiry.Cancel()
+	}
 	s.broker.Shares().Clients.Refund(connectionWeight)
+	s.broker.churn.connectionsClosed.Add(1)
 	// The peer may have reconnected from the same port before this end was cleared up.
 	if c.byName[s.client.Name()] == s {
 		delete(c.byName, s.client.Name())

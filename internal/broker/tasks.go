@@ -61,6 +61,8 @@ type TaskInfo struct {
 	State                          TaskState
 	StartedAt, EndedAt             time.Time
 	Progress                       Outcome
+	// Owner is the id of its user.
+	Owner string
 	// Err is why it failed.
 	Err error
 
@@ -107,7 +109,7 @@ func (s *Session) StartTask(work Task) (TaskInfo, error) {
 	t := &backgroundTask{
 		TaskInfo: TaskInfo{
 			ID: strings.ToLower(rand.Text()), VHost: s.vhost.plane.Name(), Queue: strings.Clone(work.Queue), Action: work.Action,
-			User: s.actor.User(), State: TaskRunning, StartedAt: b.Now(), redrive: work.redrive,
+			User: s.actor.User(), Owner: s.actor.UserID(), State: TaskRunning, StartedAt: b.Now(), redrive: work.redrive,
 		},
 		weight: runningTaskWeight + work.Weight, cancel: cancel, begun: make(chan struct{}), ended: make(chan struct{}),
 	}
@@ -139,7 +141,7 @@ func (b *Broker) admitTask(t *backgroundTask) error {
 			return errRedriveRuns
 		}
 		running++
-		if other.User == t.User {
+		if other.Owner == t.Owner {
 			ofUser++
 		}
 	}

@@ -39,9 +39,9 @@ func (b *Broker) pruneTasksLocked() {
 			continue
 		}
 		ended++
-		ofUser[t.User]++
-		if ofUser[t.User] > ofUser[busiest] {
-			busiest = t.User
+		ofUser[t.Owner]++
+		if ofUser[t.Owner] > ofUser[busiest] {
+			busiest = t.Owner
 		}
 	}
 	if ended <= maxEndedTasks {
@@ -49,7 +49,7 @@ func (b *Broker) pruneTasksLocked() {
 	}
 	var first *backgroundTask
 	for _, t := range b.tasks.all {
-		if t.State != TaskRunning && t.User == busiest && (first == nil || t.EndedAt.Before(first.EndedAt)) {
+		if t.State != TaskRunning && t.Owner == busiest && (first == nil || t.EndedAt.Before(first.EndedAt)) {
 			first = t
 		}
 	}

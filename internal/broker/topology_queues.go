@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/access"
@@ -19,6 +20,7 @@ type Topology struct {
 	broker *Broker
 	vhost  *vhost
 	actor  *shard.Actor
+	caller Caller
 }
 
 // declare is the outline of a declaration. Most find that their object exists, as confirm reports,
@@ -106,6 +108,7 @@ func (t Topology) DeclareQueue(asked queue.Spec) (QueueStatus, error) {
 			return true, lookupErr
 		}
 	}
+	t.broker.churn.queuesDeclared.Add(1)
 	isNew := false
 	err := t.declare(confirm, func() func(*shard.Change) error {
 		isNew = true
@@ -133,6 +136,7 @@ func (t Topology) prepareQueue(spec queue.Spec, attributes attribute.Set) (creat
 		t.broker.warnOfHeldBack(c, plane.Name(), spec)
 		if q.Stored() {
 			c.Define(q.ID(), definitionOf(plane.Name(), q).encode(false))
+			t.audit(c, definitionOf(plane.Name(), q).creation().Deed)
 		}
 		return nil
 	}
@@ -159,6 +163,7 @@ func (t Topology) PauseQueue(name string, paused bool) error {
 		c.Pause(q, paused)
 		if q.Stored() {
 			c.Define(q.ID(), definitionOf(t.vhost.plane.Name(), q).encode(paused))
+			t.audit(c, Deed{Action: map[bool]string{true: "queue.pause", false: "queue.resume"}[paused], Object: name})
 		}
 		return nil
 	})
@@ -169,6 +174,9 @@ func (t Topology) DeleteQueue(name string, ifUnused, ifEmpty bool) (ready int64,
 	t.actor.AwaitPostponed(name)
 	err = t.changeQueue(name, func(c *shard.Change, q *shard.Queue) (err error) {
 		ready, err = c.DeleteQueue(q, ifUnused, ifEmpty)
+		if err == nil && (q.Stored() || ready > 0) {
+			t.audit(c, Deed{Action: "queue.delete", Object: name, Detail: fmt.Sprintf("%d ready", ready)})
+		}
 		return err
 	})
 	if errors.Is(err, fault.NotFound) {

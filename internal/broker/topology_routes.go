@@ -43,6 +43,7 @@ func (t Topology) DeclareExchange(spec exchange.Spec) error {
 			err := t.vhost.addExchange(c, id, spec, governance)
 			if err == nil && id != 0 {
 				c.Define(id, ExchangeDefinition{plane.Name(), spec}.encode())
+				t.audit(c, ExchangeDefinition{plane.Name(), spec}.creation().Deed)
 			}
 			return err
 		}
@@ -79,7 +80,12 @@ func (t Topology) DeleteExchange(name string, ifUnused bool) error {
 		if err := mayConfigure.Err(); err != nil {
 			return err
 		}
-		return c.DeleteExchange(t.vhost.plane, name, ifUnused)
+		x, missing := t.vhost.plane.Exchange(name)
+		err := c.DeleteExchange(t.vhost.plane, name, ifUnused)
+		if err == nil && missing == nil && x.Durable {
+			t.audit(c, Deed{Action: "exchange.delete", Object: name})
+		}
+		return err
 	})
 }
 
@@ -176,6 +182,7 @@ func (t Topology) Bind(b Binding) error {
 		if err == nil && e.stored() {
 			bound.ID = c.NewID()
 			c.Define(bound.ID, BindingDefinition{plane.Name(), b}.encode())
+			t.audit(c, b.deed("create"))
 		}
 		return err
 	}
@@ -207,6 +214,9 @@ func (t Topology) Unbind(b Binding) error {
 			return nil
 		} else if err != nil {
 			return err
+		}
+		if e.stored() && t.vhost.plane.Exchanges().Bound(e.source, e.target, b.Key, b.Arguments) {
+			t.audit(c, b.deed("delete"))
 		}
 		return c.Unbind(t.vhost.plane, e.source, e.target, b.Key, b.Arguments)
 	})

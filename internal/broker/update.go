@@ -28,6 +28,9 @@ type update struct {
 	broker *Broker
 	// recovered is nil unless the records are those that a restart has found.
 	recovered *store.Recovered
+	// deeds are for the audit trail.
+	by    Caller
+	deeds []deedIn
 
 	definitions []store.Definition
 	records     []identified
@@ -47,8 +50,8 @@ type object struct {
 }
 
 // prepareUpdate gives ids to what a plan has accepted, encodes it, and matches it against the policies.
-func (b *Broker) prepareUpdate(p *plan) (*update, error) {
-	u := &update{broker: b}
+func (b *Broker) prepareUpdate(by Caller, p *plan) (*update, error) {
+	u := &update{broker: b, by: by}
 	ids := map[Key]uint64{}
 	for _, r := range p.accepted.records() {
 		id := cmp.Or(ids[r.key()], b.records[r.key()].id)
@@ -57,6 +60,7 @@ func (b *Broker) prepareUpdate(p *plan) (*update, error) {
 			u.created++
 		}
 		ids[r.key()] = id
+		u.noteRecord(r)
 		u.records = append(u.records, identified{id, r})
 		u.definitions = append(u.definitions, store.Definition{ID: id, Fields: encodeRecord(r)})
 	}
@@ -72,6 +76,9 @@ func (u *update) prepareObjects(p *plan) {
 	for _, x := range p.newExchanges {
 		isNew[[2]string{x.VHost, x.Name}] = true
 		id, governance := u.define(x.Durable, x.encode), u.policiesOf(x.VHost).forExchange(x.Name)
+		if id != 0 {
+			u.note(x.creation())
+		}
 		u.drafted = append(u.drafted, object{x.VHost, func(c *shard.Change, v *vhost, draft *shard.Draft) error {
 			made, err := c.DraftExchange(draft, x.Spec)
 			if err == nil {
@@ -88,6 +95,8 @@ func (u *update) prepareObjects(p *plan) {
 		id := u.define(shard.IsStored(q.Spec), func() message.Table { return q.encode(false) })
 		if id == 0 {
 			id = u.broker.shard.Store().NewID() // a queue needs one even if it is not stored
+		} else {
+			u.note(q.creation())
 		}
 		setup := shard.QueueSetup{ID: id, Spec: q.Spec, Attributes: q.Attributes, Governance: u.policiesOf(q.VHost).forQueue(q.Spec)}
 		u.drafted = append(u.drafted, object{q.VHost, func(c *shard.Change, _ *vhost, draft *shard.Draft) error {
@@ -98,6 +107,9 @@ func (u *update) prepareObjects(p *plan) {
 	}
 	for _, b := range p.newBindings {
 		id := u.define(b.stored, b.encode)
+		if id != 0 {
+			u.note(deedIn{b.VHost, b.deed("create")})
+		}
 		binding := object{b.VHost, func(c *shard.Change, v *vhost, draft *shard.Draft) error {
 			return v.addBinding(c, draft, id, b.Binding)
 		}}
@@ -159,6 +171,7 @@ func (u *update) keys() (keys []Key) {
 // install does the five steps.
 func (u *update) install(c *shard.Change) error {
 	c.DefineAll(u.definitions)
+	u.audit(c)
 	pause := func() { c.Pace(1) }
 	u.installRecords(c, pause)
 	u.applyRights(pause)

@@ -17,6 +17,8 @@ type vhost struct {
 	mqtt  *mqttsession.Registry
 	// policies is replaced as a whole, inside the gate, so that it can be matched outside.
 	policies atomic.Pointer[policies]
+	// deleted takes away the rights of tokens, whose accounts the directory does not know.
+	deleted atomic.Bool
 }
 
 // newVHost returns a vhost, which claims its part of what was recovered, if that is not nil.

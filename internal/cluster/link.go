@@ -59,6 +59,7 @@ const (
 	toSend       = "raft"
 	toCheckpoint = "checkpoint"
 	toRelay      = "relay"
+	toAsk        = "ask"
 )
 
 // request opens every connection, and is answered by a reply. What follows depends on its purpose.
@@ -72,8 +73,9 @@ type request struct {
 	// Reads is the newest format that the caller reads. The first release leaves it out.
 	Reads kv.Format `json:"reads,omitempty"`
 	// Term is that of a leader which sends a checkpoint.
-	Term   uint64 `json:"term,omitempty"`
-	Client client `json:"client,omitzero"`
+	Term     uint64 `json:"term,omitempty"`
+	Client   client `json:"client,omitzero"`
+	Question []byte `json:"question,omitempty"`
 }
 
 type reply struct {
@@ -121,12 +123,16 @@ func (n *Node) call(ctx context.Context, to member, r request) (link, reply, err
 	if self := n.identity.Load(); self != nil {
 		r.Cluster, r.From.ID = self.Cluster, self.ID
 	}
+	return n.links.call(ctx, n.addressOf(to), r)
+}
+
+func (ls links) call(ctx context.Context, address string, r request) (link, reply, error) {
 	var answer reply
-	conn, err := (&net.Dialer{Timeout: callTimeout}).DialContext(ctx, "tcp", n.addressOf(to))
+	conn, err := (&net.Dialer{Timeout: callTimeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
-		return link{}, answer, fmt.Errorf("cannot reach node %s: %w", to.Name, err)
+		return link{}, answer, fmt.Errorf("cannot reach node %s: %w", r.To, err)
 	}
-	l := newLink(ctx, tls.Client(conn, n.links.config))
+	l := newLink(ctx, tls.Client(conn, ls.config))
 	err = writeJSON(l, r)
 	if err == nil {
 		err = readJSON(l, &answer)
@@ -135,7 +141,7 @@ func (n *Node) call(ctx context.Context, to member, r request) (link, reply, err
 		if failed, ok := errors.AsType[*net.OpError](err); ok {
 			failed.Source = nil // its port differs each time, and only a new complaint is logged
 		}
-		err = fmt.Errorf("cannot reach node %s: %w", to.Name, err)
+		err = fmt.Errorf("cannot reach node %s: %w", r.To, err)
 	} else if answer.Refusal != "" {
 		err = refusal(answer.Refusal)
 	}
@@ -179,7 +185,7 @@ func (n *Node) checkCaller(r request) error {
 	switch self := n.identity.Load(); {
 	case r.To != n.config.Name:
 		return fmt.Errorf("the node at the address of %s is named %s", r.To, n.config.Name)
-	case r.Purpose == toGreet:
+	case r.Purpose == toGreet, r.Purpose == toAsk:
 	case self == nil:
 		return fmt.Errorf("node %s has not joined a cluster", r.To)
 	case self.Cluster != r.Cluster:
@@ -204,7 +210,9 @@ func (n *Node) serve(l link, r request) error {
 	case toCheckpoint:
 		return n.receiveCheckpoint(l, r)
 	case toRelay:
-		return n.admitRelayed(l, r.Client)
+		return n.admitRelayed(l, r.Client, r.From)
+	case toAsk:
+		return n.answerQuestion(l, r.Question)
 	}
 	return fmt.Errorf("node %s does not know the request %q: it needs a newer release", r.To, r.Purpose)
 }

@@ -40,7 +40,9 @@ type Config struct {
 	Name string
 	// Addresses are by name. The node listens on its own, and they hold over those that the cluster has stored.
 	Addresses map[string]string
-	Secret    []byte
+	// Listen, unless empty, is the address to listen on in place of its own.
+	Listen string
+	Secret []byte
 	// LogSize is how much of the log is kept for nodes that are away.
 	LogSize int64
 	Folder  kv.Options
@@ -48,7 +50,9 @@ type Config struct {
 	Callers int
 	// AcceptorFor returns the function that takes over a relayed client of a protocol, or why there is none now.
 	AcceptorFor func(protocol string) (admit func(net.Conn), _ error)
-	Log         zerolog.Logger
+	// Answer is given each question that Ask or AskAny brings, and the address that it came from.
+	Answer func(question []byte, from string) ([]byte, error)
+	Log    zerolog.Logger
 }
 
 // OffHeap returns the memory that the log takes outside Go's heap while it is in its first form, a database.
@@ -80,6 +84,7 @@ type Node struct {
 	// obstacle is why the node cannot join, or nil.
 	obstacle  atomic.Pointer[error]
 	lowOnDisk atomic.Bool
+	resources atomic.Pointer[Resources]
 	// busySince is nil while Raft's goroutine waits for work.
 	busySince atomic.Pointer[time.Time]
 	inbox     chan func(*core)
@@ -125,9 +130,9 @@ func (n *Node) rememberAndListen() (err error) {
 	if err := n.remember(); err != nil {
 		return fmt.Errorf("data folder %s: %w", n.config.Folder.Dir, err)
 	}
-	n.listener, err = net.Listen("tcp", n.config.Addresses[n.config.Name])
+	n.listener, err = net.Listen("tcp", cmp.Or(n.config.Listen, n.config.Addresses[n.config.Name]))
 	if err != nil {
-		return fmt.Errorf("cannot listen for other nodes (choose another address in --cluster): %w", err)
+		return fmt.Errorf("cannot listen for other nodes (choose another address in --cluster, or give --cluster-listen): %w", err)
 	}
 	return nil
 }

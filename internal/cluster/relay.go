@@ -68,20 +68,22 @@ type relayed struct {
 	net.Conn
 	link   link
 	client client
+	by     uint64
 }
 
 func (r *relayed) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(r.client.Remote) }
 func (r *relayed) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(r.client.Local) }
 func (r *relayed) ManagementOnly() bool { return r.client.ManagementOnly }
+func (r *relayed) RelayedBy() uint64    { return r.by }
 func (r *relayed) CloseWrite() error    { return r.link.CloseWrite() }
 
-func (n *Node) admitRelayed(l link, c client) error {
+func (n *Node) admitRelayed(l link, c client, by member) error {
 	admit, err := n.config.AcceptorFor(c.Protocol)
 	if err != nil {
 		return err
 	} else if !l.accept() {
 		return net.ErrClosed
 	}
-	admit(&relayed{l, l, c})
+	admit(&relayed{l, l, c, by.ID})
 	return nil
 }

@@ -48,6 +48,13 @@ type sender struct {
 // health goes back along every link, several times in each period of silence.
 type health struct {
 	LowOnDisk bool `json:"low_on_disk,omitempty"`
+	// Committed is the last entry that the node knows to be committed.
+	Committed uint64     `json:"committed,omitempty"`
+	Resources *Resources `json:"resources,omitempty"`
+}
+
+func (n *Node) ownHealth() health {
+	return health{n.lowOnDisk.Load(), n.view.Load().committed, n.resources.Load()}
 }
 
 func (c *core) locate(id uint64) (member, bool) {
@@ -206,7 +213,7 @@ func (n *Node) receive(l link, from member, reads kv.Format) error {
 	}
 	n.do(func(c *core) { c.contacts[from.ID], c.formats[from.ID] = from, reads })
 	go func() {
-		for writeJSON(l, health{n.lowOnDisk.Load()}) == nil {
+		for writeJSON(l, n.ownHealth()) == nil {
 			if !n.pause(healthPause) {
 				return
 			}

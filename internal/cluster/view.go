@@ -30,6 +30,11 @@ type Status struct {
 	LowOnDisk bool
 	// Reads is the newest format that it reads, or 0 if it is not running.
 	Reads kv.Format
+	// Resources is nil unless it is running, and has told of them.
+	Resources *Resources
+
+	id     uint64
+	inStep bool
 }
 
 // view is what other goroutines may know of Raft's state. It never changes.
@@ -41,8 +46,9 @@ type view struct {
 	leadership    context.Context
 	endLeadership context.CancelFunc
 
-	leading, listed, inDoubt bool
-	roster                   roster
+	leading, listed, votes, inDoubt bool
+	committed, lag                  uint64
+	roster                          roster
 	// The rest is known to a leader alone.
 	nodes []Status
 	spare bool
@@ -53,7 +59,8 @@ func (v *view) awaitsHandover() bool { return v.leading || v.leader.ID == 0 }
 func (c *core) publishView() {
 	status, previous := c.raw.BasicStatus(), c.view.Load()
 	v := &view{since: previous.since, leadership: previous.leadership, endLeadership: previous.endLeadership, leading: c.leads(), inDoubt: c.InDoubt(), roster: c.roster}
-	_, v.listed = c.roster.byID(c.id)
+	self, listed := c.roster.byID(c.id)
+	v.listed, v.votes, v.committed, v.lag = listed, self.Voter, status.GetCommit(), c.ownLag(status.GetCommit())
 	// Raft's own idea of the leader is not enough: a learner keeps it for ever, since it calls no election.
 	if c.isRunning(status.Lead) {
 		v.leader, _ = c.locate(status.Lead)
@@ -79,7 +86,7 @@ func (c *core) publishView() {
 
 func (c *core) statuses(committed uint64) (nodes []Status) {
 	progress := c.progress()
-	c.health[c.id] = health{c.lowOnDisk.Load()}
+	c.health[c.id] = c.ownHealth()
 	for _, m := range c.roster.Members {
 		if newest, _ := c.roster.byName(m.Name); newest != m {
 			continue
@@ -90,11 +97,15 @@ func (c *core) statuses(committed uint64) (nodes []Status) {
 		} else if m.ID == 0 {
 			role = Expected
 		}
-		nodes = append(nodes, Status{
+		s := Status{
 			Name: m.Name, Address: c.addressOf(m), Role: role, Running: c.isRunning(m.ID), Leader: m.ID == c.id,
 			Lag: committed - min(progress[m.ID].Match, committed), LowOnDisk: c.isRunning(m.ID) && c.health[m.ID].LowOnDisk,
-			Reads: c.formatReadBy(m.ID),
-		})
+			Reads: c.formatReadBy(m.ID), id: m.ID, inStep: c.inStep(m.ID) > 0,
+		}
+		if s.Running {
+			s.Resources = c.health[m.ID].Resources
+		}
+		nodes = append(nodes, s)
 	}
 	slices.SortFunc(nodes, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
 	return nodes

@@ -15,7 +15,7 @@
 //  1. Log the caller in with httplogin, and admit its socket.Slot.
 //  2. Charge the request to the memory of [Calls], until the reply has been written.
 //  3. If it publishes, ask [AdmitPublisher] before reading its body.
-//  4. Get a session from Broker.Connect. Send with [PublishAll], and receive and
+//  4. Get a session from Broker.ConnectAs. Send with [PublishAll], and receive and
 //     settle with the session's leases, which outlast the request.
 //
 // A protocol with lasting connections follows package mqtt. A socket.Roster runs one goroutine for each:

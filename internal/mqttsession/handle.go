@@ -1,6 +1,7 @@
 package mqttsession
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -49,7 +50,11 @@ func (r *Registry) Open(actor *shard.Actor, connection Connection, request Reque
 	if err := checkWill(wills, request.Will); err != nil {
 		return nil, err
 	}
+	if err := r.renewToken(actor); err != nil {
+		return nil, err
+	}
 	r.screenWill(wills, request.ClientID)
+	var renewed bool
 	r.shard.Exclusively(func(c *shard.Change) {
 		old := r.sessions[request.ClientID]
 		err = r.admit(actor, request, old)
@@ -62,6 +67,8 @@ func (r *Registry) Open(actor *shard.Actor, connection Connection, request Reque
 			s = r.newSession(c.NewID(), request.ClientID, actor.Account(), request.Expiry > 0, nil)
 			r.sessions[request.ClientID] = s
 		}
+		// Another token of the same subject may have renewed or opened the session since renewToken.
+		renewed = handle.Resumed && s.actor.Account().Renew(actor.Account().Principal())
 		handle.session, s.handle, s.expiry = s, handle, request.Expiry
 		s.setWill(request.Will)
 		s.define(c)
@@ -69,7 +76,25 @@ func (r *Registry) Open(actor *shard.Actor, connection Connection, request Reque
 	if err != nil {
 		return nil, err
 	}
-	return handle, r.shard.Wait(r.shard.Defined())
+	if renewed {
+		err = r.enforceOn([]*session{handle.session})
+	}
+	return handle, cmp.Or(err, r.shard.Wait(r.shard.Defined()))
+}
+
+// renewToken gives a session that a token has opened the rights of its holder's new one. It comes
+// before the connection has the session, since the loss of a subscription would close that.
+func (r *Registry) renewToken(actor *shard.Actor) error {
+	renewed := actor.Account().Principal()
+	if renewed.Token() == nil {
+		return nil
+	}
+	var old *session
+	r.shard.View(func() { old = r.sessions[actor.ClientID] })
+	if old == nil || !old.actor.Account().Renew(renewed) {
+		return nil
+	}
+	return r.enforceOn([]*session{old})
 }
 
 // admit checks a request against the session that its client id has, which may be nil.
@@ -77,7 +102,7 @@ func (r *Registry) admit(actor *shard.Actor, request Request, old *session) erro
 	if err := actor.Account().Principal().Admit(); err != nil {
 		return err
 	}
-	if old != nil && old.actor.Account() != actor.Account() {
+	if old != nil && !old.actor.Account().SameHolder(actor.Account()) {
 		return fault.AccessRefused.Errorf("client id '%s' has a session of another user", request.ClientID)
 	}
 	// A client may always resume its session. One whose session ends with the connection is

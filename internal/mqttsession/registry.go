@@ -68,6 +68,10 @@ func (r *Registry) charge(bytes int64) { r.shard.Store().Shares().Topology.Charg
 func (r *Registry) Enforce() error {
 	var all []*session
 	r.shard.View(func() { all = slices.Collect(maps.Values(r.sessions)) })
+	return r.enforceOn(all)
+}
+
+func (r *Registry) enforceOn(all []*session) error {
 	// Patterns may be slow, so the subscriptions are judged first, outside the gate.
 	barred := map[*session][]*mailbox.Subscription{}
 	for _, s := range all {

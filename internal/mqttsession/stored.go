@@ -28,7 +28,11 @@ func (s *session) define(c *shard.Change) {
 	}
 	fields := []message.Field{
 		stored.Text("vhost", s.registry.vhost.Name()), stored.Text("name", s.clientID()),
-		stored.Text("user", s.actor.User()), stored.Integer("expiry", int64(s.expiry)),
+		stored.Text("user", s.actor.UserID()), stored.Integer("expiry", int64(s.expiry)),
+	}
+	// No stored user has a token's rights. A release that knows no tokens finds no such user, and ends the session.
+	if token := s.actor.Account().Principal().Token(); token != nil {
+		fields = append(fields, stored.Text("subject", token.Subject), stored.Text("holder", token.Name), stored.Texts("scopes", token.Scopes))
 	}
 	if s.handle == nil {
 		fields = append(fields, stored.Integer("left_at", s.leftAt))
@@ -44,7 +48,7 @@ func (s *session) define(c *shard.Change) {
 func (s *session) defineAsEnded(c *shard.Change) {
 	s.storedAsEnded = true
 	c.Define(s.id, stored.New(KindSession, stored.Text("vhost", s.registry.vhost.Name()),
-		stored.Text("name", fmt.Sprint("\x00", s.id)), stored.Text("user", s.actor.User()), stored.Text("ended", s.clientID())))
+		stored.Text("name", fmt.Sprint("\x00", s.id)), stored.Text("user", s.actor.UserID()), stored.Text("ended", s.clientID())))
 }
 
 // defineSubscription stores one. A former one names its session in a field of
@@ -89,6 +93,10 @@ func NewRestorer(c *shard.Change, recovered *store.Recovered, directory *access.
 // Session restores a definition of KindSession.
 func (r *Restorer) Session(in *Registry, id uint64, d stored.Fields) error {
 	account := r.directory.Account(d.Text("user"), in.vhost.Name())
+	if subject := d.Text("subject"); subject != "" {
+		token := &access.Token{Subject: subject, Name: d.Text("holder"), Scopes: d.Texts("scopes")}
+		account = access.NewTokenAccount(access.User{Name: token.Name, Token: token}, in.vhost.Name(), nil)
+	}
 	s := in.newSession(id, cmp.Or(d.Text("ended"), d.Text("name")), account, true, r.recovered)
 	r.latest[sessionName{in, s.clientID()}] = s
 	s.driver.Wake()

@@ -11,7 +11,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/store"
@@ -38,9 +40,14 @@ type Member struct {
 	node      *cluster.Node
 	listeners []listener
 	refuser   *refuser
-	// imported is set once this process has imported the definitions. Importing them again in a
-	// later term would undo whatever has been changed since.
+	// imported is set once this process has imported the definitions. It matters only
+	// in a cluster that is being upgraded, which cannot store that it has imported them.
 	imported bool
+	// joined is closed once node is set.
+	joined chan struct{}
+	// broker is the running Server's, and nil while there is none. Whoever uses it holds inOffice shared.
+	inOffice sync.RWMutex
+	broker   *broker.Broker
 	// handoffs are the running Server's listeners by protocol, and nil while there is none.
 	handoffs atomic.Pointer[map[string]*handoffListener]
 
@@ -55,7 +62,7 @@ type Member struct {
 
 // Join opens the data folder and listens. The cluster forms, or takes the node in, meanwhile.
 func Join(config Config) (_ *Member, err error) {
-	m := &Member{config: config, failed: make(chan struct{})}
+	m := &Member{config: config, failed: make(chan struct{}), joined: make(chan struct{})}
 	m.stopping, m.beginStop = context.WithCancel(context.Background())
 	m.process, err = newProcess(config)
 	if err != nil {
@@ -67,22 +74,24 @@ func Join(config Config) (_ *Member, err error) {
 			return nil, fmt.Errorf("--definitions %s: %w", config.DefinitionsFile, err)
 		}
 	}
-	m.listeners, err = bind(config, m.sockets)
+	m.listeners, err = m.bind(config)
 	if err != nil {
 		return nil, err
 	}
 	m.node, err = cluster.Start(cluster.Config{
-		Name: config.Node, Addresses: config.Cluster, Secret: config.ClusterSecret, LogSize: config.ClusterLogSize,
-		Folder: config.storeOptions().Folder(), Callers: config.descriptors().callers, AcceptorFor: m.relayedHandoff, Log: config.Log,
+		Name: config.Node, Addresses: config.Cluster, Listen: config.ClusterListen, Secret: config.ClusterSecret, LogSize: config.ClusterLogSize,
+		Folder: config.storeOptions().Folder(), Callers: config.descriptors().callers, AcceptorFor: m.relayedHandoff, Answer: m.answer, Log: config.Log,
 	})
 	if err != nil {
 		closeAll(m.listeners)
 		return nil, err
 	}
+	close(m.joined)
+	m.background.Go(func() { m.reportResources(m.stopping) })
 	disk := &diskWatch{spare: m.node.Replica.Spare, limit: config.DiskFreeLimit, log: config.Log, tell: m.noteDisk}
 	disk.check()
 	m.background.Go(func() { disk.run(m.stopping.Done()) })
-	m.refuser = newRefuser(m.certificates, config.Log)
+	m.refuser = newRefuser(m.certificates, &leaderless{Member: m, passwords: access.NewVerifier()}, config.Log)
 	m.background.Go(m.serveOffices)
 	for _, l := range m.listeners {
 		m.accepting.Go(func() {
@@ -139,6 +148,7 @@ func (m *Member) serve(office *cluster.Office) error {
 	if err == nil {
 		m.imported = true
 		m.handoffs.Store(&handoffs)
+		m.offerBroker(s.broker)
 		m.log.Info().Msg("serving clients as the leader")
 		s.watching.Go(func() { m.raiseFormat(s.broker) })
 		select {
@@ -149,6 +159,7 @@ func (m *Member) serve(office *cluster.Office) error {
 		case <-m.stopping.Done():
 		}
 		m.handoffs.Store(nil)
+		m.offerBroker(nil)
 		err = s.Stop()
 		m.log.Info().Msg("no longer serving clients")
 	}

@@ -1,11 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"net"
+	"net/netip"
+	"os"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/access/oauth"
 	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/store"
@@ -29,7 +33,11 @@ type Config struct {
 	// These are addresses to listen on. An empty one is not served.
 	AMQP, AMQPS, HTTP, HTTPS, MQTT, MQTTS string
 	TLS                                   TLS
-	// DefinitionsFile, unless empty, is imported at every start.
+	// Proxies are the sources that begin each connection with a header of the PROXY protocol.
+	Proxies []netip.Prefix
+	// OAuth is nil unless clients may log in by token.
+	OAuth *oauth.Config
+	// DefinitionsFile, unless empty, is imported at every start of a single node, and once by a cluster.
 	DefinitionsFile string
 	// DefaultUser, unless empty, takes guest's place in a new data folder.
 	DefaultUser, DefaultPassword string
@@ -40,7 +48,7 @@ type Config struct {
 	MQTTOfflineMessages int64
 	// SQSAnonymousUser, unless empty, is who an SQS client without a stored access key acts as.
 	SQSAnonymousUser string
-	// PublicURL, unless empty, is what the URLs of SQS queues start with. It has no path, not even a slash.
+	// PublicURL, unless empty, is what the URLs of SQS queues and of the web UI start with. It has no path, not even a slash.
 	PublicURL string
 	// WebSocketOrigins are the other sites whose pages may connect.
 	WebSocketOrigins []string
@@ -59,6 +67,7 @@ type Config struct {
 	// Node is this one's name in Cluster, which has addresses by name, and is empty on a single node.
 	Node           string
 	Cluster        map[string]string
+	ClusterListen  string
 	ClusterSecret  []byte
 	ClusterLogSize int64
 	// These are set for the Server of a leader.
@@ -69,6 +78,21 @@ type Config struct {
 	FS     store.FS
 	Now    func() time.Time
 	Listen func(network, address string) (net.Listener, error)
+}
+
+// defaultClusterName is that of a cluster until one is set. A single node has its own.
+const defaultClusterName = "cairnmq"
+
+func (c Config) nodeName() string {
+	host, _ := os.Hostname() // the name is only shown
+	return cmp.Or(c.Node, "cairnmq@"+cmp.Or(host, "localhost"))
+}
+
+func (c Config) clusterName() string {
+	if c.Node != "" {
+		return defaultClusterName
+	}
+	return c.nodeName()
 }
 
 // storeOptions has new, empty shares of memory.

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 
 	"github.com/cairnmq/cairnmq/internal/base/importfile"
@@ -36,7 +38,19 @@ func importDefinitions(b *broker.Broker, config Config) error {
 	if err != nil {
 		return err
 	}
-	warnings, err := api.Import(b, files...)
+	// Each node of a cluster comes to this when it first leads, and would undo what has been changed since another imported the files.
+	var marks []broker.ImportMark
+	if config.office != nil && b.OffersJobs() {
+		marks = append(marks, markOf(files))
+		if b.HasImported(marks[0]) {
+			config.Log.Info().Str("file", config.DefinitionsFile).Msg("the cluster has imported these definitions before")
+			return nil
+		}
+	}
+	warnings, err := api.ImportWith(b, func(d broker.Definitions) ([]broker.Omission, error) {
+		d.Imports = marks
+		return b.As(broker.Caller{Protocol: "definitions"}).Import(d)
+	}, files...)
 	if err != nil {
 		return err
 	}
@@ -45,4 +59,13 @@ func importDefinitions(b *broker.Broker, config Config) error {
 	}
 	config.Log.Info().Str("file", config.DefinitionsFile).Msg("imported the definitions")
 	return nil
+}
+
+// markOf goes by the contents alone, since nodes may have the files in different places.
+func markOf(files []importfile.File) broker.ImportMark {
+	digest := sha256.New()
+	for _, file := range files {
+		digest.Write(file.Text)
+	}
+	return broker.ImportMark{Digest: hex.EncodeToString(digest.Sum(nil))}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
 )
 
@@ -68,7 +67,7 @@ func httpPorts(listeners []listener) map[string]int {
 }
 
 // bind listens on every address of the configuration, or on none. TLS comes later.
-func bind(config Config, sockets *socket.Quota) (listeners []listener, _ error) {
+func (p *process) bind(config Config) (listeners []listener, _ error) {
 	if config.Listen == nil {
 		config.Listen = net.Listen
 	}
@@ -84,7 +83,11 @@ func bind(config Config, sockets *socket.Quota) (listeners []listener, _ error) 
 			return nil, fmt.Errorf("cannot serve %s (choose another address with --%s): %w", strings.ToUpper(wanted.protocol), wanted.protocol, err)
 		}
 		for _, l := range bound {
-			listeners = append(listeners, listener{sockets.Listen(l), wanted.protocol})
+			counted := p.sockets.Listen(l)
+			if len(config.Proxies) > 0 {
+				counted = behindProxies(counted, config.Proxies, &p.lobby, config.Log)
+			}
+			listeners = append(listeners, listener{counted, wanted.protocol})
 		}
 	}
 	return listeners, nil

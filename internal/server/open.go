@@ -5,16 +5,17 @@ import (
 	"errors"
 
 	"github.com/cairnmq/cairnmq/internal/access"
-	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
-	"github.com/cairnmq/cairnmq/internal/server/metrics"
 )
 
 // openBroker returns a broker that has all the users and objects that its first client may expect.
-func openBroker(config Config, timings metrics.Timings, shortage *alarm.Alarm) (*broker.Broker, error) {
-	options := broker.Options{Store: config.storeOptions(), Now: config.Now, OnRelease: timings.ObserveRelease, Alarm: shortage, Log: config.Log}
+func (p *process) openBroker(config Config) (*broker.Broker, error) {
+	options := broker.Options{Store: config.storeOptions(), Now: config.Now, OnRelease: p.timings.ObserveRelease, Alarm: &p.alarm, Log: config.Log}
 	options.OfflineMessages = cmp.Or(config.MQTTOfflineMessages, defaultOfflineMessages)
-	options.Store.OnSync = timings.ObserveSync
+	options.Store.OnSync = p.timings.ObserveSync
+	if p.tokens != nil {
+		options.Tokens = p.tokens
+	}
 	if config.office != nil {
 		options.Store.Replica, options.Store.Replicate = config.node.Replica, config.office.Replicate
 		options.NodesBehind = config.node.Behind

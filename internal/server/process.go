@@ -1,10 +1,14 @@
 package server
 
 import (
+	"context"
+	"errors"
+	"net"
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/access/oauth"
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
@@ -16,23 +20,30 @@ type process struct {
 	alarm        alarm.Alarm
 	timings      metrics.Timings
 	log          zerolog.Logger
-	certificates *certificates // nil without TLS
+	certificates *certificates   // nil without TLS
+	tokens       *oauth.Provider // nil without OAuth
 	sockets      *socket.Quota
 	lobby        socket.Lobby
 	// shares are those of the running Server's broker, and nil while there is none.
 	shares atomic.Pointer[budget.Shares]
 }
 
-func newProcess(config Config) (*process, error) {
+func newProcess(config Config) (_ *process, err error) {
 	if err := config.checkDescriptors(); err != nil {
 		return nil, err
 	}
 	p := &process{timings: metrics.NewTimings(), log: config.Log, sockets: socket.NewQuota(config.descriptors().sockets)}
 	p.lobby.Capacity = int(config.MemoryLimit / memoryPerHandshake)
+	if config.OAuth != nil {
+		p.tokens, err = oauth.New(*config.OAuth)
+		if err != nil {
+			return nil, err
+		}
+	}
 	if config.AMQPS+config.HTTPS+config.MQTTS == "" {
 		return p, nil
 	}
-	p.certificates = &certificates{files: config.TLS}
+	p.certificates = &certificates{files: config.TLS, log: config.Log}
 	return p, p.certificates.load()
 }
 
@@ -46,9 +57,36 @@ func (p *process) Shares() *budget.Shares { return p.shares.Load() }
 func (p *process) ReloadTLS() {
 	if p.certificates == nil {
 		p.log.Info().Msg("nothing to reload: no listener uses TLS")
-	} else if err := p.certificates.load(); err != nil {
-		p.log.Error().Err(err).Msg("cannot reload the TLS files: the old ones stay in use")
 	} else {
-		p.log.Info().Msg("reloaded the TLS files")
+		p.certificates.reload()
 	}
+}
+
+// WatchTLS reads the TLS files again whenever they have changed, until the context ends.
+func (p *process) WatchTLS(ctx context.Context) {
+	if p.certificates != nil {
+		p.certificates.watch(ctx)
+	}
+}
+
+func (p *process) descriptors(config Config) socket.Descriptors {
+	return socket.Descriptors{Limit: config.DescriptorLimit, Open: socket.OpenDescriptors(), Usage: p.sockets.Usage()}
+}
+
+// metricsOptions has what does not depend on a broker.
+func (p *process) metricsOptions(config Config) metrics.Options {
+	return metrics.Options{
+		Timings: p.timings, Version: config.Version, Node: config.nodeName(), ClusterName: config.clusterName(),
+		MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &p.alarm, LogLinesDropped: config.LogLinesDropped,
+		Descriptors: func() socket.Descriptors { return p.descriptors(config) },
+	}
+}
+
+// admitOutgoing counts a socket that the broker has opened as a client's.
+func (p *process) admitOutgoing(conn net.Conn) (net.Conn, error) {
+	slot := p.sockets.Adopt(conn)
+	if err := slot.Admit(); err != nil {
+		return nil, errors.Join(err, slot.Close())
+	}
+	return slot, nil
 }

@@ -31,13 +31,14 @@ type refuser struct {
 	lobby        socket.Lobby
 	http         *httpServer
 	httpClients  *handoffListener
+	ownMetrics   http.Handler
 	// log is sparing, since refused clients call again at once.
 	log    zerolog.Logger
 	reason atomic.Pointer[string] // the latest
 }
 
-func newRefuser(certificates *certificates, log zerolog.Logger) *refuser {
-	r := &refuser{certificates: certificates, lobby: socket.Lobby{Capacity: maxRefusals}, httpClients: newHandoffListener(&net.TCPAddr{})}
+func newRefuser(certificates *certificates, ownMetrics http.Handler, log zerolog.Logger) *refuser {
+	r := &refuser{certificates: certificates, ownMetrics: ownMetrics, lobby: socket.Lobby{Capacity: maxRefusals}, httpClients: newHandoffListener(&net.TCPAddr{})}
 	r.log = log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	r.http = newHTTPServer(r, log)
 	r.http.admitThrough(&r.lobby)
@@ -83,6 +84,10 @@ func (r *refuser) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	reason := *r.reason.Load()
 	if sqs.Matches(request) {
 		sqs.Unavailable(w, request, reason)
+		return
+	}
+	if strings.TrimSuffix(request.URL.Path, "/") == ownMetricsPath {
+		r.ownMetrics.ServeHTTP(w, request)
 		return
 	}
 	status, body := http.StatusServiceUnavailable, map[string]string{

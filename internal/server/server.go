@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front/sqs"
 	"github.com/cairnmq/cairnmq/internal/server/memory"
 	"github.com/cairnmq/cairnmq/internal/server/metrics"
+	"github.com/cairnmq/cairnmq/internal/shovel"
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
 	"github.com/cairnmq/cairnmq/mgmt-ui/web"
 )
@@ -30,6 +30,7 @@ type Server struct {
 	broker    *broker.Broker
 	amqp      *amqp.Server
 	mqtt      *mqtt.Server
+	shovels   *shovel.Manager
 	api       *api.API // nil, like http, if no listener needs it
 	http      *httpServer
 	listeners []listener
@@ -43,7 +44,7 @@ func Start(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := p.start(config, func() ([]listener, error) { return bind(config, p.sockets) })
+	s, err := p.start(config, func() ([]listener, error) { return p.bind(config) })
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +56,7 @@ func Start(config Config) (*Server, error) {
 
 func (p *process) start(config Config, listen func() ([]listener, error)) (_ *Server, err error) {
 	s := &Server{process: p}
-	s.broker, err = openBroker(config, s.timings, &s.alarm)
+	s.broker, err = p.openBroker(config)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +83,9 @@ func (p *process) start(config Config, listen func() ([]listener, error)) (_ *Se
 		Broker: s.broker, Log: config.Log, Alarm: &s.alarm, MaxMessageSize: config.MaxMessageSize, Partials: partials,
 		MaxSessionExpiry: cmp.Or(config.MQTTSessionExpiry, defaultSessionExpiry), AnonymousUser: config.MQTTAnonymousUser,
 		Origins: config.WebSocketOrigins, Outboxes: outboxes, Lobby: lobby,
+	})
+	s.shovels = shovel.Start(shovel.Options{
+		Broker: s.broker, Alarm: &s.alarm, MaxMessageSize: config.MaxMessageSize, Admit: p.admitOutgoing, ClusterName: config.clusterName(), Log: config.Log,
 	})
 	if config.HTTP != "" || config.HTTPS != "" {
 		sqsCalls := metrics.NewSQSCalls()
@@ -130,28 +134,24 @@ func (s *Server) withSQS(config Config, calls *metrics.SQSCalls, others http.Han
 }
 
 func (s *Server) newAPI(config Config, sqsCalls *metrics.SQSCalls) *api.API {
-	host, _ := os.Hostname() // the name is only shown
-	node := cmp.Or(config.Node, "cairnmq@"+cmp.Or(host, "localhost"))
-	clusterName := node
-	var members api.Cluster
-	var nodes func() []cluster.Status
-	if config.node != nil {
-		clusterName, members, nodes = "cairnmq", config.node, config.node.Nodes
-	}
-	descriptors := func() socket.Descriptors {
-		return socket.Descriptors{Limit: config.DescriptorLimit, Open: socket.OpenDescriptors(), Usage: s.sockets.Usage()}
-	}
+	reported := s.metricsOptions(config)
+	reported.Broker, reported.SQSCalls, reported.Shovels = s.broker, sqsCalls, s.shovels.Statuses
 	options := api.Options{
-		Broker: s.broker, Version: config.Version, Node: node, ClusterName: clusterName, Cluster: members, MaxMessageSize: config.MaxMessageSize, Log: config.Log,
-		Alarm: &s.alarm, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Descriptors: descriptors,
-		UI:            http.HandlerFunc(web.Serve),
-		Memory:        func() (resident, live int64) { return memory.Used(), memory.Live() },
-		PublicMetrics: config.PublicMetrics,
-		Metrics: metrics.Handler(metrics.Options{
-			Broker: s.broker, Timings: s.timings, Nodes: nodes, Version: config.Version, Node: node, ClusterName: clusterName,
-			MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &s.alarm, Descriptors: descriptors,
-			LogLinesDropped: config.LogLinesDropped, SQSCalls: sqsCalls,
-		}),
+		Broker: s.broker, Version: config.Version, Node: reported.Node, ClusterName: reported.ClusterName, MaxMessageSize: config.MaxMessageSize, Log: config.Log,
+		Alarm: &s.alarm, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Descriptors: reported.Descriptors,
+		Shovels: s.shovels, PublicURL: config.PublicURL, PublicMetrics: config.PublicMetrics, TakesTokens: s.tokens != nil,
+		UI:     http.HandlerFunc(web.Serve),
+		Memory: func() (resident, live int64) { return memory.Used(), memory.Live() },
+	}
+	standing := func() cluster.Standing { return cluster.Standing{Role: cluster.Leader, HasLeader: true} }
+	if config.node != nil {
+		options.Cluster, reported.Nodes, standing = config.node, config.node.Nodes, config.node.Standing
+	}
+	options.Metrics = metrics.Handler(reported)
+	reported.Standing = standing
+	options.NodeMetrics = withRelayed(config.node, func() string { return s.broker.ClusterName(reported.ClusterName) }, metrics.Handler(reported))
+	if s.tokens != nil && s.tokens.OffersLogin() {
+		options.Provider = s.tokens
 	}
 	if s.certificates != nil {
 		options.CertificateExpiry = s.certificates.expiry
@@ -175,6 +175,7 @@ func (s *Server) Stop() error {
 	s.broker.BeginStop()
 	// The protocols stop side by side, so that no protocol's clients wait for another's to leave.
 	var protocols sync.WaitGroup
+	protocols.Go(s.shovels.Stop)
 	protocols.Go(s.mqtt.Stop)
 	protocols.Go(s.amqp.Stop)
 	if s.http != nil {

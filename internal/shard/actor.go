@@ -14,6 +14,8 @@ import (
 type Actor struct {
 	// ClientID is that of an MQTT client, or empty. It is set before the actor is used.
 	ClientID string
+	// Auditor, unless nil, is told of what the actor removes or moves without consuming it. It is set likewise.
+	Auditor func(Deed)
 
 	vhost   *VHost
 	account *access.Account
@@ -37,6 +39,9 @@ func (a *Actor) Account() *access.Account { return a.account }
 
 // User returns the name of the actor's user.
 func (a *Actor) User() string { return a.account.Principal().Name() }
+
+// UserID returns what tells the actor's user from others of that name.
+func (a *Actor) UserID() string { return a.account.Principal().ID() }
 
 // Close deletes the actor's exclusive queues.
 func (a *Actor) Close() error {

@@ -3,6 +3,7 @@ package shard
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"runtime"
 	"time"
 
@@ -58,6 +59,7 @@ func (a *Actor) purge(name string, begin func(e *queueEngine, now int64) queue.C
 	if err != nil {
 		return queue.Counts{}, err
 	}
+	a.record("messages.purge", name, fmt.Sprintf("%d ready, %d waiting for a retry", purged.Ready, purged.Delayed))
 	return purged, s.Wait(ticket)
 }
 

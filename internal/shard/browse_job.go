@@ -61,7 +61,7 @@ func (b Backlog) Delete(ctx context.Context, name string, which Selection) (Outc
 		}
 		return Skip{}
 	}
-	return j.run(ctx)
+	return j.run(ctx, "messages.delete", name)
 }
 
 // Retry ends the wait of retries, which become ready as if they had fallen due. The state must be queue.StateRetrying.
@@ -79,7 +79,7 @@ func (b Backlog) Retry(ctx context.Context, name string, which Selection) (Outco
 		}
 		return Skip{}
 	}
-	return j.run(ctx)
+	return j.run(ctx, "messages.retry", name)
 }
 
 // startJob needs the right to read the queue, and to write to an exchange unless that is nil.
@@ -95,7 +95,10 @@ func (b Backlog) startJob(name string, which Selection, exchange *string) (*job,
 	return &job{Selection: which, Outcome: Outcome{Total: int(s.total)}, scan: s, batch: b.actor.NewBatch()}, err
 }
 
-func (j *job) run(ctx context.Context) (Outcome, error) {
+func (j *job) run(ctx context.Context, action, queueName string) (Outcome, error) {
+	if !j.DryRun { // before the work, which a crash may cut short
+		j.batch.actor.record(action, queueName, j.describe())
+	}
 	j.report()
 	store := j.batch.vhost.shard.store
 	// Some messages must not be delivered before their commit, such as the run of a series, and a move must not let them be.

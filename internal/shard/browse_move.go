@@ -55,7 +55,7 @@ func (b Backlog) Move(ctx context.Context, name string, which Selection, to Move
 	if err := m.checkTarget(); err != nil {
 		return Outcome{}, err
 	}
-	return j.run(ctx)
+	return j.run(ctx, "messages.move", name)
 }
 
 func (j *job) startMover(to *MoveTarget) *mover {

@@ -73,6 +73,7 @@ func (c *Change) RemoveQueue(q *Queue) {
 	switch name := q.spec.Name; q {
 	case v.queues[name]:
 		delete(v.queues, name)
+		v.counters.queuesDeleted++
 		shares.Topology.Refund(queueWeight(q.spec) + q.Attributes().Weight())
 	case v.replyQueues[name]:
 		delete(v.replyQueues, name)

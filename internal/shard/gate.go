@@ -94,7 +94,7 @@ const (
 )
 
 func (r *recentMax) note(now, d time.Duration) {
-	period := int64(now / maxPeriod)
+	period := int64(max(now, 0) / maxPeriod) // the clock of a test may be before the start
 	raise(&r[period%int64(len(r))], period<<durationBits|min(d.Microseconds(), durationMask))
 }
 

@@ -27,12 +27,15 @@ func (g Groups) Move(name, group string, partition int, to stream.Start) (create
 		created, refusal = e.MoveGroup(group, partition, lookup.start, now)
 		return e.named(refusal)
 	})
+	if err == nil {
+		g.actor.record("group.move", name, "group '"+group+"'")
+	}
 	return created, err
 }
 
 // Delete forgets a group that has no members, and returns once that is on disk.
 func (g Groups) Delete(name, group string) error {
-	return g.actor.readWithLookup(name, func(lookup *streamLookup, q *Queue, _ int64) error {
+	err := g.actor.readWithLookup(name, func(lookup *streamLookup, q *Queue, _ int64) error {
 		e, err := q.asStream()
 		if err != nil {
 			return err
@@ -40,6 +43,10 @@ func (g Groups) Delete(name, group string) error {
 		lookup.stored = q.vhost.shard.openTicket()
 		return e.named(e.DeleteGroup(group))
 	})
+	if err == nil {
+		g.actor.record("group.delete", name, "group '"+group+"'")
+	}
+	return err
 }
 
 // GroupInfo is a consumer group at one moment.

@@ -121,8 +121,10 @@ func (b *Batch) check(m message.Message) (x *Exchange, due int64, named *namedPu
 }
 
 func checkUserID(p *access.Principal, claimed string) error {
-	if claimed == p.Name() || p.Is(access.Impersonator) {
+	if p.MaySignAs(claimed) {
 		return nil
+	} else if claimed == p.Name() {
+		return fault.Precondition.Errorf("user_id property set to '%s', which names a stored user and not the holder of this token", claimed)
 	}
 	return fault.Precondition.Errorf("user_id property set to '%s' but authenticated user was '%s'", claimed, p.Name())
 }

@@ -119,7 +119,7 @@ func (b *Batch) publishNamed(x *Exchange, m message.Message, named *namedPublish
 	}
 	w := schedule.Waiting{Message: m, Exchange: x.Name, Name: named.Name}
 	if named.Rule.Recurs() {
-		w.Series = &schedule.Series{Rule: named.Rule, Next: named.Due, Publisher: schedule.Publisher{User: b.actor.User(), ClientID: b.actor.ClientID}}
+		w.Series = &schedule.Series{Rule: named.Rule, Next: named.Due, Publisher: schedule.Publisher{User: b.actor.UserID(), ClientID: b.actor.ClientID}}
 	}
 	outcome, err := v.schedule.Publish(b.lookups.occupants[named.slot], w, named.Request, v.hasQueueFor(x, m), b.now)
 	if err != nil {

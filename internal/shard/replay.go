@@ -18,7 +18,7 @@ func (b Backlog) Replay(ctx context.Context, name string, which Selection) (Outc
 		return Outcome{}, err
 	}
 	j.act = j.startMover(nil).replay
-	return j.run(ctx)
+	return j.run(ctx, "messages.replay", name)
 }
 
 // prepareReplay leaves toQueue empty for a message that is no dead letter.

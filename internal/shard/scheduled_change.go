@@ -1,7 +1,9 @@
 package shard
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
@@ -25,7 +27,7 @@ func (s Scheduled) Cancel(filter ScheduledFilter, id schedule.ID) error {
 		return err
 	}
 	v := s.actor.vhost
-	return s.change(id, filter.Exchange, func(_ *Batch, w schedule.Waiting) error {
+	return s.change("cancel", id, filter.Exchange, func(_ *Batch, w schedule.Waiting) error {
 		if !v.schedule.Cancel(w) {
 			return errChanged
 		}
@@ -39,7 +41,7 @@ func (s Scheduled) Cancel(filter ScheduledFilter, id schedule.ID) error {
 // For a series it is RunNow.
 func (s Scheduled) Release(id schedule.ID) error {
 	v := s.actor.vhost
-	return s.change(id, nil, func(b *Batch, w schedule.Waiting) error {
+	return s.change("release", id, nil, func(b *Batch, w schedule.Waiting) error {
 		if err := b.checkRoute(w); err != nil {
 			return err
 		}
@@ -76,10 +78,18 @@ func (v *VHost) notScheduled(id schedule.ID) error {
 
 // change finds a message that the actor may handle, gives it to a function, and waits for the
 // commit. Another caller may still be the first to change it, and the function then returns errChanged.
-func (s Scheduled) change(id schedule.ID, at *string, alter func(*Batch, schedule.Waiting) error) error {
+func (s Scheduled) change(verb string, id schedule.ID, at *string, alter func(*Batch, schedule.Waiting) error) error {
 	const tries = 8
 	for range tries {
-		if err := s.changeOnce(id, at, alter); !errors.Is(err, errChanged) {
+		var found schedule.Waiting
+		err := s.changeOnce(id, at, func(b *Batch, w schedule.Waiting) error {
+			found = w
+			return alter(b, w)
+		})
+		if err == nil {
+			s.actor.record("scheduled."+verb, cmp.Or(found.Name, id.String()), fmt.Sprintf("at exchange '%s' with the key '%s'", found.Exchange, found.Message.Key()))
+		}
+		if !errors.Is(err, errChanged) {
 			return err
 		}
 	}
@@ -147,6 +157,9 @@ func (s Scheduled) CancelAll(filter ScheduledFilter) (cancelled int, err error) 
 			}
 			return batch.Commit()
 		})
+	}
+	if cancelled > 0 {
+		s.actor.record("scheduled.cancel", cmp.Or(filter.Name, filter.MessageID), fmt.Sprintf("%d that match a filter", cancelled))
 	}
 	return cancelled, err
 }

@@ -14,7 +14,7 @@ var errNotRecurring = fault.Precondition.Errorf("the scheduled message does not 
 
 // Pause keeps a series from running until Resume, even if it is published again.
 func (s Scheduled) Pause(id schedule.ID) (schedule.Waiting, error) {
-	return s.steer(id, func(b *Batch, w schedule.Waiting) (schedule.Waiting, error) {
+	return s.steer("pause", id, func(b *Batch, w schedule.Waiting) (schedule.Waiting, error) {
 		if w.Series == nil {
 			return w, errNotRecurring
 		}
@@ -24,7 +24,7 @@ func (s Scheduled) Pause(id schedule.ID) (schedule.Waiting, error) {
 
 // Resume ends a pause. The series treats the runs that it has missed as it would after downtime.
 func (s Scheduled) Resume(id schedule.ID) (schedule.Waiting, error) {
-	return s.steer(id, func(b *Batch, w schedule.Waiting) (schedule.Waiting, error) {
+	return s.steer("resume", id, func(b *Batch, w schedule.Waiting) (schedule.Waiting, error) {
 		if w.Series == nil {
 			return w, errNotRecurring
 		}
@@ -34,7 +34,7 @@ func (s Scheduled) Resume(id schedule.ID) (schedule.Waiting, error) {
 
 // RunNow has a series run once, even if it is paused, and leaves its next run as it is. It is refused if there is no route.
 func (s Scheduled) RunNow(id schedule.ID) error {
-	return s.change(id, nil, func(b *Batch, w schedule.Waiting) error {
+	return s.change("run", id, nil, func(b *Batch, w schedule.Waiting) error {
 		if w.Series == nil {
 			return errNotRecurring
 		}
@@ -47,7 +47,7 @@ func (s Scheduled) RunNow(id schedule.ID) error {
 
 // Reschedule gives a message another time, or a series' next run. A time that has passed means now.
 func (s Scheduled) Reschedule(id schedule.ID, to time.Time) (schedule.Waiting, error) {
-	return s.steer(id, func(b *Batch, w schedule.Waiting) (schedule.Waiting, error) {
+	return s.steer("reschedule", id, func(b *Batch, w schedule.Waiting) (schedule.Waiting, error) {
 		due, now := b.now, time.Unix(0, b.now)
 		if to.Sub(now) > message.MaxMillis*time.Millisecond {
 			return w, fault.Precondition.Errorf("%s is more than ten years from now", to.UTC().Format(time.RFC3339))
@@ -68,8 +68,8 @@ func (s Scheduled) Reschedule(id schedule.ID, to time.Time) (schedule.Waiting, e
 }
 
 // steer is change for a function that leaves the message waiting.
-func (s Scheduled) steer(id schedule.ID, alter func(*Batch, schedule.Waiting) (schedule.Waiting, error)) (after schedule.Waiting, _ error) {
-	err := s.change(id, nil, func(b *Batch, w schedule.Waiting) (err error) {
+func (s Scheduled) steer(verb string, id schedule.ID, alter func(*Batch, schedule.Waiting) (schedule.Waiting, error)) (after schedule.Waiting, _ error) {
+	err := s.change(verb, id, nil, func(b *Batch, w schedule.Waiting) (err error) {
 		after, err = alter(b, w)
 		return err
 	})

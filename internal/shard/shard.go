@@ -35,7 +35,7 @@ type Options struct {
 	Now func() time.Time
 	// OnRelease, unless nil, is told how late each scheduled message is routed. It must not block.
 	OnRelease func(lateness time.Duration)
-	// Principal returns what a user may do in a vhost now. A series runs only while its publisher has the right.
+	// Principal returns what a user, by id, may do in a vhost now. A series runs only while its publisher has the right.
 	Principal func(user, vhost string) *access.Principal
 	// Alarm, unless nil, pauses series while it is raised.
 	Alarm *alarm.Alarm

@@ -23,6 +23,8 @@ type Totals struct {
 	// TapsMissed were for a Tap that had no room for them.
 	TapsMissed int64
 	Names      NameTotals
+	// QueuesDeleted counts those that have gone in any way.
+	QueuesDeleted int64
 }
 
 // NameTotals counts what has been done with named and recurring messages.
@@ -64,6 +66,7 @@ func (t *Totals) Add(other Totals) {
 	t.ConnectionsOpened += other.ConnectionsOpened
 	t.TapsMissed += other.TapsMissed
 	t.Names.add(other.Names)
+	t.QueuesDeleted += other.QueuesDeleted
 }
 
 type counters struct {
@@ -72,15 +75,16 @@ type counters struct {
 	scheduled, released, releasedUnroutable, cancelled atomic.Int64
 	deadLettersDropped, connectionsOpened, tapsMissed  atomic.Int64
 	names                                              nameCounters
-	// deletedQueues is guarded by the gate.
+	// The gate guards the sum of the deleted queues, and their number.
 	deletedQueues queue.Totals
+	queuesDeleted int64
 }
 
 func (c *counters) totals() Totals {
 	return Totals{
 		c.deletedQueues, c.received.Load(), c.confirmed.Load(), c.unroutableDropped.Load(), c.unroutableReturned.Load(),
 		c.scheduled.Load(), c.released.Load(), c.releasedUnroutable.Load(), c.cancelled.Load(),
-		c.deadLettersDropped.Load(), c.connectionsOpened.Load(), c.tapsMissed.Load(), c.names.totals(),
+		c.deadLettersDropped.Load(), c.connectionsOpened.Load(), c.tapsMissed.Load(), c.names.totals(), c.queuesDeleted,
 	}
 }
 

@@ -30,6 +30,9 @@ var (
 	provisioner   = audience{tag: access.Administrator}
 )
 
+// protocolName is for the audit trail.
+const protocolName = "http"
+
 var errLoginFailed = refusal{http.StatusUnauthorized, "not_authorized", "Login failed"}
 
 func (c *call) admit(needed audience) (err error) {
@@ -61,17 +64,17 @@ func requireTag(user access.User, tag string) error {
 }
 
 func (c *call) identify() (access.User, error) {
-	if name, password, given := c.request.BasicAuth(); given {
+	if name, password, given := httplogin.Credentials(c.request, c.broker.IsToken); given {
 		return c.checkPassword(name, password)
 	}
-	if user, found := c.logins.user(c.token()); found && user.MayLogInFrom(httplogin.Origin(c.request)) {
+	if user, found := c.logins.user(c.token()); found && (user.Token != nil || user.MayLogInFrom(httplogin.Origin(c.request))) {
 		return user, nil
 	}
 	return access.User{}, errLoginFailed
 }
 
 func (c *call) checkPassword(name, password string) (access.User, error) {
-	user, ok := httplogin.Check(c.broker, c.options.Log, c.request, name, password)
+	user, ok := httplogin.Check(c.broker, c.options.Log, c.request, protocolName, name, password)
 	if !ok {
 		return access.User{}, errLoginFailed
 	}
@@ -79,7 +82,7 @@ func (c *call) checkPassword(name, password string) (access.User, error) {
 }
 
 // session acts with the user's rights in the path's vhost. It owns nothing, so it needs no closing.
-func (c *call) session() (*broker.Session, error) { return c.broker.Connect(c.user.Name, c.vhost) }
+func (c *call) session() (*broker.Session, error) { return c.broker.ConnectAs(c.caller(), c.vhost) }
 
 func (c *call) act(do func(*broker.Session) error) (done, error) {
 	session, err := c.session()
@@ -95,9 +98,9 @@ func (c *call) vhosts(by audience) []string {
 	case c.vhost != "":
 		return []string{c.vhost}
 	case c.user.Is(by.everyVHost):
-		return c.broker.VHostNames("")
+		return c.broker.VHostNames()
 	default:
-		return c.broker.VHostNames(c.user.Name)
+		return c.broker.VHostsOf(c.user)
 	}
 }
 
@@ -113,5 +116,5 @@ func gather[T any](vhosts []string, of func(vhost string) ([]T, error)) (all []T
 	return all
 }
 
-// mayWatch reports whether the user may see another's connections and limits.
-func (c *call) mayWatch(user string) bool { return user == c.user.Name || c.user.Is(access.Monitoring) }
+// mayWatch reports whether the user may see the connections and limits of another, who goes by an id.
+func (c *call) mayWatch(user string) bool { return user == c.user.ID() || c.user.Is(access.Monitoring) }

@@ -41,7 +41,7 @@ func addAccessKey(c *call, wanted accessKeyRequest) (newAccessKeyView, error) {
 	if err := c.checkUnprotected(user); err != nil {
 		return newAccessKeyView{}, err
 	}
-	key, err := c.broker.AddAccessKey(user, vhost)
+	key, err := c.administration().AddAccessKey(user, vhost)
 	if err != nil {
 		return newAccessKeyView{}, err
 	}
@@ -55,5 +55,5 @@ func addAccessKey(c *call, wanted accessKeyRequest) (newAccessKeyView, error) {
 }
 
 func deleteAccessKey(c *call) (done, error) {
-	return done{}, c.broker.DeleteAccessKey(c.path("user"), c.path("id"))
+	return done{}, c.administration().DeleteAccessKey(c.path("user"), c.path("id"))
 }

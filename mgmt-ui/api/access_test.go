@@ -23,8 +23,9 @@ var kindsOfUser = map[string][]string{
 
 // whoMay is written apart from the routes, to catch a slip in them. The first rule that matches holds.
 var whoMay = []struct{ operations, users string }{
-	{`healthz|readyz|openapi|login|logout|/version|/auth$`, "nobody untagged management policymaker monitoring administrator stranger"},
-	{`^DELETE /api/connections|/users|access-keys|permissions|definitions|all-configuration|backup|vhosts/{vhost}$|protection|hash_password|/enable|/start/|rebalance`, "administrator"},
+	{`healthz|readyz|openapi|login|logout|/version|/auth$|/oauth/`, "nobody untagged management policymaker monitoring administrator stranger"},
+	{`^(PUT|DELETE|POST) .*/shovels?/`, "policymaker administrator"},
+	{`/audit|^DELETE /api/connections|/users|access-keys|permissions|definitions|all-configuration|backup|vhosts/{vhost}$|protection|hash_password|/enable|/start/|rebalance`, "administrator"},
 	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name|nodes|/parameters)|/lead$`, "administrator"},
 	{`/metrics|/nodes|{connection}|{channel}|{user}`, "monitoring administrator"},
 	{`^(PUT|DELETE) /api/(dry-run/)?policies|parameters.*{vhost}`, "policymaker administrator"},
@@ -66,7 +67,12 @@ func (r *rig) furnish(connection string) *strings.Replacer {
 const everyBody = `{"username":"guest","password":"guest","name":"n","value":5,"durable":true,"tags":"","count":1,"ackmode":"ack_requeue_true",
 	"routing_key":"k","payload":"","properties":{},"users":[],"configure":"","write":"","read":"","exchange":"n","pattern":"q","definition":{"max-length":9}}`
 
+const idleShovel = `{"value":{"src-uri":"amqp:///v","src-queue":"idle","dest-uri":"amqp:///v","dest-queue":"q"}}`
+
 func bodyFor(operation string) string {
+	if strings.Contains(operation, "/shovel/") {
+		return idleShovel
+	}
 	if strings.HasSuffix(operation, "/replay") {
 		return "{}"
 	}
@@ -114,21 +120,26 @@ func (r *rig) withAccessKey(operation string) string {
 // willingCluster is three sound nodes that agree to any change.
 type willingCluster struct{}
 
-func (willingCluster) HasSpare() bool           { return true }
-func (willingCluster) Add(string, string) error { return nil }
-func (willingCluster) Remove(string) error      { return nil }
-func (willingCluster) Transfer(string) error    { return nil }
+func (willingCluster) HasSpare() bool             { return true }
+func (willingCluster) Add(string, string) error   { return nil }
+func (willingCluster) Remove(string) error        { return nil }
+func (willingCluster) Transfer(string) error      { return nil }
+func (willingCluster) CheckCaughtUp(uint64) error { return nil }
 
 func (willingCluster) Nodes() []cluster.Status {
 	return slices.Repeat([]cluster.Status{{Name: "cairnmq@test", Role: cluster.Voter, Running: true}}, 3)
 }
+
+type willingProvider struct{ Provider }
+
+func (willingProvider) LoginURL(string, string, string) (string, error) { return "/provider", nil }
 
 func TestEveryRouteAsEveryKindOfUser(t *testing.T) {
 	if testing.Short() {
 		t.Skip("-short leaves out this test, which makes one request at a time")
 	}
 	r := newRig(t)
-	r.options.Cluster = willingCluster{}
+	r.options.Cluster, r.options.Provider = willingCluster{}, willingProvider{}
 	for user, tags := range kindsOfUser {
 		r.addUser(user, tags...)
 	}
@@ -148,6 +159,9 @@ func TestEveryRouteAsEveryKindOfUser(t *testing.T) {
 		paths := r.furnish(connection)
 		// The administrator is last, since a closed connection is not furnished again.
 		for _, user := range []string{"nobody", "untagged", "stranger", "management", "policymaker", "monitoring", "administrator"} {
+			if strings.Contains(operation, "/shovel") {
+				r.as("administrator", "PUT parameters/shovel/v/n", idleShovel)
+			}
 			asked := requestAs(user, paths.Replace(r.withAccessKey(r.withTaskOf(user, operation))), bodyFor(operation))
 			if strings.HasSuffix(operation, "/tail") || strings.HasSuffix(operation, "/backup") {
 				asked.Method = http.MethodHead // these answer no JSON
@@ -156,7 +170,7 @@ func TestEveryRouteAsEveryKindOfUser(t *testing.T) {
 				asked.Header.Del("Authorization")
 			}
 			allowed := slices.Contains(strings.Fields(rule.users), user)
-			if got := r.send(asked); allowed && got.Code >= 300 || !allowed && got.Code != http.StatusUnauthorized {
+			if got := r.send(asked); allowed && got.Code >= 300 && got.Code != http.StatusSeeOther || !allowed && got.Code != http.StatusUnauthorized {
 				t.Errorf("%s as %s, who is allowed: %t: %d %s", operation, user, allowed, got.Code, got.Body)
 			}
 			if allowed && asked.Method != http.MethodGet {

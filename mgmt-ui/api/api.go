@@ -53,9 +53,14 @@ type Options struct {
 	Descriptors func() socket.Descriptors
 	// CertificateExpiry, unless nil, returns when the TLS certificate in use runs out.
 	CertificateExpiry func() time.Time
-	// Metrics is served at /metrics, to a monitoring user unless PublicMetrics.
-	Metrics       http.Handler
-	PublicMetrics bool
+	// Metrics and NodeMetrics are served at /metrics and /metrics/node, to a monitoring user unless PublicMetrics.
+	Metrics, NodeMetrics http.Handler
+	PublicMetrics        bool
+	Shovels              Shovels
+	// TakesTokens says that the broker does. Provider is nil unless browsers can get one, and come back to PublicURL, if that is set.
+	TakesTokens bool
+	Provider    Provider
+	PublicURL   string
 	// UI, unless nil, gets every path that is not the API's, with no login.
 	UI  http.Handler
 	Log zerolog.Logger
@@ -94,8 +99,10 @@ func newAPI(options Options) *API {
 	for _, r := range a.routes {
 		a.router.Handle(r.path, a.handler(r)).Methods(r.methods()...)
 	}
-	if options.Metrics != nil {
-		a.router.HandleFunc("/metrics", a.serveMetrics).Methods(http.MethodGet, http.MethodHead)
+	for path, metrics := range map[string]http.Handler{"/metrics": options.Metrics, "/metrics/node": options.NodeMetrics} {
+		if metrics != nil {
+			a.router.Handle(path, a.forMonitors(metrics)).Methods(http.MethodGet, http.MethodHead)
+		}
 	}
 	a.router.NotFoundHandler = http.HandlerFunc(a.serveUnknown)
 	a.router.MethodNotAllowedHandler = a.refusing(refusal{http.StatusMethodNotAllowed, "method_not_allowed", "The route does not take this method"})
@@ -149,7 +156,7 @@ func withCanonicalPath(r *http.Request) *http.Request {
 // narrowTo turns the path of a list into that of one vhost's, which is what RabbitMQ's header X-Vhost asks for.
 func narrowTo(vhost string, segments []string) []string {
 	switch segments[2] {
-	case "queues", "exchanges", "bindings", "consumers", "policies", "operator-policies", "vhost-limits", "definitions":
+	case "queues", "exchanges", "bindings", "consumers", "policies", "operator-policies", "vhost-limits", "definitions", "shovels":
 		return append(segments, vhost)
 	case "connections", "channels":
 		return slices.Insert(segments, 2, "vhosts", vhost)
@@ -169,12 +176,14 @@ func (a *API) refusing(why refusal) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { a.newCall(w, r).fail(why) })
 }
 
-func (a *API) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	if c := a.newCall(w, r); !a.options.PublicMetrics {
-		if err := c.admit(monitor); err != nil {
-			c.fail(err)
-			return
+func (a *API) forMonitors(metrics http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if c := a.newCall(w, r); !a.options.PublicMetrics {
+			if err := c.admit(monitor); err != nil {
+				c.fail(err)
+				return
+			}
 		}
-	}
-	a.options.Metrics.ServeHTTP(w, r)
+		metrics.ServeHTTP(w, r)
+	})
 }

@@ -14,6 +14,7 @@ func (c *call) sendBackup() {
 	if c.request.Method == http.MethodHead {
 		return
 	}
+	c.audit("backup.take", "")
 	if err := c.broker.Backup(c.writer); err != nil {
 		c.options.Log.Error().Err(err).Str("user", c.user.Name).Msg("a backup was cut short")
 		panic(http.ErrAbortHandler) // or the client would take the part that it got for the whole

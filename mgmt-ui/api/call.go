@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -78,7 +79,7 @@ func (a *API) handler(r route) http.Handler {
 			c.fail(err)
 			return
 		}
-		if _, changed := reply.(bodiless); changed {
+		if _, changed := reply.(bodiless); changed && r.method != http.MethodGet {
 			c.logChange().Msg("management request")
 		}
 		c.answer(reply)
@@ -185,8 +186,19 @@ func (c *call) refusalFor(err error) (r refusal) {
 	return refusal{http.StatusInternalServerError, "internal_error", "The request failed; the broker's log has the cause"}
 }
 
+// routeOf returns the path with its variables left open, since one of them may be a password.
+func routeOf(r *http.Request) (template string) {
+	if route := mux.CurrentRoute(r); route != nil {
+		template, _ = route.GetPathTemplate() // every route has one
+	}
+	return template
+}
+
 func (c *call) fail(err error) {
 	r := c.refusalFor(err)
+	if errors.Is(err, fault.AccessRefused) {
+		c.broker.AuditRefusal(c.caller(), c.vhost, fmt.Errorf("%s %s: %w", c.request.Method, routeOf(c.request), err))
+	}
 	// The challenge would make a browser show its own login dialog over the web UI's.
 	if r.status == http.StatusUnauthorized && !c.isFromPage() {
 		c.writer.Header().Set("WWW-Authenticate", httplogin.Challenge)

@@ -243,7 +243,7 @@ func TestAnImportTakesNoMoreThanItReserves(t *testing.T) {
 		must(t, c.reserveForImport(files))
 		before := liveHeap()
 		d := ok(decodeFiles(files))
-		translated := ok(translate(d, r.broker, ""))
+		translated := ok(translate(d, r.broker, importScope{}))
 		if held := liveHeap() - before; held > c.reserved.bytes {
 			t.Errorf("%.30s… holds %d bytes, and has reserved %d", text, held, c.reserved.bytes)
 		}

@@ -89,7 +89,7 @@ func (c *call) namedConnection(name string) ([]connection, error) {
 		return nil, errNotFound
 	}
 	info := client.Describe()
-	return []connection{{info, client}}, c.checkWatchable(info.User)
+	return []connection{{info, client}}, c.checkWatchable(info.Owner())
 }
 
 // connections returns those that the path names and the user may see.
@@ -98,11 +98,14 @@ func (c *call) connections() (found []connection, err error) {
 		return c.namedConnection(name)
 	}
 	for _, client := range c.broker.Clients() {
-		if info := client.Describe(); c.mayWatch(info.User) && c.pathAllows("vhost", info.VHost) && c.pathAllows("user", info.User) {
+		if info := client.Describe(); c.mayWatch(info.Owner()) && c.pathAllows("vhost", info.VHost) && c.pathAllows("user", info.User) {
 			found = append(found, connection{info, client})
 		}
 	}
-	return found, c.checkWatchable(cmp.Or(c.path("user"), c.user.Name))
+	if c.pathAllows("user", c.user.Name) {
+		return found, nil
+	}
+	return found, c.checkWatchable(c.path("user"))
 }
 
 func listConnections(c *call) (listing[connectionView], error) {
@@ -130,13 +133,12 @@ func closeConnections(c *call) (done, error) {
 	if err != nil {
 		return done{}, err
 	}
-	owner := c.path("user")
-	if owner == "" {
-		owner = found[0].User
-	}
-	if owner != c.user.Name && !c.user.Is(access.Administrator) {
+	// A token's holder and a stored user may have one name, and neither may close the other's connections.
+	ofOthers := !c.pathAllows("user", c.user.Name) || slices.ContainsFunc(found, func(one connection) bool { return one.Owner() != c.user.ID() })
+	if ofOthers && !c.user.Is(access.Administrator) {
 		return done{}, requireTag(c.user, access.Administrator)
 	}
+	c.audit("connection.close", cmp.Or(c.path("connection"), "all of user '"+c.path("user")+"'"))
 	for _, one := range found {
 		one.client.Disconnect(cmp.Or(c.request.Header.Get("X-Reason"), "Closed via management plugin"))
 	}

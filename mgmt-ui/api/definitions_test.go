@@ -46,7 +46,7 @@ func TestAnOldExportImportsWithWarnings(t *testing.T) {
 		"policy 'mirror' in vhost 'old': ignored the key 'ha-mode'",
 		"ignored policy 'mirror' in vhost 'old': it has no key that applies",
 		"policy 'short' in vhost 'old': ignored the key 'ha-sync-mode'",
-		"ignored shovel parameter 'move' in vhost 'old'",
+		"ignored shovel parameter 'move' in vhost 'old': dest-uri: expected amqp://USER:PASSWORD@HOST:PORT/VHOST, or amqp:///VHOST for this broker, with special characters percent-encoded",
 		"ignored federation-upstream parameter 'south' in vhost 'old'",
 		"ignored the binding from 'amq.rabbitmq.trace' to 'slips' in vhost 'old': there are no log, trace or event exchanges",
 		"ignored exchange 'amq.rabbitmq.trace' in vhost 'old': exchange name 'amq.rabbitmq.trace' contains reserved prefix 'amq.*'",

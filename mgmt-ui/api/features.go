@@ -96,7 +96,7 @@ type authSettings struct {
 	OAuth bool `json:"oauth_enabled"`
 }
 
-func getAuthSettings(*call) (authSettings, error) { return authSettings{}, nil }
+func getAuthSettings(c *call) (authSettings, error) { return authSettings{c.options.TakesTokens}, nil }
 
 type passwordHash struct {
 	Hash string `json:"ok"`
@@ -125,7 +125,7 @@ var absentRoutes = []struct {
 	path   *regexp.Regexp
 	reason string
 }{
-	{regexp.MustCompile(`^/api/(shovels|federation-links)\b`), "CairnMQ has no shovels or federation"},
+	{regexp.MustCompile(`^/api/federation-links\b`), "CairnMQ has no federation, but it has shovels"},
 	{regexp.MustCompile(`^/api/(traces|trace-files)\b`), "CairnMQ has no tracing, but an exchange can be watched with tail"},
 	{regexp.MustCompile(`^/api/queues/quorum/.+/(replicas/\w+|status|grow|shrink)$`), "CairnMQ replicates every queue to every node: see /api/nodes"},
 	{regexp.MustCompile(`^/api/queues/[^/]+/[^/]+/actions$`), "CairnMQ has no mirrored queues"},

@@ -20,7 +20,7 @@ func TestToolsFindTheRoutesThatTheyProbe(t *testing.T) {
 	r.get("healthchecks/node").exactly(`{"status":"ok"}`)
 	r.do(404, "GET healthchecks/node/other")
 	r.get("health/checks/quorum-queues-without-elected-leaders/all-vhosts/")
-	r.do(404, "GET shovels/%2F").says("no shovels")
+	r.do(404, "GET federation-links").says("no federation")
 	r.do(404, "GET queues/quorum/%2F/q/status").says("every node")
 
 	r.do(201, "PUT queues/%2F/lasting", `{"durable":true}`)
@@ -82,7 +82,8 @@ func TestOperatorPoliciesAndLimitsAreParametersToo(t *testing.T) {
 		r.do(204, "DELETE "+path)
 		r.do(404, "GET "+path)
 	}
-	r.do(400, "PUT parameters/shovel/%2F/s", `{"value":{}}`).says("no shovels")
+	r.do(400, "PUT parameters/shovel/%2F/s", `{"value":{}}`).says("src-uri")
+	r.do(400, "PUT parameters/federation-upstream/%2F/u", `{"value":{"uri":null}}`).says("needs a uri")
 }
 
 func TestClusterTagsAreEmptyUntilTheyAreSet(t *testing.T) {

@@ -29,6 +29,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/amqp"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/shovel"
 	"github.com/cairnmq/cairnmq/store"
 )
 
@@ -62,13 +63,18 @@ func newRig(t testing.TB) *rig {
 		Log:   zerolog.Nop(),
 	})
 	must(t, err)
+	shovels := shovel.Start(shovel.Options{Broker: b, Alarm: &r.alarm, MaxMessageSize: maxTestMessage, Log: zerolog.Nop()})
 	r.API = newAPI(Options{
-		Broker: b, Version: "test", Node: "cairnmq@test", MaxMessageSize: maxTestMessage, Log: zerolog.New(zerolog.SyncWriter(&r.log)),
+		Shovels: shovels,
+		Broker:  b, Version: "test", Node: "cairnmq@test", MaxMessageSize: maxTestMessage, Log: zerolog.New(zerolog.SyncWriter(&r.log)),
 		Listeners: []Listener{{"amqp", "127.0.0.1:5672"}},
 		Alarm:     &r.alarm, MemoryLimit: testMemoryLimit, Memory: func() (resident, live int64) { return 64 << 20, 32 << 20 },
 		Metrics: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}),
 	})
-	t.Cleanup(func() { must(t, b.Close()) })
+	t.Cleanup(func() {
+		shovels.Stop()
+		must(t, b.Close())
+	})
 	return r
 }
 

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
 
 type health struct {
@@ -46,6 +48,16 @@ func checkReady(c *call) (health, error) {
 		return healthyIf(false, "The broker is stopping"), nil
 	}
 	return checkAlive(c)
+}
+
+// checkProbe is checkReady, and with caught-up also asks whether the cluster can count on the node that was called.
+func checkProbe(c *call) (health, error) {
+	if relay := socket.SlotIn(c.request.Context()).RelayedBy(); relay != 0 && c.query.Has("caught-up") && c.query.Get("caught-up") != "false" {
+		if err := c.options.Cluster.CheckCaughtUp(relay); err != nil {
+			return healthyIf(false, err.Error()), nil
+		}
+	}
+	return checkReady(c)
 }
 
 func checkAlarms(c *call) (health, error) {

@@ -17,11 +17,16 @@ import (
 // Import applies files of definitions in one step, and returns a warning for each thing that it leaves out.
 // With an error it has changed nothing.
 func Import(b *broker.Broker, files ...importfile.File) (warnings []string, err error) {
+	return ImportWith(b, b.Import, files...)
+}
+
+// ImportWith is Import through a function that stands in for the broker's.
+func ImportWith(b *broker.Broker, apply func(broker.Definitions) ([]broker.Omission, error), files ...importfile.File) (warnings []string, err error) {
 	d, err := decodeFiles(files)
 	if err != nil {
 		return nil, err
 	}
-	return d.importWith(b.Import, b, "")
+	return d.importWith(apply, b, importScope{})
 }
 
 // CheckDefinitions returns the error that Import would have for files on any broker, as far as their form tells.
@@ -49,9 +54,15 @@ func decodeFiles(files []importfile.File) (all definitions, _ error) {
 	return all, nil
 }
 
-// importWith puts everything into one vhost, unless that is empty.
-func (d definitions) importWith(apply func(broker.Definitions) ([]broker.Omission, error), b *broker.Broker, vhost string) ([]string, error) {
-	t, err := translate(d, b, vhost)
+func (c *call) importScope() importScope {
+	if c.isSet(startShovels) {
+		return importScope{c.vhost, &c.user}
+	}
+	return importScope{into: c.vhost}
+}
+
+func (d definitions) importWith(apply func(broker.Definitions) ([]broker.Omission, error), b *broker.Broker, scope importScope) ([]string, error) {
+	t, err := translate(d, b, scope)
 	if err != nil {
 		return nil, err
 	}
@@ -79,12 +90,14 @@ func onDefinitions[Reply any](pattern, summary string, serve func(*call, definit
 			return none, err
 		}
 		return serve(c, d)
-	})
+	}, startShovels)
 	r.body = reflect.TypeFor[definitions]()
 	return r
 }
 
 const (
+	startShovels = "start-shovels"
+
 	maxDefinitionsSize = 32 << 20
 	// importedObjectCost is what an object takes beside its strings, once decoded and once more in the broker's terms.
 	importedObjectCost = 256
@@ -162,7 +175,7 @@ func (c *call) readPart(part io.Reader) ([]byte, error) {
 func importDefinitions(c *call, d definitions) (done, error) {
 	c.editing.Lock()
 	defer c.editing.Unlock()
-	warnings, err := d.importWith(c.broker.Import, c.broker, c.vhost)
+	warnings, err := d.importWith(c.administration().Import, c.broker, c.importScope())
 	c.logins.prune()
 	c.warn(warnings...)
 	return done{}, err

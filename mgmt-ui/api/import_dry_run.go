@@ -56,7 +56,7 @@ func tryImport(c *call, d definitions) (dryRun, error) {
 	warnings, err := d.importWith(func(translated broker.Definitions) (omissions []broker.Omission, err error) {
 		accepted, omissions, err = c.broker.TryImport(translated)
 		return omissions, err
-	}, c.broker, c.vhost)
+	}, c.broker, c.importScope())
 	users := append(c.broker.Accounts().Users, accepted.Users...)
 	return dryRun{orEmpty(warnings), d.count(), countObjects(accepted), administratorsAmong(users)}, err
 }

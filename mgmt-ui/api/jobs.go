@@ -53,7 +53,7 @@ type keyView struct {
 
 // topKeys returns nil for a queue without keys. So it does for a user who may not read the queue, since a key is part of a message.
 func (c *call) topKeys(q *broker.QueueInfo) []keyView {
-	if !q.HasKeys || !c.broker.Principal(c.user.Name, q.VHost).Allows(access.Read, q.Name) {
+	if !q.HasKeys || !c.broker.PrincipalOf(c.user, q.VHost).Allows(access.Read, q.Name) {
 		return nil
 	}
 	keys, _ := c.broker.TopKeys(q.VHost, q.Name) // a queue that has just gone has none

@@ -30,9 +30,9 @@ type logins struct {
 }
 
 type login struct {
-	user     string
-	password access.Password
-	ends     time.Time
+	// user is as at the login.
+	user access.User
+	ends time.Time
 }
 
 func newLogins(b *broker.Broker) *logins {
@@ -42,15 +42,18 @@ func newLogins(b *broker.Broker) *logins {
 
 func (l *logins) open(user access.User) (token string) {
 	token = rand.Text()
-	l.byToken.Add(token, login{user.Name, user.Password, l.broker.Now().Add(loginLife)})
+	l.byToken.Add(token, login{user, l.broker.Now().Add(loginLife)})
 	return token
 }
 
 // user returns the holder of a token as the user is now, so that a change of tags holds at once.
 func (l *logins) user(token string) (access.User, bool) {
 	held, found := l.byToken.Get(token)
-	user, exists := l.broker.User(held.user)
-	if found && exists && user.Password == held.password && l.broker.Now().Before(held.ends) {
+	user, isValid := l.broker.User(held.user.Name)
+	if issued := held.user.Token; issued != nil {
+		user, isValid = held.user, l.broker.Now().Before(issued.Expiry)
+	}
+	if found && isValid && user.Password == held.user.Password && l.broker.Now().Before(held.ends) {
 		return user, true
 	}
 	l.byToken.Remove(token)
@@ -111,19 +114,21 @@ type identity struct {
 func whoami(c *call) (identity, error) { return identity{c.user.Name, c.user.Tags}, nil }
 
 type loginState struct {
-	User   *identity `json:"user"`
-	VHosts []string  `json:"vhosts,omitempty" jsonschema:"those in which the user has a permission"`
+	User     *identity `json:"user"`
+	VHosts   []string  `json:"vhosts,omitempty" jsonschema:"those in which the user has a permission"`
+	Provider bool      `json:"provider,omitempty" jsonschema:"whether a browser can log in at oauth/login"`
 }
 
 // getLogin is whoami without the 401, which a browser would log as an error.
 func getLogin(c *call) (state loginState, _ error) {
+	state.Provider = c.options.Provider != nil
 	// A broker that is too busy for the request has not ended the login.
 	if busy, ok := errors.AsType[refusal](c.admit(member)); ok && busy.status == http.StatusServiceUnavailable {
 		return state, busy
 	} else if !c.user.Is(access.Management) {
 		return state, nil
 	}
-	return loginState{&identity{c.user.Name, c.user.Tags}, c.broker.VHostNames(c.user.Name)}, nil
+	return loginState{&identity{c.user.Name, c.user.Tags}, c.broker.VHostsOf(c.user), state.Provider}, nil
 }
 
 func logIn(c *call, given credentials) (_ identity, err error) {

@@ -14,6 +14,7 @@ import (
 type Cluster interface {
 	Nodes() []cluster.Status
 	HasSpare() bool
+	CheckCaughtUp(id uint64) error
 	Add(name, address string) error
 	Remove(name string) error
 	Transfer(name string) error
@@ -33,7 +34,7 @@ type node struct {
 	// Partitions is always empty: a node that is cut off stops serving, and shows as not running.
 	Partitions []string `json:"partitions"`
 
-	// The rest is known of the leader alone.
+	// The rest is zero for a node that is not running. Only the leader has shares.
 	Uptime      int64  `json:"uptime"`
 	Processors  int    `json:"processors"`
 	MemoryUsed  int64  `json:"mem_used"`
@@ -80,6 +81,8 @@ func nodes(c *call) (all []node) {
 		n.Format, n.Reads, n.Partitions = int(c.broker.Format()), int(s.Reads), []string{}
 		if s.Leader {
 			c.addResources(&n)
+		} else if s.Resources != nil {
+			n.addReported(s.Resources)
 		}
 		if c.isSet("memory") {
 			n.Memory = new(c.memoryOf(n))
@@ -87,6 +90,17 @@ func nodes(c *call) (all []node) {
 		all = append(all, n)
 	}
 	return all
+}
+
+func (n *node) addReported(r *cluster.Resources) {
+	n.Uptime, n.Processors, n.MemoryUsed, n.MemoryLimit, n.MemoryAlarm = r.UptimeMillis, r.Processors, r.MemoryUsed, r.MemoryLimit, r.MemoryAlarm
+	n.DiskUsed, n.DiskLimit = r.DiskUsed, r.DiskFreeLimit
+	if r.DiskFree >= 0 {
+		n.DiskFree = &r.DiskFree
+	}
+	if r.DescriptorLimit > 0 {
+		n.Descriptors, n.DescriptorLimit, n.Sockets, n.SocketLimit = r.Descriptors, r.DescriptorLimit, r.Sockets, r.SocketLimit
+	}
 }
 
 func (c *call) addResources(n *node) {
@@ -129,7 +143,7 @@ type nodeMemory struct {
 	Memory memoryUse `json:"memory"`
 }
 
-// getMemory has zeros for a follower. Telegraf would drop a node for RabbitMQ's "not_available".
+// getMemory has zeros for a node that is down. Telegraf would drop a node for RabbitMQ's "not_available".
 func getMemory(c *call) (nodeMemory, error) {
 	n, err := only(nodes(c))
 	return nodeMemory{c.memoryOf(n)}, err
@@ -167,11 +181,15 @@ func checkSpareNode(c *call) (health, error) {
 	return checkReady(c)
 }
 
-func (c *call) inCluster(change func(Cluster) error) (done, error) {
+func (c *call) inCluster(action string, change func(Cluster) error) (done, error) {
 	if c.options.Cluster == nil {
 		return done{}, invalid("this broker is a single node: it was started without --cluster")
 	}
-	return done{}, change(c.options.Cluster)
+	err := change(c.options.Cluster)
+	if err == nil {
+		c.audit(action, c.path("name"))
+	}
+	return done{}, err
 }
 
 type newNode struct {
@@ -179,13 +197,13 @@ type newNode struct {
 }
 
 func addNode(c *call, body newNode) (done, error) {
-	return c.inCluster(func(members Cluster) error { return members.Add(c.path("name"), body.Address) })
+	return c.inCluster("node.add", func(members Cluster) error { return members.Add(c.path("name"), body.Address) })
 }
 
 func removeNode(c *call) (done, error) {
-	return c.inCluster(func(members Cluster) error { return members.Remove(c.path("name")) })
+	return c.inCluster("node.remove", func(members Cluster) error { return members.Remove(c.path("name")) })
 }
 
 func transferLead(c *call) (done, error) {
-	return c.inCluster(func(members Cluster) error { return members.Transfer(c.path("name")) })
+	return c.inCluster("node.lead", func(members Cluster) error { return members.Transfer(c.path("name")) })
 }

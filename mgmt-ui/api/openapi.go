@@ -36,6 +36,8 @@ var (
 		"msg_rates_incr": {"integer", "The seconds between samples of message_stats, from 5"},
 		"contains":       {"string", "Keep the connections whose name, shown_name or user contains this, in any case"},
 		"memory":         {"boolean", "Add the node's use of memory"},
+		"start-shovels":  {"boolean", "Start the document's shovels, which are otherwise stored stopped"},
+		"caught-up":      {"boolean", "Pass only if the node that was called votes, and is in step with the leader"},
 		"download":       {"string", "Have a browser save the answer under this name"},
 		"if-empty":       {"boolean", "Refuse if it has messages"},
 		"if-unused":      {"boolean", "Refuse if the queue has consumers, or the exchange bindings"},
@@ -66,9 +68,10 @@ func getOpenAPI(c *call) (object, error) {
 		"openapi":  "3.1.0",
 		"info":     object{"title": "CairnMQ management API", "version": rabbitMQVersion},
 		"paths":    paths,
-		"security": []object{{"basic": []string{}}, {"cookie": []string{}}},
+		"security": []object{{"basic": []string{}}, {"cookie": []string{}}, {"bearer": []string{}}},
 		"components": object{"schemas": s.named, "securitySchemes": object{
 			"basic":  object{"type": "http", "scheme": "basic"},
+			"bearer": object{"type": "http", "scheme": "bearer", "bearerFormat": "JWT"},
 			"cookie": object{"type": "apiKey", "in": "cookie", "name": cookieName},
 		}},
 	}, s.err

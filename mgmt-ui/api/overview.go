@@ -78,7 +78,7 @@ func getOverview(c *call) (overview, error) {
 		o.Objects.Consumers += v.Consumers
 	}
 	for _, client := range c.broker.Clients() {
-		if info := client.Describe(); c.mayWatch(info.User) {
+		if info := client.Describe(); c.mayWatch(info.Owner()) {
 			o.Objects.Connections++
 			o.Objects.Channels += info.Channels
 		}

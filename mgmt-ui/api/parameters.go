@@ -7,8 +7,10 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/shovel"
 )
 
 // The components under which RabbitMQ keeps operator policies and vhost limits.
@@ -33,12 +35,16 @@ type globalParameter struct {
 
 func (p globalParameter) label() label { return label{name: p.Name} }
 
-func (p globalParameter) record() broker.Parameter {
+func (p parameterValue) compact() string {
 	var compact bytes.Buffer
 	if json.Compact(&compact, p.Value) != nil {
-		compact.WriteString("null") // it has no value
+		return "null" // it has no value
 	}
-	return broker.Parameter{Name: p.Name, Value: compact.String()}
+	return compact.String()
+}
+
+func (p globalParameter) record() broker.Parameter {
+	return broker.Parameter{Name: p.Name, Value: p.compact()}
 }
 
 func defineGlobalParameter(p broker.Parameter) globalParameter {
@@ -98,14 +104,26 @@ func defineParameters(d broker.Definitions) []parameter {
 	for _, l := range defineVHostLimits(d.Limits) {
 		all = append(all, parameter{l.VHost, vhostLimitsComponent, globalParameter{"limits", valueOf(l.Value)}})
 	}
+	for _, s := range d.Shovels {
+		all = append(all, parameter{s.VHost, shovelComponent, globalParameter{s.Name, parameterValue{json.RawMessage(s.Value)}}})
+	}
+	for _, u := range d.Upstreams {
+		all = append(all, parameter{u.VHost, upstreamComponent, globalParameter{u.Name, parameterValue{json.RawMessage(u.Value)}}})
+	}
 	return all
 }
 
 func parameters(c *call) []parameter {
 	sees := c.sees(policymaker)
-	return keep(defineParameters(c.broker.Accounts()), func(p parameter) bool {
+	all := keep(defineParameters(c.broker.Accounts()), func(p parameter) bool {
 		return sees(p.VHost) && c.pathAllows("component", p.Component) && c.pathAllows("name", p.Name)
 	})
+	for i, p := range all {
+		if hasURIs := p.Component == shovelComponent || p.Component == upstreamComponent; hasURIs && !c.user.Is(access.Administrator) {
+			all[i].Value = json.RawMessage(shovel.WithoutSecrets(string(p.Value)))
+		}
+	}
+	return all
 }
 
 func putParameter(c *call, given parameterValue) (stored, error) {
@@ -122,8 +140,10 @@ func putParameter(c *call, given parameterValue) (stored, error) {
 			return false, err
 		}
 		return c.replaceVHostLimits(wanted)
+	case upstreamComponent:
+		return putUpstream(c, given)
 	default:
-		return false, invalid("component %.40q not found: there are %s and %s, and no shovels or federation", component, operatorPolicyComponent, vhostLimitsComponent)
+		return false, invalid("component %.40q not found: there are %s, %s and %s", component, shovelComponent, operatorPolicyComponent, vhostLimitsComponent)
 	}
 }
 
@@ -132,8 +152,11 @@ func deleteParameter(c *call) (done, error) {
 	if err != nil {
 		return done{}, err
 	}
-	if p.Component == operatorPolicyComponent {
+	switch p.Component {
+	case operatorPolicyComponent:
 		return remove(broker.KindOperatorPolicy)(c)
+	case upstreamComponent:
+		return remove(broker.KindUpstream)(c)
 	}
 	_, err = c.replaceVHostLimits(nil)
 	return done{}, err

@@ -130,7 +130,7 @@ func inspectVHosts(b *broker.Broker, names []string) (vhosts []broker.VHostInfo)
 }
 
 func observeAll(b *broker.Broker, note func(observation)) {
-	vhosts := inspectVHosts(b, b.VHostNames(""))
+	vhosts := inspectVHosts(b, b.VHostNames())
 	note(observeNode(b, vhosts))
 	for _, v := range vhosts {
 		note(observeVHost(v))

@@ -8,7 +8,7 @@ import (
 )
 
 func (c *call) store(d broker.Definitions) (stored, error) {
-	created, err := c.broker.Apply(d)
+	created, err := c.administration().Apply(d)
 	if len(d.Users) > 0 {
 		c.logins.prune()
 	}
@@ -40,7 +40,7 @@ func (c *call) delete(key broker.Key) error {
 	if key.Kind == broker.KindUser {
 		defer c.logins.prune()
 	}
-	return c.broker.Delete(key)
+	return c.administration().Delete(key)
 }
 
 // sees returns a test of whether a vhost is among those that the call is about.

@@ -25,7 +25,7 @@ func getRights(c *call, request rightsRequest) (rightsReply, error) {
 	if len(request.Names) > maxRightsNames {
 		return rightsReply{}, invalid("there are %d names, and at most %d may be asked about at once", len(request.Names), maxRightsNames)
 	}
-	principal := c.broker.Principal(c.user.Name, c.vhost)
+	principal := c.broker.PrincipalOf(c.user, c.vhost)
 	reply := rightsReply{Any: rightsWhere(principal.MayHave), Items: []rightsOfName{}}
 	for _, name := range request.Names {
 		// A slow pattern must not outlive its client.

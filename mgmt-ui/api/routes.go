@@ -13,7 +13,7 @@ func routes() []route {
 	return slices.Concat(nodeRoutes(), featureRoutes(), definitionRoutes(), healthRoutes(), queueRoutes(), taskRoutes(), streamRoutes(), exchangeRoutes(),
 		scheduledRoutes(), bindingRoutes("q/{queue}", "a queue"), bindingRoutes("e/{exchange}", "an exchange"), clientRoutes(), accountRoutes(),
 		policyRoutes("policies", broker.KindPolicy, policymaker), policyRoutes("operator-policies", broker.KindOperatorPolicy, administrator),
-		settingRoutes())
+		shovelRoutes(), settingRoutes())
 }
 
 func nodeRoutes() []route {
@@ -22,6 +22,8 @@ func nodeRoutes() []route {
 		on("GET login", anyone, "Who is logged in, if anyone", getLogin),
 		onBody("POST login", anyone, "Log in for a cookie", logIn),
 		on("POST logout", anyone, "End the cookie's login", logOut),
+		on("GET oauth/login", anyone, "Send a browser to the provider of tokens", beginProviderLogin),
+		on("GET oauth/callback", anyone, "Take a browser back from the provider, and log it in", finishProviderLogin),
 		on("GET whoami", member, "The user who calls", whoami),
 		onBody("POST rights/{vhost}", member, "Tell what the user who calls may do with some names", getRights),
 		on("GET overview", member, "Versions, listeners and totals", getOverview, chartParameters...),
@@ -34,6 +36,7 @@ func nodeRoutes() []route {
 		on("POST nodes/{name}/lead", administrator, "Begin to hand a node the lead", transferLead),
 		on("GET cluster-name", member, "The cluster's name", getClusterName),
 		onBody("PUT cluster-name", administrator, "Name the cluster", putClusterName),
+		on("GET audit", administrator, "List who did what, the newest first", listAudit),
 		on("GET backup", administrator, "Copy everything, messages too", getBackup),
 	}
 }
@@ -46,7 +49,7 @@ func featureRoutes() []route {
 		on("GET deprecated-features", member, "List the features that RabbitMQ is retiring", listDeprecatedFeatures),
 		on("GET deprecated-features/used", member, "List those of them that are in use", listUsedDeprecatedFeatures),
 		on("GET extensions", member, "List the web UI's plugins; there are none", listExtensions),
-		on("GET auth", anyone, "Whether logins are by OAuth; they are not", getAuthSettings),
+		on("GET auth", anyone, "Whether the broker takes tokens", getAuthSettings),
 		on("GET auth/hash_password/{password}", administrator, "Hash a password for definitions", hashPassword),
 		on("POST vhosts/{vhost}/start/{name}", administrator, "Start a vhost on a node; it always runs", startVHost),
 		on("POST rebalance/queues", administrator, "Spread queues over the nodes; one leads them all", rebalanceQueues),
@@ -69,7 +72,7 @@ func definitionRoutes() []route {
 func healthRoutes() []route {
 	all := []route{
 		on("GET /healthz", anyone, "Whether the store works", checkAlive),
-		on("GET /readyz", anyone, "Whether the broker takes clients", checkReady),
+		on("GET /readyz", anyone, "Whether the broker takes clients", checkProbe, "caught-up"),
 		on("GET aliveness-test/{vhost}", member, "Whether a vhost takes clients", checkReady),
 		on("GET healthchecks/node", member, "Whether the broker takes clients, always with 200", checkNode),
 		on("GET healthchecks/node/{name}", member, "Whether a node runs, always with 200", checkNode),
@@ -245,6 +248,21 @@ func policyRoutes(all string, kind broker.Kind, editor audience) []route {
 	}
 }
 
+func shovelRoutes() []route {
+	const one = "shovels/vhost/{vhost}/{name}"
+	return []route{
+		onBody("PUT parameters/shovel/{vhost}/{name}", policymaker, "Set a shovel, and start it", putShovel),
+		on("DELETE parameters/shovel/{vhost}/{name}", policymaker, "Delete a shovel", deleteShovel),
+		on("GET shovels", observer, "List shovels, with their states", listOf(shovels)),
+		on("GET shovels/{vhost}", observer, "List a vhost's shovels", listOf(shovels)),
+		on("GET "+one, observer, "A shovel's state", oneOf(shovels)),
+		on("DELETE "+one, policymaker, "Delete a shovel", deleteShovel),
+		on("DELETE "+one+"/restart", policymaker, "Have a shovel connect anew", restartShovel),
+		on("POST "+one+"/start", policymaker, "Start a shovel, with the rights of the user who calls", startShovel),
+		on("POST "+one+"/stop", policymaker, "Stop a shovel, and keep it", stopShovel),
+	}
+}
+
 func settingRoutes() []route {
 	return []route{
 		on("GET vhost-limits", observer, "List the limits of vhosts", listVHostLimits),
@@ -259,7 +277,7 @@ func settingRoutes() []route {
 		on("GET global-parameters/{name}", policymaker, "A global parameter", oneOf(globalParameters)),
 		onBody("PUT global-parameters/{name}", policymaker, "Set a global parameter", putGlobalParameter),
 		on("DELETE global-parameters/{name}", policymaker, "Delete a global parameter", deleteGlobalParameter),
-		on("GET parameters", policymaker, "List operator policies and vhost limits as parameters", listOf(parameters)),
+		on("GET parameters", policymaker, "List shovels, operator policies and vhost limits as parameters", listOf(parameters)),
 		on("GET parameters/{component}", policymaker, "List a component's parameters", listOf(parameters)),
 		on("GET parameters/{component}/{vhost}", policymaker, "List a component's parameters in a vhost", listOf(parameters)),
 		on("GET parameters/{component}/{vhost}/{name}", policymaker, "A parameter", oneOf(parameters)),

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front/httplogin"
 )
 
 const (
@@ -49,7 +50,9 @@ func (c *call) sendEvents(e events) {
 	_ = control.SetWriteDeadline(time.Time{}) // on a closed connection, the flush fails too
 	writer.Header().Set("Content-Type", eventStream)
 	writer.Header().Set("X-Accel-Buffering", "no")
-	for ctx := c.request.Context(); ; {
+	ctx, stop := httplogin.WhileValid(c.request.Context(), c.broker, c.user)
+	defer stop()
+	for {
 		err := cmp.Or(w.flush(), control.Flush(), ctx.Err())
 		if err != nil || c.request.Method != http.MethodGet {
 			return

@@ -63,25 +63,31 @@ func (c *call) startTask(session *broker.Session, a action, queue string, which 
 }
 
 func listTasks(c *call) ([]taskView, error) {
-	return convert(keep(c.broker.Tasks(c.vhost), func(t broker.TaskInfo) bool { return c.mayWatch(t.User) }), viewTask), nil
+	return convert(keep(c.broker.Tasks(c.vhost), func(t broker.TaskInfo) bool { return c.mayWatch(t.Owner) }), viewTask), nil
+}
+
+func (c *call) task() (broker.TaskInfo, error) {
+	all := c.broker.Tasks(c.vhost)
+	i := slices.IndexFunc(all, func(t broker.TaskInfo) bool { return t.ID == c.path("id") && c.mayWatch(t.Owner) })
+	if i < 0 {
+		return broker.TaskInfo{}, errNotFound
+	}
+	return all[i], nil
 }
 
 func getTask(c *call) (taskView, error) {
-	all := c.broker.Tasks(c.vhost)
-	i := slices.IndexFunc(all, func(t broker.TaskInfo) bool { return t.ID == c.path("id") && c.mayWatch(t.User) })
-	if i < 0 {
-		return taskView{}, errNotFound
-	}
-	return viewTask(all[i]), nil
+	task, err := c.task()
+	return viewTask(task), err
 }
 
 func cancelTask(c *call) (done, error) {
-	task, err := getTask(c)
-	if err == nil && task.User != c.user.Name {
+	task, err := c.task()
+	if err == nil && task.Owner != c.user.ID() {
 		err = requireTag(c.user, access.Administrator)
 	}
 	if err != nil {
 		return done{}, err
 	}
+	c.audit("task.cancel", task.Queue)
 	return done{}, c.broker.CancelTask(c.request.Context(), task.ID)
 }

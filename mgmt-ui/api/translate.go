@@ -11,6 +11,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/shovel"
 	"github.com/cairnmq/cairnmq/queue"
 )
 
@@ -20,21 +21,29 @@ type translation struct {
 	warnings []string
 
 	broker *broker.Broker
+	importScope
 	// vhosts and users are as the document has left them so far. It may name one twice, as a folder's files do.
 	vhosts map[string]broker.VHost
 	users  map[string]access.User
 }
 
-// translate puts everything into one vhost, unless that is empty.
-func translate(d definitions, b *broker.Broker, vhost string) (_ *translation, err error) {
-	t := &translation{broker: b, vhosts: map[string]broker.VHost{}, users: map[string]access.User{}}
+// importScope is what an import is asked beside its document.
+type importScope struct {
+	// into, unless empty, is the one vhost that gets everything.
+	into string
+	// starter, unless nil, is the user who starts the shovels.
+	starter *access.User
+}
+
+func translate(d definitions, b *broker.Broker, scope importScope) (_ *translation, err error) {
+	t := &translation{broker: b, importScope: scope, vhosts: map[string]broker.VHost{}, users: map[string]access.User{}}
 	for _, key := range d.unknownLists {
 		t.warn("ignored the unknown list '%s'", key)
 	}
-	if vhost == "" {
+	if scope.into == "" {
 		err = t.addAccounts(d)
 	} else {
-		t.confine(&d, vhost)
+		t.confine(&d, scope.into)
 	}
 	for _, p := range d.Policies {
 		t.addPolicy(p, broker.KindPolicy)
@@ -43,7 +52,11 @@ func translate(d definitions, b *broker.Broker, vhost string) (_ *translation, e
 	for _, q := range d.Queues {
 		err = cmp.Or(err, t.addQueue(q))
 	}
-	return t, cmp.Or(err, t.addParameters(d.Parameters), t.addRoutes(d))
+	err = cmp.Or(err, t.addParameters(d.Parameters), t.addRoutes(d))
+	if err == nil && scope.starter != nil {
+		err = shovel.CheckRoom(b, t.Shovels...)
+	}
+	return t, err
 }
 
 func (t *translation) warn(format string, args ...any) {
@@ -164,6 +177,8 @@ func (t *translation) addParameters(parameters []parameter) error {
 			var given limits
 			err = json.Unmarshal(p.Value, &given)
 			t.Limits = append(t.Limits, given.records(p.VHost, "")...)
+		case shovelComponent:
+			err = t.addShovel(p, object)
 		default:
 			t.warn("ignored %s", object)
 		}

@@ -142,7 +142,8 @@ func putVHost(c *call, given vhostRequest) (stored, error) {
 	current.Name, given.Protected = c.vhost, nil
 	given.DefaultQueueType = cmp.Or(given.DefaultQueueType, given.OldDefaultQueueType)
 	d := broker.Definitions{VHosts: []broker.VHost{given.replacing(current)}}
-	if !exists {
+	// A token has the rights that it was issued with, and a stored user of its name must get none by it.
+	if !exists && c.user.Token == nil {
 		all := broker.Everything
 		d.Permissions = []broker.Permission{{VHost: c.vhost, User: c.user.Name, Configure: all, Write: all, Read: all}}
 	}

@@ -44,6 +44,7 @@ type DB struct {
 	memTableSize   int64
 	flushLag       flushLag
 	throttle       throttle
+	folderSize     folderSize
 	ballastSize    int64
 	ballastMissing bool
 	// opening is set while Pebble opens, and impatient while a caller waits for a last flush.
@@ -217,11 +218,15 @@ func (d *DB) closeFiles() (err error) {
 // DiskUsage returns the bytes that the store takes, and those left on its file
 // system, which are negative if that cannot be told.
 func (d *DB) DiskUsage() (used, free int64) {
-	free = -1
-	if usage, err := d.fs.GetDiskUsage(d.dir); err == nil {
-		free = int64(usage.AvailBytes)
+	return int64(d.pebble.Metrics().DiskSpaceUsage()), d.freeSpace()
+}
+
+func (d *DB) freeSpace() int64 {
+	usage, err := d.fs.GetDiskUsage(d.dir)
+	if err != nil {
+		return -1
 	}
-	return int64(d.pebble.Metrics().DiskSpaceUsage()), free
+	return int64(usage.AvailBytes)
 }
 
 // flushToClose empties the write-ahead log, so that the next start has nothing to replay, and needs no room to.

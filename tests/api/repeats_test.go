@@ -25,7 +25,7 @@ func TestRepeatsShowInCommandsAndMetrics(t *testing.T) {
 		`cairnmq_queue_ids{queue="orders",vhost="/"} 1`,
 		`cairnmq_queue_ids_full{queue="orders",vhost="/"} 0`,
 	)
-	harness.Equal(t, "series of a plain queue", strings.Count(c.Broker.Scrape(t), `queue="plain"`), 13)
+	harness.Equal(t, "series of a plain queue", strings.Count(c.Broker.Scrape(t), `queue="plain"`), 16)
 }
 
 func TestDeclaringRefusesOrWarnsOfASettingWithoutEffect(t *testing.T) {

@@ -49,12 +49,14 @@ type reader struct {
 	t      *testing.T
 	broker *harness.Broker
 	dir    string
+	// rabbit is the address of the API that stands in for RabbitMQ's, if the page has one.
+	rabbit string
 }
 
 func newReader(t *testing.T) reader {
 	t.Helper()
 	harness.NeedTool(t, "install bash", "bash", "--version")
-	r := reader{t, harness.Private(t), t.TempDir()}
+	r := reader{t: t, broker: harness.Private(t), dir: t.TempDir()}
 	own := harness.NewIdentity(t, "broker", nil)
 	for name, file := range map[string]string{
 		"password.txt": harness.FileOf(t, "secret\n"), "broker.pem": own.CertFile, "broker.key": own.KeyFile, "clients.pem": own.CertFile,
@@ -69,7 +71,7 @@ func (r reader) run(script string) string {
 	r.t.Helper()
 	http := r.broker.Process.Addresses["http"]
 	script = fixedPort.ReplaceAllString(script, "${1}"+harness.AnyPort)
-	script = strings.NewReplacer("127.0.0.1:15672", http, "rabbit.example:15672", http, "-u prometheus ", "-u prometheus:secret ").Replace(script)
+	script = strings.NewReplacer("127.0.0.1:15672", http, "rabbit.example:15672", r.rabbit, "-u prometheus ", "-u prometheus:secret ").Replace(script)
 	ctx, cancel := context.WithTimeout(r.t.Context(), harness.Patience)
 	defer cancel()
 	binary, err := harness.Command(ctx, nil, "CAIRNMQ_API_URL=http://"+http, "CAIRNMQ_AMQP="+harness.AnyPort, "CAIRNMQ_HTTP="+harness.AnyPort, "CAIRNMQ_MQTT="+harness.AnyPort)
@@ -95,20 +97,18 @@ func TestShellExamplesRunFromTheirPages(t *testing.T) {
 	harness.Each(t, map[string]page{
 		"README.md":             {shows: `{"cancel": 1002}`},
 		"docs/api.md":           {shows: `"payload":"hello"`},
+		"docs/audit.md":         {shows: "queue.delete"},
 		"docs/configuration.md": {after: "cairnmq serve --default-user guest --default-password guest 2>&1", shows: "the default user was not created"},
 		"docs/commands.md":      {shows: "hello"},
 		"docs/deduplication.md": {shows: "A repeat"},
 		"docs/delays.md":        {after: "cairnmq scheduled", shows: "Your cart is waiting"},
 		"docs/long-poll.md":     {shows: "hello"},
-		"docs/migrating.md": {before: `cairnmq definitions import - <<<'{
-			"vhosts": [{"name": "shop"}], "users": [{"name": "admin", "password": "secret", "tags": "administrator"}],
-			"permissions": [{"user": "admin", "vhost": "shop", "configure": ".*", "write": ".*", "read": ".*"}],
-			"exchanges": [{"vhost": "shop", "name": "events"}]}'`, shows: "Exchange 'events' has no bindings."},
-		"docs/monitoring.md":  {shows: "cairnmq_build_info"},
-		"docs/policies.md":    {before: "cairnmq queues declare webhooks.shop", after: "cairnmq queues", shows: "retry-webhooks"},
-		"docs/reliability.md": {shows: "Restored into restored."},
-		"docs/security.md":    {after: "cairnmq users permissions", shows: `^orders\.`},
-		"docs/streams.md":     {before: "cairnmq queues declare events --type stream", shows: "Deleted group 'billing'."},
+		"docs/monitoring.md":    {shows: "cairnmq_build_info"},
+		"docs/policies.md":      {before: "cairnmq queues declare webhooks.shop", after: "cairnmq queues", shows: "retry-webhooks"},
+		"docs/reliability.md":   {shows: "Restored into restored."},
+		"docs/security.md":      {after: "cairnmq users permissions", shows: `^orders\.`},
+		"docs/shovels.md":       {shows: `"dest_queue":"archive"`},
+		"docs/streams.md":       {before: "cairnmq queues declare events --type stream", shows: "Deleted group 'billing'."},
 	}, func(t *testing.T, p page) {
 		_, name, _ := strings.Cut(t.Name(), "/")
 		r := newReader(t)
@@ -137,6 +137,23 @@ func TestShellExamplesRunFromTheirPages(t *testing.T) {
 			t.Errorf("the output has no %q:\n%s", p.shows, printed)
 		}
 	})
+}
+
+func TestExamplesOfTheMigrationPageRun(t *testing.T) {
+	r := newReader(t)
+	old := r.broker.Another(t)
+	r.rabbit = old.Process.Addresses["http"]
+	r.run(`export CAIRNMQ_API_URL=http://rabbit.example:15672
+		cairnmq vhosts add shop; cairnmq exchanges declare events --vhost shop
+		cairnmq queues declare orders --vhost shop; cairnmq publish orders hello --vhost shop
+		cairnmq users add admin administrator <password.txt
+		cairnmq users set-permissions admin --vhost shop --configure '' --write '' --read '.*'`)
+	printed := r.run(strings.Join(examples(t, "docs/migrating.md", "sh"), "") + "cairnmq peek orders --vhost shop")
+	for _, want := range []string{"Nothing was changed.", "Exchange 'events' has no bindings.", "hello"} {
+		if !strings.Contains(printed, want) {
+			t.Errorf("the output has no %q:\n%s", want, printed)
+		}
+	}
 }
 
 func TestTranscriptOfTheCommandsPageIsTrue(t *testing.T) {

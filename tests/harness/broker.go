@@ -71,6 +71,18 @@ func Unstarted(t *testing.T, flags ...string) *Broker {
 	t.Helper()
 	OnlyCairnMQ(t, "this test needs a cairnmq process of its own")
 	t.Parallel()
+	return plan(t, flags)
+}
+
+// Another starts one more broker for a test that has one.
+func (*Broker) Another(t *testing.T, flags ...string) *Broker {
+	t.Helper()
+	b := plan(t, flags)
+	b.Start(t)
+	return b
+}
+
+func plan(t *testing.T, flags []string) *Broker {
 	b := &Broker{DataDir: t.TempDir(), Flags: flags}
 	t.Cleanup(func() {
 		if b.Process == nil {

@@ -373,7 +373,7 @@ func TestUIAdministers(t *testing.T) {
 	p.follow("ann-orders", "ann-orders")
 	p.within("Settings").wantText("Most messages 100 policy", "Its policy is short")
 	p.follow("Admin", "Admin")
-	p.wantNames("main nav a", "Policies")
+	p.wantNames("main nav a", "Policies", "Shovels")
 }
 
 func TestUITakesNamesAndBodiesAsText(t *testing.T) {

@@ -66,12 +66,17 @@ type Shares struct {
 	IDs Share
 	// Scheduled are the counts of the messages that wait for their time, by exchange and by queue.
 	Scheduled Share
+	// Shovels are the connections of shovels, and the messages that they hold.
+	Shovels Share
+	// Audit is the audit trail, which the number and the size of its entries bound.
+	Audit Share
 }
 
 // Divide returns the shares of a memory limit.
 func Divide(limit int64) *Shares {
 	// More than this for messages would not make the broker faster.
 	const mostForMessages = 32 << 20
+	const mostForAudit = 16 << 20
 	return &Shares{
 		Messages:   Share{Key: "messages", Name: "queued messages", Limit: min(limit/8, mostForMessages)},
 		Lanes:      Share{Key: "lanes", Name: "the priorities that queues have in use", Limit: limit / 8},
@@ -85,12 +90,17 @@ func Divide(limit int64) *Shares {
 		Keys:       Share{Key: "keys", Name: "keys that have messages out or waiting", Limit: limit / 3},
 		IDs:        Share{Key: "ids", Name: "ids that are remembered to drop repeats", Limit: limit / 3},
 		Scheduled:  Share{Key: "scheduled", Name: "counts of scheduled messages", Limit: limit / 16},
+		Shovels:    Share{Key: "shovels", Name: "shovels and the messages that they hold", Limit: limit / 8},
+		Audit:      Share{Key: "audit", Name: "the audit trail", Limit: min(limit/8, mostForAudit)},
 	}
 }
 
 // All returns the shares, in a fixed order.
 func (s *Shares) All() []*Share {
-	return []*Share{&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls, &s.Samples, &s.Keys, &s.IDs, &s.Scheduled}
+	return []*Share{
+		&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls, &s.Samples, &s.Keys, &s.IDs, &s.Scheduled,
+		&s.Shovels, &s.Audit,
+	}
 }
 
 // Account is one owner's part of a share. It remembers what it has charged, so

@@ -25,6 +25,8 @@ var adviceByKey = map[string]string{
 	"keys":       "Consume or purge the queues that have many keys waiting, or raise --memory-limit.",
 	"ids":        "Shorten the queues' de-duplication windows, or raise --memory-limit.",
 	"scheduled":  "Cancel the scheduled messages of queues that are gone, or raise --memory-limit.",
+	"shovels":    "Stop the shovels that are not needed, or raise --memory-limit.",
+	"audit":      "Raise --memory-limit.",
 	otherKey:     "Raise --memory-limit. If it grows while the shares do not, report that as a bug.",
 }
 

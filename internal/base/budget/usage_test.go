@@ -13,7 +13,7 @@ func TestEveryShareHasAStableKeyAndAdvice(t *testing.T) {
 			t.Errorf("%+v lacks a name or advice", part)
 		}
 	}
-	want := []string{"messages", "lanes", "topology", "clients", "deliveries", "outboxes", "partials", "calls", "samples", "keys", "ids", "scheduled", "other"}
+	want := []string{"messages", "lanes", "topology", "clients", "deliveries", "outboxes", "partials", "calls", "samples", "keys", "ids", "scheduled", "shovels", "audit", "other"}
 	if !slices.Equal(keys, want) {
 		t.Errorf("the keys are %q, want %q", keys, want)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
@@ -21,6 +22,7 @@ type connection struct {
 
 	// The handshake settles these.
 	user                       string
+	caller                     broker.Caller
 	channelMax                 uint16
 	maxPayload                 int
 	wantsCancels, wantsBlocked bool
@@ -50,6 +52,9 @@ type connection struct {
 
 func newConnection(server *Server, conn net.Conn) *connection {
 	c := &connection{server: server, maxPayload: maxHandshakeFrame, channels: map[uint16]*channel{}}
+	if server.Broker.TakesTokens() {
+		c.maxPayload += access.MaxTokenSize
+	}
 	c.in.socket, c.in.buf, c.in.interrupted = conn, make([]byte, minInputSize), make(chan struct{})
 	c.info = newConnectionInfo(conn)
 	c.in.budget, c.in.holder = &server.readBuffers, c

@@ -1,6 +1,11 @@
 package amqp
 
-import "github.com/cairnmq/cairnmq/internal/front/amqp/wire"
+import (
+	"errors"
+
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
+)
 
 // finishArguments checks that a method's arguments were all there, and no more.
 func (c *connection) finishArguments() error {
@@ -18,20 +23,12 @@ func (c *connection) handleControl(frame wire.Frame) error {
 	if frame.Type != wire.FrameMethod {
 		return unexpectedFrame.because("content on channel 0")
 	}
-	d := &c.arguments
-	c.method = d.Reset(frame.Payload)
+	c.method = c.arguments.Reset(frame.Payload)
 	switch {
 	case c.method == wire.ConnectionClose:
 		return errClientClosed
 	case c.method == wire.ConnectionUpdateSecret:
-		// Passwords do not run out, so there is nothing to renew.
-		d.LongBytes()
-		d.ShortBytes()
-		if err := c.finishArguments(); err != nil {
-			return err
-		}
-		c.out.send(0, wire.ConnectionUpdateSecretOk, nil)
-		return nil
+		return c.updateSecret()
 	case c.method.Known() && c.method.Class() != wire.ClassConnection:
 		return channelError.because("unexpected method %v on channel 0", c.method)
 	default:
@@ -58,6 +55,9 @@ func (c *connection) handleChannel(frame wire.Frame) error {
 	err := ch.handle(frame)
 	if err == nil {
 		return nil
+	}
+	if errors.Is(err, fault.AccessRefused) {
+		c.auditRefusal(err)
 	}
 	e := asException(err)
 	if !e.code.soft {

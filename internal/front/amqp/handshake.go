@@ -205,7 +205,8 @@ func (c *connection) openVHost() (err error) {
 	}
 	c.info.User, c.info.VHost, c.info.Heartbeat = c.user, vhost, c.in.heartbeat
 	c.info.ChannelMax, c.info.FrameMax = int(c.channelMax), c.maxPayload
-	c.session, err = front.Attach(c.server.Broker, c.user, vhost, socket.SlotOf(c.in.socket), c)
+	c.info.Holder = front.Holder(c.caller.User)
+	c.session, err = front.Attach(c.server.Broker, c.caller, vhost, socket.SlotOf(c.in.socket), c)
 	if err != nil {
 		return notAllowed.because("%v", err)
 	}

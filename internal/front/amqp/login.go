@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 )
@@ -45,10 +47,11 @@ func (c *connection) login(ctx context.Context) error {
 
 func (c *connection) authenticate(ctx context.Context, mechanism string, response []byte) error {
 	origin := access.Origin{Address: c.info.Peer.Addr(), Local: c.info.Peer.Addr().IsLoopback()}
+	c.caller = broker.Caller{Protocol: "amqp", Address: c.info.Peer.String()}
 	if mechanism == certificateMechanism && c.certifiedUser != "" {
-		c.user = c.certifiedUser
+		c.user, c.caller.User.Name = c.certifiedUser, c.certifiedUser
 		if user, found := c.server.Broker.User(c.user); !found || !user.MayLogInFrom(origin) {
-			return front.ErrLoginRefused
+			return front.RefuseLogin(c.server.Broker, c.caller, front.ErrNotCertified)
 		}
 		return nil
 	}
@@ -59,9 +62,35 @@ func (c *connection) authenticate(ctx context.Context, mechanism string, respons
 	c.user = user
 	// The handshake's clock stops meanwhile, since it is the broker that takes the time.
 	timeLeft := time.Until(c.in.deadline)
-	_, err = front.Login(ctx, c.server.Broker, user, password, origin)
+	c.caller.User, err = front.Login(ctx, c.server.Broker, c.caller, user, password, origin)
+	if err == nil {
+		c.user = c.caller.User.Name
+	}
 	c.in.endAt(time.Now().Add(timeLeft))
 	return err
+}
+
+// updateSecret takes a new token. A refusal closes the connection, as in RabbitMQ.
+func (c *connection) updateSecret() error {
+	secret := string(c.arguments.LongBytes())
+	c.arguments.ShortBytes() // the reason
+	if err := c.finishArguments(); err != nil {
+		return err
+	}
+	c.burst.End()
+	if err := c.session.Renew(c.server.connections.Stopping, secret); errors.Is(err, fault.AccessRefused) {
+		c.auditRefusal(err)
+		return notAllowed.because("New secret was refused: %v", err)
+	} else if err != nil {
+		return asException(err)
+	}
+	c.out.send(0, wire.ConnectionUpdateSecretOk, nil)
+	return nil
+}
+
+func (c *connection) auditRefusal(why error) {
+	c.burst.End()
+	c.server.Broker.AuditRefusal(c.caller, c.info.VHost, why)
 }
 
 func credentials(mechanism string, response []byte) (user, password string, err error) {

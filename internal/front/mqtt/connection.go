@@ -42,6 +42,7 @@ type connection struct {
 	certifiedUser string
 	// The handshake settles these. info does not change once the session is attached.
 	info          broker.ConnectionInfo
+	caller        broker.Caller
 	clientID      string
 	version       packet.Version
 	maxPacket     int // that the client takes

@@ -93,7 +93,7 @@ func (c *connection) admit(ctx context.Context, connect *packet.Connect) (err er
 		}
 	}
 	c.describe(connect)
-	c.session, err = front.Attach(c.server.Broker, c.info.User, c.info.VHost, c.slot, c)
+	c.session, err = front.Attach(c.server.Broker, c.caller, c.info.VHost, c.slot, c)
 	switch {
 	case errors.Is(err, fault.AccessRefused), errors.Is(err, fault.NotFound):
 		return packet.NotAuthorized.Errorf("%v", err)
@@ -102,7 +102,7 @@ func (c *connection) admit(ctx context.Context, connect *packet.Connect) (err er
 	}
 	c.burst.Batch = c.session.NewBatch()
 	c.held, err = c.session.OpenMQTT(c, request)
-	return asRefusal(err)
+	return c.asRefusal(err)
 }
 
 // logIn may wait long for a hash. The client is not timed out meanwhile, since only a wait for its packets counts as silence.
@@ -113,28 +113,36 @@ func (c *connection) logIn(ctx context.Context, connect *packet.Connect) error {
 			vhost, name = cmp.Or(name[:colon], vhost), name[colon+1:]
 		}
 	}
-	var admitted bool
-	user, exists := b.User(cmp.Or(name, c.certifiedUser, c.server.AnonymousUser))
+	c.caller = broker.Caller{Protocol: "mqtt", Address: c.info.Peer.String()}
+	var err error
 	switch {
 	case connect.Password == "" && c.certifiedUser != "" && (name == "" || name == c.certifiedUser):
-		c.info.Mechanism, admitted = "EXTERNAL", exists && user.MayLogInFrom(c.origin)
+		c.info.Mechanism, err = "EXTERNAL", c.logInUnchecked(c.certifiedUser)
 	case connect.Password == "" && name == "" && c.server.AnonymousUser != "":
-		c.info.Mechanism, admitted = "ANONYMOUS", exists && user.MayLogInFrom(c.origin)
-	case name == "":
+		c.info.Mechanism, err = "ANONYMOUS", c.logInUnchecked(c.server.AnonymousUser)
+	case name == "" && !b.IsToken(connect.Password):
 		return packet.NotAuthorized.Errorf("a user name and a password are required")
 	default:
 		c.info.Mechanism = "PLAIN"
-		var err error
-		user, err = front.Login(ctx, b, name, connect.Password, c.origin)
-		if err != nil && !errors.Is(err, front.ErrLoginRefused) {
-			return packet.ServerUnavailable.Errorf("%v", err)
-		}
-		admitted = err == nil
+		c.caller.User, err = front.Login(ctx, b, c.caller, name, connect.Password, c.origin)
 	}
 	// The name of an unknown user stays out of the log: it may be a password in the wrong field.
-	c.info.User, c.info.VHost = user.Name, vhost
-	if !admitted {
+	c.info.User, c.info.Holder, c.info.VHost = c.caller.User.Name, front.Holder(c.caller.User), vhost
+	switch {
+	case errors.Is(err, front.ErrLoginRefused):
 		return packet.BadLogin.Errorf("the user or password is wrong, or this is guest, who may connect from loopback only")
+	case err != nil:
+		return packet.ServerUnavailable.Errorf("%v", err)
+	}
+	return nil
+}
+
+// logInUnchecked is for a user who needs no password.
+func (c *connection) logInUnchecked(name string) error {
+	user, exists := c.server.Broker.User(name)
+	c.caller.User = user
+	if !exists || !user.MayLogInFrom(c.origin) {
+		return front.RefuseLogin(c.server.Broker, c.caller, front.ErrNotCertified)
 	}
 	return nil
 }
@@ -161,10 +169,12 @@ func (c *connection) welcome(connect *packet.Connect, offered packet.Properties)
 	return err
 }
 
-// asRefusal gives the broker's errors their reason codes.
-func asRefusal(err error) error {
+// asRefusal gives the broker's errors their reason codes, and has a lack of rights audited.
+func (c *connection) asRefusal(err error) error {
 	switch {
 	case errors.Is(err, fault.AccessRefused):
+		c.burst.End()
+		c.server.Broker.AuditRefusal(c.caller, c.info.VHost, err)
 		return packet.NotAuthorized.Errorf("%v", err)
 	case errors.Is(err, broker.ErrNoRoom):
 		return packet.QuotaExceeded.Errorf("%v", err)

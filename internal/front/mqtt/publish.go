@@ -75,7 +75,7 @@ func (c *connection) route(p *packet.Publish) (result broker.Published, err erro
 	case result.Refused && p.QoS > 0:
 		return result, packet.QuotaExceeded.Errorf("%s; any other destinations have it", result.Refusal())
 	}
-	return result, asRefusal(err)
+	return result, c.asRefusal(err)
 }
 
 func (c *connection) resolveAlias(p *packet.Publish) error {

@@ -99,7 +99,7 @@ func (c *connection) subscribe(r *request) error {
 	var replays []*mailbox.Subscription
 	for i, outcome := range outcomes {
 		s, index := outcome.Subscription, r.indexes[i]
-		if refusal, refused := errors.AsType[*packet.Error](asRefusal(outcome.Err)); refused {
+		if refusal, refused := errors.AsType[*packet.Error](c.asRefusal(outcome.Err)); refused {
 			r.refuse(index, refusal)
 			continue
 		}

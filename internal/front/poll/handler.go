@@ -15,6 +15,7 @@ import (
 	"connectrpc.com/grpcreflect"
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front"
@@ -25,6 +26,9 @@ import (
 
 // smallRequest bounds every request but a Send. It has room for the most receipts.
 const smallRequest = 128 << 10
+
+// protocolName is for the audit trail.
+const protocolName = "poll"
 
 // Options configures the service.
 type Options struct {
@@ -87,7 +91,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer who.memory.End()
-	r = r.WithContext(context.WithValue(r.Context(), callerKey{}, who))
+	valid, cancel := httplogin.WhileValid(r.Context(), h.Broker, who.User)
+	defer cancel()
+	r = r.WithContext(context.WithValue(valid, callerKey{}, who))
 	// Connect reads a request that is too large to its end, to tell its size.
 	r.Body = http.MaxBytesReader(w, chargedBody{r.Body, who.memory.Reader(r.Body)}, 2*h.largeRequest())
 	h.calls.ServeHTTP(w, r)
@@ -95,7 +101,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // caller is what the handler tells the service of a call, in its context.
 type caller struct {
-	user   string
+	broker.Caller
 	memory *front.Call
 }
 
@@ -144,21 +150,21 @@ func (h *handler) admit(r *http.Request) (caller, error) {
 	if err != nil {
 		return caller{}, exhausted(err)
 	}
-	return caller{user, memory}, nil
+	return caller{httplogin.Caller(r, protocolName, user), memory}, nil
 }
 
-func (h *handler) logIn(r *http.Request) (user string, err error) {
-	name, password, given := r.BasicAuth()
+func (h *handler) logIn(r *http.Request) (nobody access.User, _ error) {
+	name, password, given := httplogin.Credentials(r, h.Broker.IsToken)
 	if !given {
-		return "", connect.NewError(connect.CodeUnauthenticated, errors.New("the call needs Basic authentication"))
+		return nobody, connect.NewError(connect.CodeUnauthenticated, errors.New("the call needs Basic authentication"))
 	}
-	_, admitted := httplogin.Check(h.Broker, h.Log, r, name, password)
+	user, admitted := httplogin.Check(h.Broker, h.Log, r, protocolName, name, password)
 	switch {
 	case admitted:
-		return name, nil
+		return user, nil
 	case r.Context().Err() != nil:
-		return "", connect.NewError(connect.CodeUnavailable, errors.New("the call ended before its login was checked"))
+		return nobody, connect.NewError(connect.CodeUnavailable, errors.New("the call ended before its login was checked"))
 	default:
-		return "", connect.NewError(connect.CodeUnauthenticated, errors.New("login failed"))
+		return nobody, connect.NewError(connect.CodeUnauthenticated, errors.New("login failed"))
 	}
 }

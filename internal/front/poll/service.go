@@ -27,9 +27,13 @@ func (s service) act(ctx context.Context, vhost string, badArgument error, do fu
 		return s.refusal(err)
 	}
 	// The session owns nothing, so it needs no closing.
-	session, err := s.Broker.Connect(callerIn(ctx).user, cmp.Or(vhost, "/"))
+	who, vhost := callerIn(ctx).Caller, cmp.Or(vhost, "/")
+	session, err := s.Broker.ConnectAs(who, vhost)
 	if err == nil {
 		err = do(session)
+	}
+	if errors.Is(err, fault.AccessRefused) {
+		s.Broker.AuditRefusal(who, vhost, err)
 	}
 	return s.refusal(err)
 }

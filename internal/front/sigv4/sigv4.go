@@ -23,6 +23,7 @@ import (
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/httplogin"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
@@ -183,4 +184,5 @@ func (c *Claim) conclude(verdict error) error {
 func (c *Claim) logRefusal(why error) {
 	c.checker.Log.Warn().Str("user", c.key.User).Str("access_key_id", c.key.ID).Str("peer", c.request.RemoteAddr).Str("reason", why.Error()).
 		Msg("SQS login refused")
+	_ = front.RefuseLogin(c.checker.Broker, httplogin.Caller(c.request, "sqs", access.User{Name: c.key.User}), why) // the caller has its own error
 }

@@ -31,8 +31,10 @@ type Slot struct {
 	net.Conn
 	quota   *Quota
 	closing sync.Once
-	// peeked is what AwaitInput has read.
+	// peeked has been read from the socket, and is yet to be returned by Read.
 	peeked []byte
+	// client, unless nil, is whom the peer is a proxy for.
+	client net.Addr
 
 	// The quota's lock guards the rest.
 	class       class
@@ -208,12 +210,36 @@ func (s *Slot) Forget() {
 
 // AwaitInput returns when the peer has sent a byte, which the next Read gets.
 func (s *Slot) AwaitInput() error {
+	if len(s.peeked) > 0 {
+		return nil
+	}
 	first := make([]byte, 1)
 	_, err := io.ReadFull(s, first)
 	if err == nil {
 		s.peeked = first
 	}
 	return err
+}
+
+// StandFor says, before the connection is used, that its peer is a proxy for a client, who has sent some bytes already.
+func (s *Slot) StandFor(client net.Addr, early []byte) { s.client, s.peeked = client, early }
+
+// RemoteAddr returns the client's address, also behind a proxy.
+func (s *Slot) RemoteAddr() net.Addr {
+	if s.client != nil {
+		return s.client
+	}
+	return s.Conn.RemoteAddr()
+}
+
+// RelayedBy returns the id of the node of a cluster that has relayed the connection, or 0.
+func (s *Slot) RelayedBy() uint64 {
+	if s != nil {
+		if relayed, ok := s.Conn.(interface{ RelayedBy() uint64 }); ok {
+			return relayed.RelayedBy()
+		}
+	}
+	return 0
 }
 
 func (s *Slot) Read(p []byte) (int, error) {

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front"
+	"github.com/cairnmq/cairnmq/internal/front/httplogin"
 	"github.com/cairnmq/cairnmq/internal/front/sigv4"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
@@ -20,7 +22,8 @@ type call struct {
 	region string
 
 	// These are set by logIn.
-	user    string
+	caller  broker.Caller
+	vhost   string
 	session *broker.Session
 }
 
@@ -42,14 +45,16 @@ func (c *call) logIn(claim *sigv4.Claim, body []byte) error {
 		return err
 	}
 	// The session owns nothing, so it needs no closing.
-	session, err := c.Broker.Connect(who.User, who.VHost)
+	c.caller, c.vhost = httplogin.Caller(c.request, "sqs", access.User{Name: who.User}), who.VHost
+	session, err := c.Broker.ConnectAs(c.caller, who.VHost)
 	if err != nil {
+		c.Broker.AuditRefusal(c.caller, c.vhost, err)
 		return accessDenied.errorf("%v", err)
 	}
 	// The connection keeps its place between calls, so that a client which has received can also delete.
 	if err := socket.SlotIn(c.request.Context()).Admit(); err != nil {
 		return serviceUnavailable.errorf("%v", err)
 	}
-	c.user, c.session = who.User, session
+	c.session = session
 	return nil
 }

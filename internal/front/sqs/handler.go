@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/sigv4"
@@ -144,6 +145,9 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, asked action) er
 		return err
 	}
 	reply, err := request.run(c)
+	if errors.Is(err, fault.AccessRefused) {
+		h.Broker.AuditRefusal(c.caller, c.vhost, err)
+	}
 	if err != nil {
 		return err
 	}

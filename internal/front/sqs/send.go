@@ -181,7 +181,7 @@ func (c *call) convert(name string, set attribute.Set, m *outgoing) (broker.Outg
 		return broker.Outgoing{}, err
 	}
 	e := envelope{
-		group: group, deduplicationID: deduplicationID, sender: c.user, trace: trace, sent: c.Broker.Now().UnixMilli(), attributes: m.MessageAttributes,
+		group: group, deduplicationID: deduplicationID, sender: c.caller.User.Name, trace: trace, sent: c.Broker.Now().UnixMilli(), attributes: m.MessageAttributes,
 	}
 	if !set.FIFO() { // A FIFO queue chooses the id, so that it can tell a repeat the same.
 		e.id = newID()

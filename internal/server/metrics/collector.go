@@ -18,14 +18,22 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := scrape{out, map[string]*prometheus.Desc{}}
 	c.collectNode(s)
-	c.collectShares(s)
 	c.collectDescriptors(s)
+	c.collectStanding(s)
+	if c.Broker == nil {
+		return
+	}
+	s.send(prometheus.GaugeValue, "cairnmq_gate_longest_hold_seconds", "The longest that one operation kept all others waiting, in the last 60 to 90 seconds.",
+		c.Broker.LongestHold().Seconds(), nil)
+	c.collectShares(s)
+	c.collectShovels(s)
 	c.collectCluster(s)
 	c.collectClients(s)
 	c.collectTasks(s)
 	sum := c.sumVHosts()
 	s.totals(sum.Totals)
 	s.gauge("rabbitmq_queues", "Queues.", int64(sum.Queues))
+	s.churn(c.Broker.Churn(), sum)
 	s.gauge("rabbitmq_consumers", "Consumers.", int64(sum.Consumers))
 }
 
@@ -35,7 +43,7 @@ func (c collector) sumVHosts() broker.VHostInfo {
 	for {
 		deleted := c.Broker.DeletedVHosts()
 		sum := broker.VHostInfo{Sums: broker.Sums{Totals: deleted}}
-		for _, name := range c.Broker.VHostNames("") {
+		for _, name := range c.Broker.VHostNames() {
 			if v, err := c.Broker.VHost(name); err == nil {
 				sum.Totals.Add(v.Totals)
 				sum.Queues += v.Queues
@@ -49,9 +57,16 @@ func (c collector) sumVHosts() broker.VHostInfo {
 }
 
 func (c collector) collectNode(s scrape) {
+	clusterName, footprint := c.ClusterName, broker.Footprint{}
+	if c.Broker != nil {
+		clusterName, footprint = c.Broker.ClusterName(clusterName), c.Broker.Footprint()
+	} else {
+		footprint.Disk, footprint.DiskFree = c.Disk()
+	}
+	s.gauge("rabbitmq_build_info", "Always 1; the label has the version.", 1, label{"rabbitmq_version", "CairnMQ " + c.Version})
 	s.gauge("cairnmq_build_info", "Always 1; the label has the version.", 1, label{"version", c.Version})
 	s.gauge("rabbitmq_identity_info", "Always 1; the labels name the node and its cluster.", 1,
-		label{"rabbitmq_node", c.Node}, label{"rabbitmq_cluster", c.Broker.ClusterName(c.ClusterName)})
+		label{"rabbitmq_node", c.Node}, label{"rabbitmq_cluster", clusterName})
 	s.gauge("rabbitmq_process_resident_memory_bytes", "Resident memory of the process.", memory.Used())
 	s.gauge("rabbitmq_resident_memory_limit_bytes", "The memory limit.", c.MemoryLimit)
 	s.gauge("rabbitmq_alarms_memory_used_watermark", "1 while publishers are blocked for want of memory.", oneIf(c.Alarm.ShortOf(alarm.Memory)))
@@ -60,9 +75,6 @@ func (c collector) collectNode(s scrape) {
 	if c.LogLinesDropped != nil {
 		s.counter("cairnmq_log_lines_dropped_total", "Log lines dropped because standard error was not read fast enough.", c.LogLinesDropped())
 	}
-	s.send(prometheus.GaugeValue, "cairnmq_gate_longest_hold_seconds", "The longest that one operation kept all others waiting, in the last 60 to 90 seconds.",
-		c.Broker.LongestHold().Seconds(), nil)
-	footprint := c.Broker.Footprint()
 	s.gauge("cairnmq_disk_used_bytes", "Size of the data folder.", footprint.Disk)
 	if footprint.DiskFree >= 0 {
 		s.gauge("rabbitmq_disk_space_available_bytes", "Free space on the data folder's disk.", footprint.DiskFree)
@@ -90,6 +102,8 @@ func (c collector) collectDescriptors(s scrape) {
 	}
 	s.gauge("cairnmq_client_sockets", "File descriptors of clients that have logged in.", int64(d.Clients))
 	s.gauge("cairnmq_client_sockets_limit", "The most that clients may take.", int64(d.MaxClients))
+	s.gauge("rabbitmq_process_open_tcp_sockets", "The same as cairnmq_client_sockets.", int64(d.Clients))
+	s.gauge("rabbitmq_process_max_tcp_sockets", "The same as cairnmq_client_sockets_limit.", int64(d.MaxClients))
 	s.counter("cairnmq_client_sockets_refused_total", "Logins and requests refused for want of file descriptors.", d.Refused)
 }
 
@@ -109,9 +123,16 @@ func (c collector) collectCluster(s scrape) {
 
 func (c collector) collectClients(s scrape) {
 	clients, channels := c.Broker.Clients(), 0
+	var publishers, unconfirmed int64
 	for _, client := range clients {
-		channels += client.Describe().Channels
+		info := client.Describe()
+		channels, publishers = channels+info.Channels, publishers+oneIf(info.Published > 0)
+		for _, channel := range client.Channels() {
+			publishers, unconfirmed = publishers+oneIf(channel.Published > 0), unconfirmed+channel.Unconfirmed
+		}
 	}
+	s.gauge("rabbitmq_global_publishers", "Open channels and MQTT connections that have published.", publishers)
+	s.gauge("rabbitmq_channel_messages_unconfirmed", "Publishes over AMQP that await their confirm.", unconfirmed)
 	s.gauge("rabbitmq_connections", "Open connections.", int64(len(clients)))
 	s.gauge("rabbitmq_channels", "Open channels.", int64(channels))
 }

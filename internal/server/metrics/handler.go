@@ -34,11 +34,16 @@ type handler struct {
 	scrapes chan struct{}
 }
 
+func newRegistry(options Options) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{options}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
+}
+
 // Handler answers scrapes. It asks for no login.
 func Handler(options Options) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{options}, options.Timings.sync, options.Timings.lateness,
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry := newRegistry(options)
+	registry.MustRegister(options.Timings.sync, options.Timings.lateness)
 	if options.SQSCalls != nil {
 		registry.MustRegister(options.SQSCalls.counts)
 	}

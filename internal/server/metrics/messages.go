@@ -10,6 +10,9 @@ func (s scrape) totals(t broker.Totals) {
 	s.counter("rabbitmq_global_messages_routed_total", "Copies that entered a queue.", q.Published)
 	s.counter("rabbitmq_global_messages_unroutable_dropped_total", "Publishes that matched no queue and were dropped.", t.UnroutableDropped)
 	s.counter("rabbitmq_global_messages_unroutable_returned_total", "Mandatory publishes that matched no queue.", t.UnroutableReturned)
+	// RabbitMQ's alerts go by the older names of those two.
+	s.counter("rabbitmq_channel_messages_unroutable_dropped_total", "Publishes that matched no queue and were dropped.", t.UnroutableDropped)
+	s.counter("rabbitmq_channel_messages_unroutable_returned_total", "Mandatory publishes that matched no queue.", t.UnroutableReturned)
 	s.counter("rabbitmq_global_messages_delivered_total", "Deliveries of every kind.", q.Delivered+q.DeliveredAutoAck+q.Got+q.GotAutoAck)
 	s.counter("rabbitmq_global_messages_delivered_consume_manual_ack_total", "Deliveries to consumers that ack.", q.Delivered)
 	s.counter("rabbitmq_global_messages_delivered_consume_auto_ack_total", "Deliveries to consumers that do not ack.", q.DeliveredAutoAck)
@@ -46,4 +49,13 @@ func (s scrape) totals(t broker.Totals) {
 	died("expired", q.DeadLettered.Expired, q.Dropped.Expired)
 	died("maxlen", q.DeadLettered.MaxLen, q.Dropped.MaxLen)
 	died("delivery_limit", q.DeadLettered.DeliveryLimit, q.Dropped.DeliveryLimit)
+}
+
+func (s scrape) churn(c broker.Churn, sum broker.VHostInfo) {
+	s.counter("rabbitmq_connections_closed_total", "Connections that were closed.", c.ConnectionsClosed)
+	s.counter("rabbitmq_channels_opened_total", "Channels that were opened.", c.ChannelsOpened)
+	s.counter("rabbitmq_channels_closed_total", "Channels that were closed.", c.ChannelsClosed)
+	s.counter("rabbitmq_queues_declared_total", "Declarations of queues, new or not.", c.QueuesDeclared)
+	s.counter("rabbitmq_queues_created_total", "Queues that were created, or found at the start.", int64(sum.Queues)+sum.Totals.QueuesDeleted)
+	s.counter("rabbitmq_queues_deleted_total", "Queues that were deleted.", sum.Totals.QueuesDeleted)
 }

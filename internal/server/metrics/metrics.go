@@ -12,6 +12,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/shovel"
 )
 
 // Timings are measured as they happen, so they must exist before the broker does.
@@ -39,6 +40,7 @@ func (t Timings) ObserveRelease(lateness time.Duration) { t.lateness.Observe(lat
 
 // Options says what to report on.
 type Options struct {
+	// Broker is nil on a node that does not lead.
 	Broker        *broker.Broker
 	Timings       Timings
 	Version, Node string
@@ -54,4 +56,9 @@ type Options struct {
 	SQSCalls *SQSCalls
 	// Nodes is nil on a single node.
 	Nodes func() []cluster.Status
+	// Disk stands in for the broker where there is none.
+	Disk func() (used, free int64)
+	// Standing is nil unless the metrics are those of one node. Shovels may be nil.
+	Standing func() cluster.Standing
+	Shovels  func() []shovel.Status
 }

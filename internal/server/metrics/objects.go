@@ -37,6 +37,12 @@ var queueFamilies = []family[broker.QueueInfo]{
 		func(q *broker.QueueInfo) int64 { return int64(q.Consumers) }},
 	{"rabbitmq_queue_messages_published_total", "Messages that entered the queue.", counter,
 		func(q *broker.QueueInfo) int64 { return q.Totals.Published }},
+	{"cairnmq_queue_messages_acked_total", "Deliveries that were acked.", counter,
+		func(q *broker.QueueInfo) int64 { return q.Totals.Acked }},
+	{"cairnmq_queue_messages_retried_total", "Requeues that went to wait for a retry.", counter,
+		func(q *broker.QueueInfo) int64 { return q.Totals.Retried }},
+	{"cairnmq_queue_dead_letters_total", "Messages that the queue gave up on, with or without a dead-letter exchange.", counter,
+		func(q *broker.QueueInfo) int64 { return q.Totals.DeadLettered.Sum() + q.Totals.Dropped.Sum() }},
 	{"cairnmq_queue_messages_delayed", "Messages that wait for a retry, or for the end of the queue's delay.", gauge,
 		func(q *broker.QueueInfo) int64 { return q.Delayed }},
 	{"cairnmq_queue_messages_held", "Messages that wait for room in the queue.", gauge,
@@ -74,7 +80,7 @@ type objects struct {
 func readObjects(b *broker.Broker) objects {
 	o := objects{newTable(vhostFamilies, "vhost"), newTable(queueFamilies, "queue", "vhost"), newTable(groupFamilies, "group", "queue", "vhost"), newJobs()}
 	o.vhosts.startSection()
-	for _, name := range b.VHostNames("") {
+	for _, name := range b.VHostNames() {
 		v, vhostErr := b.VHost(name)
 		queues, queuesErr := b.EachQueue(name)
 		if vhostErr != nil || queuesErr != nil {

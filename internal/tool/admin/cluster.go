@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -28,8 +29,18 @@ func (m member) describeFormat() string {
 }
 
 // ListNodes prints a cluster's nodes as its leader sees them.
-func (c *Console) ListNodes(ctx context.Context) error {
-	return list(c, c.whole(ctx, route(http.MethodGet, "nodes")), row{"NODE", "ADDRESS", "ROLE", "STATE", "LAG", "FORMAT"}, func(m member) row {
+func (c *Console) ListNodes(ctx context.Context) error { return c.listNodes(ctx, func(member) {}) }
+
+// listNodes also shows each to a function.
+func (c *Console) listNodes(ctx context.Context, visit func(member)) error {
+	var documents []json.RawMessage
+	err := c.call(ctx, route(http.MethodGet, "nodes"), &documents)
+	for _, document := range documents {
+		if m := new(member); decode(document, m) == nil {
+			visit(*m)
+		}
+	}
+	return list(c, func(yield func([]json.RawMessage, error) bool) { yield(documents, err) }, row{"NODE", "ADDRESS", "ROLE", "STATE", "LAG", "FORMAT"}, func(m member) row {
 		role, state := m.Role, "down"
 		if m.Leader {
 			role = "leader"

@@ -36,7 +36,7 @@ func (c *Console) Export(ctx context.Context, path string) error {
 
 // Import applies a file of definitions, or a folder of them, in one step, and passes on the warnings.
 // A dry run has the same warnings and errors, and changes nothing.
-func (c *Console) Import(ctx context.Context, path string, dryRun bool) error {
+func (c *Console) Import(ctx context.Context, path string, dryRun, startShovels bool) error {
 	files, skipped, err := c.readDefinitions(ctx, path)
 	if err != nil {
 		return err
@@ -50,6 +50,9 @@ func (c *Console) Import(ctx context.Context, path string, dryRun bool) error {
 	r, err := c.inScope(http.MethodPost, "definitions").withFiles(files)
 	if err != nil {
 		return err
+	}
+	if startShovels {
+		r = r.where("start-shovels", true)
 	}
 	if dryRun {
 		return c.tryImport(ctx, r)

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -99,4 +100,16 @@ func (c *Console) SetPermissions(ctx context.Context, name, configure, write, re
 // ClearPermissions shuts a user out of the vhost.
 func (c *Console) ClearPermissions(ctx context.Context, name string) error {
 	return c.change(ctx, route(http.MethodDelete, "permissions", c.VHost, name), "Cleared the permissions of '%s' in vhost '%s'.", name, c.VHost)
+}
+
+// ResetPassword asks for a password, and has a function set it. That needs no login.
+func (c *Console) ResetPassword(ctx context.Context, name string, reset func(password string) error) error {
+	password, err := c.newPassword(ctx)
+	if err != nil {
+		return err
+	}
+	if err := reset(password); err != nil {
+		return errors.New(harmless(err.Error()))
+	}
+	return c.say("Set the password of '%s'.", name)
 }

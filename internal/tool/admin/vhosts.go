@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
 )
@@ -23,6 +24,28 @@ func (c *Console) ListVHosts(ctx context.Context) error {
 		}
 		return row{v.Name, v.QueueType, v.Messages, protected, strings.Join(v.Tags, ","), v.Description}
 	})
+}
+
+// VHostSettings describe a new vhost.
+type VHostSettings struct {
+	Description      string   `json:"description"`
+	Tags             []string `json:"tags,omitempty"`
+	DefaultQueueType string   `json:"default_queue_type,omitempty"`
+}
+
+// AddVHost creates a vhost, and refuses to replace one.
+func (c *Console) AddVHost(ctx context.Context, name string, settings VHostSettings) error {
+	if err := c.call(ctx, route(http.MethodGet, "vhosts", name), nil); err == nil {
+		return fmt.Errorf("vhost '%s' exists", harmless(name))
+	} else if !refusedWith(err, http.StatusNotFound) {
+		return err
+	}
+	return c.change(ctx, route(http.MethodPut, "vhosts", name).with(settings), "Added vhost '%s'.", name)
+}
+
+// DeleteVHost deletes a vhost with all that is in it.
+func (c *Console) DeleteVHost(ctx context.Context, name string) error {
+	return c.change(ctx, route(http.MethodDelete, "vhosts", name), "Deleted vhost '%s'.", name)
 }
 
 // ProtectVHost makes the broker refuse to delete a vhost.

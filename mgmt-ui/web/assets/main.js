@@ -91,7 +91,7 @@ async function loadPage() {
 function goWhereAllowed() {
   const { section, name, query } = currentRoute();
   const vhost = session.vhosts.includes(query.vhost) ? query.vhost : "";
-  const forAdministrators = section === "admin" && name !== "" && name !== "policies";
+  const forAdministrators = section === "admin" && !["", "policies", "shovels"].includes(name);
   if (session.vhosts.length === 0 && needsVHost(section)) replace(href("", "", { vhost }));
   else if (vhost !== (query.vhost ?? "") || (forAdministrators && !userIs("administrator"))) replace(href(section, "", { vhost }));
 }

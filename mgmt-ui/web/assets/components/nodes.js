@@ -1,6 +1,6 @@
 // A cluster's nodes, as its leader sees them.
 
-import { count } from "../lib/format.js";
+import { bytes, count } from "../lib/format.js";
 import { badge, card } from "./blocks.js";
 import { table } from "./table.js";
 
@@ -18,5 +18,7 @@ export const nodesCard = (nodes) => nodes.length > 1 && card("Nodes", null, tabl
   { title: "Address", minor: true, cell: (node) => node.address },
   { title: "Role", cell: (node) => (node.leader ? badge("leader") : node.role) },
   { title: "State", cell: state },
+  { title: "Memory", kind: "number", minor: true, cell: (node) => (node.mem_used ? bytes(node.mem_used) : "–") },
+  { title: "Disk free", kind: "number", minor: true, cell: (node) => (node.disk_free === undefined ? "–" : bytes(node.disk_free)) },
   { title: "Commits behind", kind: "number", cell: (node) => count(node.lag) },
 ], null));

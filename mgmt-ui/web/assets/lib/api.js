@@ -89,7 +89,7 @@ export async function request(method, target, body) {
 export const send = async (method, target, body) => (await request(method, target, body)).body;
 
 /**
- * A PUT of a user or a vhost that cannot overwrite one by mistake, or bring a deleted one back.
+ * A PUT of a user, a vhost or a shovel that cannot overwrite one by mistake, or bring a deleted one back.
  * @param {"new" | "existing"} which @param {string} target @param {unknown} body
  */
 export const putOnly = (which, target, body) =>

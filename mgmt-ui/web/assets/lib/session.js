@@ -7,18 +7,18 @@ import { parameter } from "./route.js";
 /**
  * The user is undefined until the broker has said. An administrator sees all vhosts, also those without a permission.
  * loggedOut is set when the user has ended the login by choice.
- * @type {{user: import("./types.js").User | null | undefined, vhosts: string[], permitted: string[], loggedOut: boolean}}
+ * @type {{user: import("./types.js").User | null | undefined, vhosts: string[], permitted: string[], loggedOut: boolean, hasProvider: boolean}}
  */
-export const session = { user: undefined, vhosts: [], permitted: [], loggedOut: false };
+export const session = { user: undefined, vhosts: [], permitted: [], loggedOut: false, hasProvider: false };
 
 /** @param {"monitoring" | "policymaker" | "administrator"} tag */
 export const userIs = (tag) => session.user?.tags.some((held) => held === tag || held === "administrator") ?? false;
 
 export async function loadSession() {
-  const { user, vhosts: permitted = [] } = await get("login");
+  const { user, vhosts: permitted = [], provider: hasProvider = false } = await get("login");
   /** @type {{name: string}[] | null} */
   const all = user?.tags.includes("administrator") ? await get("vhosts", { columns: "name" }) : null;
-  Object.assign(session, { user, permitted, vhosts: all?.map(({ name }) => name) ?? permitted });
+  Object.assign(session, { user, permitted, hasProvider, vhosts: all?.map(({ name }) => name) ?? permitted });
 }
 
 export function currentVHost() {

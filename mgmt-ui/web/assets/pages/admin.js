@@ -1,10 +1,12 @@
 import { heading, problem, tabs } from "../components/blocks.js";
 import { href } from "../lib/route.js";
 import { userIs } from "../lib/session.js";
+import { loadAudit } from "./admin/audit.js";
 import { forgetImport, loadDefinitions } from "./admin/definitions.js";
 import { forgetSecret, loadKeys } from "./admin/keys.js";
 import { loadPermissions } from "./admin/permissions.js";
 import { loadPolicies } from "./admin/policies.js";
+import { loadShovels } from "./admin/shovels.js";
 import { loadUsers } from "./admin/users.js";
 import { loadVHosts } from "./admin/vhosts.js";
 
@@ -13,7 +15,8 @@ import { loadVHosts } from "./admin/vhosts.js";
 /** @type {{title: string, load: (vhost: string) => ReturnType<Page["load"]>, forAll?: boolean}[]} */
 const parts = [
   { title: "Users", load: loadUsers }, { title: "Vhosts", load: loadVHosts }, { title: "Permissions", load: loadPermissions }, { title: "Keys", load: loadKeys },
-  { title: "Policies", load: loadPolicies, forAll: true }, { title: "Definitions", load: loadDefinitions },
+  { title: "Policies", load: loadPolicies, forAll: true }, { title: "Shovels", load: loadShovels, forAll: true },
+  { title: "Definitions", load: loadDefinitions }, { title: "Audit", load: loadAudit },
 ];
 
 /** @param {string} vhost @param {string} name @returns {Page} */

@@ -1,0 +1,172 @@
+package shovel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/broker"
+	"github.com/cairnmq/cairnmq/queue"
+)
+
+// protocolName is how the audit trail names what a shovel does.
+const protocolName = "shovel"
+
+func (r *runner) caller() broker.Caller {
+	return broker.Caller{User: access.User{Name: r.stored.Creator}, Protocol: protocolName}
+}
+
+func (r *runner) connectLocally(at address) (*broker.Session, error) {
+	return r.Broker.ConnectAs(r.caller(), at.vhost)
+}
+
+// ensureQueue declares a side's queue only if it is missing, so one that exists may have any arguments.
+func ensureQueue(session *broker.Session, side *Side) (broker.QueueStatus, error) {
+	status, err := session.Topology.InspectQueue(side.Queue)
+	if errors.Is(err, fault.NotFound) && !side.predeclared {
+		return session.Topology.DeclareQueue(queue.Spec{Name: side.Queue, Durable: true, Arguments: side.queueArguments})
+	}
+	return status, err
+}
+
+// localSource is a queue.Sink.
+type localSource struct {
+	session      *broker.Session
+	queue        string
+	subscription *broker.Subscription
+	inbox        *inbox
+}
+
+func (r *runner) openLocalSource(at address) (_ source, backlog int64, err error) {
+	session, err := r.connectLocally(at)
+	if err != nil {
+		return nil, 0, err
+	}
+	s, side := &localSource{session: session, inbox: r.inbox}, &r.config.Source
+	var status broker.QueueStatus
+	if side.Exchange == nil {
+		status, err = ensureQueue(session, side)
+	} else {
+		status, err = session.Topology.DeclareQueue(queue.Spec{Exclusive: true})
+		if err == nil {
+			err = session.Topology.Bind(broker.Binding{Source: *side.Exchange, Destination: status.Name, Key: side.bindingKey()})
+		}
+	}
+	if err == nil {
+		err = s.subscribe(status.Name, r)
+	}
+	if err != nil {
+		_ = session.Close() // it fails only if the store has
+		return nil, 0, err
+	}
+	return s, status.Ready, nil
+}
+
+func (s *localSource) subscribe(name string, r *runner) error {
+	options := queue.Consumer{Sink: s, Prefetch: r.config.prefetch, Tag: r.consumerTag()}
+	consumer, err := s.session.Consumers.New(name, options, r.config.consumerArguments)
+	if err != nil {
+		return err
+	}
+	s.queue = name
+	return s.session.Consumers.Consume(name, consumer, func(started *broker.Subscription) { s.subscription = started })
+}
+
+func (s *localSource) Deliver(d queue.Delivery) bool {
+	return s.inbox.offer(parcel{Message: d.Message, ref: d.Ref})
+}
+
+func (*localSource) Flush() {}
+
+func (s *localSource) Cancelled() {
+	s.inbox.fail(errors.New("its queue has been deleted, or the shovel's creator may no longer read it"))
+}
+
+func (s *localSource) settle(parcels []parcel, outcome queue.Outcome) {
+	batch := s.session.NewBatch()
+	defer batch.End()
+	for _, p := range parcels {
+		_ = batch.Pace() // if the store has failed, the broker stops
+		batch.Settle(s.subscription, outcome, p.ref)
+	}
+	batch.Resume(s.subscription)
+}
+
+func (s *localSource) ack(parcels []parcel, _ bool) { s.settle(parcels, queue.Acked) }
+
+func (s *localSource) isDrained(context.Context) bool {
+	status, err := s.session.Topology.InspectQueue(s.queue)
+	return err == nil && status.Ready == 0
+}
+
+// close counts no attempt against the messages, since none has failed. Errors here are the store's.
+func (s *localSource) close(unsettled []parcel) {
+	s.settle(unsettled, queue.Interrupted)
+	_ = s.session.Consumers.Cancel(s.subscription)
+	_ = s.session.Close()
+}
+
+type localTarget struct {
+	*runner
+	session *broker.Session
+	batch   *broker.Batch
+}
+
+func (r *runner) openLocalTarget(at address) (target, error) {
+	session, err := r.connectLocally(at)
+	if err == nil && r.config.Target.Queue != "" {
+		_, err = ensureQueue(session, &r.config.Target)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &localTarget{r, session, session.NewBatch()}, nil
+}
+
+// send ends at the first message that is refused, so none overtakes it.
+func (t *localTarget) send(_ context.Context, messages []message.Message) (taken []bool, err error) {
+	var latest broker.Ticket
+	for _, m := range messages {
+		if t.Alarm.Raised() != nil {
+			break
+		}
+		var result broker.Published
+		result, err = t.publish(m)
+		if err != nil || result.Refused {
+			break
+		}
+		taken, latest = append(taken, true), latest.Max(result.Ticket)
+	}
+	t.batch.End()
+	if failure := t.Broker.Wait(latest); failure != nil {
+		return nil, failure
+	}
+	t.session.CountConfirms(int64(len(taken)))
+	return taken, err
+}
+
+func (t *localTarget) publish(m message.Message) (result broker.Published, err error) {
+	if err := t.batch.Pace(); err != nil {
+		return result, err
+	}
+	queueName := t.config.Target.Queue
+	if t.config.verbatim {
+		return t.batch.Adopt(queueName, m)
+	}
+	t.batch.Screen(m)
+	result, err = t.batch.Offer(m, queueName != "")
+	if err == nil && queueName != "" && !result.Routed {
+		return result, errQueueGone(queueName)
+	}
+	return result, err
+}
+
+func errQueueGone(name string) error { return fmt.Errorf("its queue '%s' has been deleted", name) }
+
+func (*localTarget) life() context.Context { return context.Background() }
+
+// close has nothing to do, since the session owns nothing.
+func (*localTarget) close() {}
