@@ -11,6 +11,7 @@ dependencies:
   - billiard=4.2.4
   - boto3=1.43.107
   - pycurl=7.47.0
+  - kubernetes-helm=4.2.0
   - ruff=0.16.9
   - mypy=2.3.0
   - golangci-lint=2.12.2
