@@ -83,3 +83,16 @@ func TestAMigrationThatFollowsIsInterruptedAndRunAgain(t *testing.T) {
 	harness.Equal(t, "repeats", wantNumbers(b.Connect(t), "work", 2*each), 0)
 	c.WantReady("work", 0)
 }
+
+func TestAMigrationFailsIfAConsumerStillHoldsAMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out this test, which waits until the command gives up")
+	}
+	old := harness.Private(t)
+	b, c := old.Another(t), old.Connect(t)
+	c.Must(c.DeclareQueue("work", harness.Traits{}))
+	c.Send("work", "held", "moved")
+	c.MustGet("work")
+	b.Console(t).WantFailure("still have messages", "migrate --from", urlOf(old))
+	b.Connect(t).WantQueue("work", "moved")
+}

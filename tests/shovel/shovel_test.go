@@ -264,3 +264,37 @@ func TestAnImportedShovelIsStoppedUnlessTheImportStartsIt(t *testing.T) {
 	console.Run("shovels delete s")
 	c.WantConsumerCount("from", 0)
 }
+
+func TestAShovelSendsNoCopiesByAnotherBrokersDefaultExchange(t *testing.T) {
+	onEitherKind(t, func(c *harness.Client, guest harness.Caller, uri string) {
+		c.Must(c.DeclareQueue("from", harness.Traits{}))
+		c.MustPublish("", "from", harness.Headed("a", amqp.Table{"CC": []any{"bystander"}}))
+		c.Must(c.DeclareQueue("bystander", harness.Traits{}))
+		guest.Want(http.StatusCreated, "PUT "+parameter, value(uri, uri))
+		guest.Await(status, `"forwarded":1`)
+		c.WantQueue("to", "a")
+		c.WantQueue("bystander")
+	})
+}
+
+func TestStartingAShovelThatHasFailedTriesAgainAtOnce(t *testing.T) {
+	harness.Each(t, map[string]string{"by start": "POST " + status + "/start", "by setting it again": "PUT " + parameter}, func(t *testing.T, request string) {
+		b := harness.Private(t)
+		c, guest := b.Connect(t), b.AsGuest(t)
+		patient := value("amqp://", "amqp://", `"src-predeclared": true`, `"reconnect-delay": 3600`)
+		guest.Want(http.StatusCreated, "PUT "+parameter, patient)
+		guest.Await(status, `"state":"terminated"`)
+		c.Must(c.DeclareQueue("from", harness.Traits{}))
+		guest.Want(http.StatusNoContent, request, patient)
+		guest.Await(status, `"state":"running"`)
+		guest.Await("/api/audit", "started: from queue 'from' at amqp:///%2F to queue 'to'")
+	})
+}
+
+func TestAnImportLeavesAShovelRunningWhoseKeysAreOnlyInAnotherOrder(t *testing.T) {
+	guest := harness.Private(t).AsGuest(t)
+	guest.Want(http.StatusCreated, "PUT "+parameter, value("amqp://", "amqp://"))
+	guest.Want(http.StatusNoContent, "POST /api/definitions", `{"parameters": [{"component": "shovel", "vhost": "/", "name": "s",
+		"value": {"dest-queue": "to", "dest-uri": "amqp://", "src-queue": "from", "src-uri": "amqp://"}}]}`)
+	guest.Await(status, `"state":"running"`)
+}

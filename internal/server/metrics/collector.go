@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
@@ -11,6 +13,8 @@ import (
 
 // collector reads the metrics of the node as a whole. Those of single objects are in objects.go.
 type collector struct{ Options }
+
+var processStart = time.Now()
 
 // Describe sends nothing, which lets each metric be named where its value is read.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -35,6 +39,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.gauge("rabbitmq_queues", "Queues.", int64(sum.Queues))
 	s.churn(c.Broker.Churn(), sum)
 	s.gauge("rabbitmq_consumers", "Consumers.", int64(sum.Consumers))
+	s.gauge("rabbitmq_global_consumers", "The same as rabbitmq_consumers.", int64(sum.Consumers))
 }
 
 // sumVHosts adds up the totals, queues and consumers. It starts again if a vhost is deleted meanwhile,
@@ -67,6 +72,7 @@ func (c collector) collectNode(s scrape) {
 	s.gauge("cairnmq_build_info", "Always 1; the label has the version.", 1, label{"version", c.Version})
 	s.gauge("rabbitmq_identity_info", "Always 1; the labels name the node and its cluster.", 1,
 		label{"rabbitmq_node", c.Node}, label{"rabbitmq_cluster", clusterName})
+	s.gauge("rabbitmq_erlang_uptime_seconds", "Time since the process started, by the name that RabbitMQ's dashboard uses.", int64(time.Since(processStart).Seconds()))
 	s.gauge("rabbitmq_process_resident_memory_bytes", "Resident memory of the process.", memory.Used())
 	s.gauge("rabbitmq_resident_memory_limit_bytes", "The memory limit.", c.MemoryLimit)
 	s.gauge("rabbitmq_alarms_memory_used_watermark", "1 while publishers are blocked for want of memory.", oneIf(c.Alarm.ShortOf(alarm.Memory)))
