@@ -44,7 +44,7 @@ func (r *Recovered) Bookmarks(owner uint64) []Bookmark {
 
 func (s *Store) recoverBookmarks(r *Recovered) error {
 	r.bookmarks = map[uint64][]Bookmark{}
-	return s.scanKind(kindBookmark, func(key, value []byte) error {
+	return r.scan(kindBookmark, func(key, value []byte) error {
 		owner, d := binary.BigEndian.Uint64(key[1:]), decoder{rest: string(value)}
 		r.bookmarks[owner] = append(r.bookmarks[owner], Bookmark{owner, string(key[ownerKeySize:]), d.numbers()})
 		return d.err

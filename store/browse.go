@@ -131,7 +131,7 @@ func (l *Lane) newLook(from uint64, previous *Look) *Look {
 	if !look.continues {
 		return look
 	}
-	look.read.pageLimit = max(min(2*previous.read.pageLimit, lookBytes, int(l.store.pagingBudget/8)), maxChunkBytes)
+	look.read.pageLimit = max(min(2*previous.read.pageLimit, lookBytes, int(l.store.PagingBudget()/8)), maxChunkBytes)
 	// All that has left the gap since the previous Look was removed through it, and so lies before this one.
 	// The exception is an early message, which expires without a change of gapVersion.
 	if l.early == nil {

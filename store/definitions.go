@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"encoding/binary"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/store/kv"
@@ -52,9 +51,13 @@ func (d Definition) seal(e *sealedEpoch) {
 
 // ScanDefinitions shows a function those in a data folder, in order of id. The folder may be a replica that no Store has open.
 func ScanDefinitions(db *kv.DB, visit func(Definition)) error {
-	return db.Scan([]byte{kindDefinition}, []byte{kindDefinition + 1}, func(key, value []byte) error {
+	return scanDefinitions(db.Scan, kindDefinition, visit)
+}
+
+func scanDefinitions(scan func(from, to []byte, visit kv.Visitor) error, kind byte, visit func(Definition)) error {
+	return scan([]byte{kind}, []byte{kind + 1}, func(key, value []byte) error {
 		fields, err := message.ParseTable(bytes.Clone(value))
-		visit(Definition{binary.BigEndian.Uint64(key[1:]), fields})
+		visit(Definition{ownerOf(key), fields})
 		return err
 	})
 }

@@ -35,8 +35,8 @@ func Check(ctx context.Context, options Options) (Report, error) {
 	return Report{Findings: examined.Findings()}, nil
 }
 
-// derivedKinds are not copied by a repair, since mending works them out anew.
-var derivedKinds = []byte{kindBodyCount, kindBodyRefs, kindTimedIndex, kindTimedName, kindSweep}
+// derivedKinds are not copied by a repair, since mending works them out anew, or a single node has no use for them.
+var derivedKinds = []byte{kindBodyCount, kindBodyRefs, kindTimedIndex, kindTimedName, kindSweep, kindStagedOwner, kindStagedDefinition}
 
 // Repair makes a single node's data folder, in one that is new or empty, from what can be read of
 // another, which it does not change. The store does not know what its definitions mean, and asks plan.

@@ -19,7 +19,7 @@ func TestEachNumberedIDKeepsItsNumberThroughARestart(t *testing.T) {
 	s.gated(func() {
 		for i := range numbers {
 			if i == count/2 { // The rest are too far from the first for one slice.
-				s.skipIDs(numbers[0] + math.MaxUint32 - 2)
+				s.SkipIDs(numbers[0] + math.MaxUint32 - 2)
 			}
 			numbers[i] = s.NewID()
 			ids.AddNumbered(hashOf(i), numbers[i], window, 0, true)

@@ -46,7 +46,7 @@ func (s *Store) recoverIDs(r *Recovered) error {
 		return r.ids[owner]
 	}
 	var inOrder []*idSlice
-	err := s.scanKind(kindIDWindow, func(key, value []byte) error {
+	err := r.scan(kindIDWindow, func(key, value []byte) error {
 		switch {
 		case len(key) == ownerKeySize && len(value) == secretSize:
 			ids := idsOf(key)
@@ -62,10 +62,10 @@ func (s *Store) recoverIDs(r *Recovered) error {
 	if err != nil {
 		return err
 	}
-	if err := s.fillSlices(inOrder); err != nil {
+	if err := r.fillSlices(inOrder); err != nil {
 		return err
 	}
-	return s.scanKind(kindLiveID, func(key, _ []byte) error {
+	return r.scan(kindLiveID, func(key, _ []byte) error {
 		if len(key) != setKeySize {
 			return errMalformed
 		}
@@ -104,12 +104,12 @@ func (s *idSlice) countRecord(key, value []byte) (err error) {
 	return err
 }
 
-func (s *Store) fillSlices(inOrder []*idSlice) error {
+func (r *Recovered) fillSlices(inOrder []*idSlice) error {
 	for _, slice := range inOrder {
 		slice.table.reserve(slice.storedBytes / hashSize)
 		slice.ids.Charge(slice.table.bytes)
 	}
-	return s.scanKind(kindIDWindow, func(key, value []byte) error {
+	return r.scan(kindIDWindow, func(key, value []byte) error {
 		if len(key) == ownerKeySize {
 			return nil
 		}

@@ -9,27 +9,29 @@ import (
 // A key is a kind byte and big-endian numbers, so that order on disk is order
 // in the lane. docs/disk-format.md describes the values. The kind 'a' is package kv's.
 const (
-	kindBody       = 'b' // body id
-	kindChunk      = 'c' // series, first sequence; with stateSuffix, the chunk's state
-	kindDefinition = 'd' // definition id
-	kindSegment    = 'e' // stream id, segment
-	kindEntryTimes = 'f' // nothing, for the time of the upgrade; or a timeline's series
-	kindLastID     = 'i'
-	kindTimedCount = 'k' // series, note
-	kindLane       = 'l' // series
-	kindTimedIndex = 'm' // series, message id after its length, due time, id
-	kindBodyCount  = 'n' // body id
-	kindLogPage    = 'o' // stream id, segment, partition, first offset
-	kindBookmark   = 'p' // owner, name
-	kindLine       = 'q' // queue id, line id
-	kindBodyRefs   = 'r' // series, first sequence
-	kindSweep      = 's' // series, first sequence
-	kindTimed      = 't' // series, due time, id
-	kindLiveID     = 'u' // owner, and the rest is in ids.go
-	kindRetained   = 'v' // vhost id, routing key
-	kindIDWindow   = 'w' // owner, and the rest is in ids.go
-	kindTimedName  = 'x' // owner, the name in a label
-	kindLease      = 'y' // queue id, serial
+	kindBody             = 'b' // body id
+	kindChunk            = 'c' // series, first sequence; with stateSuffix, the chunk's state
+	kindDefinition       = 'd' // definition id
+	kindSegment          = 'e' // stream id, segment
+	kindEntryTimes       = 'f' // nothing, for the time of the upgrade; or a timeline's series
+	kindStagedOwner      = 'g' // owner
+	kindStagedDefinition = 'h' // definition id
+	kindLastID           = 'i'
+	kindTimedCount       = 'k' // series, note
+	kindLane             = 'l' // series
+	kindTimedIndex       = 'm' // series, message id after its length, due time, id
+	kindBodyCount        = 'n' // body id
+	kindLogPage          = 'o' // stream id, segment, partition, first offset
+	kindBookmark         = 'p' // owner, name
+	kindLine             = 'q' // queue id, line id
+	kindBodyRefs         = 'r' // series, first sequence
+	kindSweep            = 's' // series, first sequence
+	kindTimed            = 't' // series, due time, id
+	kindLiveID           = 'u' // owner, and the rest is in ids.go
+	kindRetained         = 'v' // vhost id, routing key
+	kindIDWindow         = 'w' // owner, and the rest is in ids.go
+	kindTimedName        = 'x' // owner, the name in a label
+	kindLease            = 'y' // queue id, serial
 
 	stateSuffix   = 1
 	ownerKeySize  = 9
@@ -84,6 +86,9 @@ func (s Series) indexKey(messageID string, at Moment) []byte {
 	key := appendText(s.key(kindTimedIndex), messageID)
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(at.Due)), at.ID)
 }
+
+// ownerOf returns the id that follows the kind in a key.
+func ownerOf(key []byte) uint64 { return binary.BigEndian.Uint64(key[1:]) }
 
 func seriesOf(key []byte) Series {
 	return Series{binary.BigEndian.Uint64(key[1:]), binary.BigEndian.Uint16(key[9:])}

@@ -178,7 +178,9 @@ func (l *Lane) sealMark() (moved bool) {
 	mark := &l.mark
 	mark.previous = mark.sealed
 	if mark.exact {
+		// Deliveries go on after all if a move of the vhost is given up. They then wait for a new mark.
 		mark.sealed = max(l.deliveredUpTo(), mark.recovered)
+		mark.previous, mark.exact = min(mark.previous, mark.sealed), false
 	} else if mark.raise {
 		mark.sealed = max(mark.sealed, max(l.deliveredUpTo(), mark.asked)+l.markAhead())
 	}

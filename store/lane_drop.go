@@ -66,30 +66,18 @@ func (l *Lane) IsEmpty() bool { return l.waiting.count+l.taken.count == 0 }
 // commit. After a restart, a new lane starts at LastID.
 func (l *Lane) Free() {
 	if l.recorded {
-		l.store.skipIDs(l.next)
+		l.store.SkipIDs(l.next)
 	}
 	l.Drop()
 }
-
-// LastID returns the highest number that NewID has given out or passed over.
-func (s *Store) LastID() uint64 { return s.lastID.Load() }
 
 // RetireSequences is for the lanes of a queue that is deleted. A later queue of the same name starts after
 // them, so that the position of an old message, which somebody may be about to delete, names no new one.
 // The caller holds the gate exclusively.
 func (s *Store) RetireSequences(end uint64) {
 	s.retired = max(s.retired, end)
-	s.skipIDs(end)
+	s.SkipIDs(end)
 }
 
 // RetiredSequences returns where the lanes of a new queue start.
 func (s *Store) RetiredSequences() uint64 { return s.retired }
-
-func (s *Store) skipIDs(upTo uint64) {
-	for {
-		last := s.lastID.Load()
-		if last >= upTo || s.lastID.CompareAndSwap(last, upTo) {
-			return
-		}
-	}
-}

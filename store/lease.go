@@ -70,8 +70,8 @@ func (c leaseChange) seal(e *sealedEpoch) {
 }
 
 func (s *Store) recoverLeases(r *Recovered) error {
-	r.store, r.leases = s, map[uint64][]Lease{}
-	return s.scanKind(kindLease, func(key, value []byte) error {
+	r.leases = map[uint64][]Lease{}
+	return r.scan(kindLease, func(key, value []byte) error {
 		queue, d := binary.BigEndian.Uint64(key[1:]), decoder{rest: string(value)}
 		l := Lease{
 			Serial: binary.BigEndian.Uint64(key[ownerKeySize:]),

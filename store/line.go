@@ -44,7 +44,7 @@ type lineFacts struct {
 func (s *Store) NewLine(key string, first Ref, owner Waiter) *Lane {
 	from := first.Lane()
 	// If that lane is freed before it is ever stored, its successor starts at the last id, which must be past Since.
-	s.skipIDs(first.Sequence())
+	s.SkipIDs(first.Sequence())
 	return &Lane{
 		commitWatch: commitWatch{store: s, owner: owner},
 		series:      Series{s.NewID(), from.Number()}, durable: from.durable, keepsAll: from.keepsAll,
@@ -124,7 +124,7 @@ func (f *lineFacts) record() []byte { return append(appendNumbers(nil, f.since),
 // recoverLines takes the lanes that are lines from under their own ids, and lists them under their queues'.
 func (s *Store) recoverLines(r *Recovered) error {
 	r.lines = map[uint64][]*Lane{}
-	return s.scanKind(kindLine, func(key, value []byte) error {
+	return r.scan(kindLine, func(key, value []byte) error {
 		queue, id := binary.BigEndian.Uint64(key[1:]), binary.BigEndian.Uint64(key[ownerKeySize:])
 		if len(r.lanes[id]) != 1 {
 			return errMalformed

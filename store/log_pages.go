@@ -115,7 +115,7 @@ func (l *Log) From(partition int, offset uint64) []message.Message {
 
 // Tidy holds the pools to their shares of the paging budget, and returns the memory that they take.
 func (l *Log) Tidy() int {
-	budget := l.store.pagingBudget
+	budget := l.store.PagingBudget()
 	// What was read back gives way before the store is over its budget, which would cost every stream its tail.
 	spare := budget*3/4 - (l.store.Resident() - l.coldPool.size)
 	l.Evict(budget/4, min(budget/4, max(spare, budget/16)))

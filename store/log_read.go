@@ -45,13 +45,13 @@ type want struct {
 
 // NewRead returns a LogRead that wants nothing yet.
 func (l *Log) NewRead() *LogRead {
-	return &LogRead{log: l, roomy: l.store.Resident() < l.store.pagingBudget/2}
+	return &LogRead{log: l, roomy: l.store.Resident() < l.store.PagingBudget()/2}
 }
 
 // pageLimit is larger for a lone reader with memory to spare, since each read has a fixed cost.
 func (r *LogRead) pageLimit() int {
 	if r.roomy && len(r.wants) == 1 {
-		return int(max(coldPageBytes, min(4*coldPageBytes, r.log.store.pagingBudget/64)))
+		return int(max(coldPageBytes, min(4*coldPageBytes, r.log.store.PagingBudget()/64)))
 	}
 	return coldPageBytes
 }

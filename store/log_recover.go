@@ -34,7 +34,7 @@ func decodeSegment(key []byte, d *decoder) segment {
 
 func (s *Store) recoverLogs(r *Recovered) error {
 	r.logs = map[uint64]*Log{}
-	err := s.scanKind(kindSegment, func(key, value []byte) error {
+	err := r.scan(kindSegment, func(key, value []byte) error {
 		id, d := binary.BigEndian.Uint64(key[1:]), decoder{rest: string(value)}
 		found := decodeSegment(key, &d)
 		if r.logs[id] == nil {

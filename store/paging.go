@@ -68,9 +68,9 @@ type paging struct {
 }
 
 func (s *Store) initPaging(pagingBudget int64) {
-	s.pagingBudget = cmp.Or(pagingBudget, s.shares.Messages.Limit)
+	s.SetPagingBudget(cmp.Or(pagingBudget, s.shares.Messages.Limit))
 	s.bodies.share, s.bodies.bodies = &s.shares.Messages, map[uint64]cachedBody{}
-	s.largeReads.limit = s.pagingBudget / 2
+	s.largeReads.limit = s.PagingBudget() / 2
 }
 
 // startChunk puts a new chunk at the end. It goes to the spill when memory is
@@ -79,7 +79,7 @@ func (l *Lane) startChunk() *chunk {
 	c := &chunk{lane: l, first: l.next, size: chunkOverhead, entries: make([]Entry, 0, max(l.chunkHint, 1))}
 	l.closeTail()
 	l.tail = c
-	budget := l.store.pagingBudget
+	budget := l.store.PagingBudget()
 	crowded := int64(l.windowBytes) > budget/windowShare || l.windowBytes > 0 && l.store.Resident() > budget ||
 		l.line != nil && l.windowBytes > lineWindowBytes
 	if crowded || !l.gap.empty() || len(l.spill) > 0 {
@@ -185,7 +185,7 @@ func (l *Lane) want(c *chunk) {
 // ReadAhead asks for the next page if the window is running low.
 func (l *Lane) ReadAhead() {
 	low := l.windowBytes == 0 || l.line == nil && l.windowBytes < pageBytes
-	if !l.gap.empty() && low && l.store.Resident() < l.store.pagingBudget/2 {
+	if !l.gap.empty() && low && l.store.Resident() < l.store.PagingBudget()/2 {
 		l.wantsPage = true
 	}
 }

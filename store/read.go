@@ -93,7 +93,7 @@ func (l *Lane) pageLimit() int {
 	switch {
 	case l.line != nil:
 		return lineWindowBytes
-	case l.store.Resident() > l.store.pagingBudget/2:
+	case l.store.Resident() > l.store.PagingBudget()/2:
 		return maxChunkBytes / 2
 	default:
 		return pageBytes

@@ -2,6 +2,9 @@ package store
 
 import (
 	"encoding/binary"
+	"slices"
+
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 // Recovered is what an earlier run left in the store.
@@ -12,6 +15,9 @@ type Recovered struct {
 	Definitions []Definition
 
 	store *Store
+	// staged are the owners of a vhost that is arriving. A start reads all records but theirs, and with ofStaged it is the reverse.
+	staged   []uint64
+	ofStaged bool
 	// These are by owner, until they are claimed.
 	lanes     map[uint64][]*Lane
 	lines     map[uint64][]*Lane
@@ -71,49 +77,71 @@ func (s *Store) recover() (*Recovered, error) {
 		return nil, err
 	}
 	s.storedID, _ = binary.Uvarint([]byte(lastID))
-	s.lastID.Store(s.storedID)
+	s.SkipIDs(s.storedID)
 	s.retired = s.storedID
-	recovered := &Recovered{Fresh: lastID == "", lanes: map[uint64][]*Lane{}, timelines: map[uint64]*Timeline{}}
 
-	err = ScanDefinitions(s.db, func(d Definition) { recovered.Definitions = append(recovered.Definitions, d) })
-	if err != nil {
+	r := &Recovered{Fresh: lastID == "", store: s}
+	if err := ScanDefinitions(s.db, func(d Definition) { r.Definitions = append(r.Definitions, d) }); err != nil {
 		return nil, err
 	}
-	err = s.scanKind(kindLane, func(key, value []byte) error {
+	if err := s.recoverOwners(r); err != nil {
+		return nil, err
+	}
+	return r, s.finishSweeps()
+}
+
+// recoverOwners reads all that is kept in memory of the queues, the sessions and the schedules.
+func (s *Store) recoverOwners(r *Recovered) (err error) {
+	r.staged, err = s.stagedOwners()
+	for _, step := range []func(*Recovered) error{
+		s.recoverLanes, s.recoverTimelines, s.recoverEntryTimes, s.recoverLines, s.recoverLogs, s.recoverIDs, s.recoverLeases,
+	} {
+		if err == nil {
+			err = step(r)
+		}
+	}
+	return err
+}
+
+func (s *Store) recoverLanes(r *Recovered) error {
+	r.lanes = map[uint64][]*Lane{}
+	return r.scan(kindLane, func(key, value []byte) error {
 		series := seriesOf(key)
 		lane, err := s.recoverLane(series, string(value))
-		recovered.lanes[series.Owner] = append(recovered.lanes[series.Owner], lane)
+		r.lanes[series.Owner] = append(r.lanes[series.Owner], lane)
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	err = s.scanKind(kindTimedCount, func(key, value []byte) error {
+}
+
+func (s *Store) recoverTimelines(r *Recovered) error {
+	r.timelines = map[uint64]*Timeline{}
+	return r.scan(kindTimedCount, func(key, value []byte) error {
 		owner := seriesOf(key).Owner
-		if recovered.timelines[owner] == nil {
-			recovered.timelines[owner] = s.NewTimeline(owner, true, nil)
+		if r.timelines[owner] == nil {
+			r.timelines[owner] = s.NewTimeline(owner, true, nil)
 		}
-		return recovered.timelines[owner].recoverCount(string(key[seriesKeySize:]), string(value))
+		return r.timelines[owner].recoverCount(string(key[seriesKeySize:]), string(value))
 	})
-	if err != nil {
-		return nil, err
+}
+
+// scan visits, in order, the records of a kind that belong to the owners who are being recovered.
+func (r *Recovered) scan(kind byte, visit kv.Visitor) error {
+	if r.ofStaged {
+		for _, owner := range r.staged {
+			if err := r.store.db.Scan(idKey(kind, owner), idKey(kind, owner+1), visit); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
-	if err := s.recoverEntryTimes(recovered); err != nil {
-		return nil, err
-	}
-	if err := s.recoverLines(recovered); err != nil {
-		return nil, err
-	}
-	if err := s.recoverLogs(recovered); err != nil {
-		return nil, err
-	}
-	if err := s.recoverIDs(recovered); err != nil {
-		return nil, err
-	}
-	if err := s.recoverLeases(recovered); err != nil {
-		return nil, err
-	}
-	return recovered, s.finishSweeps()
+	return r.store.scanKind(kind, func(key, value []byte) error {
+		if len(key) >= ownerKeySize {
+			if _, isStaged := slices.BinarySearch(r.staged, ownerOf(key)); isStaged {
+				return nil
+			}
+		}
+		return visit(key, value)
+	})
 }
 
 // finishSweeps completes the purges that the last run left. That cannot be left to the

@@ -69,7 +69,7 @@ func (u upgrade) seal(e *sealedEpoch) {
 
 // recoverEntryTimes reads the time of the upgrade, and the histograms of the timelines.
 func (s *Store) recoverEntryTimes(r *Recovered) error {
-	return s.scanKind(kindEntryTimes, func(key, value []byte) error {
+	return r.scan(kindEntryTimes, func(key, value []byte) error {
 		d := decoder{rest: string(value)}
 		if len(key) == 1 {
 			s.upgradedAt.Store(int64(d.number()))

@@ -57,6 +57,9 @@ type Options struct {
 	// of each commit, and returns once a majority has them and they are applied to Replica.
 	Replica   *kv.Replica
 	Replicate func(changes []byte) error
+	// Shard tells the stores of one cluster apart, and is below idStride. IDFloor is passed by every id that this one gives out.
+	Shard   int
+	IDFloor uint64
 
 	reclaimPause time.Duration // for tests
 }
@@ -87,10 +90,10 @@ type Store struct {
 	replicate func(changes []byte) error
 	now       func() time.Time
 
-	lastID atomic.Uint64
+	idSource
 	// upgradedAt is the Stamp that messages without one count from, or 0 if there is none yet.
 	upgradedAt   atomic.Int64
-	pagingBudget int64
+	pagingBudget atomic.Int64
 	slice        int
 	// retired is beyond the sequences of all deleted queues.
 	retired    uint64
@@ -106,6 +109,7 @@ func Open(options Options) (*Store, *Recovered, error) {
 	if s.now == nil {
 		s.now = time.Now
 	}
+	s.initIDSource(options)
 	s.initPaging(options.PagingBudget)
 	s.initCommitter()
 	var recovered *Recovered
@@ -167,17 +171,17 @@ func (s *Store) FolderUsage() (used, free int64) { return s.db.FolderUsage() }
 // Spare returns the free bytes on the disk, and false if they cannot be told. See kv.DB.Spare.
 func (s *Store) Spare(reserve int64) (spare int64, known bool) { return s.db.Spare(reserve) }
 
-// NewID returns a number that nothing in the store has, or had.
-func (s *Store) NewID() uint64 { return s.lastID.Add(1) }
-
 // Shares returns the shares of memory, for the store's users to charge.
 func (s *Store) Shares() *budget.Shares { return s.shares }
 
 // Resident returns the bytes of messages that lanes hold in memory.
-func (s *Store) Resident() int64 { return s.shares.Messages.Used() }
+func (s *Store) Resident() int64 { return s.shares.Messages.Own() }
 
 // PagingBudget returns the bytes that Resident should stay below.
-func (s *Store) PagingBudget() int64 { return s.pagingBudget }
+func (s *Store) PagingBudget() int64 { return s.pagingBudget.Load() }
+
+// SetPagingBudget is for a store that shares its node with a changing number of others. It needs no gate.
+func (s *Store) SetPagingBudget(bytes int64) { s.pagingBudget.Store(bytes) }
 
 // DefaultSlice is a quarter of the work that a hold of the gate may do.
 const DefaultSlice = 1024

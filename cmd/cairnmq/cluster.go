@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/server"
@@ -10,11 +11,13 @@ import (
 )
 
 type clusterCommand struct {
-	Status   clusterStatus  `cmd:"" default:"withargs" help:"List the nodes, with their roles and lag (the default)."`
-	Add      addNode        `cmd:"" help:"Let a new node join, at first without a vote."`
-	Remove   removeNode     `cmd:"" help:"Take a node out of the cluster."`
-	Transfer transferLead   `cmd:"" help:"Make another node the leader. Clients reconnect."`
-	Recover  recoverCommand `cmd:"" help:"Make the folder of the last node left that of a single node."`
+	Status    clusterStatus    `cmd:"" default:"withargs" help:"List the nodes, with their roles and lag (the default)."`
+	Add       addNode          `cmd:"" help:"Let a new node join, at first without a vote."`
+	Remove    removeNode       `cmd:"" help:"Take a node out of the cluster, after moving its replicas to others."`
+	Transfer  transferLead     `cmd:"" help:"Make another node the leader. Clients reconnect."`
+	Shards    shardsCommand    `cmd:"" help:"List, add and remove the shards that vhosts are spread over."`
+	Rebalance rebalanceCommand `cmd:"" help:"Spread the shards' replicas evenly over the nodes, one at a time."`
+	Recover   recoverCommand   `cmd:"" help:"Make the folder of the last node left that of a single node."`
 }
 
 type nodeFlags struct{ brokerFlags }
@@ -57,17 +60,28 @@ func (c *removeNode) Run(ctx context.Context, console *admin.Console) error {
 	return console.RemoveNode(ctx, c.Node)
 }
 
-type transferLead struct{ namedNode }
+type transferLead struct {
+	namedNode
+	Shard int `placeholder:"N" help:"The shard that it is to lead (default: 0)."`
+}
 
 func (c *transferLead) Run(ctx context.Context, console *admin.Console) error {
-	return console.TransferLead(ctx, c.Node)
+	return console.TransferLead(ctx, c.Node, c.Shard)
 }
 
 type recoverCommand struct {
 	DataDir string `required:"" placeholder:"DIR" help:"The stopped node's folder. Only if the other nodes are lost for good."`
+	To      string `placeholder:"DIR" help:"For a node with several shards: the folder to put them together in, which must be new or empty."`
 }
 
 func (c *recoverCommand) Run() error {
+	if c.To != "" {
+		empty, err := server.RecoverShards(c.DataDir, c.To)
+		if err != nil {
+			return fmt.Errorf("cannot recover: %w", err)
+		}
+		return admin.Printer(os.Stdout).ShowRecovery(c.To, empty)
+	}
 	if err := server.Recover(c.DataDir); err != nil {
 		return fmt.Errorf("cannot recover: %w", err)
 	}

@@ -64,7 +64,7 @@ func (c *demoCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, running.Stop()) }()
-	go memory.Watch(ctx, config.HeapLimit(), running.Alarm(), running.Shares, log)
+	go memory.Watch(ctx, running.HeapLimit, running.Alarm(), running.Shares, log)
 
 	url := "amqp://guest:guest@" + running.Address("amqp") + "/"
 	shop, err := demo.Open(url)

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/server"
 	"github.com/cairnmq/cairnmq/internal/tool/admin"
@@ -15,12 +17,16 @@ type stoppedFolderFlag struct {
 
 type checkCommand struct{ stoppedFolderFlag }
 
-func (c *checkCommand) Run(ctx context.Context) error {
-	found, err := server.Check(ctx, c.DataDir)
-	if err != nil {
-		return fmt.Errorf("cannot check: %w", err)
+func (c *checkCommand) Run(ctx context.Context) (damage error) {
+	others, _ := server.ShardFolders(c.DataDir) // the check of the first says what is wrong with the folder
+	for _, dir := range append([]string{c.DataDir}, others...) {
+		found, err := server.Check(ctx, dir)
+		if err != nil {
+			return fmt.Errorf("cannot check: %w", err)
+		}
+		damage = cmp.Or(damage, admin.Printer(os.Stdout).ShowCheck(dir, found))
 	}
-	return admin.Printer(os.Stdout).ShowCheck(c.DataDir, found)
+	return damage
 }
 
 type repairCommand struct {
@@ -32,6 +38,9 @@ func (c *repairCommand) Run(ctx context.Context) error {
 	found, notes, err := server.Repair(ctx, c.DataDir, c.To)
 	if err != nil {
 		return fmt.Errorf("cannot repair: %w", err)
+	}
+	if others, _ := server.ShardFolders(c.DataDir); len(others) > 0 {
+		notes = append(notes, "The node has more shards, which are not in the new folder. Repair each by itself: "+strings.Join(others, ", "))
 	}
 	return admin.Printer(os.Stdout).ShowRepair(c.To, found, notes)
 }

@@ -114,6 +114,7 @@ func (c *serveCommand) checkSizes() error {
 type service interface {
 	Alarm() *alarm.Alarm
 	Shares() *budget.Shares
+	HeapLimit() int64
 	ReloadTLS()
 	WatchTLS(context.Context)
 	Failed() <-chan struct{}
@@ -181,7 +182,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	go memory.Watch(ctx, config.HeapLimit(), running.Alarm(), running.Shares, log)
+	go memory.Watch(ctx, running.HeapLimit, running.Alarm(), running.Shares, log)
 	go running.WatchTLS(ctx)
 	log.Info().Msg("started")
 	for serving := true; serving; {

@@ -77,6 +77,7 @@ func (b *Broker) applyLocked(by Caller, d Definitions, mayOmit bool) (created in
 		return 0, nil, err
 	}
 	var u *update
+	d = b.PlaceNew(d)
 	err = b.shard.Freeze(func(frozen shard.Frozen) error {
 		p, err := b.checkDefinitions(frozen, d, mayOmit)
 		if err != nil {
@@ -114,13 +115,19 @@ func (a Administration) Delete(key Key) error {
 
 // deleteLocked needs the caller to hold administering.
 func (b *Broker) deleteLocked(by Caller, key Key) error {
-	defer b.noteShovelsChanged()
 	if b.records[key].id == 0 {
 		return fault.NotFound.Errorf("there is no %v", key)
 	}
 	if v, _ := lookup[VHost](b, key); v.Protected {
 		return fault.Precondition.Errorf("Refusing to delete virtual host '%s' because it is protected from deletion", v.Name)
 	}
+	return b.remove(by, key)
+}
+
+// remove is deleteLocked for a record that exists, and whatever its protection.
+func (b *Broker) remove(by Caller, key Key) error {
+	defer b.noteShovelsChanged()
+	empties := key.Kind == KindVHost && b.vhosts[key.VHost] != nil
 	removed := []Key{key}
 	for other := range b.records {
 		if other != key && (key.Kind == KindVHost && other.VHost == key.VHost || key.Kind == KindUser && other.User == key.User) {
@@ -138,14 +145,16 @@ func (b *Broker) deleteLocked(by Caller, key Key) error {
 		b.uninstall(c, removed)
 		applyRights(func() {})
 		b.rightsChanged(c)
-		if key.Kind == KindVHost {
+		if empties {
 			b.removeVHost(c, key.VHost)
 		}
 		return nil
 	})
-	if key.Kind == KindVHost {
+	if empties {
 		b.finishEmptying()
-		return err
+	}
+	if key.Kind == KindVHost {
+		return cmp.Or(err, b.discardStaleArrival())
 	}
 	return cmp.Or(err, b.enforce(removed))
 }
@@ -154,18 +163,21 @@ func (b *Broker) deleteLocked(by Caller, key Key) error {
 func (b *Broker) uninstall(c *shard.Change, keys []Key) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	var gone []identified
 	for _, key := range keys {
 		c.Undefine(b.records[key].id)
+		gone = append(gone, b.records[key])
 		delete(b.records, key)
 	}
+	b.noteInCatalog(c, gone, true)
 	// A vhost's policies go with it, so there is at most this one to take out of force.
-	if key := keys[0]; key.Kind == KindPolicy || key.Kind == KindOperatorPolicy {
-		v := b.vhosts[key.VHost]
-		v.policies.Store(new(v.policies.Load().without(key)))
+	if len(keys) == 1 && (keys[0].Kind == KindPolicy || keys[0].Kind == KindOperatorPolicy) {
+		v := b.vhosts[keys[0].VHost]
+		v.policies.Store(new(v.policies.Load().without(keys[0])))
 	}
 }
 
-// removeVHost deletes a vhost whose records have gone, so that nobody has any right left in it.
+// removeVHost deletes a vhost that nobody can use any more: its records have gone, or it is closed.
 func (b *Broker) removeVHost(c *shard.Change, name string) {
 	b.mu.Lock()
 	v := b.vhosts[name]
@@ -192,7 +204,7 @@ func (b *Broker) enforce(changed []Key) (err error) {
 	done := map[Key]bool{}
 	for _, key := range changed {
 		v, once := b.vhosts[key.VHost], Key{Kind: key.Kind, VHost: key.VHost}
-		if done[once] {
+		if done[once] || v == nil {
 			continue
 		}
 		done[once] = true

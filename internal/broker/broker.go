@@ -43,7 +43,9 @@ type Options struct {
 	NodesBehind func(store.Format) []string
 	// Tokens is nil unless clients may log in by token.
 	Tokens TokenVerifier
-	Log    zerolog.Logger
+	// Cluster is the id of the one that a replicated store belongs to. Store.Shard says which of its shards this is.
+	Cluster string
+	Log     zerolog.Logger
 }
 
 // Broker is the running core.
@@ -64,13 +66,18 @@ type Broker struct {
 	churn       churnCounters
 	// shovelsChanged holds a signal until somebody takes it.
 	shovelsChanged chan struct{}
+	visits         visits
+	// receiving is held while a vhost is being copied to this shard. It comes before administering.
+	receiving sync.Mutex
 
 	// administering is held over a change of records, until it has been enforced. Its holder may read the fields below without mu.
 	administering sync.Mutex
 
 	mu      sync.RWMutex
 	records records
+	// vhosts are those that this shard has. The records know of all.
 	vhosts  map[string]*vhost
+	catalog catalog
 	// emptying is a vhost that has been deleted and still has queues, or nil.
 	emptying      *vhost
 	deletedVHosts Totals
@@ -99,11 +106,12 @@ func Open(options Options) (*Broker, error) {
 		vhosts:  map[string]*vhost{}, records: records{},
 		tokens: options.Tokens, shovelsChanged: make(chan struct{}, 1),
 	}
+	b.catalog = catalog{cluster: options.Cluster, shard: options.Store.Shard, changed: make(chan struct{}, 1)}
 	b.Administration = b.As(Caller{})
 	if options.FirstUser == nil {
 		options.FirstUser = access.NewGuest
 	}
-	if recovered.Fresh {
+	if recovered.Fresh && options.Store.Shard == 0 {
 		_, err = b.Apply(firstDefinitions(options.FirstUser()))
 	} else {
 		err = b.restore(recovered)
@@ -157,6 +165,9 @@ func (b *Broker) Halted() <-chan struct{} { return b.shard.Store().Halted() }
 
 // Fail halts the store: nothing is committed or confirmed afterwards.
 func (b *Broker) Fail(cause error) { b.shard.Store().Fail(cause) }
+
+// SetPagingBudget is store.Store.SetPagingBudget.
+func (b *Broker) SetPagingBudget(bytes int64) { b.shard.Store().SetPagingBudget(bytes) }
 
 // SpareDisk is store.Store.Spare.
 func (b *Broker) SpareDisk(reserve int64) (spare int64, known bool) {

@@ -26,9 +26,11 @@ type Definitions struct {
 	Shovels          []Shovel
 	Upstreams        []Upstream
 	Imports          []ImportMark
-	Exchanges        []ExchangeDefinition
-	Queues           []QueueDefinition
-	Bindings         []BindingDefinition
+	// Placements are for new vhosts alone, and no export has them.
+	Placements []Placement
+	Exchanges  []ExchangeDefinition
+	Queues     []QueueDefinition
+	Bindings   []BindingDefinition
 }
 
 // VHost describes a namespace of queues and exchanges.

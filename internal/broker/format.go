@@ -63,6 +63,9 @@ func (b *Broker) checkOffered(names []string) error {
 	return fault.Precondition.Errorf("'%s' cannot be used until all of the cluster is upgraded: %s", names[0], reasons)
 }
 
+// CheckShardsOffered refuses until every node of the cluster can have a second shard.
+func (b *Broker) CheckShardsOffered() error { return b.checkOffered([]string{"shards"}) }
+
 // checkQueueOffered is for a queue that does not exist yet.
 func (b *Broker) checkQueueOffered(spec queue.Spec) error {
 	return b.checkOffered(jobSettingsIn(spec.Arguments, true))

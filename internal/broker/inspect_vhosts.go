@@ -19,7 +19,7 @@ type VHostInfo struct {
 	InSessions int64
 }
 
-// VHostNames returns the vhosts in order.
+// VHostNames returns this shard's vhosts in order.
 func (b *Broker) VHostNames() (names []string) {
 	for _, v := range b.allVHosts() {
 		names = append(names, v.plane.Name())
@@ -31,6 +31,16 @@ func (b *Broker) VHostNames() (names []string) {
 // VHostsOf returns those that a user may enter, in order.
 func (b *Broker) VHostsOf(user access.User) []string {
 	return slices.DeleteFunc(b.VHostNames(), func(name string) bool { return !b.PrincipalOf(user, name).Admitted() })
+}
+
+// VHostsInClusterOf is VHostsOf for all shards.
+func (b *Broker) VHostsInClusterOf(user access.User) (names []string) {
+	for _, p := range b.Placements() {
+		if b.PrincipalOf(user, p.VHost).Admitted() {
+			names = append(names, p.VHost)
+		}
+	}
+	return names
 }
 
 // VHostSettings returns a vhost's record. Unlike VHost, it looks at no queue.

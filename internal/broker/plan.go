@@ -130,6 +130,15 @@ func (p *plan) require(key Key) error {
 	return nil
 }
 
+// requireHere is for a vhost that exists, or will.
+func (p *plan) requireHere(vhost string) error {
+	placed, _ := p.find(Key{Kind: KindPlacement, VHost: vhost}).(Placement)
+	if placed.Shard != p.broker.catalog.shard || placed.IsMoving() {
+		return errElsewhere(vhost)
+	}
+	return nil
+}
+
 func (p *plan) addRecord(r record) error {
 	key := r.key()
 	p.records[key] = r
@@ -138,6 +147,11 @@ func (p *plan) addRecord(r record) error {
 	ofUser := key.Kind == KindUser || isLimit && limit.User != ""
 	if !ofUser && key.Kind != KindParameter && key.Kind != KindImport {
 		err = cmp.Or(err, p.require(Key{Kind: KindVHost, VHost: key.VHost}))
+	}
+	if placed, isPlacement := r.(Placement); isPlacement {
+		err = cmp.Or(err, p.broker.checkNewPlacement(placed))
+	} else if key.livesWithVHost() {
+		err = cmp.Or(err, p.requireHere(key.VHost))
 	}
 	if ofUser || key.Kind == KindPermission || key.Kind == KindTopicPermission {
 		err = cmp.Or(err, p.require(Key{Kind: KindUser, User: key.User}))
@@ -150,6 +164,9 @@ func (p *plan) vhost(name string) (*plannedVHost, error) {
 		return nil, err
 	}
 	if p.vhosts[name] == nil {
+		if err := p.requireHere(name); err != nil {
+			return nil, err
+		}
 		noQueues := func(string) (string, bool) { return "", false }
 		existing, _ := p.broker.vhost(name)
 		p.vhosts[name] = &plannedVHost{existing, map[string]QueueDefinition{}, exchange.NewGraph(name, noQueues), map[bindingEnd]bool{}}

@@ -36,6 +36,9 @@ const (
 	KindShovel          Kind = "shovel"           // VHost, Name
 	KindUpstream        Kind = "upstream"         // VHost, Name
 	KindImport          Kind = "import"           // the digest as Name
+	KindPlacement       Kind = "placement"        // VHost
+	KindArrival         Kind = "arrival"          // VHost
+	KindLayout          Kind = "layout"           // none
 )
 
 // Key names a record. Deleting a vhost or a user deletes every record whose key names it.
@@ -80,7 +83,7 @@ type user access.User
 
 func (d Definitions) records() []record {
 	var all []record
-	all = appendRecords(all, d.VHosts)
+	all = appendRecords(appendRecords(all, d.VHosts), d.Placements)
 	for _, u := range d.Users {
 		all = append(all, user(u))
 	}
@@ -168,6 +171,8 @@ func decodeRecord(d stored.Fields) record {
 		return Upstream{vhost, name, d.Text("value")}
 	case KindImport:
 		return ImportMark{name}
+	case KindPlacement, KindArrival, KindLayout:
+		return decodeShardRecord(kind, d)
 	case KindLimit:
 		return Limit{vhost, userName, name, d.Integer("value")}
 	case KindParameter:

@@ -29,9 +29,32 @@ type restoration struct {
 }
 
 func (b *Broker) restore(recovered *store.Recovered) error {
-	records := &update{broker: b, recovered: recovered}
-	var objects []store.Definition
-	for _, d := range recovered.Definitions {
+	definitions, foreign := b.restoreCatalog(recovered.Definitions)
+	records, objects, err := b.sortRecovered(recovered, definitions)
+	if err != nil {
+		return err
+	}
+	// No task may run before all is restored, so this change does not pause until then.
+	err = b.shard.Change(func(c *shard.Change) error {
+		for _, id := range foreign {
+			c.Undefine(id)
+		}
+		return b.restoreAll(c, records, objects, func() {})
+	})
+	if err != nil {
+		return err
+	}
+	for name, v := range b.vhosts {
+		b.followPlacement(name)
+		err = cmp.Or(err, v.mqtt.Enforce())
+	}
+	return cmp.Or(err, b.discardStaleArrival())
+}
+
+// sortRecovered parts the records, which it makes ready to be installed, from the other definitions.
+func (b *Broker) sortRecovered(recovered *store.Recovered, definitions []store.Definition) (records *update, objects []store.Definition, _ error) {
+	records = &update{broker: b, recovered: recovered}
+	for _, d := range definitions {
 		if r := decodeRecord(stored.Fields{Table: d.Fields}); r != nil {
 			b.warnOfRefusedPatterns(r)
 			records.records = append(records.records, identified{d.ID, r})
@@ -40,24 +63,26 @@ func (b *Broker) restore(recovered *store.Recovered) error {
 		}
 	}
 	if err := records.compileRecords(); err != nil {
-		return fmt.Errorf("cannot restore stored %w", err)
+		return nil, nil, fmt.Errorf("cannot restore stored %w", err)
 	}
-	// No task may run before all is restored, so this change does not pause until then.
-	err := b.shard.Change(func(c *shard.Change) error {
-		// Records go first, so that a queue starts under its policy.
-		records.installRecords(c, func() {})
-		records.applyRights(func() {})
-		b.rightsChanged(c)
-		r := restoration{b, c, recovered, mqttsession.NewRestorer(c, recovered, b.directory), map[string]*vhost{}, map[*shard.Exchange]*vhost{}}
-		return r.restoreObjects(objects)
-	})
-	if err != nil {
-		return err
+	return records, objects, nil
+}
+
+func (b *Broker) restoreAll(c *shard.Change, records *update, objects []store.Definition, pause func()) error {
+	// Records go first, so that a queue starts under its policy.
+	records.installRecords(c, pause)
+	records.applyRights(pause)
+	b.rightsChanged(c)
+	for _, r := range records.records {
+		if v := b.vhosts[r.key().VHost]; v != nil && r.key().Kind == KindVHost {
+			for builtIn := range v.plane.Exchanges().All() {
+				c.GovernExchange(v.plane, builtIn, v.policies.Load().forExchange(builtIn.Name))
+			}
+		}
 	}
-	for _, v := range b.vhosts {
-		err = cmp.Or(err, v.mqtt.Enforce())
-	}
-	return err
+	recovered := records.recovered
+	r := restoration{b, c, recovered, mqttsession.NewRestorer(c, recovered, b.directory), map[string]*vhost{}, map[*shard.Exchange]*vhost{}}
+	return r.restoreObjects(objects, pause)
 }
 
 // warnOfRefusedPatterns names the patterns that an earlier release stored, and that this one would not take.
@@ -79,12 +104,7 @@ func (b *Broker) warnOfRefusedPatterns(r record) {
 	}
 }
 
-func (r restoration) restoreObjects(objects []store.Definition) error {
-	for _, v := range r.broker.vhosts {
-		for builtIn := range v.plane.Exchanges().All() {
-			r.change.GovernExchange(v.plane, builtIn, v.policies.Load().forExchange(builtIn.Name))
-		}
-	}
+func (r restoration) restoreObjects(objects []store.Definition, pause func()) error {
 	for _, definition := range objects {
 		d := stored.Fields{Table: definition.Fields}
 		if err := r.restoreObject(definition.ID, d); errors.Is(err, fault.NotFound) {
@@ -92,6 +112,7 @@ func (r restoration) restoreObjects(objects []store.Definition) error {
 		} else if err != nil {
 			return fmt.Errorf("cannot restore stored %s %q: %w", d.Kind(), d.Text("name"), err)
 		}
+		pause()
 	}
 	r.recovered.DropUnclaimed()
 	for x, v := range r.unbound {

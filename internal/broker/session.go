@@ -2,8 +2,10 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/task"
 	"github.com/cairnmq/cairnmq/internal/mqttsession"
 	"github.com/cairnmq/cairnmq/internal/shard"
@@ -53,6 +55,9 @@ func (b *Broker) Connect(user, vhostName string) (*Session, error) {
 func (b *Broker) ConnectAs(caller Caller, vhostName string) (*Session, error) {
 	account := b.directory.Account(caller.User.ID(), vhostName)
 	v, err := b.vhost(vhostName)
+	if errors.Is(err, fault.Unavailable) || err == nil && v.plane.Closed() {
+		return nil, cmp.Or(b.PrincipalOf(caller.User, vhostName).Admit(), errElsewhere(vhostName))
+	}
 	if err == nil && caller.User.Token != nil {
 		account = access.NewTokenAccount(caller.User, vhostName, &v.deleted)
 	}
@@ -100,6 +105,9 @@ func (s *Session) Attach(client Client) error {
 	// Rights that are lost after this check are enforced on the list, which by then has the session.
 	if err := s.actor.Account().Principal().Admit(); err != nil {
 		return err
+	}
+	if s.vhost.plane.Closed() {
+		return errElsewhere(s.vhost.plane.Name())
 	}
 	for _, key := range s.connectionLimits() {
 		if err := b.checkLimit(key, c.usage[key]); err != nil {

@@ -108,7 +108,7 @@ func (b *Broker) CancelTask(ctx context.Context, id string) error {
 	}
 }
 
-// dropTasksOf is for a vhost that is being deleted. The users of a later one of that name must not see its tasks.
+// dropTasksOf is for a vhost that is being deleted, or has moved away. The users of a later one of that name must not see its tasks.
 func (b *Broker) dropTasksOf(vhost string) {
 	b.tasks.mu.Lock()
 	defer b.tasks.mu.Unlock()
@@ -119,6 +119,24 @@ func (b *Broker) dropTasksOf(vhost string) {
 		}
 	}
 	b.pruneTasksLocked()
+}
+
+// endTasksOf ends those of a vhost that is closed, and returns once they have.
+func (b *Broker) endTasksOf(ctx context.Context, vhost string) error {
+	b.tasks.mu.Lock()
+	all := slices.DeleteFunc(slices.Clone(b.tasks.all), func(t *backgroundTask) bool { return t.VHost != vhost })
+	b.tasks.mu.Unlock()
+	for _, t := range all {
+		t.cancel(errElsewhere(vhost))
+	}
+	for _, t := range all {
+		select {
+		case <-t.ended:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // stopTasks ends all that are running, without waiting for them, and lets no more start.

@@ -171,6 +171,7 @@ func (u *update) keys() (keys []Key) {
 // install does the five steps.
 func (u *update) install(c *shard.Change) error {
 	c.DefineAll(u.definitions)
+	u.broker.noteInCatalog(c, u.records, false)
 	u.audit(c)
 	pause := func() { c.Pace(1) }
 	u.installRecords(c, pause)
@@ -205,15 +206,21 @@ func (u *update) addObjects(c *shard.Change, objects []object, drafts map[*vhost
 // installRecords puts all but the rights in force, and calls pause between two records.
 func (u *update) installRecords(c *shard.Change, pause func()) {
 	b := u.broker
-	for _, r := range u.records {
-		key := r.key()
-		b.mu.Lock()
-		b.records[key] = r
-		if key.Kind == KindVHost && b.vhosts[key.VHost] == nil {
-			b.vhosts[key.VHost] = b.newVHost(c, r.id, key.VHost, u.recovered)
+	// The placements go first, since they say which of the vhosts are this shard's.
+	for _, placements := range []bool{true, false} {
+		for _, r := range u.records {
+			key := r.key()
+			if (key.Kind == KindPlacement) != placements {
+				continue
+			}
+			b.mu.Lock()
+			b.records[key] = r
+			if key.Kind == KindVHost && b.vhosts[key.VHost] == nil && b.placementLocked(key.VHost).Shard == b.catalog.shard {
+				b.vhosts[key.VHost] = b.newVHost(c, r.id, key.VHost, u.recovered)
+			}
+			b.mu.Unlock()
+			pause()
 		}
-		b.mu.Unlock()
-		pause()
 	}
 	for vhost, all := range u.policies {
 		b.vhosts[vhost].policies.Store(&all)

@@ -41,6 +41,9 @@ func (b *Broker) vhost(name string) (*vhost, error) {
 	if v := b.vhosts[name]; v != nil {
 		return v, nil
 	}
+	if b.records[Key{Kind: KindVHost, VHost: name}].id != 0 && b.placementLocked(name).Shard != b.catalog.shard {
+		return nil, errElsewhere(name)
+	}
 	return nil, fault.NotFound.Errorf("vhost %s not found", name)
 }
 

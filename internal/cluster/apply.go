@@ -14,8 +14,8 @@ const applierBacklog = 32
 
 // applier takes committed entries to the replica, in order.
 type applier struct {
-	node *Node
-	work chan application
+	group *Group
+	work  chan application
 	// term is that of the last entry applied. newTerm gets a signal when it changes.
 	term    atomic.Uint64
 	newTerm chan struct{}
@@ -29,8 +29,8 @@ type application struct {
 	done chan<- error
 }
 
-func newApplier(n *Node, at kv.Position) *applier {
-	a := &applier{node: n, work: make(chan application, applierBacklog), newTerm: make(chan struct{}, 1)}
+func newApplier(g *Group, at kv.Position) *applier {
+	a := &applier{group: g, work: make(chan application, applierBacklog), newTerm: make(chan struct{}, 1)}
 	a.term.Store(at.Term)
 	return a
 }
@@ -40,13 +40,13 @@ func (a *applier) run() {
 		select {
 		case next := <-a.work:
 			if err := a.apply(next); err != nil {
-				a.node.end(err)
+				a.group.end(err)
 				return
 			}
 			if next.done != nil {
 				next.done <- nil
 			}
-		case <-a.node.life.Done():
+		case <-a.group.life.Done():
 			return
 		}
 	}
@@ -56,7 +56,7 @@ func (a *applier) apply(next application) error {
 	if next.at.Index == 0 {
 		return nil
 	}
-	if err := a.node.Replica.Apply(next.at, next.changes); err != nil {
+	if err := a.group.Replica.Apply(next.at, next.changes); err != nil {
 		return err
 	}
 	if a.term.Swap(next.at.Term) != next.at.Term && len(a.newTerm) == 0 {
@@ -68,7 +68,7 @@ func (a *applier) apply(next application) error {
 func (a *applier) add(next application) {
 	select {
 	case a.work <- next:
-	case <-a.node.life.Done():
+	case <-a.group.life.Done():
 	}
 }
 

@@ -32,20 +32,20 @@ func (l patientLink) Write(p []byte) (int, error) {
 }
 
 // sendCheckpoint streams the replica to a node that the log no longer reaches back to.
-func (n *Node) sendCheckpoint(to member, term uint64, applied <-chan error) {
+func (g *Group) sendCheckpoint(to member, term uint64, applied <-chan error) {
 	// The receiver ignores a checkpoint from before it became a member.
-	if n.await(applied) != nil {
+	if g.await(applied) != nil {
 		return
 	}
 	outcome, start := raft.SnapshotFinish, time.Now()
-	if err := n.stream(to, term); err != nil {
-		n.config.Log.Warn().Str("node", to.Name).Err(err).Msg("cannot send a checkpoint")
+	if err := g.stream(to, term); err != nil {
+		g.config.Log.Warn().Str("node", to.Name).Err(err).Msg("cannot send a checkpoint")
 		outcome = raft.SnapshotFailure
-		n.pause(checkpointPause)
+		g.pause(checkpointPause)
 	} else {
-		n.config.Log.Info().Str("node", to.Name).Dur("took_ms", time.Since(start)).Msg("sent a checkpoint")
+		g.config.Log.Info().Str("node", to.Name).Dur("took_ms", time.Since(start)).Msg("sent a checkpoint")
 	}
-	n.do(func(c *core) {
+	g.do(func(c *core) {
 		c.raw.ReportSnapshot(to.ID, outcome)
 		if outcome == raft.SnapshotFinish {
 			c.heard[to.ID] = c.ticks // it was silent while it installed that, and now needs the log
@@ -53,14 +53,14 @@ func (n *Node) sendCheckpoint(to member, term uint64, applied <-chan error) {
 	})
 }
 
-func (n *Node) stream(to member, term uint64) error {
-	l, _, err := n.call(n.life, to, request{Purpose: toCheckpoint, Term: term})
+func (g *Group) stream(to member, term uint64) error {
+	l, _, err := g.call(g.life, to, request{Purpose: toCheckpoint, Term: term})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = l.Close() }()
 	var outcome reply
-	if err := n.Replica.SendCheckpoint(patientLink{l}); err != nil {
+	if err := g.Replica.SendCheckpoint(patientLink{l}); err != nil {
 		return err
 	}
 	if err := cmp.Or(l.CloseWrite(), readJSON(patientLink{l}, &outcome)); err != nil || outcome.Refusal == "" {
@@ -69,23 +69,23 @@ func (n *Node) stream(to member, term uint64) error {
 	return refusal(outcome.Refusal)
 }
 
-func (n *Node) receiveCheckpoint(l link, r request) error {
-	if !n.receiving.TryLock() {
+func (g *Group) receiveCheckpoint(l link, r request) error {
+	if !g.receiving.TryLock() {
 		return fmt.Errorf("node %s is receiving another checkpoint", r.To)
 	}
-	defer n.receiving.Unlock()
+	defer g.receiving.Unlock()
 	if !l.accept() {
 		return nil
 	}
-	checkpoint, err := n.Replica.ReceiveCheckpoint(patientLink{l})
+	checkpoint, err := g.Replica.ReceiveCheckpoint(patientLink{l})
 	if err == nil {
-		err = n.ask(func(c *core) error { return c.offerCheckpoint(checkpoint, r) })
-		if n.life.Err() == nil { // or it may still be in use, and the next start removes it
+		err = g.ask(func(c *core) error { return c.offerCheckpoint(checkpoint, r) })
+		if g.life.Err() == nil { // or it may still be in use, and the next start removes it
 			err = errors.Join(err, checkpoint.Discard())
 		}
 	}
 	if err != nil {
-		n.config.Log.Warn().Err(err).Msg("cannot take in a checkpoint")
+		g.config.Log.Warn().Err(err).Msg("cannot take in a checkpoint")
 		refuse(l, err)
 	} else {
 		_ = writeJSON(patientLink{l}, reply{}) // the leader learns it from Raft too
@@ -97,7 +97,7 @@ func (n *Node) receiveCheckpoint(l link, r request) error {
 // and ahead of this node, Raft asks for it to be installed, which advance does before it returns.
 func (c *core) offerCheckpoint(checkpoint *kv.Checkpoint, r request) error {
 	members, err := decodeRoster(checkpoint.Members)
-	if err != nil {
+	if err != nil || r.ToID != c.id { // the replica may have been retired meanwhile
 		return err
 	}
 	c.staged = checkpoint

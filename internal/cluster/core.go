@@ -24,7 +24,7 @@ import (
 //	office, admin --+                       +--> applier --> replica (apply.go)
 //
 // All the fields of core belong to that goroutine, and need no lock. Other goroutines put a function
-// in the inbox (Node.do and Node.ask), or read the immutable view that core publishes (view.go).
+// in the inbox (Group.do and Group.ask), or read the immutable view that core publishes (view.go).
 //
 // The rule that matters most is in handle: a vote or an acknowledgement is sent only after what it
 // promises has been synced. Otherwise a crash could make a node vote twice in a term, or lose an
@@ -39,11 +39,12 @@ const (
 	logStretch = 16
 	// truncationTicks is the time between two truncations.
 	truncationTicks = 20
+	choreTicks      = 4
 )
 
 // core is the state of the goroutine that drives Raft.
 type core struct {
-	*Node
+	*Group
 	*raftLog
 	raw   *raft.RawNode
 	id    uint64
@@ -60,10 +61,10 @@ type core struct {
 	formats map[uint64]kv.Format
 	// heard is when each node last sent a message. It is in ticks, which stand still while this
 	// node waits for its disk, so that its own delay is not taken for the others' silence.
-	heard   map[uint64]int
-	health  map[uint64]health
-	senders map[route]*sender
-	staged  *kv.Checkpoint
+	heard  map[uint64]int
+	health map[uint64]health
+	routes map[route]*usedRoute
+	staged *kv.Checkpoint
 	// candidacies are the other voters' latest, while this node is in doubt.
 	candidacies map[uint64]candidacy
 	// truncating is set while the work of a truncation goes on in the background.
@@ -79,25 +80,29 @@ type core struct {
 	changing chan<- error
 }
 
-func newCore(n *Node) (*core, error) {
+func newCore(g *Group) (*core, error) {
 	c := &core{
-		Node: n, raftLog: n.raftLog, id: n.identity.Load().ID,
-		contacts: map[uint64]member{}, heard: map[uint64]int{}, health: map[uint64]health{}, senders: map[route]*sender{},
+		Group: g, raftLog: g.raftLog, id: g.identity.Load().ID,
+		contacts: map[uint64]member{}, heard: map[uint64]int{}, health: map[uint64]health{}, routes: map[route]*usedRoute{},
 		candidacies: map[uint64]candidacy{}, formats: map[uint64]kv.Format{},
 	}
 	if c.InDoubt() {
-		n.config.Log.Warn().Msg(errInDoubt.Error())
+		g.config.Log.Warn().Msg(errInDoubt.Error())
 	}
-	at, err := n.Replica.Position()
+	at, err := g.Replica.Position()
 	if err == nil {
 		err = c.moveTo(at)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("data folder %s: %w", n.config.Folder.Dir, err)
+		return nil, fmt.Errorf("data folder %s: %w", g.config.Folder.Dir, err)
 	}
-	c.applier = newApplier(n, at)
+	c.applier = newApplier(g, at)
+	return c, c.startRaft()
+}
+
+func (c *core) startRaft() (err error) {
 	c.raw, err = raft.NewRawNode(&raft.Config{
-		ID: c.id, Storage: c, Applied: at.Index, Logger: raftLogger{n.config.Log},
+		ID: c.id, Storage: c, Applied: c.handed.Index, Logger: raftLogger{c.config.Log},
 		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true, DisableProposalForwarding: true,
 		StepDownOnRemoval: true,
 		MaxSizePerMsg:     maxAppend, MaxInflightMsgs: senderBacklog / 2, MaxInflightBytes: maxInFlight,
@@ -105,7 +110,7 @@ func newCore(n *Node) (*core, error) {
 	if voters := c.roster.confState().Voters; err == nil && len(voters) == 1 && voters[0] == c.id {
 		err = c.raw.Campaign()
 	}
-	return c, err
+	return err
 }
 
 // moveTo takes the replica's position as the one to go on from.
@@ -132,13 +137,11 @@ func snapshotAt(at kv.Position, r roster) *raftpb.Snapshot {
 func (c *core) run() error {
 	c.running.Go(c.applier.run)
 	defer c.endOffice()
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
 	for {
 		work := func(*core) {}
 		select {
 		case work = <-c.inbox:
-		case <-ticker.C:
+		case <-c.clock:
 			work = (*core).tick
 		case <-c.applier.newTerm:
 		case <-c.life.Done():
@@ -158,8 +161,13 @@ func (c *core) run() error {
 
 func (c *core) tick() {
 	c.raw.Tick()
-	c.promoteLearners()
 	c.ticks++
+	// A node may have 64 groups, most of them idle, so only shard 0 does the rest at every tick.
+	if c.serial != 0 && !c.roster.Founding && c.ticks%choreTicks != 0 {
+		return
+	}
+	c.promoteLearners()
+	c.followMap()
 	if c.ticks%truncationTicks == 0 {
 		c.failOn(c.trimLog())
 	}

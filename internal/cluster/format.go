@@ -19,7 +19,7 @@ import (
 // A new cluster need not wait for any of this. Its founder has greeted all the nodes, and starts with their format.
 
 // reads returns the newest format that this node reads.
-func (n *Node) reads() kv.Format { return n.config.Folder.Layout.Newest() }
+func (g *Group) reads() kv.Format { return g.config.Folder.Layout.Newest() }
 
 // formatReadBy returns 0 for a node that is not running.
 func (c *core) formatReadBy(id uint64) kv.Format {
@@ -47,8 +47,8 @@ func tooOld(name string, reads, needed kv.Format) error {
 
 // CommonFormat returns the newest format that every member reads. It is 0 while
 // a member is not running or has yet to come, and on a node that does not lead.
-func (n *Node) CommonFormat() (common kv.Format) {
-	for i, node := range n.Nodes() {
+func (g *Group) CommonFormat() (common kv.Format) {
+	for i, node := range g.Nodes() {
 		if i == 0 || node.Reads < common {
 			common = node.Reads
 		}
@@ -57,8 +57,8 @@ func (n *Node) CommonFormat() (common kv.Format) {
 }
 
 // Behind describes the members that keep the cluster from a format, if this node leads.
-func (n *Node) Behind(format kv.Format) (reasons []string) {
-	for _, node := range n.Nodes() {
+func (g *Group) Behind(format kv.Format) (reasons []string) {
+	for _, node := range g.Nodes() {
 		if node.Reads == 0 {
 			reasons = append(reasons, fmt.Sprintf("node %s is not running", node.Name))
 		} else if node.Reads < format {

@@ -32,13 +32,16 @@ func (l *raftLog) readNote(name string, into any) (found bool, _ error) {
 }
 
 // remember takes up the identity of an earlier run, if the two halves of the folder agree on it.
-func (n *Node) remember() error {
+func (g *Group) remember() error {
+	if err := g.finishRetiring(); err != nil {
+		return err
+	}
 	var self identity
-	found, noteErr := n.raftLog.readNote(identityNote, &self)
-	at, positionErr := n.Replica.Position()
-	recovering, err := n.raftLog.readNote(recoveringNote, new(bool))
-	lost, lostErr := n.raftLog.readNote(lostNote, new(bool))
-	hasData, dataErr := n.Replica.HasData()
+	found, noteErr := g.raftLog.readNote(identityNote, &self)
+	at, positionErr := g.Replica.Position()
+	recovering, err := g.raftLog.readNote(recoveringNote, new(bool))
+	lost, lostErr := g.raftLog.readNote(lostNote, new(bool))
+	hasData, dataErr := g.Replica.HasData()
 	err = errors.Join(noteErr, positionErr, dataErr, lostErr, err)
 	switch {
 	case err != nil:
@@ -51,18 +54,18 @@ func (n *Node) remember() error {
 		return fmt.Errorf("its folder %s is lost, and with it the node's votes: empty all of it, and the node will join again", kv.JournalFolder)
 	case !found:
 		return nil
-	case self.Name != n.config.Name:
-		return fmt.Errorf("it is that of node %s, and --node is %s", self.Name, n.config.Name)
+	case self.Name != g.config.Name:
+		return fmt.Errorf("it is that of node %s, and --node is %s", self.Name, g.config.Name)
 	case hasData && at.Index == 0 && self.First == nil: // it began to join, and was then served alone
 		return errors.New(`it has data of its own, which joining the cluster would destroy: empty it, or run "cairnmq cluster recover" to keep it as a single node's`)
 	}
-	return n.become(self)
+	return g.become(self)
 }
 
-func (n *Node) become(self identity) error {
+func (g *Group) become(self identity) error {
 	save := func() error {
-		n.raftLog.SetNote(identityNote, encode(self))
-		return n.raftLog.Commit(true)
+		g.raftLog.SetNote(identityNote, encode(self))
+		return g.raftLog.Commit(true)
 	}
 	if err := save(); err != nil {
 		return err
@@ -70,10 +73,10 @@ func (n *Node) become(self identity) error {
 	if self.First != nil {
 		// The log starts after this position, so every other node begins with a checkpoint.
 		first := kv.Position{Index: 1, Term: 1, Members: encode(self.First)}
-		if err := n.Replica.Apply(first, kv.NoChanges(max(self.FirstFormat, kv.FirstFormat))); err != nil {
+		if err := g.Replica.Apply(first, kv.NoChanges(max(self.FirstFormat, kv.FirstFormat))); err != nil {
 			return err
 		}
-		if err := n.Replica.Flush(); err != nil {
+		if err := g.Replica.Flush(); err != nil {
 			return err
 		}
 		self.First, self.FirstFormat = nil, 0
@@ -81,6 +84,6 @@ func (n *Node) become(self identity) error {
 			return err
 		}
 	}
-	n.identity.Store(&self)
+	g.identity.Store(&self)
 	return nil
 }

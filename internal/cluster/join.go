@@ -29,6 +29,8 @@ type greeting struct {
 	Leader member `json:"leader,omitzero"`
 	// Names are those of its --cluster, or of the members if it leads.
 	Names []string `json:"names"`
+	// HasMap says that Names are the nodes of the cluster's map. Any node that has one can let a newcomer in.
+	HasMap bool `json:"has_map,omitempty"`
 	// Reads is as in a request.
 	Reads kv.Format `json:"reads,omitempty"`
 }
@@ -48,6 +50,9 @@ func (n *Node) greeting() (g greeting, err error) {
 	}
 	for _, node := range v.nodes {
 		g.Names = append(g.Names, node.Name)
+	}
+	if m := n.Map(); m != nil {
+		g.Names, g.HasMap = m.Names(), true
 	}
 	return g, err
 }
@@ -136,7 +141,7 @@ func decide(self string, names []string, greetings []greeting, failures []error)
 			seeds = append(seeds, names[i])
 		}
 	}
-	if i := slices.IndexFunc(greetings, func(g greeting) bool { return g.Leading }); i >= 0 {
+	if i := slices.IndexFunc(greetings, func(g greeting) bool { return g.Leading || g.HasMap }); i >= 0 {
 		switch {
 		case slices.Contains(seeds, self):
 			return joinStep{}, nil, errors.New("this node has data of its own, which joining the cluster would destroy: start it on an empty folder")
@@ -198,7 +203,7 @@ func (n *Node) stayMember() {
 	// ignored counts the times in a row that the leader has said yes, and not called.
 	for running, ignored := true, 0; running; running = n.pause(joinPause) {
 		v := n.view.Load()
-		if v.leader.ID != 0 || v.listed && n.Leaderless() < silence {
+		if n.isLed() || n.Map() != nil { // with a map, keepReplicas does the asking
 			ignored = 0
 			n.setObstacle(nil)
 			continue
@@ -223,8 +228,14 @@ func (n *Node) stayMember() {
 	}
 }
 
-func (n *Node) answerJoin(l link, joiner member) error {
-	err := n.ask(func(c *core) error {
+// isLed reports whether a leader speaks to this replica, or has done so a moment ago.
+func (g *Group) isLed() bool {
+	v := g.view.Load()
+	return v.leader.ID != 0 || v.listed && g.Leaderless() < silence
+}
+
+func (g *Group) answerJoin(l link, joiner member) error {
+	err := g.ask(func(c *core) error {
 		if !c.settled() {
 			return errBusy
 		}

@@ -10,11 +10,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 
-	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/store/kv"
 )
 
@@ -60,6 +58,11 @@ const (
 	toCheckpoint = "checkpoint"
 	toRelay      = "relay"
 	toAsk        = "ask"
+	// These are used only in a cluster that has a map.
+	toShare    = "shards"
+	toReport   = "report"
+	toFetchMap = "map"
+	toRequest  = "http"
 )
 
 // request opens every connection, and is answered by a reply. What follows depends on its purpose.
@@ -72,9 +75,11 @@ type request struct {
 	ToID uint64 `json:"to_id,omitempty"`
 	// Reads is the newest format that the caller reads. The first release leaves it out.
 	Reads kv.Format `json:"reads,omitempty"`
+	// Serial names the group that the call is about. Shard 0 has none.
+	Serial uint64 `json:"serial,omitempty"`
 	// Term is that of a leader which sends a checkpoint.
 	Term     uint64 `json:"term,omitempty"`
-	Client   client `json:"client,omitzero"`
+	Client   Client `json:"client,omitzero"`
 	Question []byte `json:"question,omitempty"`
 }
 
@@ -109,21 +114,21 @@ func (l link) Close() error {
 
 func (l link) clearDeadline() { _ = l.SetDeadline(time.Time{}) }
 
-func (n *Node) addressOf(m member) string {
-	if address, given := n.config.Addresses[m.Name]; given {
+func (g *Group) addressOf(m member) string {
+	if address, given := g.config.Addresses[m.Name]; given {
 		return address
 	}
 	return m.Address
 }
 
 // call returns a link that another node has accepted for a purpose.
-func (n *Node) call(ctx context.Context, to member, r request) (link, reply, error) {
-	r.To, r.ToID, r.From = to.Name, to.ID, member{Name: n.config.Name, Address: n.config.Addresses[n.config.Name]}
-	r.Reads = n.reads()
-	if self := n.identity.Load(); self != nil {
+func (g *Group) call(ctx context.Context, to member, r request) (link, reply, error) {
+	r.To, r.ToID, r.From = to.Name, to.ID, member{Name: g.config.Name, Address: g.config.Addresses[g.config.Name]}
+	r.Reads, r.Serial = g.reads(), g.serial
+	if self := g.identity.Load(); self != nil {
 		r.Cluster, r.From.ID = self.Cluster, self.ID
 	}
-	return n.links.call(ctx, n.addressOf(to), r)
+	return g.node.links.call(ctx, g.addressOf(to), r)
 }
 
 func (ls links) call(ctx context.Context, address string, r request) (link, reply, error) {
@@ -151,70 +156,6 @@ func (ls links) call(ctx context.Context, address string, r request) (link, repl
 	}
 	l.clearDeadline()
 	return l, answer, nil
-}
-
-// answer serves a connection from another node, or from whoever has found the port.
-func (n *Node) answer(conn net.Conn) {
-	l := newLink(n.life, tls.Server(conn, n.links.config))
-	r := request{Reads: kv.FirstFormat}
-	err := readJSON(l, &r)
-	if err == nil {
-		// Links between nodes have descriptors kept for them. A relayed client counts here until the broker has found room for it.
-		if slot := socket.SlotOf(conn); r.Purpose != toRelay {
-			slot.Forget()
-		} else if slot.Admit() == nil {
-			defer slot.Forget()
-		}
-		err = n.checkCaller(r)
-		if err == nil {
-			err = n.serve(l, r)
-		}
-		if err != nil {
-			refuse(l, err)
-		}
-	} else if !errors.Is(err, io.EOF) && n.life.Err() == nil {
-		n.strangers.Warn().Stringer("peer", conn.RemoteAddr()).Err(err).Msg("a caller at the cluster's port did not prove that it has this node's secret")
-	}
-	// A relayed client now belongs to the broker.
-	if err != nil || r.Purpose != toRelay {
-		_ = l.Close()
-	}
-}
-
-func (n *Node) checkCaller(r request) error {
-	switch self := n.identity.Load(); {
-	case r.To != n.config.Name:
-		return fmt.Errorf("the node at the address of %s is named %s", r.To, n.config.Name)
-	case r.Purpose == toGreet, r.Purpose == toAsk:
-	case self == nil:
-		return fmt.Errorf("node %s has not joined a cluster", r.To)
-	case self.Cluster != r.Cluster:
-		return fmt.Errorf("node %s belongs to another cluster", r.To)
-	case r.ToID != 0 && r.ToID != self.ID:
-		return fmt.Errorf("node %s has a new data folder", r.To)
-	case r.Reads < n.Replica.Format():
-		return tooOld(r.From.Name, r.Reads, n.Replica.Format())
-	}
-	return nil
-}
-
-// serve returns an error only if it has not replied.
-func (n *Node) serve(l link, r request) error {
-	switch r.Purpose {
-	case toGreet:
-		return n.greet(l)
-	case toJoin:
-		return n.answerJoin(l, r.From)
-	case toSend:
-		return n.receive(l, r.From, r.Reads)
-	case toCheckpoint:
-		return n.receiveCheckpoint(l, r)
-	case toRelay:
-		return n.admitRelayed(l, r.Client, r.From)
-	case toAsk:
-		return n.answerQuestion(l, r.Question)
-	}
-	return fmt.Errorf("node %s does not know the request %q: it needs a newer release", r.To, r.Purpose)
 }
 
 // accept replies that a request is granted, and reports false if that could not be said.

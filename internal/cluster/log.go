@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	stateNote, identityNote, recoveringNote, lostNote = "state", "identity", "recovering", "lost"
+	stateNote, identityNote, recoveringNote, lostNote, retiredNote = "state", "identity", "recovering", "lost", "retired"
 	// recentBytes of the newest entries stay in memory, to be applied and sent again from there.
 	recentBytes = 8 << 20
 	// entryWeight is added to each entry's size, which bounds their number too.
@@ -36,8 +36,8 @@ type raftLog struct {
 	// outline has an element for each entry after the base.
 	outline []outline
 	// recent are the last entries.
-	recent     []*raftpb.Entry
-	recentSize int
+	recent                  []*raftpb.Entry
+	recentSize, recentLimit int
 }
 
 type outline struct {
@@ -51,7 +51,7 @@ func openRaftLog(options kv.Options) (*raftLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, gapless := &raftLog{Journal: journal}, true
+	l, gapless := &raftLog{Journal: journal, recentLimit: recentBytes}, true
 	_, err = l.readNote(stateNote, &l.logState)
 	if err == nil {
 		err = journal.Scan(l.BaseIndex+1, math.MaxUint64, func(e kv.JournalEntry) bool {
@@ -131,7 +131,7 @@ func (l *raftLog) save(state *raftpb.HardState, entries []*raftpb.Entry, sync bo
 		l.extend(e.GetTerm(), len(e.Data))
 		l.recent, l.recentSize = append(l.recent, e), l.recentSize+len(e.Data)+entryWeight
 	}
-	for l.recentSize > recentBytes && len(l.recent) > 1 {
+	for l.recentSize > l.recentLimit && len(l.recent) > 1 {
 		l.recentSize -= len(l.recent[0].Data) + entryWeight
 		l.recent[0], l.recent = nil, l.recent[1:]
 	}

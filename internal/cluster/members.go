@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	minVoters, maxMembers = 2, 7
+	// MaxMembers is for one shard.
+	MaxMembers = 7
+	minVoters  = 2
 	// A learner gets its vote when it lacks no more commits than this.
 	nearlyCaughtUp = 16
 )
@@ -45,35 +47,35 @@ func (c *core) propose(kind raftpb.ConfChangeType, id uint64, next roster, done 
 func nobodyWaits() chan<- error { return make(chan error, 1) }
 
 // change returns once what a function has proposed is committed.
-func (n *Node) change(propose func(c *core, done chan<- error) error) error {
+func (g *Group) change(propose func(c *core, done chan<- error) error) error {
 	done := make(chan error, 1)
-	if err := n.ask(func(c *core) error { return propose(c, done) }); err != nil {
+	if err := g.ask(func(c *core) error { return propose(c, done) }); err != nil {
 		return err
 	}
-	return n.await(done)
+	return g.await(done)
 }
 
 // Add lets a node of that name join. It comes as a learner, and votes once it has caught up.
-func (n *Node) Add(name, address string) error {
+func (g *Group) Add(name, address string) error {
 	if err := errors.Join(CheckName(name), CheckAddress(address)); err != nil {
 		return err
 	}
-	return n.change(func(c *core, done chan<- error) error {
+	return g.change(func(c *core, done chan<- error) error {
 		if _, taken := c.roster.byName(name); taken {
 			return fault.Precondition.Errorf("node %s is a member already", name)
 		} else if other, taken := c.roster.find(func(m member) bool { return c.addressOf(m) == address }); taken {
 			return fault.Precondition.Errorf("%s is the address of node %s", address, other.Name)
-		} else if len(c.roster.Members) >= maxMembers {
-			return fault.Precondition.Errorf("a cluster has %d nodes at most: remove one first", maxMembers)
+		} else if len(c.roster.Members) >= MaxMembers {
+			return fault.Precondition.Errorf("a shard has %d nodes at most: remove one first", MaxMembers)
 		}
 		return c.propose(raftpb.ConfChangeAddLearnerNode, 0, c.roster.with(member{Name: name, Address: address}), done)
 	})
 }
 
 // Remove takes a node out of the cluster, unless the rest would have no running majority.
-func (n *Node) Remove(name string) error {
+func (g *Group) Remove(name string) error {
 	for again := true; again; {
-		err := n.change(func(c *core, done chan<- error) error {
+		err := g.change(func(c *core, done chan<- error) error {
 			m, found := c.roster.find(func(m member) bool { return m.Name == name })
 			if !found {
 				return fault.NotFound.Errorf("the cluster has no node %s", name)
@@ -106,24 +108,26 @@ func (c *core) checkRemoval(m member, rest roster) error {
 }
 
 // Transfer begins to hand the lead to a node. The holder of the office stops first.
-func (n *Node) Transfer(name string) error {
-	return n.ask(func(c *core) error {
-		switch m, found := c.roster.byName(name); {
-		case !found:
-			return fault.NotFound.Errorf("the cluster has no node %s", name)
-		case m.ID == c.id:
-		case !m.Voter || !c.isRunning(m.ID):
-			return fault.Precondition.Errorf("node %s is not a running voter", name)
-		case c.inStep(m.ID) == 0:
-			return fault.Precondition.Errorf("node %s is still catching up", name)
-		case c.office == nil || c.successor != 0 || c.changing != nil:
-			return errBusy
-		default:
-			c.successor = m.ID
-			close(c.office.resigning)
-		}
-		return nil
-	})
+func (g *Group) Transfer(name string) error {
+	return g.ask(func(c *core) error { return c.transferTo(name) })
+}
+
+func (c *core) transferTo(name string) error {
+	switch m, found := c.roster.byName(name); {
+	case !found:
+		return fault.NotFound.Errorf("the cluster has no node %s", name)
+	case m.ID == c.id:
+	case !m.Voter || !c.isRunning(m.ID):
+		return fault.Precondition.Errorf("node %s is not a running voter", name)
+	case c.inStep(m.ID) == 0:
+		return fault.Precondition.Errorf("node %s is still catching up", name)
+	case c.office == nil || c.successor != 0 || c.changing != nil:
+		return errBusy
+	default:
+		c.successor = m.ID
+		close(c.office.resigning)
+	}
+	return nil
 }
 
 // admit makes a learner of a node that asks to join. It asks again until it is one.

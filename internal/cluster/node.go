@@ -1,9 +1,10 @@
-// Package cluster replicates a data folder over several nodes with Raft. It
-// owns the members, the log and the links between nodes, and knows nothing of
-// messages: whoever holds the Office runs a broker, and hands it each commit.
+// Package cluster replicates data folders over several nodes with Raft. It
+// owns the members, the logs and the links between nodes, and knows nothing of
+// messages: whoever holds an Office runs a broker, and hands it each commit.
 //
-// One goroutine drives Raft and writes the log. A second applies what is
-// committed, so that the store may fall some way behind without delaying a heartbeat.
+// A cluster begins as one Raft group, shard 0, on all its nodes. It may later get a Map, which
+// says which nodes there are, and which of them are to have a replica of which shard. This package
+// does not decide that. It passes the newest map around, and makes the groups agree with it.
 package cluster
 
 import (
@@ -43,13 +44,20 @@ type Config struct {
 	// Listen, unless empty, is the address to listen on in place of its own.
 	Listen string
 	Secret []byte
-	// LogSize is how much of the log is kept for nodes that are away.
+	// LogSize is how much of the logs is kept for nodes that are away. The replicas on a node share it.
 	LogSize int64
 	Folder  kv.Options
 	// Callers bounds the sockets on this node's port that are not yet known for a link or a client. Zero means 1,024.
 	Callers int
-	// AcceptorFor returns the function that takes over a relayed client of a protocol, or why there is none now.
-	AcceptorFor func(protocol string) (admit func(net.Conn), _ error)
+	// AcceptorFor returns the function that takes over a relayed client, or why there is none now.
+	AcceptorFor func(Client) (admit func(net.Conn), _ error)
+	// AcceptRequests takes over each link that DialRequests makes.
+	AcceptRequests func(net.Conn)
+	// ShardFolder returns the options, but for the path, of one more replica on a node that is to have so many.
+	// The function that it returns is called when that replica has been closed.
+	ShardFolder func(replicas int) (_ kv.Options, release func())
+	// Serve is run for the replica of each shard but 0. It must return once the group has ended.
+	Serve func(*Group)
 	// Answer is given each question that Ask or AskAny brings, and the address that it came from.
 	Answer func(question []byte, from string) ([]byte, error)
 	Log    zerolog.Logger
@@ -65,69 +73,59 @@ func logOptions(options kv.Options) kv.Options {
 
 // Node is this process's part in a cluster.
 type Node struct {
-	// Replica is the data folder, for the holder of an Office.
-	Replica *kv.Replica
+	// Group is that of shard 0. A node that is to have no replica of it keeps an empty one, which holds its place in the cluster.
+	*Group
 
-	config   Config
-	raftLog  *raftLog
 	links    links
 	listener net.Listener
 	// strangers logs sparingly, since a node with the wrong secret calls several times a second.
 	strangers zerolog.Logger
+	// run tells this start of the node from all others.
+	run uint64
+	// ticks stand still while the process does, so that its own delay is not taken for the others' silence.
+	ticks atomic.Int64
 
-	life    context.Context
-	end     context.CancelCauseFunc
-	running sync.WaitGroup
-
-	identity atomic.Pointer[identity] // nil until the node belongs to a cluster
-	view     atomic.Pointer[view]
 	// obstacle is why the node cannot join, or nil.
 	obstacle  atomic.Pointer[error]
 	lowOnDisk atomic.Bool
 	resources atomic.Pointer[Resources]
-	// busySince is nil while Raft's goroutine waits for work.
-	busySince atomic.Pointer[time.Time]
-	inbox     chan func(*core)
-	offices   chan *Office
-	// receiving is held while a checkpoint comes in.
-	receiving sync.Mutex
+
+	atlas    atlas
+	replicas replicas
+	shared   sharedSenders
+	peers    peers
 }
 
 // Start opens the data folder, listens for the other nodes, and goes on to form or join a cluster in the background.
 func Start(config Config) (_ *Node, err error) {
-	n := &Node{config: config, inbox: make(chan func(*core), 256), offices: make(chan *Office, 1)}
-	n.config.Folder.Log = config.Log
-	n.strangers = config.Log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
+	n := &Node{Group: &Group{config: config}, run: newID()}
+	n.node, n.strangers = n, config.Log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	n.life, n.end = context.WithCancelCause(context.Background())
-	n.view.Store(&view{since: time.Now()})
+	n.replicas.changed, n.replicas.release, n.shared.all = make(chan struct{}, 1), map[uint64]func(){}, map[sharedRoute]*sender{}
+	n.peers.heard, n.peers.servedIn = map[string]heardReport{}, map[uint64]int64{}
 	n.links, err = newLinks(config.Secret)
 	if err != nil {
 		return nil, err
 	}
-	n.Replica, err = kv.OpenReplica(n.config.Folder)
-	if err != nil {
+	if err := n.open(); err != nil {
 		return nil, err
 	}
-	n.raftLog, err = openRaftLog(logOptions(n.config.Folder))
-	if err != nil {
-		return nil, errors.Join(err, n.Replica.Close())
-	}
-	err = n.rememberAndListen()
-	if err != nil {
-		return nil, errors.Join(err, n.raftLog.Close(), n.Replica.Close())
+	if err := n.loadMapAndListen(); err != nil {
+		return nil, errors.Join(err, n.closeFolder())
 	}
 	config.Log.Info().Str("protocol", "cluster").Stringer("address", n.listener.Addr()).Msg("listening")
 	callers := socket.NewQuota(socket.Shares{Clients: cmp.Or(config.Callers, 1024)})
 	n.running.Go(func() {
 		socket.Accept(callers.Listen(n.listener), config.Log, func(conn net.Conn) { n.running.Go(func() { n.answer(conn) }) })
 	})
-	n.running.Go(func() { n.end(n.run()) })
+	n.running.Go(n.keepTime)
+	n.running.Go(func() { n.end(n.runShardZero()) })
 	n.running.Go(n.watchDisks)
 	return n, nil
 }
 
-func (n *Node) rememberAndListen() (err error) {
-	if err := n.remember(); err != nil {
+func (n *Node) loadMapAndListen() (err error) {
+	if err := n.loadMap(); err != nil {
 		return fmt.Errorf("data folder %s: %w", n.config.Folder.Dir, err)
 	}
 	n.listener, err = net.Listen("tcp", cmp.Or(n.config.Listen, n.config.Addresses[n.config.Name]))
@@ -137,92 +135,70 @@ func (n *Node) rememberAndListen() (err error) {
 	return nil
 }
 
-func (n *Node) run() error {
+func (n *Node) runShardZero() error {
 	if err := n.enter(); err != nil {
 		return err
 	}
-	c, err := newCore(n)
+	c, err := newCore(n.Group)
 	if err != nil {
 		return err
 	}
 	c.publishView()
 	n.running.Go(n.stayMember)
+	n.running.Go(func() { n.end(n.keepReplicas()) })
 	return c.run()
 }
 
-func (n *Node) watchDisks() {
-	select {
-	case <-n.Replica.Halted():
-		n.end(n.Replica.Err())
-	case <-n.raftLog.Halted():
-		n.end(n.raftLog.Err())
-	case <-n.life.Done():
+// keepTime ticks all groups at once, so that their heartbeats to one node share a write.
+func (n *Node) keepTime() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-n.life.Done():
+			return
+		}
+		ticks := n.ticks.Add(1)
+		for _, g := range n.Groups() {
+			signal(g.clock)
+			if ticks%heartbeatTicks == 0 {
+				g.repeatBeats()
+			}
+		}
+		if ticks%choreTicks == 0 {
+			n.chooseLeaders()
+		}
 	}
 }
 
-// do has Raft's goroutine run a function, unless the node stops first.
-func (n *Node) do(work func(*core)) {
+// signal leaves one in a channel that has room for it, unless one is waiting there.
+func signal(to chan<- struct{}) {
 	select {
-	case n.inbox <- work:
-	case <-n.life.Done():
+	case to <- struct{}{}:
+	default:
 	}
 }
 
-// ask is do for a function that has an answer.
-func (n *Node) ask(work func(*core) error) error {
-	answer := make(chan error, 1)
-	n.do(func(c *core) { answer <- work(c) })
-	return n.await(answer)
-}
-
-func (n *Node) await(answer <-chan error) error {
-	select {
-	case err := <-answer:
-		return err
-	case <-n.life.Done():
-		return errStopped
-	}
-}
-
-// pause reports false if the node stops first.
-func (n *Node) pause(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-n.life.Done():
-		return false
-	}
-}
+// Name returns this node's.
+func (n *Node) Name() string { return n.config.Name }
 
 // Failed is closed if the node cannot go on. Stop then returns why.
 func (n *Node) Failed() <-chan struct{} { return n.life.Done() }
 
-// Stop hands over the lead, if this node has it, and closes the data folder. No Office may be in use.
+// Stop hands over the leads that this node has, and closes the data folder. No Office may be in use.
 func (n *Node) Stop() error {
-	if n.Leading() {
-		n.do((*core).leave)
-		for start := time.Now(); n.view.Load().awaitsHandover() && time.Since(start) < silence; {
-			if !n.pause(tick / 10) {
-				break
-			}
-		}
+	var handovers sync.WaitGroup
+	for _, g := range n.Groups() {
+		handovers.Go(g.handOver)
 	}
+	handovers.Wait()
 	n.end(errStopped)
 	_ = n.listener.Close() // it holds nothing that could be lost
-	ended := make(chan struct{})
-	go func() {
-		n.running.Wait()
-		close(ended)
-	}()
-	// After a failure, as of a full disk, a write may wait in Pebble for ever.
-	select {
-	case <-ended:
-	case <-n.Replica.Halted():
-		return n.Replica.Err()
-	case <-n.raftLog.Halted():
-		return n.raftLog.Err()
+	closing := n.closeReplicas()
+	if closing == nil {
+		closing = n.close()
 	}
-	closing := errors.Join(n.Replica.Close(), n.raftLog.Close())
 	if cause := context.Cause(n.life); !errors.Is(cause, errStopped) {
 		return cmp.Or(cause, closing)
 	}

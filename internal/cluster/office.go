@@ -26,18 +26,18 @@ var ErrDeposed = errors.New("this node no longer leads the cluster")
 
 // Office is the right to run the broker. It never outlasts a term.
 type Office struct {
-	node             *Node
+	group            *Group
 	term             uint64
 	applied          chan error
 	resigning, ended chan struct{}
 }
 
 // Offices yields each that this node gets. The holder vacates one before it takes the next.
-func (n *Node) Offices() <-chan *Office { return n.offices }
+func (g *Group) Offices() <-chan *Office { return g.offices }
 
 // Replicate returns once a majority has the changes on disk, and this node's replica has applied them. It takes one call at a time.
 func (o *Office) Replicate(changes []byte) error {
-	o.node.do(func(c *core) {
+	o.group.do(func(c *core) {
 		if c.office == o && c.raw.Propose(changes) != nil {
 			c.endOffice()
 		}
@@ -47,7 +47,7 @@ func (o *Office) Replicate(changes []byte) error {
 		return nil
 	case <-o.ended:
 		return ErrDeposed
-	case <-o.node.life.Done():
+	case <-o.group.life.Done():
 		return ErrDeposed
 	}
 }
@@ -60,7 +60,7 @@ func (o *Office) Ended() <-chan struct{} { return o.ended }
 
 // Vacate says that the holder has stopped.
 func (o *Office) Vacate() {
-	o.node.do(func(c *core) {
+	o.group.do(func(c *core) {
 		if c.office != o {
 			return
 		}
@@ -89,7 +89,7 @@ func (c *core) considerOffice() {
 		return
 	}
 	c.office = &Office{
-		node: c.Node, term: c.raw.BasicStatus().GetTerm(),
+		group: c.Group, term: c.raw.BasicStatus().GetTerm(),
 		applied: make(chan error, 1), resigning: make(chan struct{}), ended: make(chan struct{}),
 	}
 	select {
@@ -97,6 +97,7 @@ func (c *core) considerOffice() {
 	default:
 	}
 	c.offices <- c.office
+	c.publishView()
 }
 
 // noteLeader follows any change of this node's role, or of who leads. Any such change ends the office.
@@ -109,9 +110,7 @@ func (c *core) noteLeader() {
 		c.changing <- ErrDeposed
 		c.changing = nil
 	}
-	for _, s := range c.senders {
-		s.beat.Store(nil)
-	}
+	c.beats.Clear()
 	c.publishView()
 }
 

@@ -11,6 +11,12 @@ import (
 	"github.com/cairnmq/cairnmq/store/kv"
 )
 
+// These are why Recover has nothing to do.
+var (
+	ErrNoCluster = errors.New("belongs to no cluster")
+	ErrNoData    = errors.New("never got the cluster's data")
+)
+
 // Recover makes a stopped node's folder that of a single node. It applies all of the log, also what
 // this node did not know to be committed, since the others may have confirmed that. It can be run again.
 func Recover(options kv.Options) error {
@@ -24,10 +30,10 @@ func Recover(options kv.Options) error {
 	}
 	at, err := replica.Position()
 	if _, missing := os.Stat(logDir); err == nil && at.Index == 0 && missing != nil {
-		err = fmt.Errorf("data folder %s belongs to no cluster", options.Dir)
+		err = fmt.Errorf("data folder %s %w", options.Dir, ErrNoCluster)
 	}
 	if hasData, dataErr := replica.HasData(); err == nil && at.Index == 0 && !hasData {
-		err = cmp.Or(dataErr, fmt.Errorf("data folder %s never got the cluster's data", options.Dir))
+		err = cmp.Or(dataErr, fmt.Errorf("data folder %s %w", options.Dir, ErrNoData))
 	}
 	if err == nil && at.Index > 0 {
 		err = applyLog(replica, at, logOptions(options))

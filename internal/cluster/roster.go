@@ -25,6 +25,8 @@ type roster struct {
 	Members []member `json:"members"`
 	// Founding is set until all the first members vote. No client is served before, since a majority would be too few.
 	Founding bool `json:"founding,omitempty"`
+	// Plan is the version of the shard's nodes in the map that a leader has last worked towards, or 0.
+	Plan uint64 `json:"plan,omitempty"`
 }
 
 func decodeRoster(encoded []byte) (r roster, err error) {

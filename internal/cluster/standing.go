@@ -42,8 +42,8 @@ type Standing struct {
 }
 
 // Standing returns this node's.
-func (n *Node) Standing() Standing {
-	v := n.view.Load()
+func (g *Group) Standing() Standing {
+	v := g.view.Load()
 	s := Standing{Role: Joining, HasLeader: v.leader.ID != 0 && !v.roster.Founding, Lag: v.lag}
 	switch {
 	case v.leading:
@@ -67,13 +67,13 @@ func (c *core) ownLag(committed uint64) uint64 {
 }
 
 // CheckCaughtUp is for the leader. It returns nil if the node with an id would count towards a majority at once.
-func (n *Node) CheckCaughtUp(id uint64) error {
-	for _, s := range n.Nodes() {
+func (g *Group) CheckCaughtUp(id uint64) error {
+	for _, s := range g.Nodes() {
 		switch {
 		case s.id != id:
 		case s.Role != Voter:
 			return fmt.Errorf("node %s has no vote yet", s.Name)
-		case !s.inStep:
+		case !s.InStep:
 			return fmt.Errorf("node %s is catching up, and lacks %d commits", s.Name, s.Lag)
 		default:
 			return nil

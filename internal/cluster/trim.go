@@ -4,13 +4,14 @@ import "go.etcd.io/raft/v3/tracker"
 
 // trimLog keeps the log to its size. What the replica has not flushed, or a running follower still needs, stays.
 func (c *core) trimLog() error {
-	wanted := c.olderThan(c.config.LogSize)
+	size := c.node.logSize()
+	wanted := c.olderThan(size)
 	if c.leads() {
 		for id, p := range c.progress() {
 			if has := max(p.Match, p.PendingSnapshot); has < wanted && (c.isRunning(id) || p.State == tracker.StateSnapshot) {
 				// Past the size of the data, a new checkpoint is less to send than the log.
 				stored, _ := c.Replica.DiskUsage()
-				wanted = min(wanted, max(has, c.olderThan(max(logStretch*c.config.LogSize, stored))))
+				wanted = min(wanted, max(has, c.olderThan(max(logStretch*size, stored))))
 			}
 		}
 	}

@@ -33,8 +33,10 @@ type Status struct {
 	// Resources is nil unless it is running, and has told of them.
 	Resources *Resources
 
-	id     uint64
-	inStep bool
+	// InStep is set if it runs, and is not catching up.
+	InStep bool
+
+	id uint64
 }
 
 // view is what other goroutines may know of Raft's state. It never changes.
@@ -50,8 +52,9 @@ type view struct {
 	committed, lag                  uint64
 	roster                          roster
 	// The rest is known to a leader alone.
-	nodes []Status
-	spare bool
+	nodes           []Status
+	spare, inOffice bool
+	term            uint64
 }
 
 func (v *view) awaitsHandover() bool { return v.leading || v.leader.ID == 0 }
@@ -81,12 +84,16 @@ func (c *core) publishView() {
 		voters := c.roster.confState().Voters
 		v.nodes, v.spare = c.statuses(status.GetCommit()), c.inStep(voters...)-1 > len(voters)/2
 	}
+	v.inOffice, v.term = c.office != nil, status.GetTerm()
 	c.view.Store(v)
+	if v.leading != previous.leading || v.inOffice != previous.inOffice {
+		c.node.reportSoon()
+	}
 }
 
 func (c *core) statuses(committed uint64) (nodes []Status) {
 	progress := c.progress()
-	c.health[c.id] = c.ownHealth()
+	c.health[c.id] = c.node.ownHealth()
 	for _, m := range c.roster.Members {
 		if newest, _ := c.roster.byName(m.Name); newest != m {
 			continue
@@ -100,7 +107,7 @@ func (c *core) statuses(committed uint64) (nodes []Status) {
 		s := Status{
 			Name: m.Name, Address: c.addressOf(m), Role: role, Running: c.isRunning(m.ID), Leader: m.ID == c.id,
 			Lag: committed - min(progress[m.ID].Match, committed), LowOnDisk: c.isRunning(m.ID) && c.health[m.ID].LowOnDisk,
-			Reads: c.formatReadBy(m.ID), id: m.ID, inStep: c.inStep(m.ID) > 0,
+			Reads: c.formatReadBy(m.ID), id: m.ID, InStep: c.inStep(m.ID) > 0,
 		}
 		if s.Running {
 			s.Resources = c.health[m.ID].Resources
@@ -115,17 +122,17 @@ func (c *core) statuses(committed uint64) (nodes []Status) {
 func (n *Node) SetLowOnDisk(low bool) { n.lowOnDisk.Store(low) }
 
 // Leading reports whether this node is the leader.
-func (n *Node) Leading() bool { return n.view.Load().leading }
+func (g *Group) Leading() bool { return g.view.Load().leading }
 
 // Nodes returns them all, in order of name, if this one leads.
-func (n *Node) Nodes() []Status { return n.view.Load().nodes }
+func (g *Group) Nodes() []Status { return g.view.Load().nodes }
 
 // HasSpare reports whether the cluster could go on without any one more node, if this one leads.
-func (n *Node) HasSpare() bool { return n.view.Load().spare }
+func (g *Group) HasSpare() bool { return g.view.Load().spare }
 
 // Leaderless returns for how long this node has known no leader.
-func (n *Node) Leaderless() time.Duration {
-	if v := n.view.Load(); v.leader.ID == 0 {
+func (g *Group) Leaderless() time.Duration {
+	if v := g.view.Load(); v.leader.ID == 0 {
 		return time.Since(v.since)
 	}
 	return 0

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 )
@@ -59,7 +60,9 @@ func Holder(user access.User) string {
 func Attach(b *broker.Broker, caller broker.Caller, vhost string, slot *socket.Slot, client broker.Client) (*broker.Session, error) {
 	session, err := b.ConnectAs(caller, vhost)
 	if err != nil {
-		b.AuditRefusal(caller, vhost, err)
+		if !errors.Is(err, fault.Unavailable) {
+			b.AuditRefusal(caller, vhost, err)
+		}
 		return nil, err
 	}
 	if err := slot.Admit(); err != nil {

@@ -3,25 +3,20 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
-	"sync/atomic"
-
-	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/access"
-	"github.com/cairnmq/cairnmq/internal/base/alarm"
-	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
-	"github.com/cairnmq/cairnmq/store"
+	"github.com/cairnmq/cairnmq/internal/sharding"
 )
 
-// A single node runs one Server for the life of the process. A node of a cluster runs one only
-// while it leads, because the broker's memory is right only as long as no other node writes to
-// the store. So each term as leader, which package cluster calls an office, gets a new Server
+// A single node runs one Server for the life of the process. A node of a cluster runs one for each shard
+// that it leads, and only while it does, because the broker's memory is right only as long as no other node
+// writes to the store. So each term as leader, which package cluster calls an office, gets a new Server
 // that recovers from the replica as after a restart, and the end of the term drops it whole:
 //
 //	follower ──elected──▶ recover and serve ──deposed, resigning or stopping──▶ stop the Server
@@ -29,41 +24,48 @@ import (
 //	    └──────────────────────────────────────────────────────────────────────────────┘
 //
 // The ports stay open throughout, or clients would be turned away with no reason given. They
-// belong to the Member, which hands each connection to the Server of the moment or relays it
-// to the leader (see relay.go). The alarm, the certificates and the other parts of process
-// outlast a term too. Nothing that points into a broker may, its shares of memory included.
+// belong to the Member, which hands each connection to a Server of the moment or relays it
+// to another node (see relay.go). The alarm, the certificates and the other parts of process
+// outlast a term too. Nothing that points into a broker may.
 
-// Member is a node of a cluster. While it leads it runs a Server, and otherwise it relays its clients to the leader's.
+// Member is a node of a cluster. It runs a Server for each shard that it leads, and relays the other clients.
 type Member struct {
 	*process
 	config    Config
 	node      *cluster.Node
+	peers     *sharding.Peers
 	listeners []listener
 	refuser   *refuser
+	entrance  *entrance
 	// imported is set once this process has imported the definitions. It matters only
 	// in a cluster that is being upgraded, which cannot store that it has imported them.
 	imported bool
 	// joined is closed once node is set.
 	joined chan struct{}
-	// broker is the running Server's, and nil while there is none. Whoever uses it holds inOffice shared.
-	inOffice sync.RWMutex
-	broker   *broker.Broker
-	// handoffs are the running Server's listeners by protocol, and nil while there is none.
-	handoffs atomic.Pointer[map[string]*handoffListener]
+
+	mu sync.Mutex
+	// servers are those that take clients, by the serial of their shard.
+	servers map[uint64]*Server
+	// shardMemory is what the replicas of shards other than 0 have been given for their write buffers.
+	shardMemory int64
 
 	stopping   context.Context
 	beginStop  context.CancelFunc
-	failed     chan struct{}
-	failure    error // set before failed is closed
+	failed     context.Context
+	fail       context.CancelCauseFunc
 	background sync.WaitGroup
 	accepting  sync.WaitGroup
 	routing    sync.WaitGroup
 }
 
+// errNodeFailed stands for a failure that the node itself reports when it is stopped.
+var errNodeFailed = errors.New("the node has failed")
+
 // Join opens the data folder and listens. The cluster forms, or takes the node in, meanwhile.
 func Join(config Config) (_ *Member, err error) {
-	m := &Member{config: config, failed: make(chan struct{}), joined: make(chan struct{})}
+	m := &Member{config: config, joined: make(chan struct{}), servers: map[uint64]*Server{}}
 	m.stopping, m.beginStop = context.WithCancel(context.Background())
+	m.failed, m.fail = context.WithCancelCause(context.Background())
 	m.process, err = newProcess(config)
 	if err != nil {
 		return nil, err
@@ -80,19 +82,28 @@ func Join(config Config) (_ *Member, err error) {
 	}
 	m.node, err = cluster.Start(cluster.Config{
 		Name: config.Node, Addresses: config.Cluster, Listen: config.ClusterListen, Secret: config.ClusterSecret, LogSize: config.ClusterLogSize,
-		Folder: config.storeOptions().Folder(), Callers: config.descriptors().callers, AcceptorFor: m.relayedHandoff, Answer: m.answer, Log: config.Log,
+		Folder: config.storeOptions().Folder(), Callers: config.descriptors().callers, Log: config.Log,
+		AcceptorFor: m.acceptorFor, AcceptRequests: m.acceptRequests, Answer: m.answer, ShardFolder: m.shardFolder, Serve: m.serveShard,
 	})
 	if err != nil {
 		closeAll(m.listeners)
 		return nil, err
 	}
+	m.peers = sharding.NewPeers(m.node)
+	own := &leaderless{Member: m, passwords: access.NewVerifier()}
+	m.refuser, m.entrance = newRefuser(m.certificates, own, config.Log), newEntrance(m, own)
 	close(m.joined)
+
 	m.background.Go(func() { m.reportResources(m.stopping) })
 	disk := &diskWatch{spare: m.node.Replica.Spare, limit: config.DiskFreeLimit, log: config.Log, tell: m.noteDisk}
 	disk.check()
 	m.background.Go(func() { disk.run(m.stopping.Done()) })
-	m.refuser = newRefuser(m.certificates, &leaderless{Member: m, passwords: access.NewVerifier()}, config.Log)
-	m.background.Go(m.serveOffices)
+	m.background.Go(func() {
+		m.serveOffices(m.node.Group)
+		if m.stopping.Err() == nil {
+			m.fail(errNodeFailed)
+		}
+	})
 	for _, l := range m.listeners {
 		m.accepting.Go(func() {
 			socket.Accept(l, config.Log, func(conn net.Conn) { m.routing.Go(func() { m.route(l, socket.SlotOf(conn)) }) })
@@ -102,95 +113,26 @@ func Join(config Config) (_ *Member, err error) {
 	return m, nil
 }
 
-// noteDisk blocks publishers while any running node is low on disk, since each must store all that they send.
-func (m *Member) noteDisk(low bool) {
-	m.node.SetLowOnDisk(low)
-	nodes := m.node.Nodes()
-	other := slices.IndexFunc(nodes, func(n cluster.Status) bool { return n.LowOnDisk && !n.Leader })
-	if m.alarm.Set(alarm.Disk, low || other >= 0) && other >= 0 {
-		m.log.Warn().Str("node", nodes[other].Name).Msg("another node's disk space is low: publishers are blocked")
-	}
-}
-
-// serveOffices runs a Server for each office that the node gets.
-func (m *Member) serveOffices() {
-	for {
-		select {
-		case office := <-m.node.Offices():
-			m.failure = m.serve(office)
-			if m.failure != nil {
-				close(m.failed)
-				return
-			}
-		case <-m.node.Failed():
-			close(m.failed)
-			return
-		case <-m.stopping.Done():
-			return
-		}
-	}
-}
-
-// serve runs a Server until the office ends. An error means that the node cannot go on.
-func (m *Member) serve(office *cluster.Office) error {
-	config, handoffs := m.config, map[string]*handoffListener{}
-	config.node, config.office = m.node, office
-	if m.imported {
-		config.DefinitionsFile = ""
-	}
-	s, err := m.start(config, func() (listeners []listener, _ error) {
-		for _, l := range m.listeners {
-			handoffs[l.protocol] = newHandoffListener(l.Addr())
-			listeners = append(listeners, listener{handoffs[l.protocol], l.protocol})
-		}
-		return listeners, nil
-	})
-	if err == nil {
-		m.imported = true
-		m.handoffs.Store(&handoffs)
-		m.offerBroker(s.broker)
-		m.log.Info().Msg("serving clients as the leader")
-		s.watching.Go(func() { m.raiseFormat(s.broker) })
-		select {
-		case <-office.Ended():
-			s.broker.Fail(cluster.ErrDeposed) // the replica is now another leader's to change
-		case <-office.Resigning():
-		case <-s.Failed():
-		case <-m.stopping.Done():
-		}
-		m.handoffs.Store(nil)
-		m.offerBroker(nil)
-		err = s.Stop()
-		m.log.Info().Msg("no longer serving clients")
-	}
-	select {
-	case <-office.Ended():
-		return nil // a Server that is deposed fails its writes, which is no fault of this node
-	default:
-	}
-	// A node that is stopping hands over the lead by itself.
-	if err == nil && m.stopping.Err() == nil {
-		office.Vacate()
-	}
-	return err
-}
-
 // Failed is closed if the node cannot go on. Stop then returns why.
-func (m *Member) Failed() <-chan struct{} { return m.failed }
+func (m *Member) Failed() <-chan struct{} { return m.failed.Done() }
 
-// Stop closes the clients, hands over the lead if this node has it, and closes the data folder.
+// Stop closes the clients, hands over the leads that this node has, and closes the data folder.
 func (m *Member) Stop() error {
 	closeAll(m.listeners)
 	m.accepting.Wait()
+	m.mu.Lock()
 	m.beginStop()
+	m.mu.Unlock()
 	m.background.Wait()
 	m.refuser.stop()
+	// The entrance waits for the requests that it has relayed, which must not delay the handovers.
+	var entrance sync.WaitGroup
+	entrance.Go(m.entrance.stop)
 	err := m.node.Stop()
+	entrance.Wait()
 	m.routing.Wait() // the end of the process would reset the clients that are still being closed
-	return cmp.Or(err, m.failure)
-}
-
-// Recover makes the folder of a cluster's last node that of a single node.
-func Recover(dataDir string) error {
-	return cluster.Recover(store.Options{Dir: dataDir, MemTableSize: maxMemTable, OpenFiles: store.MinOpenFiles, Log: zerolog.Nop()}.Folder())
+	if failure := context.Cause(m.failed); !errors.Is(failure, errNodeFailed) {
+		return cmp.Or(err, failure)
+	}
+	return err
 }

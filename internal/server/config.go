@@ -10,7 +10,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairnmq/cairnmq/internal/access/oauth"
-	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/store"
 )
@@ -21,8 +20,8 @@ const (
 	memTableShare, maxMemTable = 20, 16 << 20
 	// A connection in its handshake takes about 20 KiB, and more with TLS.
 	memoryPerHandshake = 128 << 10
-	// A follower has two copy buffers of 32 KiB, two goroutines and a TLS link for each connection that it relays.
-	memoryPerRelay = 128 << 10
+	// A node has two copy buffers of 16 KiB, two goroutines and a TLS link for each connection that it relays.
+	memoryPerRelay = 64 << 10
 )
 
 const defaultSessionExpiry, defaultOfflineMessages = 7 * 24 * time.Hour, 100_000
@@ -70,9 +69,8 @@ type Config struct {
 	ClusterListen  string
 	ClusterSecret  []byte
 	ClusterLogSize int64
-	// These are set for the Server of a leader.
-	node   *cluster.Node
-	office *cluster.Office
+	// term is set for the Server of a leader.
+	term *term
 
 	// These stand in for the disk, the clock of messages and net.Listen, unless nil.
 	FS     store.FS
@@ -95,24 +93,16 @@ func (c Config) clusterName() string {
 	return c.nodeName()
 }
 
-// storeOptions has new, empty shares of memory.
+// storeOptions has no shares of memory.
 func (c Config) storeOptions() store.Options {
-	shares := budget.Divide(c.MemoryLimit)
-	return store.Options{
-		Dir:          c.DataDir,
-		FS:           c.FS,
-		Shares:       shares,
-		PagingBudget: shares.Messages.Limit,
-		MemTableSize: min(c.MemoryLimit/memTableShare, maxMemTable),
-		OpenFiles:    c.descriptors().store,
-	}
+	return store.Options{Dir: c.DataDir, FS: c.FS, MemTableSize: min(c.MemoryLimit/memTableShare, maxMemTable), OpenFiles: c.descriptors().store}
 }
 
-// HeapLimit returns the part of the memory limit that is left for the Go runtime.
-func (c Config) HeapLimit() int64 {
-	limit := c.MemoryLimit - c.storeOptions().OffHeap()
+// offHeap returns what the data folder takes outside Go's heap, not counting the replicas of further shards.
+func (c Config) offHeap() int64 {
+	bytes := c.storeOptions().OffHeap()
 	if c.Node != "" {
-		limit -= cluster.OffHeap(c.storeOptions().Folder())
+		bytes += cluster.OffHeap(c.storeOptions().Folder())
 	}
-	return limit
+	return bytes
 }

@@ -3,8 +3,11 @@ package server
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"time"
 
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/importfile"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
@@ -16,7 +19,7 @@ func loadDefinitions(b *broker.Broker, config Config) error {
 	if config.DefinitionsFile == "" {
 		return nil
 	}
-	if err := importDefinitions(b, config); err != nil && config.office != nil {
+	if err := importDefinitions(b, config); err != nil && config.term != nil {
 		config.Log.Error().Err(err).Str("file", config.DefinitionsFile).Msg("cannot import the definitions: serving without them")
 	} else if err != nil {
 		return fmt.Errorf("--definitions %s: %w", config.DefinitionsFile, err)
@@ -40,7 +43,7 @@ func importDefinitions(b *broker.Broker, config Config) error {
 	}
 	// Each node of a cluster comes to this when it first leads, and would undo what has been changed since another imported the files.
 	var marks []broker.ImportMark
-	if config.office != nil && b.OffersJobs() {
+	if config.term != nil && b.OffersJobs() {
 		marks = append(marks, markOf(files))
 		if b.HasImported(marks[0]) {
 			config.Log.Info().Str("file", config.DefinitionsFile).Msg("the cluster has imported these definitions before")
@@ -54,11 +57,45 @@ func importDefinitions(b *broker.Broker, config Config) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range append(skipped, warnings...) {
+	logImport(config, append(skipped, warnings...))
+	return nil
+}
+
+// importAcrossShards is loadDefinitions for shard 0 of a cluster with a map. It tries again for as long as a shard cannot be reached.
+func (s *Server) importAcrossShards(config Config) {
+	files, skipped, err := importfile.Read(config.DefinitionsFile)
+	mark := markOf(files)
+	if err == nil && s.broker.HasImported(mark) {
+		config.Log.Info().Str("file", config.DefinitionsFile).Msg("the cluster has imported these definitions before")
+		return
+	}
+	var warnings []string
+	for again := err == nil; again; {
+		warnings, err = s.api.ImportAcross(s.http.life, broker.Caller{Protocol: "definitions"}, files...)
+		again = errors.Is(err, fault.Unavailable)
+		if again {
+			select {
+			case <-time.After(time.Second):
+			case <-s.broker.Stopping():
+				return
+			}
+		}
+	}
+	if err == nil {
+		_, err = s.broker.Apply(broker.Definitions{Imports: []broker.ImportMark{mark}})
+	}
+	if err != nil {
+		config.Log.Error().Err(err).Str("file", config.DefinitionsFile).Msg("cannot import the definitions: serving without them")
+		return
+	}
+	logImport(config, append(skipped, warnings...))
+}
+
+func logImport(config Config, warnings []string) {
+	for _, warning := range warnings {
 		config.Log.Warn().Str("warning", warning).Msg("part of the definitions is ignored")
 	}
 	config.Log.Info().Str("file", config.DefinitionsFile).Msg("imported the definitions")
-	return nil
 }
 
 // markOf goes by the contents alone, since nodes may have the files in different places.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/store"
 )
@@ -44,7 +45,7 @@ func planDescriptors(limit int, clustered bool) (plan descriptorPlan) {
 
 func (c Config) descriptors() descriptorPlan {
 	plan := planDescriptors(cmp.Or(c.DescriptorLimit, math.MaxInt32), c.Node != "")
-	plan.sockets.Relays = int(c.MemoryLimit / memoryPerRelay)
+	plan.sockets.Relays = int(budget.Divide(c.MemoryLimit).Relays.Limit / memoryPerRelay)
 	return plan
 }
 

@@ -32,6 +32,7 @@ type httpServer struct {
 	server  *http.Server
 	handler http.Handler
 	log     zerolog.Logger
+	life    context.Context
 	cancel  context.CancelFunc
 	// open lets stop wait for the handlers, which http.Server.Close does not do.
 	// Each request holds it shared, and stop locks it and never unlocks it.
@@ -40,7 +41,7 @@ type httpServer struct {
 
 func newHTTPServer(handler http.Handler, log zerolog.Logger) *httpServer {
 	ctx, cancel := context.WithCancel(context.Background())
-	h := &httpServer{handler: handler, log: log, cancel: cancel}
+	h := &httpServer{handler: handler, log: log, life: ctx, cancel: cancel}
 	h.server = &http.Server{
 		Handler: h, BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: socket.WithSlot,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: transferTimeout, IdleTimeout: idleTimeout,
@@ -90,9 +91,57 @@ func (h *httpServer) stop() {
 	grace, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
 	_ = h.server.Shutdown(grace) // what outlasts the grace is cut off next
+	// The requests that were lent to it are not the server's, and get what is left of the grace.
+	locked := make(chan struct{})
+	go func() {
+		h.open.Lock()
+		close(locked)
+	}()
+	select {
+	case <-locked:
+	case <-grace.Done():
+	}
 	h.cancel()
 	_ = h.server.Close()
-	h.open.Lock()
+	<-locked
+}
+
+// lend serves a request that came to another server, so that stop waits for it too. It reports false once that has begun.
+func (h *httpServer) lend(w http.ResponseWriter, r *http.Request, handler http.Handler) (served bool) {
+	if !h.open.TryRLock() {
+		return false
+	}
+	defer h.open.RUnlock()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(h.life, cancel)()
+	defer interruptAfter(ctx, w)()
+	handler.ServeHTTP(w, r.WithContext(ctx))
+	return true
+}
+
+// interruptAfter cuts off a request that is still reading or writing a moment after its context has ended. A slow
+// client would otherwise hold up a stop, or the move of a vhost. The handler must call the result before it returns.
+func interruptAfter(ctx context.Context, w http.ResponseWriter) (stop func()) {
+	const moment = time.Second
+	returned, ended := make(chan struct{}), make(chan struct{})
+	forget := context.AfterFunc(ctx, func() {
+		defer close(ended)
+		for control := http.NewResponseController(w); ; {
+			select {
+			case <-returned:
+				return
+			case <-time.After(moment):
+				_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now()) // these fail only on a closed connection
+			}
+		}
+	})
+	return func() {
+		close(returned)
+		if !forget() {
+			<-ended
+		}
+	}
 }
 
 // timedWriter stands in for http.Server's WriteTimeout, which would count the handler's work too.

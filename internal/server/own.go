@@ -5,25 +5,25 @@ package server
 //
 //	with a leader     the leader checks the login, and asks the follower for its metrics
 //	without one       the follower's refuser answers, and checks the login against its own replica
+//
+// In a cluster with a map, every node reads its requests, and so answers this one itself. It has some shard
+// check the login, and falls back on its own replicas.
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/access"
-	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/front/httplogin"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
-	"github.com/cairnmq/cairnmq/internal/server/memory"
 	"github.com/cairnmq/cairnmq/internal/server/metrics"
+	"github.com/cairnmq/cairnmq/store/kv"
 )
 
 const (
@@ -60,9 +60,8 @@ func (m *Member) answer(encoded []byte, from string) ([]byte, error) {
 }
 
 func (m *Member) ownMetrics(clusterName string) ([]byte, error) {
-	options := m.metricsOptions(m.config)
-	options.ClusterName, options.Standing = clusterName, m.node.Standing
-	options.Disk = m.node.Replica.FolderUsage
+	options := m.nodeMetrics(clusterName)
+	options.Standing = m.node.Standing
 	return metrics.WithoutBroker(options)
 }
 
@@ -102,7 +101,8 @@ func (l *leaderless) readOutline() (_ broker.Outline, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if time.Since(l.readAt) >= outlineLife {
-		l.outline, err = broker.ReadOutline(l.node.Replica, defaultClusterName)
+		l.outline = broker.Outline{ClusterName: defaultClusterName}
+		l.node.WithReplica(func(r *kv.Replica) { l.outline, err = broker.ReadOutline(r, defaultClusterName) })
 		if err == nil {
 			l.readAt = time.Now()
 		}
@@ -120,6 +120,10 @@ func (l *leaderless) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !l.config.PublicMetrics && !l.logIn(r, outline).Is(access.Monitoring) {
 		w.Header().Set("WWW-Authenticate", httplogin.Challenge)
 		http.Error(w, "Login failed", http.StatusUnauthorized)
+		return
+	}
+	if l.node.Map() != nil {
+		l.entrance.ownMetrics.ServeHTTP(w, r)
 		return
 	}
 	text, err := l.ownMetrics(outline.ClusterName)
@@ -140,24 +144,4 @@ func (l *leaderless) logIn(r *http.Request, outline broker.Outline) (nobody acce
 		return user
 	}
 	return nobody
-}
-
-// reportResources tells the other nodes of this one's, until it stops.
-func (m *Member) reportResources(ctx context.Context) {
-	ticker := time.NewTicker(resourcesPause)
-	defer ticker.Stop()
-	for started := time.Now(); ctx.Err() == nil; {
-		d := m.descriptors(m.config)
-		r := cluster.Resources{
-			UptimeMillis: time.Since(started).Milliseconds(), Processors: min(runtime.GOMAXPROCS(0), runtime.NumCPU()),
-			MemoryUsed: memory.Used(), MemoryLimit: m.config.MemoryLimit, MemoryAlarm: m.alarm.ShortOf(alarm.Memory), DiskFreeLimit: m.config.DiskFreeLimit,
-			Descriptors: d.Open, DescriptorLimit: d.Limit, Sockets: d.Clients, SocketLimit: d.MaxClients,
-		}
-		r.DiskUsed, r.DiskFree = m.node.Replica.FolderUsage()
-		m.node.SetResources(r)
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-		}
-	}
 }

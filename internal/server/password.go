@@ -11,6 +11,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/server/memory"
+	"github.com/cairnmq/cairnmq/internal/sharding"
 )
 
 // ResetPassword sets an administrator's password in the folder of a single node that is stopped.
@@ -19,6 +20,9 @@ func ResetPassword(dataDir, user, password string) error {
 		return err
 	} else if len(files) == 0 {
 		return fmt.Errorf("%s is empty", dataDir)
+	}
+	if err := checkUnsharded(stoppedFolder(dataDir)); err != nil {
+		return err
 	}
 	// Opening a broker lets what is due happen, as any start would. But it must not drop what only a setting of serve keeps.
 	options := broker.Options{Store: stoppedFolder(dataDir), OfflineMessages: 1 << 62}
@@ -51,21 +55,20 @@ func ResetClusterPassword(ctx context.Context, nodes map[string]string, secret [
 
 // resetPassword returns the leader's refusal as its answer. An error has the caller go on to the next node.
 func (m *Member) resetPassword(r passwordReset, from string) (refusal []byte, _ error) {
-	m.inOffice.RLock()
-	defer m.inOffice.RUnlock()
-	if m.broker == nil {
+	s, err := m.serverOf(0)
+	if err != nil || !s.http.open.TryRLock() {
 		return nil, fmt.Errorf("node %s does not lead", m.config.Node)
 	}
-	by := m.broker.As(broker.Caller{Protocol: "cluster", Address: from})
+	defer s.http.open.RUnlock()
+	by := s.broker.As(broker.Caller{Protocol: "cluster", Address: from})
 	if err := by.ResetPassword(r.User, access.Password{Algorithm: r.Algorithm, Hash: string(r.Hash)}); err != nil {
 		return []byte(err.Error()), nil
 	}
+	// The command waits only so long for its answer.
+	ctx, cancel := context.WithTimeout(m.stopping, 2*sharding.ElectionPatience)
+	defer cancel()
+	if err := s.keeper.Spread(ctx); err != nil {
+		return fmt.Appendf(nil, "the password is stored, but is not in force everywhere: %v, and will get it as soon as it can", err), nil
+	}
 	return nil, nil
-}
-
-// offerBroker lets questions use a broker, or with nil returns when none does any more.
-func (m *Member) offerBroker(b *broker.Broker) {
-	m.inOffice.Lock()
-	defer m.inOffice.Unlock()
-	m.broker = b
 }

@@ -24,8 +24,12 @@ type process struct {
 	tokens       *oauth.Provider // nil without OAuth
 	sockets      *socket.Quota
 	lobby        socket.Lobby
-	// shares are those of the running Server's broker, and nil while there is none.
-	shares atomic.Pointer[budget.Shares]
+	// In a cluster each broker has a part of the shares. What the fronts charge ends with a connection, so that needs no part.
+	shares   *budget.Shares
+	partials *socket.Partials
+	outboxes *socket.Outboxes
+	// heapLimit is the part of the memory limit that is left for the Go runtime.
+	heapLimit atomic.Int64
 }
 
 func newProcess(config Config) (_ *process, err error) {
@@ -33,6 +37,9 @@ func newProcess(config Config) (_ *process, err error) {
 		return nil, err
 	}
 	p := &process{timings: metrics.NewTimings(), log: config.Log, sockets: socket.NewQuota(config.descriptors().sockets)}
+	p.shares = budget.Divide(config.MemoryLimit)
+	p.partials, p.outboxes = &socket.Partials{Budget: p.shares.Partials.Limit, Share: &p.shares.Partials}, socket.NewOutboxes(&p.shares.Outboxes)
+	p.heapLimit.Store(config.MemoryLimit - config.offHeap())
 	p.lobby.Capacity = int(config.MemoryLimit / memoryPerHandshake)
 	if config.OAuth != nil {
 		p.tokens, err = oauth.New(*config.OAuth)
@@ -50,8 +57,11 @@ func newProcess(config Config) (_ *process, err error) {
 // Alarm blocks publishers while it is raised.
 func (p *process) Alarm() *alarm.Alarm { return &p.alarm }
 
-// Shares returns the shares of memory. In a cluster each term has new ones, and a follower has nil.
-func (p *process) Shares() *budget.Shares { return p.shares.Load() }
+// Shares returns the shares of memory.
+func (p *process) Shares() *budget.Shares { return p.shares }
+
+// HeapLimit returns the part of the memory limit that is left for the Go runtime.
+func (p *process) HeapLimit() int64 { return p.heapLimit.Load() }
 
 // ReloadTLS reads the TLS files again, for the connections to come, and logs how that went.
 func (p *process) ReloadTLS() {
@@ -77,7 +87,7 @@ func (p *process) descriptors(config Config) socket.Descriptors {
 func (p *process) metricsOptions(config Config) metrics.Options {
 	return metrics.Options{
 		Timings: p.timings, Version: config.Version, Node: config.nodeName(), ClusterName: config.clusterName(),
-		MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &p.alarm, LogLinesDropped: config.LogLinesDropped,
+		MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Alarm: &p.alarm, Shares: p.shares, LogLinesDropped: config.LogLinesDropped,
 		Descriptors: func() socket.Descriptors { return p.descriptors(config) },
 	}
 }

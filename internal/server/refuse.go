@@ -90,15 +90,25 @@ func (r *refuser) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		r.ownMetrics.ServeHTTP(w, request)
 		return
 	}
-	status, body := http.StatusServiceUnavailable, map[string]string{
-		"status": "failed", "error": "unavailable", "reason": reason, "code": "unavailable", "message": reason,
-	}
+	w.Header().Set("Connection", "close")
 	if request.URL.Path == "/healthz" {
-		status, body = http.StatusOK, map[string]string{"status": "ok"}
+		writeVerdict(w, nil)
+	} else {
+		writeVerdict(w, errors.New(reason))
+	}
+}
+
+// writeVerdict answers that all is well, or with 503 why it is not.
+func writeVerdict(w http.ResponseWriter, failure error) {
+	status, body := http.StatusOK, map[string]string{"status": "ok"}
+	if failure != nil {
+		reason := failure.Error()
+		status, body = http.StatusServiceUnavailable, map[string]string{
+			"status": "failed", "error": "unavailable", "reason": reason, "code": "unavailable", "message": reason,
+		}
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("Connection", "close")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body)
 }

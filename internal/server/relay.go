@@ -2,11 +2,14 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"time"
 
+	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/sharding"
 )
 
 // A client may call any node of a cluster, but only the leader runs a broker. This file takes
@@ -20,34 +23,45 @@ import (
 // follower needs no users and no code for each protocol. In return it cannot tell a client from a
 // port scanner by a login, so it waits for a first byte before it spends a link on a connection.
 //
+// That is for a cluster of one shard. Once there is a map, the vhost decides, and entrance.go takes over.
+//
 // A connection is routed once. When the leader changes it is closed, and the client calls again.
 
 const (
-	// A client that comes during an election waits for its end, but no longer than this from its start.
-	electionPatience = 3 * time.Second
-	routePause       = 10 * time.Millisecond
+	routePause = 10 * time.Millisecond
 	// firstByteTimeout is as long as each protocol allows for its handshake.
 	firstByteTimeout = 10 * time.Second
 )
 
+// errHasMap ends the relaying of a client that came just as the cluster got its map.
+var errHasMap = errors.New("the cluster has shards, and the node that was called has yet to learn of them")
+
 // localHandoff returns the function that hands a client of a protocol to this node's Server, or why there is none.
 func (m *Member) localHandoff(protocol string) (handOff func(net.Conn), _ error) {
-	handoffs := m.handoffs.Load()
-	if handoffs == nil {
+	s, err := m.serverOf(0)
+	switch {
+	case m.node.Map() != nil:
+		return nil, errHasMap
+	case err != nil:
 		return nil, fmt.Errorf("node %s is not serving clients", m.config.Node)
-	} else if (*handoffs)[protocol] == nil {
+	case s.term.handoffs[protocol] == nil:
 		return nil, fmt.Errorf("the leader, node %s, has no --%s listener", m.config.Node, protocol)
 	}
-	return (*handoffs)[protocol].handOff, nil
+	return s.term.handoffs[protocol].handOff, nil
 }
 
-// relayedHandoff is localHandoff for the clients of other nodes. Their links take file descriptors as local clients do.
-func (m *Member) relayedHandoff(protocol string) (func(net.Conn), error) {
-	handOff, err := m.localHandoff(protocol)
-	if err != nil {
-		return nil, err
+// acceptorFor takes the clients of other nodes. Their links take file descriptors as local clients do.
+func (m *Member) acceptorFor(c cluster.Client) (func(net.Conn), error) {
+	<-m.joined
+	if c.Reception == nil {
+		handOff, err := m.localHandoff(c.Protocol)
+		return func(conn net.Conn) { handOff(m.sockets.Adopt(conn)) }, err
 	}
-	return func(conn net.Conn) { handOff(m.sockets.Adopt(conn)) }, nil
+	start, err := m.starterFor(c)
+	return func(conn net.Conn) {
+		slot := m.sockets.Adopt(conn)
+		start(&socket.Received{Conn: slot, Reception: *c.Reception, Slot: slot})
+	}, err
 }
 
 // route takes a client to the broker, wherever that runs, or tells it why it cannot.
@@ -60,11 +74,17 @@ func (m *Member) route(l listener, conn *socket.Slot) {
 		_ = conn.Close()
 		return
 	}
-	err := conn.AdmitRelay(l.isHTTP())
+	err := errHasMap
+	if m.node.Map() == nil {
+		err = conn.AdmitRelay(l.isHTTP())
+	}
 	if err == nil {
 		err = m.findLeader(l, conn)
 	}
-	if err != nil {
+	if err != nil && m.node.Map() != nil {
+		conn.Dismiss()
+		m.entrance.receive(l, conn)
+	} else if err != nil {
 		m.refuser.refuse(m.stopping, l, conn, err)
 	}
 }
@@ -83,14 +103,19 @@ func (m *Member) awaitFirstByte(conn *socket.Slot) error {
 // findLeader takes a client to the leader, and waits out an election if there is one.
 // With an error it has not touched the connection, which the caller may still answer.
 func (m *Member) findLeader(l listener, conn *socket.Slot) error {
+	m.shares.Relays.Charge(memoryPerRelay)
+	defer m.shares.Relays.Refund(memoryPerRelay)
 	for start := time.Now(); ; time.Sleep(routePause) {
+		if m.node.Map() != nil {
+			return errHasMap
+		}
 		if handOff, err := m.localHandoff(l.protocol); err == nil {
 			conn.Dismiss() // it needs no link after all
 			handOff(conn)
 			return nil
 		}
 		err := m.node.Relay(l.protocol, conn)
-		if err == nil || max(time.Since(start), m.node.Leaderless()) > electionPatience || m.stopping.Err() != nil {
+		if err == nil || max(time.Since(start), m.node.Leaderless()) > sharding.ElectionPatience || m.stopping.Err() != nil {
 			return err
 		}
 	}

@@ -15,10 +15,10 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front/amqp"
 	"github.com/cairnmq/cairnmq/internal/front/mqtt"
 	"github.com/cairnmq/cairnmq/internal/front/poll"
-	"github.com/cairnmq/cairnmq/internal/front/socket"
 	"github.com/cairnmq/cairnmq/internal/front/sqs"
 	"github.com/cairnmq/cairnmq/internal/server/memory"
 	"github.com/cairnmq/cairnmq/internal/server/metrics"
+	"github.com/cairnmq/cairnmq/internal/sharding"
 	"github.com/cairnmq/cairnmq/internal/shovel"
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
 	"github.com/cairnmq/cairnmq/mgmt-ui/web"
@@ -27,12 +27,20 @@ import (
 // Server is a running broker.
 type Server struct {
 	*process
-	broker    *broker.Broker
-	amqp      *amqp.Server
-	mqtt      *mqtt.Server
-	shovels   *shovel.Manager
-	api       *api.API // nil, like http, if no listener needs it
-	http      *httpServer
+	broker  *broker.Broker
+	amqp    *amqp.Server
+	mqtt    *mqtt.Server
+	shovels *shovel.Manager
+	api     *api.API // nil, like http, if no listener needs it
+	http    *httpServer
+	// handler answers a request that is for this broker, and reported has the broker's part of the metrics.
+	handler  http.Handler
+	reported metrics.Options
+	// term is nil on a single node, and keeper unless the broker is a cluster's shard 0. calls are those of other shards.
+	term   *term
+	keeper *sharding.Keeper
+	calls  sharding.Service
+
 	listeners []listener
 	accepting sync.WaitGroup
 	watching  sync.WaitGroup
@@ -40,6 +48,9 @@ type Server struct {
 
 // Start opens the data folder and listens.
 func Start(config Config) (*Server, error) {
+	if err := checkUnsharded(config.storeOptions()); err != nil {
+		return nil, err
+	}
 	p, err := newProcess(config)
 	if err != nil {
 		return nil, err
@@ -55,7 +66,7 @@ func Start(config Config) (*Server, error) {
 }
 
 func (p *process) start(config Config, listen func() ([]listener, error)) (_ *Server, err error) {
-	s := &Server{process: p}
+	s := &Server{process: p, term: config.term}
 	s.broker, err = p.openBroker(config)
 	if err != nil {
 		return nil, err
@@ -64,34 +75,29 @@ func (p *process) start(config Config, listen func() ([]listener, error)) (_ *Se
 	if err != nil {
 		return nil, errors.Join(err, s.broker.Close())
 	}
-	p.shares.Store(s.broker.Shares())
-	if config.node == nil { // a Member watches its disk whether or not it leads
+	if config.term == nil { // a Member watches its disk whether or not it leads
 		disk := &diskWatch{spare: s.broker.SpareDisk, limit: config.DiskFreeLimit, log: s.log, tell: func(low bool) { s.alarm.Set(alarm.Disk, low) }}
 		disk.check()
 		s.watching.Go(func() { disk.run(s.broker.Stopping()) })
 	}
-	shares := s.broker.Shares()
-	partials := &socket.Partials{Budget: shares.Partials.Limit, Share: &shares.Partials}
-	outboxes := socket.NewOutboxes(&shares.Outboxes)
-	lobby := &p.lobby
+	partials, outboxes, lobby := p.partials, p.outboxes, &p.lobby
 	s.amqp = amqp.NewServer(amqp.Options{
-		Broker: s.broker, Version: config.Version, Log: config.Log, Alarm: &s.alarm,
+		Broker: s.broker, Version: config.Version, Log: config.Log, Alarm: s.alarmOf(config),
 		MaxMessageSize: config.MaxMessageSize, Partials: partials, HTTPPorts: httpPorts(s.listeners),
 		Outboxes: outboxes, Lobby: lobby,
 	})
 	s.mqtt = mqtt.NewServer(mqtt.Options{
-		Broker: s.broker, Log: config.Log, Alarm: &s.alarm, MaxMessageSize: config.MaxMessageSize, Partials: partials,
+		Broker: s.broker, Log: config.Log, Alarm: s.alarmOf(config), MaxMessageSize: config.MaxMessageSize, Partials: partials,
 		MaxSessionExpiry: cmp.Or(config.MQTTSessionExpiry, defaultSessionExpiry), AnonymousUser: config.MQTTAnonymousUser,
 		Origins: config.WebSocketOrigins, Outboxes: outboxes, Lobby: lobby,
 	})
 	s.shovels = shovel.Start(shovel.Options{
-		Broker: s.broker, Alarm: &s.alarm, MaxMessageSize: config.MaxMessageSize, Admit: p.admitOutgoing, ClusterName: config.clusterName(), Log: config.Log,
+		Broker: s.broker, Alarm: s.alarmOf(config), MaxMessageSize: config.MaxMessageSize, Admit: p.admitOutgoing, ClusterName: config.clusterName(), Log: config.Log,
+		Dial: config.term.shovelDialer(),
 	})
-	if config.HTTP != "" || config.HTTPS != "" {
-		sqsCalls := metrics.NewSQSCalls()
-		s.api = s.newAPI(config, sqsCalls)
-		s.http = newHTTPServer(s.withWebSocket(s.withLongPoll(config, s.withSQS(config, sqsCalls, s.api))), config.Log)
-		s.http.admitThrough(lobby)
+	// In a cluster, another node may bring requests even if this one has no listener for them.
+	if config.HTTP != "" || config.HTTPS != "" || s.term != nil {
+		s.startHTTP(config)
 	}
 	for _, l := range s.listeners {
 		if l.isSecure() {
@@ -109,6 +115,22 @@ func (p *process) start(config Config, listen func() ([]listener, error)) (_ *Se
 	return s, nil
 }
 
+func (s *Server) startHTTP(config Config) {
+	if s.term != nil && s.broker.Shard() == 0 {
+		s.keeper = sharding.StartKeeper(s.broker, s.term.member.peers, config.Log)
+	}
+	s.reported = s.metricsOptions(config)
+	s.reported.Broker, s.reported.SQSCalls, s.reported.Shovels = s.broker, metrics.NewSQSCalls(), s.shovels.Statuses
+	s.api = s.newAPI(config)
+	s.handler = s.withWebSocket(s.withLongPoll(config, s.withSQS(config, s.reported.SQSCalls, s.api)))
+	if s.term == nil {
+		s.http = newHTTPServer(s.handler, config.Log)
+	} else {
+		s.http, s.calls = newHTTPServer(http.HandlerFunc(s.serveUnrouted), config.Log), s.newService()
+	}
+	s.http.admitThrough(&s.lobby)
+}
+
 func (s *Server) withWebSocket(others http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/ws" {
@@ -121,35 +143,35 @@ func (s *Server) withWebSocket(others http.Handler) http.Handler {
 
 func (s *Server) withLongPoll(config Config, others http.Handler) http.Handler {
 	return poll.NewHandler(poll.Options{
-		Broker: s.broker, Log: config.Log, Alarm: &s.alarm,
+		Broker: s.broker, Log: config.Log, Alarm: s.alarmOf(config),
 		MaxMessageSize: config.MaxMessageSize, SendBudget: s.broker.Shares().Partials.Limit / 2,
 	}, others)
 }
 
 func (s *Server) withSQS(config Config, calls *metrics.SQSCalls, others http.Handler) http.Handler {
 	return sqs.NewHandler(sqs.Options{
-		Broker: s.broker, Log: config.Log, Alarm: &s.alarm, Count: calls.Count,
+		Broker: s.broker, Log: config.Log, Alarm: s.alarmOf(config), Count: calls.Count,
 		MaxMessageSize: config.MaxMessageSize, PublicURL: config.PublicURL, AnonymousUser: config.SQSAnonymousUser,
 	}, others)
 }
 
-func (s *Server) newAPI(config Config, sqsCalls *metrics.SQSCalls) *api.API {
-	reported := s.metricsOptions(config)
-	reported.Broker, reported.SQSCalls, reported.Shovels = s.broker, sqsCalls, s.shovels.Statuses
+func (s *Server) newAPI(config Config) *api.API {
+	reported := s.reported
 	options := api.Options{
 		Broker: s.broker, Version: config.Version, Node: reported.Node, ClusterName: reported.ClusterName, MaxMessageSize: config.MaxMessageSize, Log: config.Log,
-		Alarm: &s.alarm, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Descriptors: reported.Descriptors,
+		Alarm: s.alarmOf(config), MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Descriptors: reported.Descriptors,
 		Shovels: s.shovels, PublicURL: config.PublicURL, PublicMetrics: config.PublicMetrics, TakesTokens: s.tokens != nil,
 		UI:     http.HandlerFunc(web.Serve),
 		Memory: func() (resident, live int64) { return memory.Used(), memory.Live() },
 	}
-	standing := func() cluster.Standing { return cluster.Standing{Role: cluster.Leader, HasLeader: true} }
-	if config.node != nil {
-		options.Cluster, reported.Nodes, standing = config.node, config.node.Nodes, config.node.Standing
+	if s.term == nil {
+		options.Metrics = metrics.Handler(reported)
+		reported.Standing = func() cluster.Standing { return cluster.Standing{Role: cluster.Leader, HasLeader: true} }
+		options.NodeMetrics = metrics.Handler(reported)
+	} else {
+		options.Peers, options.Keeper = s.term.member.peers, s.keeper
+		options.Metrics, options.NodeMetrics = s.clusterMetrics()
 	}
-	options.Metrics = metrics.Handler(reported)
-	reported.Standing = standing
-	options.NodeMetrics = withRelayed(config.node, func() string { return s.broker.ClusterName(reported.ClusterName) }, metrics.Handler(reported))
 	if s.tokens != nil && s.tokens.OffersLogin() {
 		options.Provider = s.tokens
 	}
@@ -178,12 +200,14 @@ func (s *Server) Stop() error {
 	protocols.Go(s.shovels.Stop)
 	protocols.Go(s.mqtt.Stop)
 	protocols.Go(s.amqp.Stop)
+	if s.keeper != nil {
+		protocols.Go(s.keeper.Stop)
+	}
 	if s.http != nil {
 		s.http.stop()
 		s.api.Close()
 	}
 	protocols.Wait()
 	s.watching.Wait()
-	s.shares.Store(nil)
 	return s.broker.Close()
 }

@@ -33,6 +33,9 @@ type Change struct {
 	effects       []func()
 	// retrying has the vhosts for which retryStranded is among the follow-ups.
 	retrying map[*VHost]bool
+	// loading is set during Load, and loaded are the vhosts that it has made.
+	loading bool
+	loaded  []*VHost
 }
 
 // Change alters queues, exchanges or bindings, and returns once all definitions so far are on disk.

@@ -66,7 +66,7 @@ func (q *Queue) unsubscribe(sub *Subscription, now int64) {
 
 // abandoned reports, once a consumer has left, whether that ends the queue. A waiting Receive does not hold it.
 func (q *Queue) abandoned() bool {
-	return q.spec.AutoDelete && len(q.subscriptions) == 0 && !q.vhost.shard.stopping.Load()
+	return q.spec.AutoDelete && len(q.subscriptions) == 0 && !q.vhost.stopping()
 }
 
 // Cancel ends a subscription. Its deliveries can still be settled.
@@ -165,7 +165,7 @@ func (c Consumers) Get(name string, autoAck bool) (got Got, err error) {
 
 // Settle ends deliveries of one subscription.
 func (b *Batch) Settle(sub *Subscription, outcome queue.Outcome, refs ...queue.Ref) {
-	if outcome == queue.Failed && b.vhost.shard.stopping.Load() {
+	if outcome == queue.Failed && b.vhost.stopping() {
 		outcome = queue.Interrupted
 	}
 	q := sub.queue

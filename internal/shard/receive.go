@@ -123,6 +123,7 @@ func (p *poller) await(wait time.Duration) {
 			}
 		case <-p.woken:
 		case <-p.caller.Done():
+		case <-*p.engine.of.vhost.closing.Load():
 		case <-p.engine.of.vhost.shard.stopBegun:
 		}
 		return

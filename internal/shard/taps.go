@@ -151,6 +151,8 @@ func (t *Tap) Next(ctx context.Context) (seen []message.Message, dropped int64, 
 	case <-ctx.Done():
 	case <-t.closed:
 		return nil, 0, false
+	case <-*t.actor.vhost.closing.Load():
+		return nil, 0, false
 	case <-t.actor.vhost.shard.stopBegun:
 		return nil, 0, false
 	}

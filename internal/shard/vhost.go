@@ -3,6 +3,7 @@ package shard
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cairnmq/cairnmq/exchange"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
@@ -43,20 +44,26 @@ type VHost struct {
 
 	stranding stranding
 	counters  counters
+
+	// closing is closed while the vhost is. held are its tasks while it is being loaded, and else nil.
+	closing atomic.Pointer[chan struct{}]
+	held    []*task.Task
 }
 
 // NewVHost returns a vhost, which claims its part of what was recovered, if that is not nil.
 func (c *Change) NewVHost(id uint64, name string, recovered *store.Recovered) *VHost {
 	s := c.shard
 	v := &VHost{shard: s, id: id, name: name, queues: map[string]*Queue{}, replyQueues: map[string]*Queue{}, taps: map[*Exchange]taps{}}
+	v.Reopen()
+	c.noteNew(v)
 	v.stranding.queues = map[*queueEngine]struct{}{}
 	v.exchanges = exchange.NewGraph(name, v.endpointNamed)
-	v.releaseTask = s.tasks.NewTaskIn(task.Punctual, v.releaseDue)
+	v.releaseTask = v.newTask(task.Punctual, v.releaseDue)
 	v.schedule = schedule.New(s.store, id, recovered, store.WaiterFunc(v.releaseTask.Wake))
 	v.releaseTask.WakeAt(v.schedule.NextDue())
-	v.upSince, v.resumption.task = s.now(), s.tasks.NewTaskIn(task.Housekeeping, v.resumeSeries)
+	v.upSince, v.resumption.task = s.now(), v.newTask(task.Housekeeping, v.resumeSeries)
 	v.resumeAt(0)
-	v.countTask = s.tasks.NewTaskIn(task.Housekeeping, v.countOld)
+	v.countTask = v.newTask(task.Housekeeping, v.countOld)
 	v.CountOldMessages()
 	c.work += QueueCost
 	return v

@@ -7,6 +7,7 @@ package shovel
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -67,9 +68,9 @@ type link struct {
 
 // dial returns a link whose channel has been set up by a function.
 func (r *runner) dial(ctx context.Context, at address, setUp func(*link) error) (_ *link, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, setupTimeout, fmt.Errorf("%s does not answer", at.host))
+	ctx, cancel := context.WithTimeoutCause(ctx, setupTimeout, fmt.Errorf("%s does not answer", cmp.Or(at.host, "the shard of vhost '"+at.vhost+"'")))
 	defer cancel()
-	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", at.host)
+	conn, err := r.dialSocket(ctx, at)
 	if err == nil && r.Admit != nil {
 		conn, err = r.Admit(conn)
 	}
@@ -91,8 +92,18 @@ func (r *runner) dial(ctx context.Context, at address, setUp func(*link) error) 
 	return l, nil
 }
 
+func (r *runner) dialSocket(ctx context.Context, at address) (net.Conn, error) {
+	if !at.isLocal() {
+		return (&net.Dialer{}).DialContext(ctx, "tcp", at.host)
+	}
+	if r.config.verbatim {
+		return nil, errors.New("dest-verbatim needs the shovel to be in the shard of its target")
+	}
+	return r.Dial(at.vhost, r.stored.Creator)
+}
+
 func (l *link) open(at address, name string) error {
-	if at.scheme == "amqps" {
+	if at.scheme == "amqps" && !at.isLocal() {
 		config, err := at.tlsConfig()
 		if err != nil {
 			return err
@@ -127,7 +138,8 @@ func startOk(at address, name string) []byte {
 	properties := message.NewTable(text("product", "CairnMQ"), text("connection_name", name),
 		message.Field{Name: "capabilities", Value: message.Nested(message.NewTable(capabilities...))})
 	mechanism, response := "PLAIN", "\x00"+at.user+"\x00"+at.password
-	if at.scheme == "amqps" && strings.EqualFold(at.options.Get("auth_mechanism"), "external") {
+	// Another shard has been told who the creator is, by the link between the nodes.
+	if at.isLocal() || at.scheme == "amqps" && strings.EqualFold(at.options.Get("auth_mechanism"), "external") {
 		mechanism, response = "EXTERNAL", ""
 	}
 	return wire.Begin(nil, 0, wire.ConnectionStartOk).Table(properties).ShortString(mechanism).LongString(response).ShortString("en_US").End()

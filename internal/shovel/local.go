@@ -19,8 +19,23 @@ func (r *runner) caller() broker.Caller {
 	return broker.Caller{User: access.User{Name: r.stored.Creator}, Protocol: protocolName}
 }
 
-func (r *runner) connectLocally(at address) (*broker.Session, error) {
-	return r.Broker.ConnectAs(r.caller(), at.vhost)
+// visit keeps the vhost of a local side from being copied to another shard.
+type visit struct {
+	// ended has the cause if a move waits for the side to close.
+	ended context.Context
+	leave func()
+}
+
+func (r *runner) connectLocally(at address) (session *broker.Session, v visit, err error) {
+	v.ended, v.leave, err = r.Broker.Visit(context.Background(), at.vhost)
+	if err != nil {
+		return nil, v, err
+	}
+	session, err = r.Broker.ConnectAs(r.caller(), at.vhost)
+	if err != nil {
+		v.leave()
+	}
+	return session, v, err
 }
 
 // ensureQueue declares a side's queue only if it is missing, so one that exists may have any arguments.
@@ -34,6 +49,7 @@ func ensureQueue(session *broker.Session, side *Side) (broker.QueueStatus, error
 
 // localSource is a queue.Sink.
 type localSource struct {
+	visit
 	session      *broker.Session
 	queue        string
 	subscription *broker.Subscription
@@ -41,11 +57,11 @@ type localSource struct {
 }
 
 func (r *runner) openLocalSource(at address) (_ source, backlog int64, err error) {
-	session, err := r.connectLocally(at)
+	session, v, err := r.connectLocally(at)
 	if err != nil {
 		return nil, 0, err
 	}
-	s, side := &localSource{session: session, inbox: r.inbox}, &r.config.Source
+	s, side := &localSource{visit: v, session: session, inbox: r.inbox}, &r.config.Source
 	var status broker.QueueStatus
 	if side.Exchange == nil {
 		status, err = ensureQueue(session, side)
@@ -60,8 +76,10 @@ func (r *runner) openLocalSource(at address) (_ source, backlog int64, err error
 	}
 	if err != nil {
 		_ = session.Close() // it fails only if the store has
+		v.leave()
 		return nil, 0, err
 	}
+	context.AfterFunc(v.ended, func() { s.inbox.fail(context.Cause(v.ended)) })
 	return s, status.Ready, nil
 }
 
@@ -107,23 +125,28 @@ func (s *localSource) close(unsettled []parcel) {
 	s.settle(unsettled, queue.Interrupted)
 	_ = s.session.Consumers.Cancel(s.subscription)
 	_ = s.session.Close()
+	s.leave()
 }
 
 type localTarget struct {
 	*runner
+	visit   visit
 	session *broker.Session
 	batch   *broker.Batch
 }
 
 func (r *runner) openLocalTarget(at address) (target, error) {
-	session, err := r.connectLocally(at)
-	if err == nil && r.config.Target.Queue != "" {
-		_, err = ensureQueue(session, &r.config.Target)
-	}
+	session, v, err := r.connectLocally(at)
 	if err != nil {
 		return nil, err
 	}
-	return &localTarget{r, session, session.NewBatch()}, nil
+	if r.config.Target.Queue != "" {
+		if _, err := ensureQueue(session, &r.config.Target); err != nil {
+			v.leave()
+			return nil, err
+		}
+	}
+	return &localTarget{r, v, session, session.NewBatch()}, nil
 }
 
 // send ends at the first message that is refused, so none overtakes it.
@@ -166,7 +189,7 @@ func (t *localTarget) publish(m message.Message) (result broker.Published, err e
 
 func errQueueGone(name string) error { return fmt.Errorf("its queue '%s' has been deleted", name) }
 
-func (*localTarget) life() context.Context { return context.Background() }
+func (t *localTarget) life() context.Context { return t.visit.ended }
 
-// close has nothing to do, since the session owns nothing.
-func (*localTarget) close() {}
+// close leaves the session as it is, since that owns nothing.
+func (t *localTarget) close() { t.visit.leave() }

@@ -30,6 +30,8 @@ type Options struct {
 	MaxMessageSize int64
 	// Admit, unless nil, counts a shovel's socket among those of clients. With an error it has closed it.
 	Admit func(net.Conn) (net.Conn, error)
+	// Dial connects by AMQP, as a user, to a vhost that another shard has. It is nil on a single node.
+	Dial func(vhost, user string) (net.Conn, error)
 	// ClusterName goes in the header x-shovelled, until the broker has one of its own.
 	ClusterName string
 	Log         zerolog.Logger
@@ -94,7 +96,7 @@ func (m *Manager) Restart(vhost, shovel string) {
 	defer m.syncing.Unlock()
 	wanted := map[name]broker.Shovel{}
 	for _, s := range m.options.Broker.Shovels() {
-		if !s.Stopped && m.life.Err() == nil {
+		if !s.Stopped && m.life.Err() == nil && m.options.Broker.CheckServed(s.VHost) == nil {
 			wanted[name{s.VHost, s.Name}] = s
 		}
 	}

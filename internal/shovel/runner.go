@@ -168,6 +168,7 @@ func (r *runner) awaitParcels(ctx context.Context) error {
 			r.keepProbe()
 			return fmt.Errorf("the source: %w", context.Cause(r.inbox.life))
 		case r.target.life().Err() != nil:
+			defer r.closeTarget()
 			return fmt.Errorf("the target: %w", context.Cause(r.target.life()))
 		case len(r.held) == 0:
 			r.held = r.inbox.take(r.remaining.Load())

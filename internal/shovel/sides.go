@@ -110,7 +110,7 @@ func (r *runner) closeTarget() {
 
 func (r *runner) openSource(ctx context.Context) (_ source, backlog int64, _ error) {
 	at := r.config.Source.addressFor(r.attempt)
-	if at.isLocal() {
+	if r.isInThisShard(at) {
 		return r.openLocalSource(at)
 	}
 	return r.openRemoteSource(ctx, at)
@@ -118,8 +118,13 @@ func (r *runner) openSource(ctx context.Context) (_ source, backlog int64, _ err
 
 func (r *runner) openTarget(ctx context.Context) (target, error) {
 	at := r.config.Target.addressFor(r.attempt)
-	if at.isLocal() {
+	if r.isInThisShard(at) {
 		return r.openLocalTarget(at)
 	}
 	return r.openRemoteTarget(ctx, at)
+}
+
+// isInThisShard reports whether a side is a session of this broker. One in another shard is reached as a remote side is.
+func (r *runner) isInThisShard(at address) bool {
+	return at.isLocal() && (r.Dial == nil || r.Broker.CheckServed(at.vhost) == nil)
 }

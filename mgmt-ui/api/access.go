@@ -50,7 +50,8 @@ func (c *call) admit(needed audience) (err error) {
 		return err
 	}
 	_, err = c.session()
-	if errors.Is(err, fault.AccessRefused) && c.user.Is(needed.everyVHost) {
+	// A vhost in another shard has been found to admit the user.
+	if errors.Is(err, fault.Unavailable) || errors.Is(err, fault.AccessRefused) && c.user.Is(needed.everyVHost) {
 		return nil
 	}
 	return err
@@ -64,10 +65,17 @@ func requireTag(user access.User, tag string) error {
 }
 
 func (c *call) identify() (access.User, error) {
+	if user := c.partFor(); user != nil {
+		return *user, nil
+	}
 	if name, password, given := httplogin.Credentials(c.request, c.broker.IsToken); given {
 		return c.checkPassword(name, password)
 	}
-	if user, found := c.logins.user(c.token()); found && (user.Token != nil || user.MayLogInFrom(httplogin.Origin(c.request))) {
+	user, found := c.logins.user(c.token())
+	if !found {
+		user, found = c.askOtherShards(findLogin)
+	}
+	if found && (user.Token != nil || user.MayLogInFrom(httplogin.Origin(c.request))) {
 		return user, nil
 	}
 	return access.User{}, errLoginFailed

@@ -10,6 +10,8 @@
 //
 // A handler that holds much memory reserves it first (reserve.go), and one that
 // lists things returns a listing (listing.go), which is made as it is written.
+//
+// In a cluster with shards, each has an API. reach.go says which of them answers a route.
 package api
 
 import (
@@ -29,6 +31,7 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/sharding"
 )
 
 // Listener is a bound HOST:PORT. Its Protocol is amqp, amqp/ssl, mqtt, mqtt/ssl, http or https.
@@ -40,8 +43,9 @@ type Options struct {
 	Version, Node string
 	// ClusterName holds until one is set. Empty stands for Node.
 	ClusterName string
-	// Cluster is nil on a single node.
-	Cluster        Cluster
+	// Peers is nil on a single node, and Keeper unless the broker is a cluster's shard 0.
+	Peers          *sharding.Peers
+	Keeper         *sharding.Keeper
 	Listeners      []Listener
 	Alarm          *alarm.Alarm
 	MemoryLimit    int64
@@ -184,6 +188,8 @@ func (a *API) forMonitors(metrics http.Handler) http.Handler {
 				return
 			}
 		}
-		metrics.ServeHTTP(w, r)
+		if !sharding.EnvelopeIn(r.Context()).LoginOnly {
+			metrics.ServeHTTP(w, r)
+		}
 	})
 }

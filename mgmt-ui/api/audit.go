@@ -28,8 +28,19 @@ func labelAuditEntry(at **broker.AuditEntry) label {
 	return label{fmt.Sprintf("%016x", math.MaxUint64-e.ID), strings.Join([]string{e.Action, e.User, e.Object, e.Address}, " ")}
 }
 
+// labelByTime is for the trails of several shards, whose ids say nothing of each other.
+func labelByTime(at **broker.AuditEntry) label {
+	l := labelAuditEntry(at)
+	l.vhost = fmt.Sprintf("%016x", math.MaxInt64-(*at).Time.UnixMilli()) + l.vhost
+	return l
+}
+
 func listAudit(c *call) (listing[auditView], error) {
-	return list(c, func() ([]*broker.AuditEntry, error) { return c.broker.AuditTrail(), nil }, labelAuditEntry, func(at **broker.AuditEntry) auditView {
+	labelOf := labelAuditEntry
+	if c.partFor() != nil {
+		labelOf = labelByTime
+	}
+	return list(c, func() ([]*broker.AuditEntry, error) { return c.broker.AuditTrail(), nil }, labelOf, func(at **broker.AuditEntry) auditView {
 		e := *at
 		return auditView{e.ID, timeOf(e.Time.UnixNano()), e.Action, e.User, e.Token, e.Address, e.Protocol, e.VHost, e.Object, e.Detail}
 	})

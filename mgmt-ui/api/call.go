@@ -29,6 +29,8 @@ type call struct {
 	// reserved is the memory that it holds.
 	reserved    reservation
 	takesNoRoom bool
+	// parts are the answers of shards that are being read.
+	parts []part
 }
 
 func (a *API) newCall(w http.ResponseWriter, r *http.Request) *call {
@@ -69,11 +71,12 @@ func (a *API) handler(r route) http.Handler {
 			c.treatAsStranger()
 		}
 		defer c.reserved.refund()
+		defer c.closeParts()
 		var reply any
 		err := c.admit(r.audience)
 		if err == nil {
 			c.remarkOnSamples(r)
-			reply, err = r.serve(c)
+			reply, err = c.serveInCluster(r)
 		}
 		if err != nil {
 			c.fail(err)
@@ -97,11 +100,14 @@ type bodiless interface{ status() int }
 type (
 	done    struct{}
 	created struct{}
+	// begun answers a request for work that goes on in the background.
+	begun struct{}
 	// stored answers a PUT, and is true if the object is new.
 	stored bool
 )
 
 func (done) status() int    { return http.StatusNoContent }
+func (begun) status() int   { return http.StatusAccepted }
 func (created) status() int { return http.StatusCreated }
 
 func (isNew stored) status() int {
@@ -116,7 +122,11 @@ func (c *call) answer(reply any) {
 	case bodiless:
 		c.writer.WriteHeader(reply.status())
 	case archive:
-		c.sendBackup()
+		c.sendBackup(reply)
+	case passedOn:
+		reply.writeTo(c.writer)
+	case addedShards:
+		c.send(http.StatusCreated, reply, c.columns())
 	case events:
 		c.sendEvents(reply)
 	case mayBeTask:
@@ -144,6 +154,7 @@ func (c *call) send(status int, body any, wanted columns) {
 	var bulk task.Bulk
 	defer bulk.End()
 	w := newJSONWriter(bulk.Writer(c.reserved.limitTime(c.writer)))
+	w.bulk = &bulk
 	w.write(reflect.ValueOf(body), wanted)
 	w.raw("\n")
 	if err := w.flush(); err != nil {
@@ -175,6 +186,8 @@ func (c *call) refusalFor(err error) (r refusal) {
 		return errNotFound
 	case errors.Is(err, fault.AccessRefused):
 		return refusal{http.StatusUnauthorized, "not_authorised", err.Error()}
+	case errors.Is(err, fault.Unavailable):
+		return refusal{http.StatusServiceUnavailable, "unavailable", err.Error()}
 	case errors.Is(err, fault.Conflict):
 		return refusal{http.StatusConflict, "conflict", err.Error()}
 	case errors.Is(err, fault.Precondition), errors.Is(err, fault.Locked), errors.Is(err, fault.Unsupported):

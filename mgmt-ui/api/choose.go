@@ -40,6 +40,8 @@ type choice struct {
 	page, pageSize int
 	// mayFail is set if the items themselves can lead to a refusal.
 	mayFail bool
+	// isPart is set for one shard's part of a list. It has all the pages up to the one that is wanted, since any of their items may end up there.
+	isPart bool
 }
 
 func (c *call) choice() (choice, error) {
@@ -47,7 +49,7 @@ func (c *call) choice() (choice, error) {
 	if err != nil {
 		return choice{}, err
 	}
-	wanted := choice{matches: matches, reverse: c.isSet("sort_reverse"), mayFail: c.isSet("use_regex")}
+	wanted := choice{matches: matches, reverse: c.isSet("sort_reverse"), mayFail: c.isSet("use_regex"), isPart: c.partFor() != nil && c.path("connection") == ""}
 	if by := c.query.Get("sort"); by != "" {
 		wanted.sortBy = strings.Split(by, ".")
 	}
@@ -92,6 +94,8 @@ func (wanted choice) passesThrough() bool {
 func (wanted choice) bounds() (from, to int) {
 	if wanted.page == 0 {
 		return 0, math.MaxInt
+	} else if wanted.isPart {
+		return 0, wanted.page * wanted.pageSize
 	}
 	return (wanted.page - 1) * wanted.pageSize, wanted.page * wanted.pageSize
 }
@@ -162,15 +166,25 @@ func collect[Item, View any](c *call, s source[Item], wanted choice, view func(*
 	if wanted.page == 0 {
 		return best.entries, nil, nil
 	}
-	pages := (matching + wanted.pageSize - 1) / wanted.pageSize
-	if wanted.page > max(pages, 1) {
-		return nil, nil, refusal{http.StatusBadRequest, "page_out_of_range",
-			fmt.Sprintf("There is no page %d: %d items make %d pages of %d", wanted.page, matching, pages, wanted.pageSize)}
+	counted, err := wanted.paging(matching, total)
+	if err != nil {
+		return nil, nil, err
 	}
 	if wanted.isSorted() {
 		best.entries = best.entries[from:]
 	}
-	return best.entries, &paging{wanted.page, pages, wanted.pageSize, len(best.entries), matching, total}, nil
+	return best.entries, counted, nil
+}
+
+// paging describes the page that is wanted, of a list with so many items.
+func (wanted choice) paging(matching, total int) (*paging, error) {
+	pages := (matching + wanted.pageSize - 1) / wanted.pageSize
+	if wanted.page > max(pages, 1) && !wanted.isPart {
+		return nil, refusal{http.StatusBadRequest, "page_out_of_range",
+			fmt.Sprintf("There is no page %d: %d items make %d pages of %d", wanted.page, matching, pages, wanted.pageSize)}
+	}
+	from, to := wanted.bounds()
+	return &paging{wanted.page, pages, wanted.pageSize, min(matching, to) - from, matching, total}, nil
 }
 
 // shortlist keeps the first so many, by some order, of the entries that it is offered.

@@ -155,10 +155,16 @@ func checkSpelling(object []byte, of reflect.Type) error {
 
 func exportDefinitions(c *call) (definitions, error) {
 	d, err := snapshot(c, c.export, func(d definitions) int64 { return d.size() + writerCost })
-	if name := c.query.Get("download"); name != "" && err == nil {
-		c.writer.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	if err == nil {
+		c.offerDownload()
 	}
 	return d, err
+}
+
+func (c *call) offerDownload() {
+	if name := c.query.Get("download"); name != "" {
+		c.writer.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
 }
 
 func (c *call) export() (definitions, error) {
@@ -181,12 +187,16 @@ func (c *call) export() (definitions, error) {
 			*vhost = ""
 			return wanted
 		})
-		return d, nil
+	} else if c.partFor() == nil {
+		d.setCatalog(all)
 	}
+	return d, nil
+}
+
+func (d *definitions) setCatalog(all broker.Definitions) {
 	d.Users, d.VHosts = defineUsers(all), convert(all.VHosts, defineVHost)
 	d.Permissions, d.TopicPermissions = convert(all.Permissions, definePermission), convert(all.TopicPermissions, defineTopicPermission)
 	d.GlobalParameters = convert(all.Parameters, defineGlobalParameter)
-	return d, nil
 }
 
 // eachInVHost lets a function change the vhost of each object that a vhost's export has, or drop the object.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -53,14 +54,33 @@ func checkReady(c *call) (health, error) {
 // checkProbe is checkReady, and with caught-up also asks whether the cluster can count on the node that was called.
 func checkProbe(c *call) (health, error) {
 	if relay := socket.SlotIn(c.request.Context()).RelayedBy(); relay != 0 && c.query.Has("caught-up") && c.query.Get("caught-up") != "false" {
-		if err := c.options.Cluster.CheckCaughtUp(relay); err != nil {
+		if err := c.options.Peers.Node.CheckCaughtUp(relay); err != nil {
 			return healthyIf(false, err.Error()), nil
 		}
 	}
 	return checkReady(c)
 }
 
+// checkServed is checkReady, and with shards also asks whether each has a leader.
+func checkServed(c *call) (health, error) {
+	if c.isSharded() && c.vhost == "" {
+		for _, s := range c.options.Peers.Statuses() {
+			if s.Founder == nil && !s.Serving {
+				return healthyIf(false, fmt.Sprintf("Shard %d has no leader", s.ID)), nil
+			}
+		}
+	}
+	return checkReady(c)
+}
+
 func checkAlarms(c *call) (health, error) {
+	if c.isSharded() {
+		for _, n := range c.statuses() {
+			if len(n.Shards) > 0 && n.LowOnDisk || len(n.Leads) > 0 && n.Resources != nil && n.Resources.MemoryAlarm {
+				return healthyIf(false, "An alarm is in effect on node "+n.Name), nil
+			}
+		}
+	}
 	return healthyIf(c.options.Alarm.Raised() == nil, "An alarm is in effect: the broker is "+c.options.Alarm.Reason()), nil
 }
 

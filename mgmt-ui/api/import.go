@@ -75,8 +75,14 @@ func (d definitions) importWith(apply func(broker.Definitions) ([]broker.Omissio
 	return append(t.warnings, convert(omissions, broker.Omission.Warning)...), nil
 }
 
+// document is definitions, with the files that they were read from.
+type document struct {
+	definitions
+	files []importfile.File
+}
+
 // onDefinitions makes a route whose body is a document of definitions, or a form with some.
-func onDefinitions[Reply any](pattern, summary string, serve func(*call, definitions) (Reply, error)) route {
+func onDefinitions[Reply any](pattern, summary string, serve func(*call, document) (Reply, error)) route {
 	r := on(pattern, administrator, summary, func(c *call) (none Reply, _ error) {
 		files, err := c.readFiles()
 		if err != nil {
@@ -89,7 +95,7 @@ func onDefinitions[Reply any](pattern, summary string, serve func(*call, definit
 		if err != nil {
 			return none, err
 		}
-		return serve(c, d)
+		return serve(c, document{d, files})
 	}, startShovels)
 	r.body = reflect.TypeFor[definitions]()
 	return r
@@ -172,11 +178,16 @@ func (c *call) readPart(part io.Reader) ([]byte, error) {
 	return bytes.Clone(text), c.reserved.resizeNow(before + int64(len(text)) + importedObjectCost)
 }
 
-func importDefinitions(c *call, d definitions) (done, error) {
+func importDefinitions(c *call, d document) (done, error) {
 	c.editing.Lock()
 	defer c.editing.Unlock()
+	defer c.logins.prune()
+	if c.isSharded() && c.vhost == "" {
+		outcome, err := c.importAcross(c.request.Context(), d, importPart{By: c.caller(), StartsShovels: c.isSet(startShovels)})
+		c.warn(outcome.Warnings...)
+		return done{}, err
+	}
 	warnings, err := d.importWith(c.administration().Import, c.broker, c.importScope())
-	c.logins.prune()
 	c.warn(warnings...)
 	return done{}, err
 }

@@ -51,7 +51,10 @@ func administratorsAmong(users []access.User) []string {
 
 // tryImport answers what an import would do. It has a path of its own, and is not a parameter of the import,
 // because an older broker would ignore the parameter and really import.
-func tryImport(c *call, d definitions) (dryRun, error) {
+func tryImport(c *call, d document) (dryRun, error) {
+	if c.isSharded() && c.vhost == "" {
+		return c.importAcross(c.request.Context(), d, importPart{By: c.caller(), StartsShovels: c.isSet(startShovels), IsDry: true})
+	}
 	var accepted broker.Definitions
 	warnings, err := d.importWith(func(translated broker.Definitions) (omissions []broker.Omission, err error) {
 		accepted, omissions, err = c.broker.TryImport(translated)

@@ -6,6 +6,8 @@ import (
 	"io"
 	"iter"
 	"reflect"
+
+	"github.com/cairnmq/cairnmq/internal/base/task"
 )
 
 // Package encoding/json builds a whole answer in memory before it writes any, and the list of
@@ -38,6 +40,8 @@ type jsonWriter struct {
 	out     io.Writer
 	buffer  bytes.Buffer
 	encoder *json.Encoder
+	// bulk is the turn that it takes for a long answer. It may be nil.
+	bulk *task.Bulk
 	// err is the first failure. Nothing is written after it.
 	err error
 }
@@ -151,6 +155,14 @@ func (w *jsonWriter) raw(text string) {
 	if w.buffer.Len() >= writeSize {
 		_ = w.flush() // the last flush reports it
 	}
+}
+
+// await gives up the writer's turn at bulk work, and runs a function that may wait for another node. That may be this one, and need the turn.
+func (w *jsonWriter) await(wait func() error) error {
+	if w.bulk != nil {
+		w.bulk.End()
+	}
+	return wait()
 }
 
 // flush writes what has been gathered, and returns the first failure so far.

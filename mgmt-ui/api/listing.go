@@ -11,9 +11,10 @@ import (
 // listing is an array, or one page of it if the client asked for that. Its views are made
 // one at a time, while the answer is written. choose.go says how its items are picked.
 type listing[View any] struct {
-	// views yields each view at the same address.
-	views  iter.Seq[*View]
+	// views yields each view at the same address, with its place in the order.
+	views  iter.Seq2[rank, *View]
 	paging *paging
+	isPart bool
 }
 
 type paging struct {
@@ -37,17 +38,28 @@ func (listing[View]) itemType() reflect.Type { return reflect.TypeFor[View]() }
 
 // writeJSON applies the columns to the items, and not to the page around them.
 func (l listing[View]) writeJSON(w *jsonWriter, wanted columns) {
-	if l.paging != nil {
-		w.raw(`{"items":`)
+	if l.isPart {
+		l.writePart(w, wanted)
+		return
 	}
-	w.writeArray(func(yield func(reflect.Value) bool) {
-		l.views(func(view *View) bool { return yield(reflect.ValueOf(view)) })
-	}, wanted)
-	if l.paging != nil {
-		w.raw(",")
-		w.writeFields(reflect.ValueOf(*l.paging))
-		w.raw("}")
+	l.paging.around(w, func() {
+		w.writeArray(func(yield func(reflect.Value) bool) {
+			l.views(func(_ rank, view *View) bool { return yield(reflect.ValueOf(view)) })
+		}, wanted)
+	})
+}
+
+// around writes a page around some items, unless it is nil.
+func (p *paging) around(w *jsonWriter, writeItems func()) {
+	if p == nil {
+		writeItems()
+		return
 	}
+	w.raw(`{"items":`)
+	writeItems()
+	w.raw(",")
+	w.writeFields(reflect.ValueOf(*p))
+	w.raw("}")
 }
 
 // label is what a list is searched by, and its order unless the client asks for another.
@@ -113,7 +125,10 @@ func listFrom[Item, View any](c *call, s source[Item], samples charts, view func
 		return l, err
 	}
 	wanted.mayFail = wanted.mayFail || samples != charts{}
-	chosen := s.filtered(wanted)
+	l.isPart = wanted.isPart
+	chosen := func(yield func(entry[Item]) bool) {
+		s.filtered(wanted)(func(item *Item) bool { return yield(entry[Item]{item: item}) })
+	}
 	if !wanted.passesThrough() {
 		entries, paging, err := collect(c, s, wanted, func(item *Item) View { return view(item, charts{}) })
 		if err != nil {
@@ -123,19 +138,14 @@ func listFrom[Item, View any](c *call, s source[Item], samples charts, view func
 			return l, invalid("%d items would have more than %d samples: ask for a page, a shorter age or a longer increment", len(entries), maxSamples)
 		}
 		l.paging = paging
-		chosen = func(yield func(*Item) bool) {
-			for _, e := range entries {
-				if !yield(e.item) {
-					return
-				}
-			}
-		}
+		chosen = slices.Values(entries)
 	}
-	l.views = func(yield func(*View) bool) {
+	l.views = func(yield func(rank, *View) bool) {
 		current := new(View)
-		for item := range chosen {
-			*current = view(item, samples)
-			if !yield(current) {
+		for e := range chosen {
+			*current = view(e.item, samples)
+			at := s.labelOf(e.item)
+			if !yield(rank{e.number, e.text, at.vhost, at.name}, current) {
 				return
 			}
 		}

@@ -42,6 +42,9 @@ func newLogins(b *broker.Broker) *logins {
 
 func (l *logins) open(user access.User) (token string) {
 	token = rand.Text()
+	if shard := l.broker.Shard(); shard != 0 {
+		token = fmt.Sprint(shard, ".", token)
+	}
 	l.byToken.Add(token, login{user, l.broker.Now().Add(loginLife)})
 	return token
 }
@@ -86,6 +89,7 @@ func (c *call) ownCookieName() string {
 // replaceCookie ends the login that the request came with. A negative life removes the cookie.
 func (c *call) replaceCookie(token string, life time.Duration) {
 	c.logins.byToken.Remove(c.token())
+	c.askOtherShards(endLogin)
 	names := []string{c.ownCookieName()}
 	if !c.isFromPage() {
 		names = append(names, cookieName)
@@ -128,7 +132,7 @@ func getLogin(c *call) (state loginState, _ error) {
 	} else if !c.user.Is(access.Management) {
 		return state, nil
 	}
-	return loginState{&identity{c.user.Name, c.user.Tags}, c.broker.VHostsOf(c.user), state.Provider}, nil
+	return loginState{&identity{c.user.Name, c.user.Tags}, c.broker.VHostsInClusterOf(c.user), state.Provider}, nil
 }
 
 func logIn(c *call, given credentials) (_ identity, err error) {

@@ -8,25 +8,19 @@ import (
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
 	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/cluster"
+	"github.com/cairnmq/cairnmq/internal/sharding"
 )
-
-// Cluster is the leader's node.
-type Cluster interface {
-	Nodes() []cluster.Status
-	HasSpare() bool
-	CheckCaughtUp(id uint64) error
-	Add(name, address string) error
-	Remove(name string) error
-	Transfer(name string) error
-}
 
 type node struct {
 	Name      string `json:"name"`
 	Type      string `json:"type"`
 	Running   bool   `json:"running"`
-	Leader    bool   `json:"leader"`
+	Leader    bool   `json:"leader" jsonschema:"whether it leads shard 0"`
 	Lag       uint64 `json:"lag" jsonschema:"how many of the leader's commits it lacks"`
-	Role      string `json:"role" jsonschema:"voter, learner or expected"`
+	Role      string `json:"role" jsonschema:"voter, learner, expected, or empty if it has no replica"`
+	Shards    []int  `json:"shards" jsonschema:"those that it has a replica of"`
+	Leads     []int  `json:"leads" jsonschema:"the shards that it leads"`
+	Leaving   bool   `json:"leaving,omitempty" jsonschema:"set while its replicas are being moved to other nodes"`
 	Address   string `json:"address,omitempty"`
 	DiskAlarm bool   `json:"disk_free_alarm"`
 	Format    int    `json:"format" jsonschema:"the disk format that is in use, which is the same for all nodes"`
@@ -34,7 +28,7 @@ type node struct {
 	// Partitions is always empty: a node that is cut off stops serving, and shows as not running.
 	Partitions []string `json:"partitions"`
 
-	// The rest is zero for a node that is not running. Only the leader has shares.
+	// The rest is zero for a node that is not running. Only the node that answers has shares.
 	Uptime      int64  `json:"uptime"`
 	Processors  int    `json:"processors"`
 	MemoryUsed  int64  `json:"mem_used"`
@@ -63,13 +57,17 @@ type memoryShare struct {
 
 func (n node) label() label { return label{name: n.Name} }
 
-func (c *call) statuses() []cluster.Status {
-	if c.options.Cluster == nil {
-		return []cluster.Status{{
-			Name: c.options.Node, Role: cluster.Voter, Running: true, Leader: true, LowOnDisk: c.options.Alarm.ShortOf(alarm.Disk), Reads: c.broker.Format(),
-		}}
+func (c *call) statuses() []sharding.NodeStatus {
+	if c.options.Peers == nil {
+		return []sharding.NodeStatus{sharding.OfOneShard(c.singleNode())}
 	}
-	return c.options.Cluster.Nodes()
+	return c.options.Peers.Nodes()
+}
+
+func (c *call) singleNode() cluster.Status {
+	return cluster.Status{
+		Name: c.options.Node, Role: cluster.Voter, Running: true, Leader: true, InStep: true, LowOnDisk: c.options.Alarm.ShortOf(alarm.Disk), Reads: c.broker.Format(),
+	}
 }
 
 func nodes(c *call) (all []node) {
@@ -79,7 +77,8 @@ func nodes(c *call) (all []node) {
 		}
 		n := node{Name: s.Name, Type: "disc", Running: s.Running, Leader: s.Leader, Lag: s.Lag, Role: s.Role, Address: s.Address, DiskAlarm: s.LowOnDisk}
 		n.Format, n.Reads, n.Partitions = int(c.broker.Format()), int(s.Reads), []string{}
-		if s.Leader {
+		n.Shards, n.Leads, n.Leaving = orEmpty(s.Shards), orEmpty(s.Leads), s.Leaving
+		if s.Name == c.options.Node {
 			c.addResources(&n)
 		} else if s.Resources != nil {
 			n.addReported(s.Resources)
@@ -132,7 +131,7 @@ type memoryUse struct {
 }
 
 func (c *call) memoryOf(n node) (use memoryUse) {
-	if n.Leader {
+	if n.Name == c.options.Node {
 		use.Messages = min(c.broker.Footprint().Paged, n.MemoryUsed)
 	}
 	use.Other, use.Strategy, use.Total.Resident = n.MemoryUsed-use.Messages, "rss", n.MemoryUsed
@@ -175,35 +174,10 @@ type verdict health
 
 // checkSpareNode fails if the loss of one more node would stop the cluster. A single node has none to lose.
 func checkSpareNode(c *call) (health, error) {
-	if c.options.Cluster != nil && !c.options.Cluster.HasSpare() {
-		return healthyIf(false, "Without one more node the cluster would have no majority"), nil
+	if c.options.Peers != nil {
+		if err := c.options.Peers.CheckSpare(); err != nil {
+			return healthyIf(false, "Without one more node "+err.Error()), nil
+		}
 	}
 	return checkReady(c)
-}
-
-func (c *call) inCluster(action string, change func(Cluster) error) (done, error) {
-	if c.options.Cluster == nil {
-		return done{}, invalid("this broker is a single node: it was started without --cluster")
-	}
-	err := change(c.options.Cluster)
-	if err == nil {
-		c.audit(action, c.path("name"))
-	}
-	return done{}, err
-}
-
-type newNode struct {
-	Address string `json:"address" jsonschema:"HOST:PORT, as in --cluster"`
-}
-
-func addNode(c *call, body newNode) (done, error) {
-	return c.inCluster("node.add", func(members Cluster) error { return members.Add(c.path("name"), body.Address) })
-}
-
-func removeNode(c *call) (done, error) {
-	return c.inCluster("node.remove", func(members Cluster) error { return members.Remove(c.path("name")) })
-}
-
-func transferLead(c *call) (done, error) {
-	return c.inCluster("node.lead", func(members Cluster) error { return members.Transfer(c.path("name")) })
 }

@@ -38,6 +38,8 @@ var (
 		"memory":         {"boolean", "Add the node's use of memory"},
 		"start-shovels":  {"boolean", "Start the document's shovels, which are otherwise stored stopped"},
 		"caught-up":      {"boolean", "Pass only if the node that was called votes, and is in step with the leader"},
+		"partial":        {"boolean", "In a cluster with shards, answer even if some do not. The header Cairnmq-Missing-Shards then lists those"},
+		"shard":          {"integer", "0 unless given"},
 		"download":       {"string", "Have a browser save the answer under this name"},
 		"if-empty":       {"boolean", "Refuse if it has messages"},
 		"if-unused":      {"boolean", "Refuse if the queue has consumers, or the exchange bindings"},
@@ -86,9 +88,16 @@ type schemas struct {
 func (s *schemas) operation(r route) object {
 	responses := object{"default": content("A refusal", s.ofReply(reflect.TypeFor[refusal]()))}
 	query := r.parameters
+	if r.reach() == everyShard && r.method == http.MethodGet {
+		query = append(slices.Clone(query), partialParameter)
+	}
 	switch reply := reflect.Zero(r.reply).Interface().(type) {
 	case stored:
 		responses["201"], responses["204"] = object{"description": "Created"}, object{"description": "It existed"}
+	case doneOrBegun:
+		responses["202"], responses["204"] = object{"description": "Begun in the background"}, object{"description": "Done"}
+	case addedShards:
+		responses["201"] = content("Created", s.ofReply(reflect.TypeFor[[]shardView]()))
 	case bodiless:
 		responses[strconv.Itoa(reply.status())] = object{"description": http.StatusText(reply.status())}
 	case archive:

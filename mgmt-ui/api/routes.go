@@ -2,6 +2,7 @@ package api
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
 )
@@ -33,7 +34,14 @@ func nodeRoutes() []route {
 		on("GET nodes/{name}/memory/relative", monitor, "A node's use of memory, in percent", getRelativeMemory),
 		onBody("PUT nodes/{name}", administrator, "Let a node join the cluster", addNode),
 		on("DELETE nodes/{name}", administrator, "Take a node out of the cluster", removeNode),
-		on("POST nodes/{name}/lead", administrator, "Begin to hand a node the lead", transferLead),
+		on("POST nodes/{name}/lead", administrator, "Begin to hand a node the lead of a shard", transferLead, "shard"),
+		on("GET shards", monitor, "List the shards", listOf(shards)),
+		onBody("POST shards", administrator, "Add shards, and answer once they take vhosts", addShards),
+		on("GET shards/{id}", monitor, "A shard", oneOf(shards)),
+		on("DELETE shards/{id}", administrator, "Remove a shard that has no vhosts", removeShard),
+		on("GET rebalance/replicas", monitor, "List the moves of replicas that are left", listSteps(false)),
+		on("POST rebalance/replicas", administrator, "Begin to spread the replicas evenly", rebalanceReplicas),
+		on("POST dry-run/rebalance/replicas", administrator, "Tell how the replicas would be spread", listSteps(true)),
 		on("GET cluster-name", member, "The cluster's name", getClusterName),
 		onBody("PUT cluster-name", administrator, "Name the cluster", putClusterName),
 		on("GET audit", administrator, "List who did what, the newest first", listAudit),
@@ -52,7 +60,7 @@ func featureRoutes() []route {
 		on("GET auth", anyone, "Whether the broker takes tokens", getAuthSettings),
 		on("GET auth/hash_password/{password}", administrator, "Hash a password for definitions", hashPassword),
 		on("POST vhosts/{vhost}/start/{name}", administrator, "Start a vhost on a node; it always runs", startVHost),
-		on("POST rebalance/queues", administrator, "Spread queues over the nodes; one leads them all", rebalanceQueues),
+		on("POST rebalance/queues", administrator, "Accept a call to spread queues; they go with their vhosts", rebalanceQueues),
 	}
 }
 
@@ -83,7 +91,7 @@ func healthRoutes() []route {
 		on("GET health/checks/certificate-expiration/{within}/{unit}", member, "Whether the certificate lasts so long", checkCertificate),
 		on("GET health/checks/node-is-quorum-critical", member, "Whether a cluster could lose a node", checkSpareNode),
 	}
-	// These checks all have the same answer, since the node that answers leads every queue.
+	// These checks tell apart what is all one here: a queue is led with its shard.
 	const leaderless = "quorum-queues-without-elected-leaders/"
 	for _, check := range []string{
 		"virtual-hosts", "is-in-service", "ready-to-serve-clients", "below-node-connection-limit",
@@ -91,7 +99,11 @@ func healthRoutes() []route {
 		"reached-target-cluster-size", leaderless + "all-vhosts", leaderless + "all-vhosts/pattern/{pattern}",
 		leaderless + "vhost/{vhost}", leaderless + "vhost/{vhost}/pattern/{pattern}",
 	} {
-		all = append(all, on("GET health/checks/"+check, member, "Whether the broker takes clients", checkReady))
+		if check == "virtual-hosts" || strings.HasPrefix(check, leaderless) {
+			all = append(all, on("GET health/checks/"+check, member, "Whether every vhost takes clients", checkServed))
+		} else {
+			all = append(all, on("GET health/checks/"+check, member, "Whether the broker takes clients", checkReady))
+		}
 	}
 	return all
 }
@@ -207,6 +219,7 @@ func accountRoutes() []route {
 		on("GET vhosts/{vhost}", administrator, "A vhost", getVHost, chartParameters...),
 		onBody("PUT vhosts/{vhost}", provisioner, "Create or describe a vhost", putVHost),
 		on("DELETE vhosts/{vhost}", administrator, "Delete a vhost, with all that is in it", deleteVHost),
+		onBody("POST vhosts/{vhost}/move", administrator, "Begin to move a vhost to another shard", moveVHost),
 		on("POST vhosts/{vhost}/deletion/protection", administrator, "Protect a vhost from deletion", setProtected(true)),
 		on("DELETE vhosts/{vhost}/deletion/protection", administrator, "Let a vhost be deleted again", setProtected(false)),
 		on("GET vhosts/{vhost}/permissions", administrator, "List a vhost's permissions", listGrants(permissions)),

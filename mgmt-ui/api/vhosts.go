@@ -87,6 +87,7 @@ type vhostView struct {
 	Metadata     vhostSettings     `json:"metadata"`
 	Tracing      bool              `json:"tracing"`
 	ClusterState map[string]string `json:"cluster_state"`
+	Shard        int               `json:"shard"`
 	totals
 	Sessions   int        `json:"mqtt_sessions"`
 	InSessions int64      `json:"messages_in_mqtt_sessions"`
@@ -97,7 +98,7 @@ func (c *call) viewVHost(v *broker.VHostInfo, wanted charts) vhostView {
 	trend, settings := c.sampler.trend(wanted, observeVHost(*v)), defineVHost(v.VHost).Metadata
 	settings.Protected = new(flag(v.Protected))
 	return vhostView{
-		v.Name, settings, settings, false, map[string]string{c.options.Node: "running"},
+		v.Name, settings, settings, false, map[string]string{c.options.Node: "running"}, c.broker.Shard(),
 		trend.totals(v.Scheduled), v.Sessions, v.InSessions, trend.vhostStats(),
 	}
 }
@@ -119,8 +120,9 @@ func getVHost(c *call) (vhostView, error) {
 
 type vhostRequest struct {
 	vhostSettings
-	OldDefaultQueueType string `json:"defaultqueuetype" jsonschema:"an older spelling of default_queue_type"`
-	Tracing             flag   `json:"tracing"`
+	OldDefaultQueueType string   `json:"defaultqueuetype" jsonschema:"an older spelling of default_queue_type"`
+	Tracing             flag     `json:"tracing"`
+	Shard               *integer `json:"shard,omitempty" jsonschema:"for a new vhost, which otherwise goes to the shard with the fewest"`
 }
 
 const noTracing = "ignored 'tracing': there is none, but an exchange can be watched with tail"
@@ -142,12 +144,31 @@ func putVHost(c *call, given vhostRequest) (stored, error) {
 	current.Name, given.Protected = c.vhost, nil
 	given.DefaultQueueType = cmp.Or(given.DefaultQueueType, given.OldDefaultQueueType)
 	d := broker.Definitions{VHosts: []broker.VHost{given.replacing(current)}}
+	if given.Shard != nil {
+		if err := c.placeIn(&d, int(*given.Shard)); err != nil {
+			return false, err
+		}
+	}
 	// A token has the rights that it was issued with, and a stored user of its name must get none by it.
 	if !exists && c.user.Token == nil {
 		all := broker.Everything
 		d.Permissions = []broker.Permission{{VHost: c.vhost, User: c.user.Name, Configure: all, Write: all, Read: all}}
 	}
 	return c.store(d)
+}
+
+// placeIn has the vhost of the path made in a shard, and refuses if it exists in another.
+func (c *call) placeIn(d *broker.Definitions, shard int) error {
+	switch now, exists := c.broker.Placement(c.vhost); {
+	case exists && now.Shard != shard:
+		return invalid("vhost '%s' is in shard %d, and only a move takes it to another", c.vhost, now.Shard)
+	case exists:
+	case c.isSharded():
+		d.Placements = []broker.Placement{{VHost: c.vhost, Shard: shard}}
+	case shard != 0:
+		return invalid("there is no shard %d", shard)
+	}
+	return nil
 }
 
 func deleteVHost(c *call) (done, error) {

@@ -33,7 +33,9 @@ const (
 )
 
 // cacheSize has room for the memtables, since Pebble counts them against its cache.
-func (o Options) cacheSize() int64 { return blockCacheSize + memTableCount*o.MemTableSize }
+func (o Options) cacheSize() int64 {
+	return min(blockCacheSize, o.MemTableSize) + memTableCount*o.MemTableSize
+}
 
 func (d *DB) pebbleOptions(options Options) *pebble.Options {
 	tuned := &pebble.Options{

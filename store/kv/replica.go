@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -137,4 +138,14 @@ func (r *Replica) Detach() (err error) {
 		return err
 	}
 	return r.Flush()
+}
+
+// Clear removes all records, and the position, in one step that outlasts a crash. Their files go with them.
+func (r *Replica) Clear() (err error) {
+	defer catchFatal(&err)
+	// As for a checkpoint, nothing may be left in memory.
+	if err := r.Flush(); err != nil {
+		return err
+	}
+	return r.pebble.Excise(context.Background(), pebble.KeyRange{Start: []byte{0}, End: []byte{0xff}})
 }

@@ -5,7 +5,10 @@
 // owner decides what happens when it is full: it may refuse, wait, or page out.
 package budget
 
-import "sync/atomic"
+import (
+	"cmp"
+	"sync/atomic"
+)
 
 // Share is one part of the memory limit. The zero Share has no limit.
 type Share struct {
@@ -17,28 +20,41 @@ type Share struct {
 	Limit int64
 
 	used, overdraft atomic.Int64
+	// whole, unless nil, is the node's share, of which this is one broker's part. It has what all parts hold.
+	whole atomic.Pointer[Share]
 }
 
 // Charge adds bytes, also beyond the limit. A negative number refunds them.
-func (s *Share) Charge(bytes int64) { s.used.Add(bytes) }
+func (s *Share) Charge(bytes int64) {
+	s.used.Add(bytes)
+	if whole := s.whole.Load(); whole != nil {
+		whole.used.Add(bytes)
+	}
+}
 
 // Refund gives back bytes that were charged.
-func (s *Share) Refund(bytes int64) { s.used.Add(-bytes) }
+func (s *Share) Refund(bytes int64) { s.Charge(-bytes) }
 
 // Overdraw adds bytes that one user may hold beyond the limit, and a negative number refunds them.
 // Operators see them, but Used and Full leave them out, so that they lock no other user out.
-func (s *Share) Overdraw(bytes int64) { s.overdraft.Add(bytes) }
+func (s *Share) Overdraw(bytes int64) { s.counted().overdraft.Add(bytes) }
+
+// counted returns the share that the limit applies to.
+func (s *Share) counted() *Share { return cmp.Or(s.whole.Load(), s) }
 
 // Held returns what is charged and what is overdrawn.
-func (s *Share) Held() int64 { return s.used.Load() + s.overdraft.Load() }
+func (s *Share) Held() int64 { return s.Used() + s.counted().overdraft.Load() }
 
-// Used returns the bytes that are charged now.
-func (s *Share) Used() int64 { return s.used.Load() }
+// Used returns the bytes that are charged now, by all brokers of the node.
+func (s *Share) Used() int64 { return s.counted().used.Load() }
+
+// Own is Used for this broker alone.
+func (s *Share) Own() int64 { return s.used.Load() }
 
 // Full reports whether the limit is reached.
-func (s *Share) Full() bool { return s.Limit > 0 && s.used.Load() >= s.Limit }
+func (s *Share) Full() bool { return s.Limit > 0 && s.Used() >= s.Limit }
 
-// Shares are those of one broker. Their limits add up to more than the memory
+// Shares are those of one node, or one broker's part of them. Their limits add up to more than the memory
 // limit, since few workloads fill several; the memory alarm is for those that do.
 type Shares struct {
 	// Messages are those that queues hold in memory.
@@ -70,6 +86,8 @@ type Shares struct {
 	Shovels Share
 	// Audit is the audit trail, which the number and the size of its entries bound.
 	Audit Share
+	// Relays are the connections and requests that a node of a cluster passes on to another.
+	Relays Share
 }
 
 // Divide returns the shares of a memory limit.
@@ -92,6 +110,7 @@ func Divide(limit int64) *Shares {
 		Scheduled:  Share{Key: "scheduled", Name: "counts of scheduled messages", Limit: limit / 16},
 		Shovels:    Share{Key: "shovels", Name: "shovels and the messages that they hold", Limit: limit / 8},
 		Audit:      Share{Key: "audit", Name: "the audit trail", Limit: min(limit/8, mostForAudit)},
+		Relays:     Share{Key: "relays", Name: "clients that are relayed to other nodes", Limit: limit / 2},
 	}
 }
 
@@ -99,7 +118,23 @@ func Divide(limit int64) *Shares {
 func (s *Shares) All() []*Share {
 	return []*Share{
 		&s.Messages, &s.Lanes, &s.Topology, &s.Clients, &s.Deliveries, &s.Outboxes, &s.Partials, &s.Calls, &s.Samples, &s.Keys, &s.IDs, &s.Scheduled,
-		&s.Shovels, &s.Audit,
+		&s.Shovels, &s.Audit, &s.Relays,
+	}
+}
+
+// Part returns shares for one of the brokers that a node runs side by side. All parts fill the same limits.
+// A broker does not refund what it holds when it stops, so leave gives all of that back.
+func (s *Shares) Part() (part *Shares, leave func()) {
+	part = &Shares{}
+	wholes := s.All()
+	for i, share := range part.All() {
+		share.Key, share.Name, share.Limit = wholes[i].Key, wholes[i].Name, wholes[i].Limit
+		share.whole.Store(wholes[i])
+	}
+	return part, func() {
+		for _, share := range part.All() {
+			share.whole.Swap(nil).Refund(share.Own())
+		}
 	}
 }
 

@@ -27,6 +27,7 @@ var adviceByKey = map[string]string{
 	"scheduled":  "Cancel the scheduled messages of queues that are gone, or raise --memory-limit.",
 	"shovels":    "Stop the shovels that are not needed, or raise --memory-limit.",
 	"audit":      "Raise --memory-limit.",
+	"relays":     "Have clients call the nodes that lead their shards, or raise --memory-limit.",
 	otherKey:     "Raise --memory-limit. If it grows while the shares do not, report that as a bug.",
 }
 

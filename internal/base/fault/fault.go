@@ -16,6 +16,8 @@ const (
 	Unsupported   Kind = "not implemented"
 	// Conflict is a sound request that the present state stands against. Only the management API makes such.
 	Conflict Kind = "conflict"
+	// Unavailable is a request for what another shard serves, or none does at the moment. It may succeed later.
+	Unavailable Kind = "unavailable"
 )
 
 func (k Kind) Error() string { return string(k) }

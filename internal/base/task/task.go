@@ -81,6 +81,7 @@ type Task struct {
 	position heap.Position
 	woken    bool
 	running  bool
+	held     bool
 }
 
 // NewTask returns a Task at rest, in the General pool.
@@ -97,6 +98,21 @@ func (r *Runner) NewTaskIn(in Pool, run func()) *Task {
 func (t *Task) Wake() {
 	t.runner.mu.Lock()
 	defer t.runner.mu.Unlock()
+	t.runner.wakeLocked(t)
+}
+
+// Hold keeps a task that has never been woken from running, until Release.
+func (t *Task) Hold() {
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	t.held = true
+}
+
+// Release undoes Hold, and wakes the task.
+func (t *Task) Release() {
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	t.held = false
 	t.runner.wakeLocked(t)
 }
 
@@ -146,7 +162,7 @@ func (r *Runner) wakeDue() {
 }
 
 func (r *Runner) wakeLocked(t *Task) {
-	if t.woken || r.stopped {
+	if t.woken || t.held || r.stopped {
 		return
 	}
 	t.woken = true

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/base/message"
 	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
@@ -112,6 +113,8 @@ func (c *connection) handshake(ctx context.Context) error {
 func (c *connection) secure() error {
 	conn, ok := c.in.socket.(*tls.Conn)
 	if !ok {
+		reception := socket.ReceptionOf(c.in.socket)
+		c.info.TLS, c.certifiedUser = reception.TLS, reception.CertifiedName
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(c.server.connections.Stopping, c.server.handshakeTimeout)
@@ -134,10 +137,18 @@ func (c *connection) checkProtocolHeader() error {
 		return fmt.Errorf("the client does not speak AMQP 0-9-1: it began with %q", header)
 	}
 	c.in.discard(len(wire.ProtocolHeader))
-	greeting := c.server.greetings[offer{certificate: c.certifiedUser != "", jobs: c.server.Broker.OffersJobs()}]
-	c.out.Reply(func(p *socket.Parcel) { p.Bytes = append(p.Bytes, greeting...) })
+	c.answer(c.server.greetings[offer{certificate: c.certifiedUser != "", jobs: c.server.Broker.OffersJobs()}])
 	return nil
 }
+
+// answer sends a step of the handshake, unless the node that received the client has sent it.
+func (c *connection) answer(frame []byte) {
+	if !socket.ReceptionOf(c.in.socket).Answered {
+		c.out.Reply(func(p *socket.Parcel) { p.Bytes = append(p.Bytes, frame...) })
+	}
+}
+
+var tuneFrame = wire.Begin(nil, 0, wire.ConnectionTune).Short(offeredChannelMax).Long(offeredFrameMax).Short(offeredHeartbeat).End()
 
 // expect reads the next method of the handshake, and leaves its arguments in c.arguments.
 func (c *connection) expect(method wire.Method) error {
@@ -171,25 +182,30 @@ func hangUp(err error) error {
 }
 
 func (c *connection) tune() error {
-	c.out.send(0, wire.ConnectionTune, func(e wire.Encoder) wire.Encoder {
-		return e.Short(offeredChannelMax).Long(offeredFrameMax).Short(offeredHeartbeat)
-	})
+	c.answer(tuneFrame)
 	if err := c.expect(wire.ConnectionTuneOk); err != nil {
 		return err
 	}
-	d := &c.arguments
-	channelMax, frameMax, heartbeat := d.Short(), d.Long(), d.Short()
-	switch err := d.Finish(); {
-	case err != nil:
+	channelMax, frameMax, heartbeat, err := readTuneOk(&c.arguments)
+	if err != nil {
 		return err
-	case channelMax == 0 || channelMax > offeredChannelMax:
-		return fmt.Errorf("channel-max %d is not from 1 to %d", channelMax, offeredChannelMax)
-	case frameMax < minFrameMax || frameMax > offeredFrameMax:
-		return fmt.Errorf("frame-max %d is not from %d to %d", frameMax, minFrameMax, offeredFrameMax)
 	}
 	c.channelMax, c.maxPayload, c.out.frameMax = channelMax, int(frameMax), int(frameMax)
 	c.in.heartbeat = time.Duration(heartbeat) * time.Second
 	return nil
+}
+
+func readTuneOk(d *wire.Decoder) (channelMax uint16, frameMax uint32, heartbeat uint16, err error) {
+	channelMax, frameMax, heartbeat = d.Short(), d.Long(), d.Short()
+	err = d.Finish()
+	switch {
+	case err != nil:
+	case channelMax == 0 || channelMax > offeredChannelMax:
+		err = fmt.Errorf("channel-max %d is not from 1 to %d", channelMax, offeredChannelMax)
+	case frameMax < minFrameMax || frameMax > offeredFrameMax:
+		err = fmt.Errorf("frame-max %d is not from %d to %d", frameMax, minFrameMax, offeredFrameMax)
+	}
+	return channelMax, frameMax, heartbeat, err
 }
 
 func (c *connection) openVHost() (err error) {
@@ -207,7 +223,9 @@ func (c *connection) openVHost() (err error) {
 	c.info.ChannelMax, c.info.FrameMax = int(c.channelMax), c.maxPayload
 	c.info.Holder = front.Holder(c.caller.User)
 	c.session, err = front.Attach(c.server.Broker, c.caller, vhost, socket.SlotOf(c.in.socket), c)
-	if err != nil {
+	if errors.Is(err, fault.Unavailable) {
+		return connectionForced.because("%v", err)
+	} else if err != nil {
 		return notAllowed.because("%v", err)
 	}
 	c.burst.Batch = c.session.NewBatch()

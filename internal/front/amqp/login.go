@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/access"
@@ -15,59 +16,83 @@ import (
 	"github.com/cairnmq/cairnmq/internal/front/amqp/wire"
 )
 
+// Login is what a client offers in connection.start-ok, and what its connection says of it.
+type Login struct {
+	Mechanism     string
+	Response      []byte
+	CertifiedName string
+	Peer          netip.AddrPort
+}
+
+// readStartOk returns the client's properties, and a Login without what the connection says.
+func readStartOk(d *wire.Decoder) (properties message.Table, l Login, _ error) {
+	properties, l.Mechanism, l.Response = d.Table(), d.ShortString(), d.LongBytes()
+	d.ShortBytes() // locale
+	return properties, l, d.Finish()
+}
+
+func hasCapability(properties message.Table, name string) bool {
+	capabilities, _ := properties.Get("capabilities").Table()
+	has, _ := capabilities.Get(name).Bool()
+	return has
+}
+
 func (c *connection) login(ctx context.Context) error {
 	if err := c.expect(wire.ConnectionStartOk); err != nil {
 		return err
 	}
-	d := &c.arguments
-	properties, mechanism, response := d.Table(), d.ShortString(), d.LongBytes()
-	d.ShortBytes() // locale
-	if err := d.Finish(); err != nil {
+	properties, offered, err := readStartOk(&c.arguments)
+	if err != nil {
 		return err
 	}
-	capabilities, _ := properties.Get("capabilities").Table()
-	c.wantsCancels, _ = capabilities.Get("consumer_cancel_notify").Bool()
-	c.wantsBlocked, _ = capabilities.Get("connection.blocked").Bool()
-	wantsRefusal, _ := capabilities.Get("authentication_failure_close").Bool()
+	c.wantsCancels, c.wantsBlocked = hasCapability(properties, "consumer_cancel_notify"), hasCapability(properties, "connection.blocked")
+	c.info.Properties, c.info.Mechanism = properties, offered.Mechanism
+	offered.CertifiedName, offered.Peer = c.certifiedUser, c.info.Peer
 
-	c.info.Properties, c.info.Mechanism = properties, mechanism
-	switch err := c.authenticate(ctx, mechanism, response); {
+	// The handshake's clock stops meanwhile, since it is the broker that takes the time.
+	timeLeft := time.Until(c.in.deadline)
+	c.caller, c.user, err = offered.Check(ctx, c.server.Broker)
+	c.in.endAt(time.Now().Add(timeLeft))
+	switch {
 	case errors.Is(err, context.Canceled):
 		return errShutdown
-	case !errors.Is(err, front.ErrLoginRefused):
+	case errors.Is(err, front.ErrLoginRefused):
+		return offered.refusal(properties)
+	default:
 		return err
 	}
+}
+
+// refusal is an exception only for a client that has said that it can read one.
+func (l Login) refusal(properties message.Table) error {
 	refusal := accessRefused.because("Login was refused using authentication mechanism %s. "+
-		"The user or password is wrong, or this is '%s', who may connect from loopback only.", mechanism, access.Guest)
-	if !wantsRefusal {
+		"The user or password is wrong, or this is '%s', who may connect from loopback only.", l.Mechanism, access.Guest)
+	if !hasCapability(properties, "authentication_failure_close") {
 		return hangUp(refusal)
 	}
 	return refusal
 }
 
-func (c *connection) authenticate(ctx context.Context, mechanism string, response []byte) error {
-	origin := access.Origin{Address: c.info.Peer.Addr(), Local: c.info.Peer.Addr().IsLoopback()}
-	c.caller = broker.Caller{Protocol: "amqp", Address: c.info.Peer.String()}
-	if mechanism == certificateMechanism && c.certifiedUser != "" {
-		c.user, c.caller.User.Name = c.certifiedUser, c.certifiedUser
-		if user, found := c.server.Broker.User(c.user); !found || !user.MayLogInFrom(origin) {
-			return front.RefuseLogin(c.server.Broker, c.caller, front.ErrNotCertified)
+// Check returns who has logged in, or a front.ErrLoginRefused. The name is for the log, also of a refusal.
+func (l Login) Check(ctx context.Context, b *broker.Broker) (caller broker.Caller, name string, _ error) {
+	origin := access.Origin{Address: l.Peer.Addr(), Local: l.Peer.Addr().IsLoopback()}
+	caller = broker.Caller{Protocol: "amqp", Address: l.Peer.String()}
+	if l.Mechanism == certificateMechanism && l.CertifiedName != "" {
+		caller.User.Name = l.CertifiedName
+		if user, found := b.User(l.CertifiedName); !found || !user.MayLogInFrom(origin) {
+			return caller, l.CertifiedName, front.RefuseLogin(b, caller, front.ErrNotCertified)
 		}
-		return nil
+		return caller, l.CertifiedName, nil
 	}
-	user, password, err := credentials(mechanism, response)
+	name, password, err := credentials(l.Mechanism, l.Response)
 	if err != nil {
-		return err
+		return caller, "", err
 	}
-	c.user = user
-	// The handshake's clock stops meanwhile, since it is the broker that takes the time.
-	timeLeft := time.Until(c.in.deadline)
-	c.caller.User, err = front.Login(ctx, c.server.Broker, c.caller, user, password, origin)
+	caller.User, err = front.Login(ctx, b, caller, name, password, origin)
 	if err == nil {
-		c.user = c.caller.User.Name
+		name = caller.User.Name
 	}
-	c.in.endAt(time.Now().Add(timeLeft))
-	return err
+	return caller, name, err
 }
 
 // updateSecret takes a new token. A refusal closes the connection, as in RabbitMQ.

@@ -64,9 +64,10 @@ func NewServer(options Options) *Server {
 }
 
 // Serve accepts connections until the listener is closed.
-func (s *Server) Serve(listener net.Listener) { socket.Accept(listener, s.Log, s.start) }
+func (s *Server) Serve(listener net.Listener) { socket.Accept(listener, s.Log, s.Start) }
 
-func (s *Server) start(conn net.Conn) {
+// Start serves a connection that was accepted elsewhere, and returns at once.
+func (s *Server) Start(conn net.Conn) {
 	if !s.connections.Start(newConnection(s, conn), (*connection).run) {
 		_ = conn.Close()
 	}

@@ -33,7 +33,7 @@ var (
 type connection struct {
 	server    *Server
 	socket    net.Conn
-	webSocket *websocket.Conn // nil over TCP
+	webSocket *websocket.Conn // nil over TCP, and if another node relays it
 	slot      *socket.Slot
 	in        input
 	out       outbox
@@ -66,7 +66,7 @@ type connection struct {
 }
 
 func newConnection(server *Server, conn net.Conn) *connection {
-	c := &connection{server: server, socket: conn, maxPacket: packet.MaxSize, interrupted: make(chan struct{})}
+	c := &connection{server: server, socket: conn, webSocket: webSocketOf(conn), maxPacket: packet.MaxSize, interrupted: make(chan struct{})}
 	peer, local := socket.AddressOf(conn.RemoteAddr()), socket.AddressOf(conn.LocalAddr())
 	c.info = broker.ConnectionInfo{Name: fmt.Sprintf("%v -> %v", peer, local), Peer: peer, Local: local, ConnectedAt: time.Now()}
 	c.out.Attach(conn, c, server.Outboxes)

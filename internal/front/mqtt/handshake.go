@@ -39,17 +39,13 @@ func (s *Server) capExpiry(seconds uint32) time.Duration {
 	return min(time.Duration(seconds)*time.Second, s.MaxSessionExpiry)
 }
 
-func (c *connection) noteTLS(state *tls.ConnectionState) {
-	c.info.TLS, c.certifiedUser = state != nil, socket.CertifiedName(state)
-}
-
 // handshake takes a connection from its first byte to CONNACK.
 func (c *connection) handshake(ctx context.Context) error {
 	if secure, ok := c.socket.(*tls.Conn); ok {
 		if err := secure.HandshakeContext(ctx); err != nil {
 			return fmt.Errorf("the TLS handshake failed: %w", err)
 		}
-		c.noteTLS(new(secure.ConnectionState()))
+		c.info.TLS, c.certifiedUser = true, socket.CertifiedName(new(secure.ConnectionState()))
 	}
 	header, body, err := c.nextPacket(maxConnect)
 	if err != nil {
@@ -97,6 +93,8 @@ func (c *connection) admit(ctx context.Context, connect *packet.Connect) (err er
 	switch {
 	case errors.Is(err, fault.AccessRefused), errors.Is(err, fault.NotFound):
 		return packet.NotAuthorized.Errorf("%v", err)
+	case errors.Is(err, fault.Unavailable):
+		return packet.ServerUnavailable.Errorf("%v", err)
 	case err != nil:
 		return packet.QuotaExceeded.Errorf("%v", err)
 	}
@@ -105,14 +103,20 @@ func (c *connection) admit(ctx context.Context, connect *packet.Connect) (err er
 	return c.asRefusal(err)
 }
 
+// splitUserName reads VHOST:USER, unless the whole is the name of a user.
+func splitUserName(whole string, isUser bool) (vhost, name string) {
+	colon := strings.LastIndexByte(whole, ':')
+	if isUser || colon < 0 {
+		return broker.DefaultVHost, whole
+	}
+	return cmp.Or(whole[:colon], broker.DefaultVHost), whole[colon+1:]
+}
+
 // logIn may wait long for a hash. The client is not timed out meanwhile, since only a wait for its packets counts as silence.
 func (c *connection) logIn(ctx context.Context, connect *packet.Connect) error {
-	b, name, vhost := c.server.Broker, connect.Username, broker.DefaultVHost
-	if _, whole := b.User(name); !whole {
-		if colon := strings.LastIndexByte(name, ':'); colon >= 0 {
-			vhost, name = cmp.Or(name[:colon], vhost), name[colon+1:]
-		}
-	}
+	b := c.server.Broker
+	_, isUser := b.User(connect.Username)
+	vhost, name := splitUserName(connect.Username, isUser)
 	c.caller = broker.Caller{Protocol: "mqtt", Address: c.info.Peer.String()}
 	var err error
 	switch {
@@ -152,7 +156,7 @@ var protocolNames = map[packet.Version]string{packet.V31: "MQTT 3-1", packet.V31
 
 func (c *connection) describe(connect *packet.Connect) {
 	c.info.Protocol = protocolNames[c.version]
-	if c.webSocket != nil {
+	if socket.ReceptionOf(c.socket).WebSocket {
 		c.info.Protocol = "Web " + c.info.Protocol
 	}
 	c.info.ClientID, c.info.Heartbeat = c.clientID, time.Duration(connect.KeepAlive)*time.Second

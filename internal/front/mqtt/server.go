@@ -52,26 +52,50 @@ func NewServer(options Options) *Server {
 }
 
 // Serve accepts connections until the listener is closed.
-func (s *Server) Serve(listener net.Listener) {
-	socket.Accept(listener, s.Log, func(conn net.Conn) {
-		c := newConnection(s, conn)
-		c.slot = socket.SlotOf(conn)
-		c.origin = access.Origin{Address: c.info.Peer.Addr(), Local: c.info.Peer.Addr().IsLoopback()}
-		s.start(c)
-	})
+func (s *Server) Serve(listener net.Listener) { socket.Accept(listener, s.Log, s.Start) }
+
+// Start serves a connection that was accepted elsewhere, and returns at once.
+func (s *Server) Start(conn net.Conn) {
+	c, reception := newConnection(s, conn), socket.ReceptionOf(conn)
+	c.slot, c.info.TLS, c.certifiedUser = socket.SlotOf(conn), reception.TLS, reception.CertifiedName
+	c.origin = access.Origin{Address: c.info.Peer.Addr(), Local: c.info.Peer.Addr().IsLoopback() && !reception.ForeignHost}
+	s.start(c)
 }
 
 // ServeHTTP upgrades a request to a WebSocket that carries MQTT, and returns at once.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mqtt", "mqttv3.1"}, OriginPatterns: s.Origins})
-	if err != nil { // it has answered
-		s.Log.Warn().Str("peer", r.RemoteAddr).Str("reason", err.Error()).Msg("WebSocket refused")
-		return
+	if conn := Upgrade(w, r, s.Origins, s.Log); conn != nil {
+		s.Start(conn)
 	}
-	c := newConnection(s, websocket.NetConn(context.Background(), ws, websocket.MessageBinary))
-	c.webSocket, c.slot, c.origin = ws, socket.SlotIn(r.Context()), httplogin.Origin(r)
-	c.noteTLS(r.TLS)
-	s.start(c)
+}
+
+// Upgrade returns the WebSocket that a request asks for, or else answers the request and returns nil.
+// The origins are the patterns of other sites whose pages may open one.
+func Upgrade(w http.ResponseWriter, r *http.Request, origins []string, log zerolog.Logger) *socket.Received {
+	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mqtt", "mqttv3.1"}, OriginPatterns: origins})
+	if err != nil {
+		log.Warn().Str("peer", r.RemoteAddr).Str("reason", err.Error()).Msg("WebSocket refused")
+		return nil
+	}
+	return &socket.Received{
+		Conn: webSocket{websocket.NetConn(context.Background(), ws, websocket.MessageBinary), ws}, Slot: socket.SlotIn(r.Context()),
+		Reception: socket.Reception{TLS: r.TLS != nil, CertifiedName: socket.CertifiedName(r.TLS), WebSocket: true, ForeignHost: !httplogin.Origin(r).Local},
+	}
+}
+
+// webSocket is a connection that can also be closed without a word.
+type webSocket struct {
+	net.Conn
+	frames *websocket.Conn
+}
+
+// webSocketOf returns nil unless the connection is one, and ends at this node.
+func webSocketOf(conn net.Conn) *websocket.Conn {
+	if received, ok := conn.(*socket.Received); ok {
+		ws, _ := received.Conn.(webSocket)
+		return ws.frames
+	}
+	return nil
 }
 
 func (s *Server) start(c *connection) {

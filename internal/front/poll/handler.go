@@ -77,7 +77,7 @@ func handlerOptions(requestLimit int64) connect.HandlerOption {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if path := r.URL.Path; !strings.HasPrefix(path, "/"+pb.QueueServiceName+"/") && !strings.HasPrefix(path, "/grpc.reflection.") {
+	if !Matches(r) && !strings.HasPrefix(r.URL.Path, "/grpc.reflection.") {
 		h.others.ServeHTTP(w, r)
 		return
 	}

@@ -42,6 +42,7 @@ var codes = map[error]connect.Code{
 	fault.AccessRefused:      connect.CodePermissionDenied,
 	fault.NotFound:           connect.CodeNotFound,
 	fault.Precondition:       connect.CodeInvalidArgument,
+	fault.Unavailable:        connect.CodeUnavailable,
 	fault.Locked:             connect.CodeFailedPrecondition,
 	fault.Unsupported:        connect.CodeFailedPrecondition,
 	context.Canceled:         connect.CodeCanceled,

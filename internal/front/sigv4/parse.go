@@ -196,3 +196,9 @@ func (s *signature) checkTime(now time.Time) error {
 	return refuse(ErrExpired, "%s: it is dated %s, and the broker's time is %s: check both clocks, and sign the request again",
 		state, s.signedAt.Format(timeLayout), now.UTC().Format(timeLayout))
 }
+
+// KeyID returns the access key that a request claims to be signed with, or "". It checks nothing.
+func KeyID(r *http.Request) string {
+	s, _ := parse(r) // whoever checks the signature says what is wrong with it
+	return s.keyID
+}

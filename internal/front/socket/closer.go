@@ -81,9 +81,22 @@ func discard(conn net.Conn) {
 	}
 }
 
-func belowTLS(conn net.Conn) net.Conn {
-	if secure, ok := conn.(*tls.Conn); ok {
-		return secure.NetConn()
+// Close is StartClose and Finish, for a connection that has nothing left to write.
+func Close(stopping context.Context, conn net.Conn) {
+	if r, isReceived := conn.(*Received); isReceived && r.WebSocket {
+		_ = conn.Close() // it has a closing handshake of its own
+		return
 	}
-	return conn
+	StartClose(stopping, conn).Finish(nil)
+}
+
+func belowTLS(conn net.Conn) net.Conn {
+	switch layered := conn.(type) {
+	case *Received:
+		return layered.Slot
+	case *tls.Conn:
+		return layered.NetConn()
+	default:
+		return conn
+	}
 }

@@ -44,7 +44,7 @@ type Quota struct {
 	changed chan struct{}
 
 	mu sync.Mutex
-	// used has the descriptors of each class. Invariant: their sum is at most shares.total().
+	// used has the descriptors of each class. Their sum is at most shares.total(), except after SetAside.
 	used    [classes]int
 	waiting list.List // of *Slot, longest first
 	refused int64
@@ -52,6 +52,14 @@ type Quota struct {
 
 // NewQuota returns a Quota with nothing used.
 func NewQuota(shares Shares) *Quota { return &Quota{shares: shares, changed: make(chan struct{}, 1)} }
+
+// SetAside takes descriptors from the clients' share, or with a negative number gives them back.
+// Clients that have been admitted stay.
+func (q *Quota) SetAside(descriptors int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.shares.Clients -= descriptors
+}
 
 // Usage is a Quota at one moment.
 type Usage struct {

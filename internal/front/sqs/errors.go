@@ -130,6 +130,9 @@ func (h *handler) refusalOf(err error) *refusal {
 			return known.kind.errorf("%v", err)
 		}
 	}
+	if errors.Is(err, fault.Unavailable) {
+		return serviceUnavailable.errorf("%v", err)
+	}
 	if errors.Is(err, fault.NotFound) {
 		return errNoQueue
 	}

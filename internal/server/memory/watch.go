@@ -60,18 +60,19 @@ func DefaultLimit() (int64, error) {
 }
 
 // Watch holds the Go runtime to a limit, and drives the alarm, until ctx ends.
-// It asks for the shares anew at each check, and they may be nil.
-func Watch(ctx context.Context, limit int64, a *alarm.Alarm, shares func() *budget.Shares, log zerolog.Logger) {
+// It asks for the limit anew at each check, since each replica of a shard takes some memory outside the heap.
+func Watch(ctx context.Context, limit func() int64, a *alarm.Alarm, shares func() *budget.Shares, log zerolog.Logger) {
 	new(pacer).adjust(ctx)
-	w := &watcher{limit: limit, alarm: a, shares: shares, log: log, collect: collect}
+	w := &watcher{alarm: a, shares: shares, log: log, collect: collect}
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
 	var set int64 // the runtime's limit
 	for {
 		live := Live()
+		w.limit = limit()
 		w.check(time.Now(), live)
 		// Only for a large change, since setting it stops the world.
-		if wanted := w.runtimeLimit(live, overhead()); max(wanted-set, set-wanted) > limit/256 {
+		if wanted := w.runtimeLimit(live, overhead()); max(wanted-set, set-wanted) > w.limit/256 {
 			debug.SetMemoryLimit(wanted)
 			set = wanted
 		}

@@ -24,14 +24,26 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	c.collectNode(s)
 	c.collectDescriptors(s)
 	c.collectStanding(s)
-	if c.Broker == nil {
-		return
-	}
-	s.send(prometheus.GaugeValue, "cairnmq_gate_longest_hold_seconds", "The longest that one operation kept all others waiting, in the last 60 to 90 seconds.",
-		c.Broker.LongestHold().Seconds(), nil)
 	c.collectShares(s)
-	c.collectShovels(s)
 	c.collectCluster(s)
+	if c.Broker != nil {
+		c.collectBroker(s)
+	}
+}
+
+// brokerCollector reads only what a cluster has once for each shard.
+type brokerCollector struct{ collector }
+
+func (c brokerCollector) Collect(out chan<- prometheus.Metric) {
+	c.collectBroker(scrape{out, map[string]*prometheus.Desc{}})
+}
+
+const longestHold = "cairnmq_gate_longest_hold_seconds"
+
+func (c collector) collectBroker(s scrape) {
+	s.send(prometheus.GaugeValue, longestHold, "The longest that one operation kept all others waiting, in the last 60 to 90 seconds.",
+		c.Broker.LongestHold().Seconds(), nil)
+	c.collectShovels(s)
 	c.collectClients(s)
 	c.collectTasks(s)
 	sum := c.sumVHosts()
@@ -88,7 +100,11 @@ func (c collector) collectNode(s scrape) {
 }
 
 func (c collector) collectShares(s scrape) {
-	for _, part := range c.Broker.Shares().Usage(memory.Live()) {
+	shares := c.Shares
+	if c.Broker != nil {
+		shares = c.Broker.Shares()
+	}
+	for _, part := range shares.Usage(memory.Live()) {
 		share := label{"share", part.Key}
 		s.gauge("cairnmq_memory_share_bytes", "Memory that a share holds; the share \"other\" is the live data that is in none.", part.Used, share)
 		if part.Limit > 0 {
@@ -120,10 +136,12 @@ func (c collector) collectCluster(s scrape) {
 	for _, n := range c.Nodes() {
 		node := label{"node", n.Name}
 		s.gauge("cairnmq_cluster_node_running", "1 if the leader has just heard from the node.", oneIf(n.Running), node)
-		s.gauge("cairnmq_cluster_node_leader", "1 for the leader.", oneIf(n.Leader), node)
+		s.gauge("cairnmq_cluster_node_leader", "1 for the leader of shard 0.", oneIf(n.Leader), node)
 		s.gauge("cairnmq_cluster_node_voter", "1 if the node counts towards a majority.", oneIf(n.Role == cluster.Voter), node)
 		s.gauge("cairnmq_cluster_node_lag", "Commits that the node lacks.", int64(n.Lag), node)
 		s.gauge("cairnmq_cluster_node_disk_alarm", "1 while publishers are blocked for the node's disk space.", oneIf(n.LowOnDisk), node)
+		s.gauge("cairnmq_cluster_node_replicas", "Shards that the node has a replica of.", int64(len(n.Shards)), node)
+		s.gauge("cairnmq_cluster_node_leads", "Shards that the node leads.", int64(len(n.Leads)), node)
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/base/task"
-	"github.com/cairnmq/cairnmq/internal/broker"
 )
 
 const (
@@ -29,8 +29,9 @@ const (
 // handler answers in two parts. Prometheus's own handler chooses the format and writes the
 // families of the node, which are few. The tables of objects follow in the same format.
 type handler struct {
-	broker  *broker.Broker
-	node    http.Handler
+	calls *budget.Share
+	// read may wait for other nodes. It begins the bulk work when it no longer does.
+	read    func(*http.Request, *task.Bulk) (objects, prometheus.Gatherer, error)
 	scrapes chan struct{}
 }
 
@@ -47,9 +48,10 @@ func Handler(options Options) http.Handler {
 	if options.SQSCalls != nil {
 		registry.MustRegister(options.SQSCalls.counts)
 	}
-	// Both parts must go through one compressor.
-	node := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
-	return &handler{options.Broker, node, make(chan struct{}, maxScrapes)}
+	return &handler{&options.Broker.Shares().Calls, func(_ *http.Request, bulk *task.Bulk) (objects, prometheus.Gatherer, error) {
+		bulk.Begin()
+		return readObjects(options.Broker), registry, nil
+	}, make(chan struct{}, maxScrapes)}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -62,28 +64,33 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var bulk task.Bulk
 	defer bulk.End()
-	bulk.Begin()
-	objects, client := readObjects(h.broker), bulk.Writer(w)
+	objects, families, err := h.read(r, &bulk)
+	if err != nil {
+		bulk.End()
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	client := bulk.Writer(w)
 	out, cost := &response{ResponseWriter: w, body: client}, scrapeCost+objects.size()
 	if prefersGzip(r.Header) {
 		compressor, _ := gzip.NewWriterLevel(client, gzip.BestSpeed) // the level is valid
 		out.body, cost = compressor, cost+gzipCost
 		w.Header().Set("Content-Encoding", "gzip")
 	}
-	calls := &h.broker.Shares().Calls
-	calls.Charge(cost)
-	defer calls.Refund(cost)
+	h.calls.Charge(cost)
+	defer h.calls.Refund(cost)
 
 	w.Header().Add("Vary", "Accept-Encoding")
 	// Prometheus's handler may wait for the disk, and writes its errors itself.
 	bulk.End()
-	h.node.ServeHTTP(out, r)
+	// Both parts must go through one compressor.
+	promhttp.HandlerFor(families, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(out, r)
 	if out.failed {
 		return
 	}
 	bulk.Begin()
 	names := r.URL.Query()["name[]"]
-	err := objects.writeTo(encoder{out, expfmt.Format(w.Header().Get("Content-Type"))}, func(name string) bool {
+	err = objects.writeTo(encoder{out, expfmt.Format(w.Header().Get("Content-Type"))}, func(name string) bool {
 		return len(names) == 0 || slices.Contains(names, name)
 	})
 	if compressor, compresses := out.body.(*gzip.Writer); compresses && err == nil {

@@ -9,9 +9,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/cairnmq/cairnmq/internal/base/alarm"
+	"github.com/cairnmq/cairnmq/internal/base/budget"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/cluster"
 	"github.com/cairnmq/cairnmq/internal/front/socket"
+	"github.com/cairnmq/cairnmq/internal/sharding"
 	"github.com/cairnmq/cairnmq/internal/shovel"
 )
 
@@ -55,9 +57,12 @@ type Options struct {
 	// SQSCalls may be nil.
 	SQSCalls *SQSCalls
 	// Nodes is nil on a single node.
-	Nodes func() []cluster.Status
-	// Disk stands in for the broker where there is none.
-	Disk func() (used, free int64)
+	Nodes func() []sharding.NodeStatus
+	// Shards is nil unless the cluster has a map, and the metrics are those of one node.
+	Shards func() []cluster.ShardStatus
+	// Shares and Disk stand in for the broker where there is none.
+	Shares *budget.Shares
+	Disk   func() (used, free int64)
 	// Standing is nil unless the metrics are those of one node. Shovels may be nil.
 	Standing func() cluster.Standing
 	Shovels  func() []shovel.Status

@@ -76,9 +76,13 @@ type objects struct {
 	jobs   *jobs
 }
 
+func newObjects() objects {
+	return objects{newTable(vhostFamilies, "vhost"), newTable(queueFamilies, "queue", "vhost"), newTable(groupFamilies, "group", "queue", "vhost"), newJobs()}
+}
+
 // readObjects passes over a vhost or a stream that is deleted meanwhile.
 func readObjects(b *broker.Broker) objects {
-	o := objects{newTable(vhostFamilies, "vhost"), newTable(queueFamilies, "queue", "vhost"), newTable(groupFamilies, "group", "queue", "vhost"), newJobs()}
+	o := newObjects()
 	o.vhosts.startSection()
 	for _, name := range b.VHostNames() {
 		v, vhostErr := b.VHost(name)
@@ -115,6 +119,8 @@ func (o objects) addGroups(b *broker.Broker, stream *broker.QueueInfo) {
 // anyTable is a table of whichever kind of object.
 type anyTable interface {
 	size() int64
+	contents() tableContents
+	extend(tableContents)
 	writeTo(e encoder, wanted func(name string) bool) error
 }
 

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"bytes"
+	"strconv"
 
 	"github.com/prometheus/common/expfmt"
 
@@ -31,4 +32,14 @@ func (c collector) collectStanding(s scrape) {
 	}
 	s.gauge("cairnmq_node_has_leader", "1 while this node leads, or hears from a leader.", oneIf(standing.HasLeader))
 	s.gauge("cairnmq_node_lag", "Commits that this node has heard of, and lacks.", int64(standing.Lag))
+	if c.Shards == nil {
+		return
+	}
+	for _, one := range c.Shards() {
+		shard := label{"shard", strconv.Itoa(one.ID)}
+		s.gauge("cairnmq_shard_has_leader", "1 while this node hears from a leader that serves the shard.", oneIf(one.Serving), shard)
+		if one.Leader == c.Node {
+			s.gauge("cairnmq_shard_has_spare", "1 if the shard, which this node leads, could go on without any one more node.", oneIf(one.Spare), shard)
+		}
+	}
 }

@@ -57,8 +57,8 @@ type table[Object any] struct {
 
 // section is a run of rows that agree in all labels but the first.
 type section struct {
-	values []string
-	rows   int
+	Values []string
+	Rows   int
 }
 
 func newTable[Object any](families []family[Object], labels ...string) *table[Object] {
@@ -67,11 +67,11 @@ func newTable[Object any](families []family[Object], labels ...string) *table[Ob
 
 // startSection sets all labels but the first, for the rows that are added next.
 func (t *table[Object]) startSection(values ...string) {
-	t.sections = append(t.sections, section{values: values})
+	t.sections = append(t.sections, section{Values: values})
 }
 
 func (t *table[Object]) add(name string, object *Object) {
-	t.sections[len(t.sections)-1].rows++
+	t.sections[len(t.sections)-1].Rows++
 	t.names = append(t.names, name)
 	for i, f := range t.families {
 		t.columns[i] = binary.AppendVarint(t.columns[i], f.read(object))
@@ -109,13 +109,13 @@ func (t *table[Object]) pieces(column int) iter.Seq[[]*dto.Metric] {
 		names, varints, filled := t.names, t.columns[column], 0
 		perUnit := t.families[column].perUnit()
 		for _, s := range t.sections {
-			for range s.rows {
+			for range s.Rows {
 				value, size := binary.Varint(varints)
 				values[filled] = float64(value) / perUnit
 				labels := piece[filled].Label
 				labels[0].Value = &names[0]
-				for i := range s.values {
-					labels[i+1].Value = &s.values[i]
+				for i := range s.Values {
+					labels[i+1].Value = &s.Values[i]
 				}
 				names, varints, filled = names[1:], varints[size:], filled+1
 				if filled < len(piece) && len(names) > 0 {

@@ -31,6 +31,7 @@ type VHostSettings struct {
 	Description      string   `json:"description"`
 	Tags             []string `json:"tags,omitempty"`
 	DefaultQueueType string   `json:"default_queue_type,omitempty"`
+	Shard            *int     `json:"shard,omitempty"`
 }
 
 // AddVHost creates a vhost, and refuses to replace one.
