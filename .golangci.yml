@@ -35,8 +35,9 @@ linters:
             - pkg: github.com/cairnmq/cairnmq/internal/server
             - pkg: github.com/cairnmq/cairnmq/internal/tool
             - pkg: github.com/cairnmq/cairnmq/internal/cluster
+            - pkg: github.com/cairnmq/cairnmq/internal/sharding
             - pkg: github.com/cairnmq/cairnmq/mgmt-ui
-            - pkg: github.com/cairnmq/cairnmq/internal/shard
+            - pkg: github.com/cairnmq/cairnmq/internal/shard$
             - pkg: github.com/cairnmq/cairnmq/store
         amqp-knows-no-other-protocol:
           files: ["**/internal/front/amqp/**", "!$test"]
@@ -67,7 +68,7 @@ linters:
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/server
             - pkg: github.com/cairnmq/cairnmq/internal/tool
-            - pkg: github.com/cairnmq/cairnmq/internal/shard
+            - pkg: github.com/cairnmq/cairnmq/internal/shard$
             - pkg: github.com/cairnmq/cairnmq/store
         the-broker-knows-no-protocol:
           files: ["**/internal/broker/*.go", "!$test"]
@@ -75,6 +76,7 @@ linters:
             - pkg: github.com/cairnmq/cairnmq/internal/server
             - pkg: github.com/cairnmq/cairnmq/internal/tool
             - pkg: github.com/cairnmq/cairnmq/internal/cluster
+            - pkg: github.com/cairnmq/cairnmq/internal/sharding
             - pkg: github.com/cairnmq/cairnmq/mgmt-ui
             - pkg: github.com/cairnmq/cairnmq/internal/front
             - pkg: github.com/cairnmq/cairnmq/proto
@@ -84,6 +86,7 @@ linters:
             - pkg: github.com/cairnmq/cairnmq/internal/server
             - pkg: github.com/cairnmq/cairnmq/internal/tool
             - pkg: github.com/cairnmq/cairnmq/internal/cluster
+            - pkg: github.com/cairnmq/cairnmq/internal/sharding
             - pkg: github.com/cairnmq/cairnmq/mgmt-ui
             - pkg: github.com/cairnmq/cairnmq/internal/front
             - pkg: github.com/cairnmq/cairnmq/internal/broker
@@ -93,6 +96,7 @@ linters:
             - pkg: github.com/cairnmq/cairnmq/internal/server
             - pkg: github.com/cairnmq/cairnmq/internal/tool
             - pkg: github.com/cairnmq/cairnmq/internal/cluster
+            - pkg: github.com/cairnmq/cairnmq/internal/sharding
             - pkg: github.com/cairnmq/cairnmq/mgmt-ui
             - pkg: github.com/cairnmq/cairnmq/internal/front
             - pkg: github.com/cairnmq/cairnmq/internal/broker
@@ -104,19 +108,28 @@ linters:
             - pkg: github.com/cairnmq/cairnmq/internal/server
             - pkg: github.com/cairnmq/cairnmq/internal/tool
             - pkg: github.com/cairnmq/cairnmq/internal/cluster
+            - pkg: github.com/cairnmq/cairnmq/internal/sharding
             - pkg: github.com/cairnmq/cairnmq/mgmt-ui
             - pkg: github.com/cairnmq/cairnmq/internal/front
             - pkg: github.com/cairnmq/cairnmq/internal/broker
             - pkg: github.com/cairnmq/cairnmq/internal/mqttsession
-            - pkg: github.com/cairnmq/cairnmq/internal/shard
+            - pkg: github.com/cairnmq/cairnmq/internal/shard$
             - pkg: github.com/cairnmq/cairnmq/internal/access
             - pkg: github.com/cairnmq/cairnmq/exchange
         the-cluster-knows-no-messages:
           files: ["**/internal/cluster/*.go", "!$test"]
           deny:
             - pkg: github.com/cairnmq/cairnmq/internal/broker
-            - pkg: github.com/cairnmq/cairnmq/internal/shard
+            - pkg: github.com/cairnmq/cairnmq/internal/shard$
+            - pkg: github.com/cairnmq/cairnmq/internal/sharding
             - pkg: github.com/cairnmq/cairnmq/internal/base/message
+        sharding-goes-through-the-broker:
+          files: ["**/internal/sharding/*.go", "!$test"]
+          deny:
+            - pkg: github.com/cairnmq/cairnmq/internal/server
+            - pkg: github.com/cairnmq/cairnmq/internal/tool
+            - pkg: github.com/cairnmq/cairnmq/mgmt-ui
+            - pkg: github.com/cairnmq/cairnmq/internal/shard$
         routing-is-pure:
           files: ["**/binding/*.go", "**/exchange/*.go", "**/dlx/*.go", "!$test"]
           allow: [$gostd, github.com/cairnmq/cairnmq/internal/base, github.com/cairnmq/cairnmq/binding]

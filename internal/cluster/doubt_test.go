@@ -27,7 +27,7 @@ func isLogFile(name string) bool {
 	return strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".segment")
 }
 
-// damageLog changes a byte of the last commit that leadership.commit put in the node's newest log.
+// damageLog changes a byte of the last commit that leaderStore.commit put in the node's newest log.
 func (m *machine) damageLog(t *testing.T) (path string) {
 	names, err := m.disk.List("data/raft")
 	must(t, err)
@@ -48,12 +48,12 @@ func (m *machine) loseMarks(t *testing.T) { must(t, m.disk.Remove("data/raft/syn
 func (n *Node) inDoubt() bool { return read(n, func(c *core) bool { return c.InDoubt() }) }
 
 // commitWithoutOne has a leader and one follower make a last commit that the third node lacks.
-func commitWithoutOne(t *testing.T, format kv.Format) (r *leadership, leader, follower, absent *machine) {
+func commitWithoutOne(t *testing.T, format kv.Format) (r *leaderStore, leader, follower, absent *machine) {
 	machines := startReleases(t, format, format, format)
 	r = awaitOffice(t, machines)
 	must(t, r.commit(0))
-	followers := without(machines, r.node)
-	leader = machines[slices.IndexFunc(machines, func(m *machine) bool { return m.Node == r.node })]
+	followers := without(machines, r.group.node)
+	leader = machines[slices.IndexFunc(machines, func(m *machine) bool { return m.Node == r.group.node })]
 	await(t, "both followers know that they vote", func() bool {
 		return !slices.ContainsFunc(followers, func(m *machine) bool {
 			return read(m.Node, func(c *core) int { return len(c.roster.confState().Voters) }) < 3
@@ -63,7 +63,7 @@ func commitWithoutOne(t *testing.T, format kv.Format) (r *leadership, leader, fo
 	// They store that knowledge with their next entry. A node that lacks it calls for no votes, and so is not heard.
 	must(t, r.commit(0))
 	await(t, "both followers have the entry", func() bool {
-		return read(r.node, func(c *core) bool {
+		return read(r.group.node, func(c *core) bool {
 			return !slices.ContainsFunc(followers, func(m *machine) bool { return c.progress()[m.identity.Load().ID].Match < c.last() })
 		})
 	})
@@ -140,9 +140,9 @@ func TestAFollowerThatHasLostWhatItAcknowledgedEndsAndStaysOut(t *testing.T) {
 	machines := startThree(t)
 	r := awaitOffice(t, machines)
 	must(t, r.commit(0))
-	follower := without(machines, r.node)[0]
+	follower := without(machines, r.group.node)[0]
 	hasAll := func() bool {
-		return read(r.node, func(c *core) bool { return c.progress()[follower.identity.Load().ID].Match == c.last() })
+		return read(r.group.node, func(c *core) bool { return c.progress()[follower.identity.Load().ID].Match == c.last() })
 	}
 	await(t, "the follower has all", hasAll)
 	older := follower.copyOfDisk()

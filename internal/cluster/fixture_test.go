@@ -95,7 +95,7 @@ func TestAFolderThatBeganToJoinAndThenServedAloneKeepsItsData(t *testing.T) {
 	must(t, Recover(options.Folder()))
 	l, err := openRaftLog(logOptions(options.Folder()))
 	must(t, err)
-	must(t, (&Node{raftLog: l}).become(identity{Cluster: "x", Name: "a", ID: 1}))
+	must(t, (&Group{raftLog: l}).become(identity{Cluster: "x", Name: "a", ID: 1}))
 	must(t, l.Close())
 	_, err = startAlone(options)
 	wantError(t, err, "data of its own")
@@ -121,7 +121,7 @@ func makeFixture(t *testing.T, path string) {
 	}
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
-	must(t, archive.AddFS(os.DirFS(r.node.config.Folder.Dir)))
+	must(t, archive.AddFS(os.DirFS(r.group.node.config.Folder.Dir)))
 	must(t, archive.Close())
 	must(t, os.WriteFile(path, packed.Bytes(), 0o644))
 }

@@ -33,9 +33,9 @@ func awaitBehind(t *testing.T, leader *Node, want ...string) {
 	await(t, "the leader says: "+strings.Join(want, ", "), func() bool { return leader.Leading() && slices.Equal(leader.Behind(2), want) })
 }
 
-func (r *leadership) raiseFormat(t *testing.T) {
+func (r *leaderStore) raiseFormat(t *testing.T) {
 	t.Helper()
-	await(t, "all nodes read format 2", func() bool { return r.node.CommonFormat() == 2 })
+	await(t, "all nodes read format 2", func() bool { return r.group.node.CommonFormat() == 2 })
 	r.Gate.RLock()
 	r.RaiseFormat(2)
 	r.Gate.RUnlock()
@@ -51,26 +51,26 @@ func TestANewClusterOfNewNodesHasTheirFormatFromTheStart(t *testing.T) {
 func TestOnlyRunningNodesWithTheNewReleaseCountTowardsANewFormat(t *testing.T) {
 	machines := startReleases(t, 2, 2, 1)
 	r, b, c := awaitOffice(t, machines), machines[1], machines[2]
-	awaitBehind(t, r.node, "node c needs the upgrade")
+	awaitBehind(t, r.group.node, "node c needs the upgrade")
 	must(t, r.commit(1))
 
 	// Node b has said that it reads 2, and is then rolled back.
-	b.awaitIndexOf(t, r.node)
+	b.awaitIndexOf(t, r.group.node)
 	must(t, b.stop())
-	awaitBehind(t, r.node, "node b is not running", "node c needs the upgrade")
+	awaitBehind(t, r.group.node, "node b is not running", "node c needs the upgrade")
 	b.restartWith(t, 1)
-	awaitBehind(t, r.node, "node b needs the upgrade", "node c needs the upgrade")
+	awaitBehind(t, r.group.node, "node b needs the upgrade", "node c needs the upgrade")
 	c.restartWith(t, 2)
-	awaitBehind(t, r.node, "node b needs the upgrade")
+	awaitBehind(t, r.group.node, "node b needs the upgrade")
 	must(t, r.commit(1))
-	b.awaitIndexOf(t, r.node)
-	if r.node.CommonFormat() != 1 || r.Format() != 1 {
-		t.Fatalf("all read format %v, and the store has %v", r.node.CommonFormat(), r.Format())
+	b.awaitIndexOf(t, r.group.node)
+	if r.group.node.CommonFormat() != 1 || r.Format() != 1 {
+		t.Fatalf("all read format %v, and the store has %v", r.group.node.CommonFormat(), r.Format())
 	}
 }
 
 // startUpgraded returns a cluster that was founded with format 1, and whose nodes now all read 2.
-func startUpgraded(t *testing.T) ([]*machine, *leadership) {
+func startUpgraded(t *testing.T) ([]*machine, *leaderStore) {
 	machines := startReleases(t, 2, 2, 1)
 	r := awaitOffice(t, machines)
 	must(t, r.commit(1))
@@ -100,7 +100,7 @@ func TestAfterTheSwitchAnOldReleaseIsRefusedOnItsFolderAndOnAnEmptyOne(t *testin
 	machines, r := startUpgraded(t)
 	r.raiseFormat(t)
 	c := machines[2]
-	c.awaitIndexOf(t, r.node)
+	c.awaitIndexOf(t, r.group.node)
 	must(t, c.stop())
 	c.readsUpTo = 1
 	_, err := Start(c.configOn(c.disk))
@@ -114,7 +114,7 @@ func TestAfterTheSwitchAnOldReleaseIsRefusedOnItsFolderAndOnAnEmptyOne(t *testin
 	})
 
 	c.restartWith(t, 2)
-	c.awaitIndexOf(t, r.node)
+	c.awaitIndexOf(t, r.group.node)
 	if format := c.Replica.Format(); format != 2 {
 		t.Fatalf("the checkpoint has left the node with format %v", format)
 	}
@@ -124,7 +124,7 @@ func TestAfterTheSwitchAnOldReleaseIsRefusedOnItsFolderAndOnAnEmptyOne(t *testin
 func TestAnOldReleaseThatMissedTheSwitchAppliesNothingAfterIt(t *testing.T) {
 	machines, r := startUpgraded(t)
 	c := machines[2]
-	await(t, "all nodes read format 2", func() bool { return r.node.CommonFormat() == 2 })
+	await(t, "all nodes read format 2", func() bool { return r.group.node.CommonFormat() == 2 })
 	must(t, c.stop())
 	r.Gate.RLock()
 	r.RaiseFormat(2)
@@ -135,7 +135,7 @@ func TestAnOldReleaseThatMissedTheSwitchAppliesNothingAfterIt(t *testing.T) {
 	_, _, err := c.call(t.Context(), member{Name: "a"}, request{Purpose: toSend})
 	wantError(t, err, tooOld("c", 1, 2).Error())
 	c.restartWith(t, 2)
-	c.awaitIndexOf(t, r.node)
+	c.awaitIndexOf(t, r.group.node)
 	if format := c.Replica.Format(); format != 2 {
 		t.Fatalf("the log has left the node with format %v", format)
 	}

@@ -132,8 +132,8 @@ func without(machines []*machine, not *Node) []*machine {
 	return slices.DeleteFunc(slices.Clone(machines), func(m *machine) bool { return m.Node == not })
 }
 
-// leadership is a store on a leader.
-type leadership struct {
+// leaderStore is a store on a leader.
+type leaderStore struct {
 	*store.Store
 	*Office
 	// commits counts those that it found, and those that it has made.
@@ -141,9 +141,9 @@ type leadership struct {
 }
 
 // awaitOffice opens a store on whichever node comes to lead.
-func awaitOffice(t *testing.T, machines []*machine) *leadership {
+func awaitOffice(t *testing.T, machines []*machine) *leaderStore {
 	t.Helper()
-	r := &leadership{}
+	r := &leaderStore{}
 	await(t, "a node leads", func() bool {
 		return slices.ContainsFunc(machines, func(m *machine) bool {
 			select {
@@ -153,7 +153,7 @@ func awaitOffice(t *testing.T, machines []*machine) *leadership {
 			return r.Office != nil
 		})
 	})
-	s, recovered, err := store.Open(store.Options{Replica: r.node.Replica, Replicate: r.Replicate})
+	s, recovered, err := store.Open(store.Options{Replica: r.group.node.Replica, Replicate: r.Replicate})
 	must(t, err)
 	r.Store, r.commits = s, len(recovered.Definitions)
 	t.Cleanup(func() { _ = s.Close() }) // it fails if the office has ended
@@ -161,7 +161,7 @@ func awaitOffice(t *testing.T, machines []*machine) *leadership {
 }
 
 // commit stores so many KiB, which hardly compress.
-func (r *leadership) commit(size int) error {
+func (r *leaderStore) commit(size int) error {
 	var filler strings.Builder
 	for filler.Len() < size<<10 {
 		filler.WriteString(rand.Text())

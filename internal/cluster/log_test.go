@@ -35,12 +35,12 @@ func TestTheLogFromBeforeACheckpointIsDeleted(t *testing.T) {
 	machines := startThree(t)
 	r := awaitOffice(t, machines)
 	awaitLogFormat(t, machines, store.NewestFormat)
-	away := without(machines, r.node)[0]
+	away := without(machines, r.group.node)[0]
 	must(t, away.stop())
-	old, reached := away.segments(t), read(r.node, func(c *core) uint64 { return c.last() })
+	old, reached := away.segments(t), read(r.group.node, func(c *core) uint64 { return c.last() })
 	must(t, r.commit(100))
 	must(t, r.commit(100))
-	await(t, "the log no longer reaches the node", func() bool { return r.node.base() > reached })
+	await(t, "the log no longer reaches the node", func() bool { return r.group.node.base() > reached })
 	config := away.configOn(away.disk)
 	config.LogSize = 1 << 30 // so that it has no other reason to truncate
 	n, err := Start(config)

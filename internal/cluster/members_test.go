@@ -14,47 +14,47 @@ import (
 func TestALeaderThatIsRemovedStepsDown(t *testing.T) {
 	machines := startThree(t)
 	first := awaitOffice(t, machines)
-	must(t, first.node.ask(func(c *core) error {
+	must(t, first.group.node.ask(func(c *core) error {
 		self, _ := c.roster.byID(c.id)
 		return c.propose(raftpb.ConfChangeRemoveNode, c.id, c.roster.without(self), nobodyWaits())
 	}))
 	await(t, "its office has ended", closed(first.Ended()))
-	second := awaitOffice(t, without(machines, first.node))
+	second := awaitOffice(t, without(machines, first.group.node))
 	must(t, second.commit(1))
-	await(t, "two nodes are listed", func() bool { return len(second.node.Nodes()) == 2 })
+	await(t, "two nodes are listed", func() bool { return len(second.group.node.Nodes()) == 2 })
 }
 
 func TestAVoterThatIsCatchingUpIsNotReliedOn(t *testing.T) {
 	machines := startThree(t)
 	r := awaitOffice(t, machines)
-	behind, other := without(machines, r.node)[0], without(machines, r.node)[1]
-	await(t, "a node is spare", r.node.HasSpare)
+	behind, other := without(machines, r.group.node)[0], without(machines, r.group.node)[1]
+	await(t, "a node is spare", r.group.node.HasSpare)
 	must(t, behind.stop())
-	last := read(r.node, (*core).last)
+	last := read(r.group.node, (*core).last)
 	must(t, r.commit(1))
 	must(t, r.commit(64))
 	must(t, r.commit(64))
-	await(t, "the log is truncated", func() bool { return r.node.base() > last })
+	await(t, "the log is truncated", func() bool { return r.group.node.base() > last })
 	arriving, mend := behind.hold("data/incoming/*")
 	defer mend()
 	behind.start(t)
 	await(t, "the checkpoint arrives", closed(arriving))
-	await(t, "all run", func() bool { return !slices.ContainsFunc(r.node.Nodes(), func(s Status) bool { return !s.Running }) })
+	await(t, "all run", func() bool { return !slices.ContainsFunc(r.group.node.Nodes(), func(s Status) bool { return !s.Running }) })
 
-	if r.node.HasSpare() {
+	if r.group.node.HasSpare() {
 		t.Error("a node is said to be spare")
 	}
-	wantError(t, r.node.Remove(other.name), "no majority")
-	wantError(t, r.node.Transfer(behind.name), "still catching up")
+	wantError(t, r.group.node.Remove(other.name), "no majority")
+	wantError(t, r.group.node.Transfer(behind.name), "still catching up")
 	mend()
-	await(t, "a node is spare again", r.node.HasSpare)
+	await(t, "a node is spare again", r.group.node.HasSpare)
 }
 
 func TestALearnerIsDroppedWhenTheFolderThatItReplacesIsBack(t *testing.T) {
 	machines := startThree(t)
 	r := awaitOffice(t, machines)
-	members := func() []member { return read(r.node, func(c *core) []member { return c.roster.Members }) }
-	m, before := without(machines, r.node)[0], members()
+	members := func() []member { return read(r.group.node, func(c *core) []member { return c.roster.Members }) }
+	m, before := without(machines, r.group.node)[0], members()
 	must(t, m.stop())
 	own := m.disk
 	m.disk = vfs.NewCrashableMem()
@@ -75,5 +75,5 @@ func TestALearnerIsDroppedWhenTheFolderThatItReplacesIsBack(t *testing.T) {
 
 func TestTwoNodesCannotHaveOneAddress(t *testing.T) {
 	machines := startThree(t)
-	wantError(t, awaitOffice(t, machines).node.Add("d", machines[1].addresses["b"]), "is the address of node b")
+	wantError(t, awaitOffice(t, machines).group.node.Add("d", machines[1].addresses["b"]), "is the address of node b")
 }

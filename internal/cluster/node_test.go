@@ -31,7 +31,7 @@ func TestALeaderWhoseDiskFailsEndsAndTheOthersGoOn(t *testing.T) {
 			first, broken := awaitOffice(t, machines), errors.New("the disk is broken")
 			must(t, first.commit(1))
 			for _, m := range machines {
-				if m.Node != first.node {
+				if m.Node != first.group.node {
 					continue
 				}
 				m.onWrite.Store(new(func(file string) error {
@@ -44,7 +44,7 @@ func TestALeaderWhoseDiskFailsEndsAndTheOthersGoOn(t *testing.T) {
 				await(t, "the node has failed", closed(m.Failed()))
 				wantError(t, m.stop(), broken.Error())
 			}
-			second := awaitOffice(t, without(machines, first.node))
+			second := awaitOffice(t, without(machines, first.group.node))
 			if second.commits < first.commits {
 				t.Fatalf("there are %d of %d commits", second.commits, first.commits)
 			}
@@ -64,10 +64,8 @@ func TestACommitThatIsSlowToWriteCausesNoElection(t *testing.T) {
 				await(t, "each node has a heartbeat to repeat", func() bool {
 					return read(m.Node, func(c *core) bool {
 						beats := 0
-						for _, s := range c.senders {
-							if s.beat.Load() != nil {
-								beats++
-							}
+						for range c.beats.Range {
+							beats++
 						}
 						return beats == 2 || beats == 1 && !c.leads()
 					})
@@ -76,7 +74,7 @@ func TestACommitThatIsSlowToWriteCausesNoElection(t *testing.T) {
 			var watcher *Node
 			var mends []func()
 			for _, m := range machines {
-				if (m.Node == r.node) != leading {
+				if (m.Node == r.group.node) != leading {
 					watcher = m.Node
 					continue
 				}
@@ -102,23 +100,23 @@ func TestALeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 	machines := startThree(t)
 	first := awaitOffice(t, machines)
 	for _, m := range machines {
-		if m.Node == first.node {
+		if m.Node == first.group.node {
 			_, mend := m.hold("data/raft/*")
 			defer mend()
 		}
 	}
 	go func() { _ = first.commit(1) }()
-	must(t, awaitOffice(t, without(machines, first.node)).commit(1))
+	must(t, awaitOffice(t, without(machines, first.group.node)).commit(1))
 }
 
 func TestTheLogWaitsForACheckpointWhileItIsSmallerThanTheData(t *testing.T) {
 	machines := startThree(t)
 	r := awaitOffice(t, machines)
-	stretch := int(logStretch * r.node.config.LogSize >> 10)
+	stretch := int(logStretch * r.group.node.config.LogSize >> 10)
 	for range 8 {
 		must(t, r.commit(stretch))
 	}
-	slow := without(machines, r.node)[0]
+	slow := without(machines, r.group.node)[0]
 	must(t, slow.stop())
 	slow.disk = vfs.NewCrashableMem()
 	arriving, mend := slow.hold("data/incoming/*")
@@ -129,10 +127,10 @@ func TestTheLogWaitsForACheckpointWhileItIsSmallerThanTheData(t *testing.T) {
 	for range 3 {
 		must(t, r.commit(stretch))
 	}
-	must(t, r.node.Replica.Flush())
+	must(t, r.group.node.Replica.Flush())
 	var base, sent uint64
 	await(t, "the log is trimmed", func() (trimmed bool) {
-		must(t, r.node.ask(func(c *core) error {
+		must(t, r.group.node.ask(func(c *core) error {
 			trimmed = !c.truncating.Load()
 			clear(c.heard) // a node is silent while it installs a large one
 			err := c.trimLog()
@@ -150,16 +148,16 @@ func TestAProbeCarriesNoEntries(t *testing.T) {
 	machines := startThree(t)
 	r := awaitOffice(t, machines)
 	must(t, r.commit(1))
-	id := without(machines, r.node)[0].identity.Load().ID
+	id := without(machines, r.group.node)[0].identity.Load().ID
 	var carried []int
 	await(t, "the follower is in step", func() bool {
-		must(t, r.node.ask(func(c *core) error {
+		must(t, r.group.node.ask(func(c *core) error {
 			if c.probing(id) {
 				return nil
 			}
-			via, tap := route{id, true}, &sender{messages: make(chan *raftpb.Message, 1)}
-			defer func(usual *sender) { c.senders[via] = usual }(c.senders[via])
-			c.senders[via] = tap
+			via, tap := route{id, true}, &sender{messages: make(chan *raftpb.Message, 1), life: c.life}
+			defer func(usual *usedRoute) { c.routes[via] = usual }(c.routes[via])
+			c.routes[via] = &usedRoute{sender: tap}
 			for range 2 {
 				c.send(&raftpb.Message{Type: raftpb.MsgApp.Enum(), To: &id, Entries: []*raftpb.Entry{{}}})
 				carried = append(carried, len((<-tap.messages).Entries))
@@ -182,7 +180,7 @@ func TestFollowersApplyTheLastCommitOfAll(t *testing.T) {
 	for range 20 {
 		must(t, r.commit(0))
 	}
-	last := read(r.node, func(c *core) uint64 { return c.last() })
+	last := read(r.group.node, func(c *core) uint64 { return c.last() })
 	for _, m := range machines {
 		await(t, "each node has applied it", func() bool {
 			at, err := m.Replica.Position()
@@ -194,13 +192,13 @@ func TestFollowersApplyTheLastCommitOfAll(t *testing.T) {
 func TestOnlyTheNewsOfACommitOnABusyLinkCanWait(t *testing.T) {
 	machines := startThree(t)
 	r := awaitOffice(t, machines)
-	to := without(machines, r.node)[0].identity.Load().ID
+	to := without(machines, r.group.node)[0].identity.Load().ID
 	await(t, "the follower is in step", func() bool {
 		must(t, r.commit(0))
-		return read(r.node, func(c *core) bool { return !c.probing(to) })
+		return read(r.group.node, func(c *core) bool { return !c.probing(to) })
 	})
-	got := read(r.node, func(c *core) (waits [3]bool) {
-		empty, link := &raftpb.Message{Type: raftpb.MsgApp.Enum(), To: &to}, c.senders[route{to, true}]
+	got := read(r.group.node, func(c *core) (waits [3]bool) {
+		empty, link := &raftpb.Message{Type: raftpb.MsgApp.Enum(), To: &to}, c.routes[route{to, true}]
 		link.usedIn = c.ticks - 1
 		waits[0] = c.canWait(empty)
 		link.usedIn = c.ticks
@@ -216,7 +214,7 @@ func TestTheLogKeepsItsFirstFormUntilEveryNodeReadsTheNext(t *testing.T) {
 	machines := startReleases(t, store.NewestFormat, store.NewestFormat, kv.FirstFormat)
 	r := awaitOffice(t, machines)
 	must(t, r.commit(1))
-	ticks := func() int { return read(r.node, func(c *core) int { return c.ticks }) }
+	ticks := func() int { return read(r.group.node, func(c *core) int { return c.ticks }) }
 	later := ticks() + 3
 	await(t, "a conversion would have begun", func() bool { return ticks() > later })
 	for _, m := range machines {

@@ -23,7 +23,7 @@ func cutPowerOfEveryNode(t *testing.T, format kv.Format) {
 			t.Fatalf("after %d power cuts there are %d of %d commits", round, r.commits, committed)
 		}
 		// Every second round goes on until the log has been truncated.
-		for base, least := r.node.base(), r.commits+50; r.commits < least || round%2 == 1 && r.node.base() == base; time.Sleep(time.Millisecond) {
+		for base, least := r.group.node.base(), r.commits+50; r.commits < least || round%2 == 1 && r.group.node.base() == base; time.Sleep(time.Millisecond) {
 			if err := r.commit(4); errors.Is(err, ErrDeposed) {
 				break // a busy machine can cause an election
 			} else {

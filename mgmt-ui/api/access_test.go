@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/cairnmq/cairnmq/internal/access"
-	"github.com/cairnmq/cairnmq/internal/cluster"
 )
 
 // Each user but stranger has every permission in vhost v. The connection in the paths is owner's.
@@ -25,6 +24,8 @@ var kindsOfUser = map[string][]string{
 var whoMay = []struct{ operations, users string }{
 	{`healthz|readyz|openapi|login|logout|/version|/auth$|/oauth/`, "nobody untagged management policymaker monitoring administrator stranger"},
 	{`^(PUT|DELETE|POST) .*/shovels?/`, "policymaker administrator"},
+	{`^GET /api/(shards|rebalance)`, "monitoring administrator"},
+	{`/shards|vhosts/{vhost}/move`, "administrator"},
 	{`/audit|^DELETE /api/connections|/users|access-keys|permissions|definitions|all-configuration|backup|vhosts/{vhost}$|protection|hash_password|/enable|/start/|rebalance`, "administrator"},
 	{`^(PUT|DELETE) .*(operator-policies|-limits|cluster-name|nodes|/parameters)|/lead$`, "administrator"},
 	{`/metrics|/nodes|{connection}|{channel}|{user}`, "monitoring administrator"},
@@ -54,7 +55,7 @@ func (r *rig) furnish(connection string) *strings.Replacer {
 	r.as("management", "PUT streams/v/s/groups/g", `{"offset":0}`)
 	id := r.as("management", "POST exchanges/v/amq.topic/publish", `{"routing_key":"k","payload":"","properties":{"message_id":"m",
 		"headers":{"x-schedule-name":"n","x-schedule-every":9000}}}`).is(200).text("scheduled_id")
-	return strings.NewReplacer("nodes/{name}", "nodes/cairnmq@test", "start/{name}", "start/cairnmq@test", "node/{name}", "node/cairnmq@test",
+	return strings.NewReplacer("shards/{id}", "shards/0", "nodes/{name}", "nodes/cairnmq@test", "start/{name}", "start/cairnmq@test", "node/{name}", "node/cairnmq@test",
 		"flags/{name}", "flags/quorum_queue", "{password}", "p", "{pattern}", "p", "limits/{vhost}/{name}", "limits/v/max-connections",
 		"limits/{user}/{name}", "limits/u/max-connections", "DELETE /api/scheduled/{vhost}/", "DELETE /api/scheduled/v/",
 		"DELETE /api/scheduled/{vhost}", "DELETE /api/scheduled/v?message_id=m", "{vhost}", "v", "{queue}", "q", "{exchange}", "x",
@@ -78,6 +79,12 @@ func bodyFor(operation string) string {
 	}
 	if strings.HasSuffix(operation, "/messages/move") {
 		return `{"all":true,"to":{"queue":"s"}}`
+	}
+	if strings.HasSuffix(operation, "/move") {
+		return `{"shard":0}`
+	}
+	if strings.HasSuffix(operation, "/shards") {
+		return "{}"
 	}
 	if strings.Contains(operation, "/messages/") {
 		return `{"all":true}`
@@ -117,19 +124,6 @@ func (r *rig) withAccessKey(operation string) string {
 	return strings.Replace(operation, "{id}", r.do(200, "POST users/u/access-keys").text("access_key_id"), 1)
 }
 
-// willingCluster is three sound nodes that agree to any change.
-type willingCluster struct{}
-
-func (willingCluster) HasSpare() bool             { return true }
-func (willingCluster) Add(string, string) error   { return nil }
-func (willingCluster) Remove(string) error        { return nil }
-func (willingCluster) Transfer(string) error      { return nil }
-func (willingCluster) CheckCaughtUp(uint64) error { return nil }
-
-func (willingCluster) Nodes() []cluster.Status {
-	return slices.Repeat([]cluster.Status{{Name: "cairnmq@test", Role: cluster.Voter, Running: true}}, 3)
-}
-
 type willingProvider struct{ Provider }
 
 func (willingProvider) LoginURL(string, string, string) (string, error) { return "/provider", nil }
@@ -139,7 +133,7 @@ func TestEveryRouteAsEveryKindOfUser(t *testing.T) {
 		t.Skip("-short leaves out this test, which makes one request at a time")
 	}
 	r := newRig(t)
-	r.options.Cluster, r.options.Provider = willingCluster{}, willingProvider{}
+	r.options.Provider = willingProvider{}
 	for user, tags := range kindsOfUser {
 		r.addUser(user, tags...)
 	}
@@ -170,7 +164,10 @@ func TestEveryRouteAsEveryKindOfUser(t *testing.T) {
 				asked.Header.Del("Authorization")
 			}
 			allowed := slices.Contains(strings.Fields(rule.users), user)
-			if got := r.send(asked); allowed && got.Code >= 300 && got.Code != http.StatusSeeOther || !allowed && got.Code != http.StatusUnauthorized {
+			got := r.send(asked)
+			// Only the handler of a route that changes a cluster finds that there is none.
+			isServed := got.Code < 300 || got.Code == http.StatusSeeOther || strings.Contains(got.Body.String(), "this broker is a single node")
+			if allowed && !isServed || !allowed && got.Code != http.StatusUnauthorized {
 				t.Errorf("%s as %s, who is allowed: %t: %d %s", operation, user, allowed, got.Code, got.Body)
 			}
 			if allowed && asked.Method != http.MethodGet {

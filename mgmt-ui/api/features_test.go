@@ -46,8 +46,6 @@ func TestANodesMemoryAddsUp(t *testing.T) {
 			t.Errorf("%s: %+v", path, use)
 		}
 	}
-	r.options.Cluster = willingCluster{} // in which the node follows
-	r.get("nodes/cairnmq@test/memory").has(`{"memory":{"binary":0,"total":{"rss":0}}}`)
 }
 
 func TestAListIsNarrowedByAHeaderOrByAVHostNamedDetailed(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/gorilla/mux"
 )
 
-type document struct {
+type openAPI struct {
 	Paths map[string]map[string]struct {
 		Summary    string
 		Parameters []struct{ Name, In, Description string }
@@ -26,11 +26,11 @@ type document struct {
 }
 
 var (
-	served     *document
+	served     *openAPI
 	validators = map[*jsonschema.Schema]*jsonschema.Resolved{}
 )
 
-func (r *rig) document() *document {
+func (r *rig) document() *openAPI {
 	if served == nil {
 		got := httptest.NewRecorder()
 		r.ServeHTTP(got, request("GET openapi.json", ""))

@@ -49,11 +49,7 @@ func (c *connection) login(ctx context.Context) error {
 	c.info.Properties, c.info.Mechanism = properties, offered.Mechanism
 	offered.CertifiedName, offered.Peer = c.certifiedUser, c.info.Peer
 
-	// The handshake's clock stops meanwhile, since it is the broker that takes the time.
-	timeLeft := time.Until(c.in.deadline)
-	c.caller, c.user, err = offered.Check(ctx, c.server.Broker)
-	c.in.endAt(time.Now().Add(timeLeft))
-	switch {
+	switch err := c.authenticate(ctx, offered); {
 	case errors.Is(err, context.Canceled):
 		return errShutdown
 	case errors.Is(err, front.ErrLoginRefused):
@@ -61,6 +57,14 @@ func (c *connection) login(ctx context.Context) error {
 	default:
 		return err
 	}
+}
+
+// authenticate stops the handshake's clock meanwhile, since it is the broker that takes the time.
+func (c *connection) authenticate(ctx context.Context, offered Login) (err error) {
+	timeLeft := time.Until(c.in.deadline)
+	c.caller, c.user, err = offered.Check(ctx, c.server.Broker)
+	c.in.endAt(time.Now().Add(timeLeft))
+	return err
 }
 
 // refusal is an exception only for a client that has said that it can read one.

@@ -219,7 +219,7 @@ func TestTheTimeThatALoginTakesIsNotTheClients(t *testing.T) {
 	c.in.endAt(deadline)
 	// A refusal stands in for a long wait: it takes a quarter of a second on any machine.
 	began := time.Now()
-	if err := c.authenticate(t.Context(), "PLAIN", []byte("\x00guest\x00wrong")); !errors.Is(err, front.ErrLoginRefused) {
+	if err := c.authenticate(t.Context(), Login{Mechanism: "PLAIN", Response: []byte("\x00guest\x00wrong")}); !errors.Is(err, front.ErrLoginRefused) {
 		t.Fatal(err)
 	}
 	if moved := c.in.deadline.Sub(deadline); moved < 250*time.Millisecond || moved > time.Since(began) {
