@@ -176,7 +176,8 @@ func (l *Lane) seal(e *sealedEpoch) {
 
 func (l *Lane) sealMark() (moved bool) {
 	mark := &l.mark
-	mark.previous = mark.sealed
+	before := mark.sealed
+	mark.previous = before
 	if mark.exact {
 		// Deliveries go on after all if a move of the vhost is given up. They then wait for a new mark.
 		mark.sealed = max(l.deliveredUpTo(), mark.recovered)
@@ -185,7 +186,7 @@ func (l *Lane) sealMark() (moved bool) {
 		mark.sealed = max(mark.sealed, max(l.deliveredUpTo(), mark.asked)+l.markAhead())
 	}
 	mark.raise = false
-	return mark.sealed != mark.previous
+	return mark.sealed != before
 }
 
 // The flags of a lane's record.

@@ -101,7 +101,7 @@ func Open(options Options) (*Broker, error) {
 	b := &Broker{
 		shard: s, directory: directory, log: options.Log, startedAt: time.Now(), nodesBehind: options.NodesBehind,
 		mqtt:    mqttsession.Options{OfflineMessages: options.OfflineMessages, Log: options.Log},
-		clients: clients{byName: map[string]*Session{}, usage: map[Key]int{}},
+		clients: clients{attached: map[*Session]struct{}{}, byName: map[string]*Session{}, usage: map[Key]int{}},
 		tasks:   tasks{endings: TaskCounts{}},
 		vhosts:  map[string]*vhost{}, records: records{},
 		tokens: options.Tokens, shovelsChanged: make(chan struct{}, 1),

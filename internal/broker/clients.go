@@ -60,7 +60,9 @@ type ChannelInfo struct {
 
 // clients is the open connections, and what they count against the limits.
 type clients struct {
-	mu     sync.Mutex
+	mu       sync.Mutex
+	attached map[*Session]struct{}
+	// byName has only the newest of two that share a name.
 	byName map[string]*Session
 	usage  map[Key]int // by the key of the limit
 }
@@ -68,7 +70,7 @@ type clients struct {
 func (c *clients) all() []*Session {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Collect(maps.Values(c.byName))
+	return slices.Collect(maps.Keys(c.attached))
 }
 
 func (c *clients) useLocked(key Key, n int) {

@@ -15,8 +15,9 @@ import (
 // holdings are what one shard has as of one commit, sorted by where it belongs.
 type holdings struct {
 	*store.Snapshot
-	// version is that of its catalog.
-	version uint64
+	// version is that of its catalog, which isPartial if the shard had only begun to apply that.
+	version   uint64
+	isPartial bool
 	// common is the catalog without its placements, and the marks of imports. trail is the audit trail.
 	common, trail []store.Definition
 	placements    map[string]Placement
@@ -53,7 +54,7 @@ func (h *holdings) add(definition store.Definition) {
 	d := stored.Fields{Table: definition.Fields}
 	switch r := decodeRecord(d); {
 	case d.Kind() == kindCatalog:
-		h.version = uint64(d.Integer("version"))
+		h.version, h.isPartial = uint64(d.Integer("version")), d.Flag("partial")
 	case d.Kind() == kindAudit:
 		h.trail = append(h.trail, definition)
 	case Kind(d.Kind()) == KindPlacement:
@@ -108,7 +109,7 @@ func (b *Broker) BackupPart(w io.Writer, begun func()) error {
 func JoinBackup(w io.Writer, parts ...io.Reader) error { return store.JoinExtracts(w, parts...) }
 
 // JoinShards writes a backup from the folders that one node has of some shards, by number. They may be of different
-// ages, so the newest catalog counts. It returns the vhosts whose contents none of them has.
+// ages, so the newest whole catalog counts. It returns the vhosts whose contents none of them has.
 func JoinShards(w io.Writer, folders map[int]store.Options) (empty []string, err error) {
 	var all []*holdings
 	for shard, folder := range folders {
@@ -126,7 +127,8 @@ func JoinShards(w io.Writer, folders map[int]store.Options) (empty []string, err
 	}
 	slices.SortFunc(all, func(a, b *holdings) int { return cmp.Compare(b.version, a.version) })
 
-	wanted := maps.Clone(all[0].vhostIDs)
+	newest := max(slices.IndexFunc(all, func(h *holdings) bool { return !h.isPartial }), 0)
+	wanted := maps.Clone(all[newest].vhostIDs)
 	var parts []io.Reader
 	var writers sync.WaitGroup
 	defer writers.Wait()
@@ -139,7 +141,7 @@ func JoinShards(w io.Writer, folders map[int]store.Options) (empty []string, err
 			}
 		}
 		definitions := h.trail
-		if i == 0 {
+		if i == newest {
 			definitions = append(h.common, h.trail...)
 		}
 		part, writer := io.Pipe()

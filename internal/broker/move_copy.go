@@ -63,6 +63,7 @@ func (b *Broker) drain(ctx context.Context, v *vhost) error {
 
 // Receive stages the extract that a function opens, unless it has done so for that move before. It returns a number for EndMove.
 func (b *Broker) Receive(ctx context.Context, moving Placement, open func() (io.ReadCloser, error)) (lastID uint64, err error) {
+	// This is held until the arrival is recorded. A second call would otherwise find none, and stage over a copy that counts as whole.
 	b.receiving.Lock()
 	arrived := arrival{moving.VHost, moving.Move}
 	check := func() error {
@@ -77,11 +78,11 @@ func (b *Broker) Receive(ctx context.Context, moving Placement, open func() (io.
 
 	b.administering.Lock()
 	defer b.administering.Unlock()
-	b.receiving.Unlock()
-	err = cmp.Or(err, check())
-	if err != nil {
+	if err := cmp.Or(err, check()); err != nil {
+		b.receiving.Unlock()
 		return 0, cmp.Or(b.discardStaleArrival(), err)
 	}
+	defer b.receiving.Unlock()
 	err = b.shard.Change(func(c *shard.Change) error {
 		b.putRecord(c, b.identify(arrived))
 		return nil

@@ -121,7 +121,7 @@ func (s *Session) Attach(client Client) error {
 	for _, key := range s.connectionLimits() {
 		c.useLocked(key, 1)
 	}
-	s.client, s.attached, c.byName[client.Name()] = client, true, s
+	s.client, s.attached, c.attached[s], c.byName[client.Name()] = client, true, struct{}{}, s
 	s.actor.Attach(client.Name())
 	s.watchExpiry()
 	return nil
@@ -168,6 +168,7 @@ func (s *Session) detach() {
 		return
 	}
 	s.attached = false
+	delete(c.attached, s)
 	if s.expiry != nil {
 		s.expiry.Cancel()
 	}

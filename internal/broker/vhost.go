@@ -41,7 +41,8 @@ func (b *Broker) vhost(name string) (*vhost, error) {
 	if v := b.vhosts[name]; v != nil {
 		return v, nil
 	}
-	if b.records[Key{Kind: KindVHost, VHost: name}].id != 0 && b.placementLocked(name).Shard != b.catalog.shard {
+	// One that has a placement here is still arriving.
+	if b.records[Key{Kind: KindVHost, VHost: name}].id != 0 && (b.catalog.shard != 0 || b.records[Key{Kind: KindPlacement, VHost: name}].id != 0) {
 		return nil, errElsewhere(name)
 	}
 	return nil, fault.NotFound.Errorf("vhost %s not found", name)

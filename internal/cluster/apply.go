@@ -66,6 +66,10 @@ func (a *applier) apply(next application) error {
 }
 
 func (a *applier) add(next application) {
+	// Once the group has ended, the select may drop an entry and take the next. That would leave a gap in the store.
+	if a.group.life.Err() != nil {
+		return
+	}
 	select {
 	case a.work <- next:
 	case <-a.group.life.Done():

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -177,8 +178,9 @@ func (c *core) tick() {
 	c.publishView()
 }
 
+// failOn stops the node, unless the replica is being removed, which makes its work fail.
 func (c *core) failOn(err error) {
-	if err != nil {
+	if err != nil && !errors.Is(context.Cause(c.life), errRemoved) {
 		c.end(err)
 	}
 }

@@ -57,8 +57,8 @@ func (n *Node) Shards(m *Map) (all []ShardStatus) {
 // Peers returns the nodes of a map, this one too.
 func (n *Node) Peers(m *Map) (all []Peer) {
 	n.peers.mu.Lock()
+	defer n.peers.mu.Unlock()
 	reports := n.reportsLocked(m)
-	n.peers.mu.Unlock()
 	for _, node := range m.Nodes {
 		p := Peer{MapNode: node}
 		p.Address = n.addressOf(m.member(node.Name))

@@ -49,7 +49,7 @@ type entrance struct {
 }
 
 func newEntrance(m *Member, offline *leaderless) *entrance {
-	e := &entrance{Member: m, offline: offline, memory: front.Calls{Share: &m.shares.Relays}, sparing: m.log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})}
+	e := &entrance{Member: m, offline: offline, memory: front.Calls{Share: &m.shares.Calls}, sparing: m.log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})}
 	e.desk = amqp.NewDesk(amqp.Options{Version: m.config.Version, HTTPPorts: httpPorts(m.listeners)}, e.checkLogin)
 	e.proxy, e.ownMetrics = e.newProxy(), e.newOwnMetrics()
 	e.clientConns, e.linkedConns = newHandoffListener(&net.TCPAddr{}), newHandoffListener(&net.TCPAddr{})
@@ -85,6 +85,14 @@ func (m *Member) shardOf(vhost string) int {
 	}
 	shard, _ := m.peers.Any(false)
 	return shard
+}
+
+// checkNotMoving spares a shard the clients that it has just sent away, each of whose attempts would cost it a TLS handshake.
+func (m *Member) checkNotMoving(vhost string) error {
+	if to := m.node.Map().VHosts[vhost].MovingTo; to != nil {
+		return sharding.NotBegun(fmt.Errorf("vhost '%s' is moving to shard %d: try again", vhost, *to))
+	}
+	return nil
 }
 
 // starterFor returns the function that has this node's Server take a client that has been received, or why there is none.
@@ -178,7 +186,9 @@ func finishTLS(ctx context.Context, conn *socket.Received) error {
 
 // passOnce has not touched the connection if it returns an error.
 func (e *entrance) passOnce(c cluster.Client, conn *socket.Received) error {
-	if e.leads(c.Shard) {
+	if err := e.checkNotMoving(c.VHost); err != nil {
+		return err
+	} else if e.leads(c.Shard) {
 		start, err := e.starterFor(c)
 		if err != nil {
 			return sharding.NotBegun(err)

@@ -1,13 +1,15 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front"
@@ -21,17 +23,15 @@ import (
 	"github.com/cairnmq/cairnmq/mgmt-ui/api"
 )
 
-// replayableBody is the largest that is read before a request is sent on. Only such a request can be sent again.
-const replayableBody = 64 << 10
+// lateBody is how long a call may take to send a small body before its login is checked.
+const lateBody = 250 * time.Millisecond
 
 // errand is a client's request on its way to a shard.
 type errand struct {
 	// vhost is empty unless the shard must be serving one. shard is asked at each attempt.
 	vhost string
 	shard func() int
-	// body has been read, and rest is nil if that was all of it.
-	body []byte
-	rest io.Reader
+	body  replayableBody
 }
 
 func (e *entrance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -78,14 +78,13 @@ func refuseRequest(w http.ResponseWriter, r *http.Request, why error) {
 
 // dispatch has answered the request unless it returns an error.
 func (e *entrance) dispatch(w http.ResponseWriter, r *http.Request) error {
-	isAPI := !poll.Matches(r) && !sqs.Matches(r)
-	// Operators must get through when relayed clients have taken the share.
-	memory, err := e.memory.Begin(isAPI)
+	// Operators must get through when waiting calls have taken the share, and so must acks.
+	memory, err := e.memory.Begin(!poll.Matches(r) && !sqs.Matches(r) || poll.Settles(r) || sqs.Settles(r))
 	if err != nil {
 		return err
 	}
 	defer memory.End()
-	job, err := e.address(r, memory)
+	job, err := e.address(w, r, memory)
 	if err != nil {
 		return err
 	}
@@ -95,7 +94,7 @@ func (e *entrance) dispatch(w http.ResponseWriter, r *http.Request) error {
 			return shard, e.forward(w, r, job, shard, memory)
 		}
 		memory.End() // the Server charges for the request itself
-		if err := e.serveHere(w, job.attach(r), shard, job.vhost); err != nil {
+		if err := e.serveHere(w, job.body.attach(r), shard, job.vhost); err != nil {
 			return shard, sharding.NotBegun(err)
 		}
 		return shard, nil
@@ -103,12 +102,12 @@ func (e *entrance) dispatch(w http.ResponseWriter, r *http.Request) error {
 }
 
 // address finds a request's vhost. Only the long poll has that in its body.
-func (e *entrance) address(r *http.Request, memory *front.Call) (job *errand, err error) {
-	job = &errand{rest: r.Body}
+func (e *entrance) address(w http.ResponseWriter, r *http.Request, memory *front.Call) (job *errand, err error) {
+	job = &errand{body: replayableBody{rest: r.Body}}
 	job.shard = func() int { return e.shardOf(job.vhost) }
 	switch {
 	case poll.Matches(r):
-		err = e.addressPoll(r, job, memory)
+		err = e.addressPoll(w, r, job, memory)
 	case sqs.Matches(r):
 		// A key that is unknown is refused by any shard, or else is the anonymous user's.
 		job.vhost = cmp.Or(e.node.Map().Keys[sigv4.KeyID(r)], broker.DefaultVHost)
@@ -122,53 +121,40 @@ func (e *entrance) address(r *http.Request, memory *front.Call) (job *errand, er
 	return job, err
 }
 
-func (e *entrance) addressPoll(r *http.Request, job *errand, memory *front.Call) (err error) {
-	if err := job.readUpTo(poll.SmallRequest, memory); err != nil {
+// addressPoll has to read the body before any shard has seen the login. So that a stranger
+// cannot make the node hold memory, it has the login checked first if the body is large or late.
+func (e *entrance) addressPoll(w http.ResponseWriter, r *http.Request, job *errand, memory *front.Call) (err error) {
+	isAdmitted := sync.OnceValues(func() (bool, error) {
+		name, password, _ := httplogin.Credentials(r, func(text string) bool { return e.tokens != nil && e.tokens.IsToken(text) })
+		return httpLoginCall.OnAny(r.Context(), e.peers, httpLogin{[]byte(name), []byte(password), r.RemoteAddr, httplogin.Origin(r)})
+	})
+	refused, refuse := context.WithCancel(context.Background())
+	defer refuse()
+	stopInterrupting := interruptAfter(refused, w)
+	late := time.AfterFunc(lateBody, func() {
+		if admitted, _ := isAdmitted(); !admitted {
+			refuse()
+		}
+	})
+	err = job.body.readAhead(poll.SmallRequest, memory)
+	late.Stop()
+	stopInterrupting()
+	if err != nil {
 		return err
 	}
-	// A stranger must not make the node hold a large body. The shard that gets such a call refuses it unread.
 	largest := int64(poll.SmallRequest)
-	if job.rest != nil || r.Header.Get("Content-Encoding")+r.Header.Get("Grpc-Encoding") != "" {
-		name, password, _ := httplogin.Credentials(r, func(text string) bool { return e.tokens != nil && e.tokens.IsToken(text) })
-		isAdmitted, err := httpLoginCall.OnAny(r.Context(), e.peers, httpLogin{[]byte(name), []byte(password), r.RemoteAddr, httplogin.Origin(r)})
-		if err != nil || !isAdmitted {
+	if job.body.rest != nil || r.Header.Get("Content-Encoding")+r.Header.Get("Grpc-Encoding") != "" {
+		// The shard that gets a stranger's call refuses it unread.
+		if admitted, err := isAdmitted(); err != nil || !admitted {
 			return err
 		}
 		largest = poll.LargestRequest(e.config.MaxMessageSize)
 	}
-	if err := job.readUpTo(largest, memory); err != nil {
+	if err := job.body.readAhead(largest, memory); err != nil {
 		return err
 	}
-	job.vhost, err = poll.VHostOf(r.Header, job.body, func(plain io.Reader) io.Reader { return memory.Reader(io.LimitReader(plain, largest)) })
+	job.vhost, err = poll.VHostOf(r.Header, job.body.kept, func(plain io.Reader) io.Reader { return memory.Reader(io.LimitReader(plain, largest)) })
 	return err
-}
-
-// readUpTo reads the body, unless it has more than so many bytes.
-func (job *errand) readUpTo(limit int64, memory *front.Call) error {
-	if job.rest == nil {
-		return nil
-	}
-	buffer := bytes.NewBuffer(job.body)
-	_, err := buffer.ReadFrom(memory.Reader(io.LimitReader(job.rest, limit+1-int64(len(job.body)))))
-	job.body = buffer.Bytes()
-	if int64(len(job.body)) <= limit {
-		job.rest = nil
-	}
-	return err
-}
-
-// attach returns a copy of a request whose body is whole again.
-func (job *errand) attach(r *http.Request) *http.Request {
-	r = r.WithContext(r.Context())
-	switch {
-	case job.rest != nil:
-		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(job.body), job.rest))
-	case len(job.body) > 0:
-		r.Body = io.NopCloser(bytes.NewReader(job.body))
-	default:
-		r.Body = http.NoBody
-	}
-	return r
 }
 
 // serveHere has this node's Server answer a request. With an error it has not begun to.

@@ -1,16 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io"
 	stdlog "log"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/poll"
@@ -38,53 +36,28 @@ func (e *entrance) forward(w http.ResponseWriter, r *http.Request, job *errand, 
 	if _, _, err := e.node.Leader(shard); err != nil {
 		return sharding.NotBegun(err)
 	}
-	// This node sees no login, so it counts the connection as one that has had it.
-	slot, admit := socket.SlotIn(r.Context()), (*socket.Slot).Admit
-	if !poll.Matches(r) && !sqs.Matches(r) {
-		admit = func(s *socket.Slot) error { return s.AdmitRequest(r.Context()) }
+	// This node sees no login, so the connection has its place only while a request is under way.
+	admit := (*socket.Slot).AdmitRequest
+	if poll.Matches(r) || sqs.Matches(r) {
+		admit = (*socket.Slot).AdmitCall
 	}
-	if err := admit(slot); err != nil {
+	if err := cmp.Or(admit(socket.SlotIn(r.Context()), r.Context()), job.body.keepIfSmall(r.ContentLength, memory)); err != nil {
 		return err
-	}
-	if 0 <= r.ContentLength && r.ContentLength <= replayableBody {
-		if err := job.readUpTo(replayableBody, memory); err != nil {
-			return err
-		}
 	}
 	f := &forwarding{envelope: sharding.EnvelopeFor(r)}
 	f.envelope.Shard, f.envelope.VHost = shard, job.vhost
-	var rest *watchedReader
-	sent := *job
-	if job.rest != nil {
-		rest = &watchedReader{Reader: job.rest}
-		sent.rest = rest
+	r = job.body.attach(r)
+	// By this header the proxy would offer an upgrade, which no link takes, or drop a header that chose the shard.
+	if r.Header["Connection"] != nil {
+		r.Header = r.Header.Clone()
+		r.Header.Del("Connection")
 	}
-	r = sent.attach(r)
 	e.proxy.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), forwardingKey{}, f)))
-	if f.err != nil && rest != nil && rest.close() {
+	if f.err != nil && !job.body.abandon() {
 		return errors.New(f.err.Error()) // a part of the body is gone, so it cannot be sent again
 	}
 	return f.err
 }
-
-// watchedReader knows whether it has been read.
-type watchedReader struct {
-	io.Reader
-	state atomic.Int32
-}
-
-const unread, read, closed = 0, 1, 2
-
-func (w *watchedReader) Read(p []byte) (int, error) {
-	w.state.CompareAndSwap(unread, read)
-	if w.state.Load() == closed {
-		return 0, net.ErrClosed
-	}
-	return w.Reader.Read(p)
-}
-
-// close keeps a request that has failed from reading on.
-func (w *watchedReader) close() (wasRead bool) { return w.state.Swap(closed) == read }
 
 func (e *entrance) newProxy() *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{

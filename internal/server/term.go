@@ -165,14 +165,20 @@ func (t *term) shovelDialer() func(vhost, user string) (net.Conn, error) {
 	}
 	m := t.member
 	return func(vhost, user string) (conn net.Conn, _ error) {
-		// A connection is known by its addresses, so each needs a port of its own.
+		if m.node.Map() == nil {
+			return nil, fault.Unavailable.Errorf("node %s has no map of the shards yet", m.config.Node)
+		}
+		// A connection is known by its addresses, so each gets a loopback address and a port of its own.
+		host := [4]byte{127, byte(rand.Uint()), byte(rand.Uint()), 1}
 		client := cluster.Client{
 			Protocol: "amqp", VHost: vhost, Reception: &socket.Reception{CertifiedName: user},
-			Remote: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), uint16(1+rand.N(math.MaxUint16))), Local: netip.AddrPortFrom(netip.IPv4Unspecified(), 0),
+			Remote: netip.AddrPortFrom(netip.AddrFrom4(host), uint16(1+rand.N(math.MaxUint16))), Local: netip.AddrPortFrom(netip.IPv4Unspecified(), 0),
 		}
 		err := m.peers.Persist(m.stopping, func() (_ int, err error) {
-			client.Shard = m.shardOf(vhost)
-			conn, err = m.node.Dial(client)
+			client.Shard, err = m.shardOf(vhost), m.checkNotMoving(vhost)
+			if err == nil {
+				conn, err = m.node.Dial(client)
+			}
 			if err != nil {
 				err = sharding.NotBegun(err)
 			}

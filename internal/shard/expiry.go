@@ -41,6 +41,10 @@ func (s *Shard) reap() {
 	// An error here is the store's, which has halted.
 	_ = s.Change(func(c *Change) error {
 		for q := range unused {
+			// Nobody can use a queue while its vhost is closed for a move, which may yet be given up.
+			if q.vhost.Closed() {
+				q.engine.Renew(c.Now())
+			}
 			// It may have been used, or deleted, since it was listed.
 			if due := q.engine.UnusedAt(); due <= c.Now() {
 				c.RemoveQueue(q)

@@ -17,12 +17,12 @@ var (
 	ErrUnknownReceipt = errors.New("unknown: it is not a receipt of this queue")
 )
 
-// A receipt is three numbers: the queue's id, the broker's run, and the lease's id.
+// A receipt is three numbers: the queue's id, the vhost's run, and the lease's id.
 const receiptSize = 3 * 8
 
 func (q *Queue) receipt(lease uint64) string {
 	encoded := make([]byte, 0, receiptSize)
-	for _, number := range []uint64{q.id, q.vhost.shard.run, lease} {
+	for _, number := range []uint64{q.id, q.vhost.run, lease} {
 		encoded = binary.BigEndian.AppendUint64(encoded, number)
 	}
 	return base64.RawURLEncoding.EncodeToString(encoded)
@@ -33,7 +33,7 @@ func (q *Queue) leaseOf(receipt string) (lease uint64, err error) {
 	switch {
 	case err != nil || len(decoded) != receiptSize || binary.BigEndian.Uint64(decoded) != q.id:
 		return 0, ErrUnknownReceipt
-	case binary.BigEndian.Uint64(decoded[8:]) != q.vhost.shard.run:
+	case binary.BigEndian.Uint64(decoded[8:]) != q.vhost.run:
 		return 0, ErrStaleReceipt
 	}
 	return binary.BigEndian.Uint64(decoded[16:]), nil

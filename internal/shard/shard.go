@@ -14,7 +14,6 @@ package shard
 
 import (
 	"errors"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,13 +63,11 @@ type Shard struct {
 
 	stopping  atomic.Bool
 	stopBegun chan struct{}
-	// run tells receipts from those of earlier runs.
-	run uint64
 }
 
 // Open starts a shard that has no vhosts yet, and returns what its store has recovered.
 func Open(options Options) (*Shard, *store.Recovered, error) {
-	s := &Shard{clock: options.Now, log: options.Log, onRelease: options.OnRelease, stopBegun: make(chan struct{}), run: rand.Uint64()}
+	s := &Shard{clock: options.Now, log: options.Log, onRelease: options.OnRelease, stopBegun: make(chan struct{})}
 	s.principal, s.alarm = options.Principal, options.Alarm
 	if s.clock == nil {
 		s.clock = time.Now

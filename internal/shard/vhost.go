@@ -2,6 +2,7 @@ package shard
 
 import (
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 
@@ -29,6 +30,8 @@ type VHost struct {
 	name      string
 	queues    map[string]*Queue
 	exchanges *Graph
+	// run tells receipts from those that were given out before a restart, or before the vhost was in another shard.
+	run uint64
 	// graphCharge is what the exchanges and bindings have been charged to their share of memory.
 	graphCharge int64
 	// replyQueues are those of direct reply-to, which only the default exchange sees.
@@ -53,7 +56,7 @@ type VHost struct {
 // NewVHost returns a vhost, which claims its part of what was recovered, if that is not nil.
 func (c *Change) NewVHost(id uint64, name string, recovered *store.Recovered) *VHost {
 	s := c.shard
-	v := &VHost{shard: s, id: id, name: name, queues: map[string]*Queue{}, replyQueues: map[string]*Queue{}, taps: map[*Exchange]taps{}}
+	v := &VHost{shard: s, id: id, name: name, run: rand.Uint64(), queues: map[string]*Queue{}, replyQueues: map[string]*Queue{}, taps: map[*Exchange]taps{}}
 	v.Reopen()
 	c.noteNew(v)
 	v.stranding.queues = map[*queueEngine]struct{}{}

@@ -15,7 +15,7 @@ import (
 // "moving" is all that is stored of one, and a copy that fails starts again.
 
 const (
-	// A move is given up after so many copies have failed, or when none could begin for so long. The vhost is closed meanwhile.
+	// A move is given up after so many copies have failed, or when nothing could be copied for so long. The vhost is closed meanwhile.
 	maxFailedCopies = 5
 	movePatience    = 30 * time.Second
 )
@@ -105,16 +105,20 @@ func (k *Keeper) copyOnce(moving broker.Placement) (lastID uint64, _ error) {
 		return 0, err
 	}
 	defer func() { _ = answer.Close() }()
-	for lines := json.NewDecoder(answer); k.isUnderWay(moving); {
+	for lines, advancedAt := json.NewDecoder(answer), time.Now(); k.isUnderWay(moving); {
 		var progress copyProgress
 		if err := lines.Decode(&progress); err != nil {
 			return 0, fmt.Errorf("shard %d has stopped answering: %w", moving.To, err)
 		} else if progress.Failure != "" {
 			return 0, errors.New(progress.Failure)
 		}
-		k.copied.Store(progress.Bytes)
+		if k.copied.Swap(progress.Bytes) != progress.Bytes {
+			advancedAt = time.Now()
+		}
 		if progress.LastID != 0 {
 			return progress.LastID, nil
+		} else if time.Since(advancedAt) > 2*movePatience {
+			return 0, errors.New("the copy has come to a standstill")
 		}
 	}
 	return 0, errors.New("the move has ended")

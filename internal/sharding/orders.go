@@ -15,7 +15,9 @@ import (
 
 // layoutOrFirst returns the layout, or else the one that a cluster without a map would begin with. The caller holds editing.
 func (k *Keeper) layoutOrFirst() (l cluster.Layout, r room, _ error) {
-	if l, exists := k.layout(); exists {
+	if l, exists := k.layout(); exists && k.node.Map() == nil {
+		return l, nil, errStopping // the first layout could not be committed
+	} else if exists {
 		return l, roomOf(k.node.Peers(k.node.Map())), nil
 	}
 	if err := k.broker.CheckShardsOffered(); err != nil {
@@ -27,7 +29,7 @@ func (k *Keeper) layoutOrFirst() (l cluster.Layout, r room, _ error) {
 			return l, nil, fault.Precondition.Errorf("node %s has not joined yet: wait until it votes, or remove it", s.Name)
 		}
 		l.Nodes, l.Shards[0].Nodes = append(l.Nodes, cluster.MapNode{Name: s.Name, Address: s.Address}), append(l.Shards[0].Nodes, s.Name)
-		r.add(s.Name, s.Resources)
+		r.add(s.Name, s.Resources, !s.LowOnDisk)
 	}
 	if len(l.Nodes) == 0 {
 		return l, nil, errStopping
@@ -151,16 +153,19 @@ func (k *Keeper) AddNode(name, address string) error {
 func (k *Keeper) RemoveNode(name string) (isDone bool, _ error) {
 	k.editing.Lock()
 	defer k.editing.Unlock()
-	l, exists := k.layout()
-	if !exists {
+	if _, exists := k.layout(); !exists {
 		return true, k.node.Remove(name)
+	}
+	l, r, err := k.layoutOrFirst()
+	if err != nil {
+		return false, err
 	}
 	node, listed := l.Node(name)
 	if !listed {
 		return false, fault.NotFound.Errorf("the cluster has no node %s", name)
 	}
 	node.Leaving = true
-	if _, err := planSteps(l, roomOf(k.node.Peers(k.node.Map()))); err != nil {
+	if _, err := planSteps(l, r); err != nil {
 		return false, err
 	}
 	return false, k.setLayout(l)

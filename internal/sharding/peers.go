@@ -28,7 +28,8 @@ import (
 const (
 	// ElectionPatience is how long a client waits for a leader, counted from when the last one was lost.
 	ElectionPatience = 3 * time.Second
-	retryPause       = 10 * time.Millisecond
+	// The pause before another attempt doubles from the first of these to the second.
+	retryPause, longestRetryPause = 10 * time.Millisecond, 100 * time.Millisecond
 
 	envelopeHeader = "Cairnmq-Envelope"
 	// streamWindow is how much of one request or answer may wait in memory for its reader.
@@ -77,17 +78,36 @@ type nodeKey struct{}
 func (l *peerLink) isBroken() bool {
 	select {
 	case <-l.dialled:
-		return l.err != nil || l.conn.Err() != nil
+		// A link that is sound may still take no more, as when it has used up its billion stream numbers.
+		return l.err != nil || l.conn.Available() == 0
 	default:
 		return false
 	}
+}
+
+// closeWhenIdle is for one that is broken.
+func (l *peerLink) closeWhenIdle() {
+	if l.err != nil {
+		return
+	}
+	closeIfIdle := func(conn *http.ClientConn) {
+		if conn.InFlight() == 0 {
+			_ = conn.Close() // it holds nothing that could be lost
+		}
+	}
+	l.conn.SetStateHook(closeIfIdle)
+	closeIfIdle(l.conn)
 }
 
 // linkTo makes one attempt at a time, however many requests wait for it.
 func (p *Peers) linkTo(ctx context.Context, node string) (*http.ClientConn, error) {
 	p.mu.Lock()
 	l := p.links[node]
-	if l == nil || l.isBroken() {
+	if l != nil && l.isBroken() {
+		go l.closeWhenIdle()
+		l = nil
+	}
+	if l == nil {
 		l = &peerLink{dialled: make(chan struct{})}
 		p.links[node] = l
 		go func() {
@@ -136,6 +156,9 @@ func (p *Peers) Send(e Envelope, r *http.Request) (*http.Response, error) {
 	text, _ := json.Marshal(e) // it has only texts and numbers
 	r.Header.Set(envelopeHeader, base64.StdEncoding.EncodeToString(text))
 	r.URL.Scheme, r.URL.Host, r.RequestURI = "http", "node", ""
+	// That is about the client's own connection, and here would close the link that all requests share.
+	r.Close = false
+	r.Header.Del("Connection")
 	response, err := conn.RoundTrip(r)
 	if err != nil {
 		defer end()
@@ -166,11 +189,12 @@ func (b endingBody) Close() error {
 
 // Persist repeats an attempt that was not begun, for as long as an election or a new map may take. The attempt says which shard it has tried.
 func (p *Peers) Persist(ctx context.Context, attempt func() (shard int, _ error)) error {
-	for start := time.Now(); ; time.Sleep(retryPause) {
+	for start, pause := time.Now(), retryPause; ; pause = min(2*pause, longestRetryPause) {
 		shard, err := attempt()
 		if _, mayRepeat := errors.AsType[notBegun](err); !mayRepeat || ctx.Err() != nil || max(time.Since(start), p.Node.Unserved(shard)) > ElectionPatience {
 			return err
 		}
+		time.Sleep(pause)
 	}
 }
 

@@ -18,17 +18,30 @@ const (
 	DescriptorsPerReplica = store.MinOpenFiles + 8
 )
 
-// room has the nodes that can be given a replica, with the most that each can have.
+// room has the nodes that are running, with the most replicas that each can have. That is 0 for one that takes no more.
 type room map[string]int
 
-func (r room) add(name string, resources *cluster.Resources) {
+func (r room) add(name string, resources *cluster.Resources, takesMore bool) {
 	if resources == nil {
+		return
+	} else if !takesMore {
+		r[name] = 0
 		return
 	}
 	r[name] = int(min(resources.MemoryLimit/memoryPerReplica, cluster.MaxShards))
 	if limit := resources.DescriptorLimit; limit > 0 {
 		r[name] = min(r[name], limit/2/DescriptorsPerReplica)
 	}
+}
+
+func (r room) isRunning(name string) bool {
+	_, listed := r[name]
+	return listed
+}
+
+// hasMajority reports whether more than half of some nodes are running.
+func (r room) hasMajority(names []string) bool {
+	return 2*len(slices.DeleteFunc(slices.Clone(names), r.isRunning)) < len(names)
 }
 
 func replicaCounts(l *cluster.Layout) map[string]int {
@@ -71,7 +84,7 @@ func planShards(l *cluster.Layout, r room, count, replicas int) (ids []int, _ er
 		}
 		nodes := r.emptiest(l, nil)
 		if len(nodes) < replicas {
-			return nil, fault.Precondition.Errorf("the nodes have room for %d more shards: each replica needs %d MiB of --memory-limit, and %d of ulimit -n",
+			return nil, fault.Precondition.Errorf("the nodes have room for %d more shards: each replica needs %d MiB of --memory-limit, %d of ulimit -n, and a disk with no alarm",
 				len(ids), memoryPerReplica>>20, 2*DescriptorsPerReplica)
 		}
 		l.Shards, ids = append(l.Shards, cluster.Shard{ID: id, Nodes: slices.Sorted(slices.Values(nodes[:replicas])), Plan: 1}), append(ids, id)
@@ -104,10 +117,24 @@ func planSteps(l cluster.Layout, r room) (steps []cluster.Step, _ error) {
 
 // nextStep returns nil if the layout is as it should be, or with an error if a node that is leaving cannot be emptied.
 func nextStep(l *cluster.Layout, r room) (*cluster.Step, error) {
-	for _, node := range l.Nodes {
-		if held := l.ShardsOn(node.Name); node.Leaving && len(held) > 0 {
-			return stepOff(l, r, node.Name, held[0])
+	// Nodes that are down come first, since their shards have the fewest copies.
+	var obstacle error
+	for _, running := range []bool{false, true} {
+		for _, node := range l.Nodes {
+			if !node.Leaving || r.isRunning(node.Name) != running {
+				continue
+			}
+			for _, id := range l.ShardsOn(node.Name) {
+				step, err := stepOff(l, r, node.Name, id)
+				if err == nil {
+					return step, nil
+				}
+				obstacle = cmp.Or(obstacle, err)
+			}
 		}
+	}
+	if obstacle != nil {
+		return nil, obstacle
 	}
 	first := l.Shards[0]
 	// A cluster of one shard has it on every node, as far as that goes.
@@ -126,11 +153,14 @@ func hasUsualSize(s *cluster.Shard) bool { return len(s.Nodes) == 3 || len(s.Nod
 func stepOff(l *cluster.Layout, r room, node string, id int) (*cluster.Step, error) {
 	s, _ := l.Shard(id)
 	free := r.emptiest(l, s.Nodes)
+	rest := slices.DeleteFunc(slices.Clone(s.Nodes), func(name string) bool { return name == node })
 	switch isAlone := len(l.Shards) == 1; {
+	case !r.hasMajority(s.Nodes):
+		return nil, fault.Precondition.Errorf("shard %d has no majority, which a change of its nodes needs: start more of them first", id)
 	case len(free) > 0 && (hasUsualSize(s) || len(s.Nodes) < 3):
 		return &cluster.Step{Shard: id, From: node, To: free[0]}, nil
 	// Shard 0 may have any size, as it had before there were others.
-	case id == 0 && (len(s.Nodes) > 3 || isAlone && len(s.Nodes) == 3):
+	case id == 0 && (len(s.Nodes) > 3 || isAlone && len(s.Nodes) == 3) && r.hasMajority(rest):
 		return &cluster.Step{From: node}, nil
 	default:
 		return nil, fault.Precondition.Errorf("no running node can take node %s's replica of shard %d: add a node first", node, id)

@@ -14,7 +14,7 @@ import (
 const (
 	// A shard that has not formed after formPatience is taken out again.
 	formPatience = time.Minute
-	// A step is undone if the node that is to get the replica has been down for downPatience.
+	// A step is undone if a node that it needs has been down for downPatience.
 	downPatience = 30 * time.Second
 	// A node is given leads only when it has been running for steadyAfter, so that one which keeps failing gets none.
 	steadyAfter = 10 * time.Second
@@ -58,8 +58,8 @@ func (k *Keeper) keepTending() {
 func roomOf(peers []cluster.Peer) room {
 	r := room{}
 	for _, p := range peers {
-		if p.Running && !p.Leaving {
-			r.add(p.Name, p.Resources)
+		if p.Running {
+			r.add(p.Name, p.Resources, !p.LowOnDisk)
 		}
 	}
 	return r
@@ -108,11 +108,11 @@ func (t *tender) tendSteps(l *cluster.Layout, statuses []cluster.ShardStatus, pe
 		if s.Step == nil {
 			continue
 		}
-		switch to := t.since[s.Step.To]; {
+		switch obstacle := t.obstacleTo(l, s); {
 		case s.Settled:
 			t.log.Info().Int("shard", s.ID).Str("from", s.Step.From).Str("to", s.Step.To).Msg("a replica has moved")
-		case s.Step.To != "" && to.run == 0 && time.Since(to.at) > downPatience:
-			t.log.Warn().Int("shard", s.ID).Str("node", s.Step.To).Msg("the node that was to get a replica is down: the replica stays where it was")
+		case obstacle != "":
+			t.log.Warn().Int("shard", s.ID).Str("from", s.Step.From).Str("to", s.Step.To).Str("cause", obstacle).Msg("a replica stays where it was")
 			take(l, cluster.Step{Shard: s.ID, From: s.Step.To, To: s.Step.From})
 		default:
 			return false
@@ -139,6 +139,25 @@ func (t *tender) tendSteps(l *cluster.Layout, statuses []cluster.ShardStatus, pe
 		return true
 	}
 	return false
+}
+
+// obstacleTo returns why a shard's step should be undone, or "". One that cannot end would hold up all later ones.
+func (t *tender) obstacleTo(l *cluster.Layout, s cluster.ShardStatus) string {
+	if t.node.Unserved(s.ID) > downPatience && !s.Serving {
+		return "the shard has no leader"
+	}
+	for _, name := range s.Nodes {
+		node, _ := l.Node(name)
+		isNew, isDown := name == s.Step.To, t.since[name].run == 0
+		switch hasVote := replicaOn(s, name).Role == cluster.Voter; {
+		case isNew && node.Leaving:
+			return "node " + name + " is being removed"
+		// The old replica goes only when all the others vote.
+		case s.Serving && !hasVote && isDown && time.Since(t.since[name].at) > downPatience:
+			return "node " + name + " is down"
+		}
+	}
+	return ""
 }
 
 // downNode returns the name of one that is neither running nor leaving, or "".

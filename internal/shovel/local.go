@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/cairnmq/cairnmq/internal/access"
 	"github.com/cairnmq/cairnmq/internal/base/fault"
@@ -36,6 +37,40 @@ func (r *runner) connectLocally(at address) (session *broker.Session, v visit, e
 		v.leave()
 	}
 	return session, v, err
+}
+
+// evict tells the runner that a side has failed because a move waits for it. A visit also ends when it is left.
+func (r *runner) evict(v visit) {
+	if why := context.Cause(v.ended); errors.Is(why, fault.Unavailable) {
+		select {
+		case r.evictions <- why:
+		default:
+		}
+	}
+}
+
+// untilEvicted cuts a function short at an eviction, and closes that side. The function may be waiting
+// for the other side without a limit, and the vhost would stay closed to everybody meanwhile.
+func (r *runner) untilEvicted(ctx context.Context, do func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		select {
+		case why := <-r.evictions:
+			cancel(why)
+		case <-ctx.Done():
+		}
+	})
+	err := do(ctx)
+	cancel(nil)
+	watching.Wait()
+	if why := context.Cause(ctx); errors.Is(why, fault.Unavailable) {
+		r.closeFailedSides()
+		if err != nil {
+			return why
+		}
+	}
+	return err
 }
 
 // ensureQueue declares a side's queue only if it is missing, so one that exists may have any arguments.
@@ -79,7 +114,10 @@ func (r *runner) openLocalSource(at address) (_ source, backlog int64, err error
 		v.leave()
 		return nil, 0, err
 	}
-	context.AfterFunc(v.ended, func() { s.inbox.fail(context.Cause(v.ended)) })
+	context.AfterFunc(v.ended, func() {
+		s.inbox.fail(context.Cause(v.ended))
+		r.evict(v)
+	})
 	return s, status.Ready, nil
 }
 
@@ -146,6 +184,7 @@ func (r *runner) openLocalTarget(at address) (target, error) {
 			return nil, err
 		}
 	}
+	context.AfterFunc(v.ended, func() { r.evict(v) })
 	return &localTarget{r, v, session, session.NewBatch()}, nil
 }
 

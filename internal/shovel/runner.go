@@ -45,6 +45,8 @@ type runner struct {
 	log    zerolog.Logger
 	stop   context.CancelFunc
 	ended  chan struct{}
+	// evictions has the cause when the move of a vhost waits for a local side to close.
+	evictions chan error
 
 	// These belong to the runner's goroutine. A side is nil while it is not connected.
 	config *Config
@@ -70,7 +72,7 @@ type runner struct {
 }
 
 func startRunner(ctx context.Context, options *Options, stored broker.Shovel) *runner {
-	r := &runner{Options: options, stored: stored, ended: make(chan struct{}), state: Starting, since: time.Now()}
+	r := &runner{Options: options, stored: stored, ended: make(chan struct{}), evictions: make(chan error, 1), state: Starting, since: time.Now()}
 	r.log = options.Log.With().Str("vhost", stored.VHost).Str("shovel", stored.Name).Logger()
 	r.remaining.Store(unlimited)
 	ctx, r.stop = context.WithCancel(ctx)
@@ -102,7 +104,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 	r.most = r.config.prefetch
 	for delay := r.config.reconnectDelay; ; delay = min(2*delay, max(longestDelay, r.config.reconnectDelay)) {
 		before := r.forwarded.Load()
-		err := r.work(ctx)
+		err := r.untilEvicted(ctx, r.work)
 		if err == nil || ctx.Err() != nil || delay == 0 || errors.Is(err, errUnfit) {
 			return err
 		}
@@ -113,7 +115,8 @@ func (r *runner) run(ctx context.Context) (err error) {
 		if r.forwarded.Load() > before {
 			delay = r.config.reconnectDelay
 		}
-		if err := sleep(ctx, delay); err != nil {
+		_ = r.untilEvicted(ctx, func(ctx context.Context) error { return sleep(ctx, delay) }) // an eviction only shortens the wait
+		if err := ctx.Err(); err != nil {
 			return err
 		}
 	}

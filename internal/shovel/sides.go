@@ -28,14 +28,18 @@ type target interface {
 	close()
 }
 
-// connect opens the target first, so that nothing is taken from the source while there is nowhere to put it.
-func (r *runner) connect(ctx context.Context) error {
+func (r *runner) closeFailedSides() {
 	if r.source != nil && r.inbox.life.Err() != nil {
 		r.closeSource()
 	}
 	if r.target != nil && r.target.life().Err() != nil {
 		r.closeTarget()
 	}
+}
+
+// connect opens the target first, so that nothing is taken from the source while there is nowhere to put it.
+func (r *runner) connect(ctx context.Context) error {
+	r.closeFailedSides()
 	if r.target == nil {
 		opened, err := r.openTarget(ctx)
 		if err != nil {

@@ -80,6 +80,8 @@ type API struct {
 	logins  *logins
 	sampler *sampler
 	memory  *callMemory
+	// partsMemory is for the parts of gathered answers. The call that gathers them may need the overdraft of memory to read one.
+	partsMemory *callMemory
 	// strangers is the memory of calls that need no login.
 	strangers *callMemory
 	closed    atomic.Bool
@@ -98,7 +100,7 @@ func newAPI(options Options) *API {
 	a := &API{
 		options: options, broker: options.Broker, routes: routes(), router: mux.NewRouter().UseEncodedPath().SkipClean(true),
 		logins: newLogins(options.Broker), sampler: newSampler(options.Broker), memory: newCallMemory(&options.Broker.Shares().Calls),
-		strangers: newCallMemory(&budget.Share{Limit: strangerBytes}),
+		partsMemory: newCallMemory(&options.Broker.Shares().Calls), strangers: newCallMemory(&budget.Share{Limit: strangerBytes}),
 	}
 	for _, r := range a.routes {
 		a.router.Handle(r.path, a.handler(r)).Methods(r.methods()...)

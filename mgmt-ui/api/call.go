@@ -36,6 +36,9 @@ type call struct {
 func (a *API) newCall(w http.ResponseWriter, r *http.Request) *call {
 	c := &call{API: a, writer: w, request: r, query: r.URL.Query(), reserved: reservation{of: a.memory}}
 	c.vhost = c.path("vhost")
+	if c.partFor() != nil {
+		c.reserved.of = a.partsMemory
+	}
 	return c
 }
 

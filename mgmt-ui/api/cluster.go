@@ -51,6 +51,9 @@ func removeNode(c *call) (doneOrBegun, error) {
 		isDone, err = k.RemoveNode(name)
 		return err
 	})
+	if err == nil && !isDone {
+		c.writer.Header().Set("Location", "/api/rebalance/replicas")
+	}
 	return doneOrBegun(isDone), err
 }
 

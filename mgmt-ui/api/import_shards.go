@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"maps"
 	"net/http"
 	"reflect"
@@ -21,10 +22,9 @@ import (
 
 const importPartCall sharding.Call[importPart, dryRun] = "import"
 
-// importPart asks a shard for what some files say of some of its vhosts.
+// importPart has what a document says of one shard's vhosts.
 type importPart struct {
-	Files                []importfile.File
-	VHosts               []string
+	Text                 json.RawMessage
 	By                   broker.Caller
 	StartsShovels, IsDry bool
 }
@@ -52,15 +52,19 @@ func (a *API) ImportAcross(ctx context.Context, by broker.Caller, files ...impor
 // importAcross needs the caller to hold editing, unless the order is for a dry run.
 func (a *API) importAcross(ctx context.Context, d document, order importPart) (dryRun, error) {
 	defer a.options.Keeper.Steady()()
-	order.Files, order.By.User = d.files, *withoutPassword(order.By.User)
+	order.By.User = *withoutPassword(order.By.User)
 	found := d.count()
 	placed := a.broker.PlaceNew(broker.Definitions{VHosts: convert(d.VHosts, func(v vhostDefinition) broker.VHost { return broker.VHost{Name: v.Name} })})
 	own, others := d.divide(a.broker.ShardOf(placed))
-	shards := slices.Sorted(maps.Keys(others))
+	texts, err := splitFiles(d.files, others)
+	if err != nil {
+		return dryRun{}, err
+	}
+	shards := slices.Sorted(maps.Keys(texts))
 	askOthers := func(isDry bool) ([]dryRun, []error) {
 		return sharding.Each(shards, func(shard int) (dryRun, error) {
 			its := order
-			its.VHosts, its.IsDry = slices.Sorted(maps.Keys(others[shard])), isDry
+			its.Text, its.IsDry = texts[shard], isDry
 			return importPartCall.On(ctx, a.options.Peers, shard, its)
 		})
 	}
@@ -98,49 +102,75 @@ func (a *API) importAcross(ctx context.Context, d document, order importPart) (d
 	return outcome, nil
 }
 
-// divide returns the part of shard 0, and for each other shard the vhosts in which the document has objects.
-func (d definitions) divide(shardOf func(vhost string) int) (own definitions, others map[int]map[string]bool) {
-	others = map[int]map[string]bool{}
+// divide returns the part of shard 0, and the shard of each other vhost in which the document has objects.
+func (d definitions) divide(shardOf func(vhost string) int) (own definitions, others map[string]int) {
+	others = map[string]int{}
 	d.eachInVHost(func(vhost *string) bool {
 		shard := shardOf(*vhost)
-		if shard != 0 && others[shard] == nil {
-			others[shard] = map[string]bool{}
-		}
 		if shard != 0 {
-			others[shard][*vhost] = true
+			others[*vhost] = shard
 		}
 		return shard == 0
 	})
 	for i, v := range d.VHosts {
-		if others[shardOf(v.Name)][v.Name] {
+		if others[v.Name] != 0 {
 			d.VHosts[i].Limits = nil // the shard that has the vhost's parameters warns of these
 		}
 	}
 	return d, others
 }
 
+// splitFiles returns a document for each shard, with some vhosts and their objects. It copies them as they
+// were written, so that the shard finds the same faults and gives the same warnings as a single node would.
+func splitFiles(files []importfile.File, shards map[string]int) (map[int]json.RawMessage, error) {
+	lists := map[int]map[string][]json.RawMessage{}
+	for _, file := range files {
+		var d struct{ VHosts, Parameters, Policies, Queues, Exchanges, Bindings []json.RawMessage }
+		if err := decode(file.Text, &d); err != nil {
+			return nil, err
+		}
+		for key, list := range map[string][]json.RawMessage{
+			"vhosts": d.VHosts, "parameters": d.Parameters, "policies": d.Policies, "queues": d.Queues, "exchanges": d.Exchanges, "bindings": d.Bindings,
+		} {
+			for _, item := range list {
+				var names struct{ VHost, Name string }
+				_ = json.Unmarshal(item, &names) // decodeFiles has read it
+				if key == "vhosts" {
+					names.VHost = names.Name
+				}
+				shard := shards[names.VHost]
+				if shard == 0 {
+					continue
+				} else if lists[shard] == nil {
+					lists[shard] = map[string][]json.RawMessage{}
+				}
+				lists[shard][key] = append(lists[shard][key], item)
+			}
+		}
+	}
+	texts := map[int]json.RawMessage{}
+	for shard, its := range lists {
+		texts[shard], _ = json.Marshal(its) // its pieces are valid
+	}
+	return texts, nil
+}
+
 // importPart is the side of a shard other than 0.
 func (a *API) importPart(ctx context.Context, order importPart) (dryRun, error) {
 	c := &call{API: a, request: new(http.Request).WithContext(ctx), reserved: reservation{of: a.memory}}
 	defer c.reserved.refund()
-	if err := c.reserveForImport(order.Files); err != nil {
+	files := []importfile.File{{Text: order.Text}}
+	if err := c.reserveForImport(files); err != nil {
 		return dryRun{}, err
 	}
-	d, err := decodeFiles(order.Files)
+	part, err := decodeFiles(files)
 	if err != nil {
 		return dryRun{}, err
 	}
-	isOwn := func(vhost string) bool {
-		_, found := slices.BinarySearch(order.VHosts, vhost)
-		return found
+	// The vhosts are there for their settings, which decide the types of queues, and in a dry run are not in force yet.
+	for i := range part.VHosts {
+		part.VHosts[i].Tracing = false
 	}
-	d.eachInVHost(func(vhost *string) bool { return isOwn(*vhost) })
-	// The vhosts' settings decide the types of queues, and in a dry run they are not in force yet.
-	vhosts := edit(d.VHosts, func(v *vhostDefinition) bool {
-		v.Tracing = false
-		return isOwn(v.Name)
-	})
-	part := definitions{VHosts: vhosts, Parameters: d.Parameters, Policies: d.Policies, Queues: d.Queues, Exchanges: d.Exchanges, Bindings: d.Bindings}
 
 	a.editing.Lock()
 	defer a.editing.Unlock()

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 	"reflect"
 	"slices"
@@ -110,17 +112,30 @@ func (c *call) serveInCluster(r route) (any, error) {
 	if reach == everyShard && c.isSharded() {
 		return c.gatherRoute(r)
 	}
+	if reach == FirstShard && c.options.Keeper == nil {
+		return nil, fault.Unavailable.Errorf("The request has reached shard %d, and only shard 0 can answer it", c.broker.Shard())
+	}
 	reply, err := r.serve(c)
+	// A deletion that finds nothing may repeat one that a shard still lacks, and must not pass for done.
+	isRepeat := r.method == http.MethodDelete && (errors.Is(err, fault.NotFound) || errors.Is(err, errNotFound))
 	// The handler may have made the first map.
-	_, isBegun := reply.(begun)
-	if reach != FirstShard || r.method == http.MethodGet || err != nil || !c.isSharded() {
+	if reach != FirstShard || r.method == http.MethodGet || err != nil && !isRepeat || !c.isSharded() {
 		return reply, err
 	}
 	lacking := c.options.Keeper.Spread(c.request.Context())
 	first, _, _ := strings.Cut(strings.TrimPrefix(r.path, "/api/"), "/")
 	// No shard needs to know of the nodes, and a change of them may be just what a shard that is down needs.
-	if lacking == nil || slices.Contains([]string{"nodes", "shards", "rebalance", "dry-run"}, first) || isBegun {
-		return reply, nil
+	if lacking == nil || slices.Contains([]string{"nodes", "shards", "rebalance", "dry-run"}, first) {
+		return reply, err
 	}
-	return nil, fault.Unavailable.Errorf("The change is stored, but is not in force everywhere: %v, and will get it as soon as it can", lacking)
+	switch reply.(type) {
+	case begun:
+		return reply, nil
+	case newAccessKeyView:
+		// Only this answer has the secret.
+		c.remark(fmt.Sprintf("the key is not in force everywhere yet: %v", lacking))
+		return reply, nil
+	default:
+		return nil, fault.Unavailable.Errorf("The change is stored, but is not in force everywhere: %v, and will get it as soon as it can", lacking)
+	}
 }

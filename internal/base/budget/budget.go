@@ -37,7 +37,12 @@ func (s *Share) Refund(bytes int64) { s.Charge(-bytes) }
 
 // Overdraw adds bytes that one user may hold beyond the limit, and a negative number refunds them.
 // Operators see them, but Used and Full leave them out, so that they lock no other user out.
-func (s *Share) Overdraw(bytes int64) { s.counted().overdraft.Add(bytes) }
+func (s *Share) Overdraw(bytes int64) {
+	s.overdraft.Add(bytes)
+	if whole := s.whole.Load(); whole != nil {
+		whole.overdraft.Add(bytes)
+	}
+}
 
 // counted returns the share that the limit applies to.
 func (s *Share) counted() *Share { return cmp.Or(s.whole.Load(), s) }
@@ -86,7 +91,7 @@ type Shares struct {
 	Shovels Share
 	// Audit is the audit trail, which the number and the size of its entries bound.
 	Audit Share
-	// Relays are the connections and requests that a node of a cluster passes on to another.
+	// Relays are the connections that a node of a cluster passes on to another.
 	Relays Share
 }
 
@@ -133,7 +138,9 @@ func (s *Shares) Part() (part *Shares, leave func()) {
 	}
 	return part, func() {
 		for _, share := range part.All() {
-			share.whole.Swap(nil).Refund(share.Own())
+			whole := share.whole.Swap(nil)
+			whole.Refund(share.Own())
+			whole.Overdraw(-share.overdraft.Load())
 		}
 	}
 }

@@ -13,7 +13,7 @@ func TestEveryShareHasAStableKeyAndAdvice(t *testing.T) {
 			t.Errorf("%+v lacks a name or advice", part)
 		}
 	}
-	want := []string{"messages", "lanes", "topology", "clients", "deliveries", "outboxes", "partials", "calls", "samples", "keys", "ids", "scheduled", "shovels", "audit", "other"}
+	want := []string{"messages", "lanes", "topology", "clients", "deliveries", "outboxes", "partials", "calls", "samples", "keys", "ids", "scheduled", "shovels", "audit", "relays", "other"}
 	if !slices.Equal(keys, want) {
 		t.Errorf("the keys are %q, want %q", keys, want)
 	}
@@ -31,5 +31,22 @@ func TestUsageEndsWithWhatIsInNoShare(t *testing.T) {
 		if got := parts[len(parts)-1].Used; got != row.want {
 			t.Errorf("of %d live bytes, %d are in no share, want %d", row.live, got, row.want)
 		}
+	}
+}
+
+func TestPartsFillOneLimitAndGiveAllBackWhenTheyLeave(t *testing.T) {
+	node := Divide(800)
+	first, leave := node.Part()
+	second, _ := node.Part()
+	first.Calls.Charge(60)
+	first.Calls.Overdraw(500)
+	second.Calls.Charge(40)
+	if !second.Calls.Full() || second.Calls.Own() != 40 || node.Calls.Held() != 600 {
+		t.Errorf("a part has %d of the %d bytes held", second.Calls.Own(), node.Calls.Held())
+	}
+	leave()
+	first.Calls.Refund(60) // as by a call that outlives its broker
+	if held := node.Calls.Held(); held != 40 {
+		t.Errorf("%d bytes are held, want 40", held)
 	}
 }

@@ -29,6 +29,9 @@ const vhostField = 1
 // Matches reports whether a request is a call of the service.
 func Matches(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/"+pb.QueueServiceName+"/") }
 
+// Settles reports whether a call ends or extends leases.
+func Settles(r *http.Request) bool { return settling[r.URL.Path] }
+
 // LargestRequest returns the most that is read of any call.
 func LargestRequest(maxMessageSize int64) int64 {
 	return Options{MaxMessageSize: maxMessageSize}.largeRequest()

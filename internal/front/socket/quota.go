@@ -48,6 +48,8 @@ type Quota struct {
 	used    [classes]int
 	waiting list.List // of *Slot, longest first
 	refused int64
+	// relays counts the clients that have a link to another node.
+	relays int
 }
 
 // NewQuota returns a Quota with nothing used.

@@ -41,9 +41,9 @@ type Slot struct {
 	descriptors int
 	arrived     time.Time
 	place       *list.Element // in the quota's list, while waiting
-	// requests counts those to the management API that are under way.
-	requests                  int
-	condemned, managementOnly bool
+	// requests counts those under way that AdmitRequest or AdmitCall has let in. forCalls is set if it is a client only for those.
+	requests                            int
+	condemned, managementOnly, forCalls bool
 }
 
 // SlotOf returns the Slot that a connection is, or has below its TLS, or nil.
@@ -82,6 +82,12 @@ func (s *Slot) moveLocked(to class, descriptors int) {
 	q := s.quota
 	q.used[s.class] -= s.descriptors
 	q.used[to] += descriptors
+	if s.class == client && s.descriptors == withLink {
+		q.relays--
+	}
+	if to == client && descriptors == withLink {
+		q.relays++
+	}
 	if s.class == waiting {
 		q.waiting.Remove(s.place)
 	}
@@ -110,6 +116,7 @@ func (s *Slot) refuseLocked() error {
 // Admit counts a connection that has logged in as a client, until it is dismissed or closed.
 func (s *Slot) Admit() error {
 	return s.locked(func() error {
+		s.forCalls = false
 		switch {
 		case s.class == client:
 		case s.managementOnly:
@@ -134,13 +141,19 @@ func (s *Slot) Admitted() (admitted bool) {
 }
 
 // AdmitRequest keeps the connection of a management request that has logged in, until its context ends.
-func (s *Slot) AdmitRequest(request context.Context) error {
+func (s *Slot) AdmitRequest(request context.Context) error { return s.admitDuring(request, management) }
+
+// AdmitCall is AdmitRequest on the clients' share, for a call whose login another node checks.
+func (s *Slot) AdmitCall(call context.Context) error { return s.admitDuring(call, client) }
+
+func (s *Slot) admitDuring(request context.Context, share class) error {
 	return s.locked(func() error {
 		if s.class == waiting {
-			if !s.fitsLocked(management, 1) {
+			if !s.fitsLocked(share, 1) {
 				return s.refuseLocked()
 			}
-			s.moveLocked(management, 1)
+			s.moveLocked(share, 1)
+			s.forCalls = share == client
 		}
 		s.requests++
 		context.AfterFunc(request, s.endRequest)
@@ -151,7 +164,7 @@ func (s *Slot) AdmitRequest(request context.Context) error {
 func (s *Slot) endRequest() {
 	_ = s.locked(func() error {
 		s.requests--
-		if s.requests == 0 && s.class == management {
+		if s.requests == 0 && (s.class == management || s.class == client && s.forCalls) {
 			s.moveLocked(waiting, 1)
 		}
 		return nil
@@ -165,7 +178,7 @@ func (s *Slot) endRequest() {
 func (s *Slot) AdmitRelay(mayManage bool) error {
 	return s.locked(func() error {
 		relays := s.quota.shares.Relays
-		hasMemory := relays == 0 || s.quota.used[client] < relays*withLink
+		hasMemory := relays == 0 || s.quota.relays < relays
 		switch {
 		case hasMemory && s.fitsLocked(client, withLink):
 			s.moveLocked(client, withLink)

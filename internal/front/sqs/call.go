@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/cairnmq/cairnmq/internal/access"
+	"github.com/cairnmq/cairnmq/internal/base/fault"
 	"github.com/cairnmq/cairnmq/internal/broker"
 	"github.com/cairnmq/cairnmq/internal/front"
 	"github.com/cairnmq/cairnmq/internal/front/httplogin"
@@ -47,7 +48,9 @@ func (c *call) logIn(claim *sigv4.Claim, body []byte) error {
 	// The session owns nothing, so it needs no closing.
 	c.caller, c.vhost = httplogin.Caller(c.request, "sqs", access.User{Name: who.User}), who.VHost
 	session, err := c.Broker.ConnectAs(c.caller, who.VHost)
-	if err != nil {
+	if errors.Is(err, fault.Unavailable) {
+		return serviceUnavailable.errorf("%v", err)
+	} else if err != nil {
 		c.Broker.AuditRefusal(c.caller, c.vhost, err)
 		return accessDenied.errorf("%v", err)
 	}

@@ -67,6 +67,12 @@ func isJSON(r *http.Request) bool {
 	return r.Method == http.MethodPost && r.Header.Get(targetHeader) != ""
 }
 
+// Settles reports whether a request that [Matches] deletes messages, or changes their timeouts.
+func Settles(r *http.Request) bool {
+	_, name, _ := strings.Cut(r.Header.Get(targetHeader), ".")
+	return actions[name].settles
+}
+
 // Unavailable answers a request that [Matches] when there is no broker to serve it. SDKs then try again.
 func Unavailable(w http.ResponseWriter, r *http.Request, reason string) {
 	if isJSON(r) {

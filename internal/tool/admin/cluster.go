@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -75,7 +76,7 @@ func (c *Console) AddNode(ctx context.Context, name, address string) error {
 
 // RemoveNode returns once a node has given up its replicas, and is out of the cluster.
 func (c *Console) RemoveNode(ctx context.Context, name string) error {
-	_, _, err := c.await(ctx, route(http.MethodDelete, "nodes", name), doing("Waiting for the broker"))
+	_, header, err := c.await(ctx, route(http.MethodDelete, "nodes", name), doing("Waiting for the broker"))
 	if refusedWith(err, http.StatusNotFound) {
 		return fmt.Errorf("the cluster has no node %s", harmless(name))
 	} else if err != nil {
@@ -84,8 +85,10 @@ func (c *Console) RemoveNode(ctx context.Context, name string) error {
 	isGone := func() bool {
 		return refusedWith(c.call(ctx, route(http.MethodGet, "nodes", name), nil), http.StatusNotFound)
 	}
-	if !isGone() {
-		if err := c.followSteps(ctx, isGone); err != nil {
+	// The broker names where to watch, unless it is done.
+	if header.Get("Location") != "" {
+		isOut := func(err error) bool { return strings.Contains(err.Error(), "node "+name+" is not a member") }
+		if err := c.followSteps(ctx, isGone, isOut); err != nil {
 			return err
 		}
 	}

@@ -156,18 +156,21 @@ func (c *Console) Rebalance(ctx context.Context, isDry bool) error {
 	if err != nil || isDry {
 		return err
 	}
-	if err := c.followSteps(ctx, func() bool { return true }); err != nil {
+	if err := c.followSteps(ctx, func() bool { return true }, func(error) bool { return false }); err != nil {
 		return err
 	}
 	return c.say("The replicas are spread evenly. The leaders follow within a minute.")
 }
 
-// followSteps tells of each move of a replica as it begins. It returns when none is left, and a function agrees.
-func (c *Console) followSteps(ctx context.Context, isDone func() bool) error {
+// followSteps tells of each move of a replica as it begins. It returns when none is left and isDone
+// agrees, or at a failure that isOut knows for that of a node which has just been removed.
+func (c *Console) followSteps(ctx context.Context, isDone func() bool, isOut func(error) bool) error {
 	var last step
 	return watch(ctx, func() (bool, error) {
 		var left struct{ Steps []step }
-		if err := c.call(ctx, route(http.MethodGet, "rebalance", "replicas"), &left); err != nil {
+		if err := c.call(ctx, route(http.MethodGet, "rebalance", "replicas"), &left); err != nil && isOut(err) {
+			return true, nil
+		} else if err != nil {
 			return refusedWith(err, http.StatusBadRequest), err
 		} else if len(left.Steps) == 0 {
 			return isDone(), nil
