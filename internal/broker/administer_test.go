@@ -44,7 +44,7 @@ func (r *rig) storedKinds() string {
 
 func (r *rig) wantOnlyGuestStored() {
 	r.t.Helper()
-	if kinds := r.storedKinds(); kinds != "di" { // one definition, and the last id
+	if kinds := r.storedKinds(); kinds != "di" && kinds != "dfi" { // one definition, the format if it was raised, and the last id
 		r.t.Fatalf("keys of kinds %q are left", kinds)
 	}
 }

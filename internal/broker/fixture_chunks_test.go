@@ -3,7 +3,6 @@ package broker
 import (
 	"strconv"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -18,8 +17,7 @@ func (r *rig) furnishChunks() {
 	r.send(living("first", 90*time.Hour), living("expires", 70*time.Hour), living("last", 80*time.Hour))
 }
 
-func wantChunksWhole(t *testing.T, d *disk) {
-	r := openRig(t, d, roomyBudget, startOfTests.UnixNano())
+func (r *rig) wantChunksWhole() {
 	r.advance(75 * time.Hour)
 	r.wantDrained("packed", "first", "last")
 }

@@ -3,7 +3,6 @@ package broker
 import (
 	"fmt"
 	"slices"
-	"testing"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -71,12 +70,11 @@ func (r *rig) wantDrained(name string, want ...string) {
 }
 
 // wantJobsWhole looks for all that furnishJobs put in.
-func wantJobsWhole(t *testing.T, d *disk) {
-	r := openRig(t, d, roomyBudget, startOfTests.UnixNano())
+func (r *rig) wantJobsWhole() {
 	r.sendKeyed(run("a", backlog+1, backlog+1)...)
 	first, other := r.wantNext("keyed", "b01"), r.wantNext("keyed", "d01")
 	if !first.Redelivered {
-		t.Error("b01 is not flagged as redelivered")
+		r.t.Error("b01 is not flagged as redelivered")
 	}
 	r.wantDrained("keyed")
 	r.settle(queue.Acked, first, other)

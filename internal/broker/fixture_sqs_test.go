@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"testing"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -36,16 +35,15 @@ func (r *rig) furnishSQS() {
 }
 
 // wantSQSWhole looks for all that furnishSQS put in.
-func wantSQSWhole(t *testing.T, d *disk) {
-	r := openRig(t, d, roomyBudget, startOfTests.Add(time.Second).UnixNano())
+func (r *rig) wantSQSWhole() {
 	described, err := r.Attributes.Describe(fixtureFIFO)
 	r.must(err)
 	if described.Set.Tags()["team"] != "billing" || described.Visible != 0 || described.NotVisible != 2 || described.Delayed != 2 {
-		t.Errorf("the FIFO queue is %+v", described)
+		r.t.Errorf("the FIFO queue is %+v", described)
 	}
 	hidden := r.wantHidden(fixtureFIFO, fixtureReceive, "first#1 second#1")
 	if again := r.sendTo(fixtureFIFO, inGroup("first"))[0]; !again.Repeat || again.MessageID != hidden[0].Message.Properties().Get(message.MessageID) {
-		t.Errorf("a repeat gets %+v", again)
+		r.t.Errorf("a repeat gets %+v", again)
 	}
 	r.deleteHidden(fixtureFIFO, hidden[0])
 	r.advance(10 * time.Minute)
@@ -53,9 +51,9 @@ func wantSQSWhole(t *testing.T, d *disk) {
 	r.wantDrained(fixtureFIFO, "second", "third", "late")
 	keys := r.broker.AccessKeys()
 	if len(keys) != 1 {
-		t.Fatalf("%d access keys", len(keys))
+		r.t.Fatalf("%d access keys", len(keys))
 	}
 	if key, _ := r.broker.AccessKey(keys[0].ID); key.User != "guest" || key.VHost != "/" || key.Secret == "" {
-		t.Errorf("the access key is for '%s' in '%s', and its secret has %d bytes", key.User, key.VHost, len(key.Secret))
+		r.t.Errorf("the access key is for '%s' in '%s', and its secret has %d bytes", key.User, key.VHost, len(key.Secret))
 	}
 }

@@ -200,14 +200,31 @@ func TestEveryFixtureOpensWhole(t *testing.T) {
 			}
 			d := unpackFixture(t, "fixtures/"+file.Name(), format)
 			wantFormat(t, d, format)
-			if format >= store.JobsFormat {
-				wantJobsWhole(t, d.afterPowerCut(100, 0))
-				wantTimesWhole(t, d.afterPowerCut(100, 0))
-				wantSQSWhole(t, d.afterPowerCut(100, 0))
-				wantChunksWhole(t, d.afterPowerCut(100, 0))
-			}
-			wantFixtureWhole(t, d)
+			wantAllWhole(t, d, format)
 		})
+	}
+}
+
+// fixtureChecks each need a copy of a fixture to themselves, opened so long after it was made.
+var fixtureChecks = []struct {
+	since store.Format
+	after time.Duration
+	want  func(*rig)
+}{
+	{1, 0, (*rig).wantFixtureWhole},
+	{store.JobsFormat, 0, (*rig).wantJobsWhole},
+	{store.JobsFormat, time.Second, (*rig).wantTimesWhole},
+	{store.JobsFormat, time.Second, (*rig).wantSQSWhole},
+	{store.JobsFormat, 0, (*rig).wantChunksWhole},
+}
+
+func wantAllWhole(t *testing.T, d *disk, format store.Format) {
+	for _, check := range fixtureChecks {
+		if format >= check.since {
+			r := openRig(t, d.afterPowerCut(100, 0), roomyBudget, startOfTests.Add(check.after).UnixNano())
+			check.want(r)
+			r.must(r.broker.Close())
+		}
 	}
 }
 
@@ -233,12 +250,11 @@ func wantFormat(t *testing.T, d *disk, want store.Format) {
 }
 
 // wantFixtureWhole looks for all that furnishFixture put in.
-func wantFixtureWhole(t *testing.T, d *disk) {
-	r := openRig(t, d, roomyBudget, startOfTests.UnixNano())
+func (r *rig) wantFixtureWhole() {
 	tried, _ := r.get("orders")
 	r.settle(queue.Acked, tried)
 	if idOf(tried.Message) != "tried" || tried.Ref.Attempts() != 1 {
-		t.Errorf("first is %q, after %d attempts", idOf(tried.Message), tried.Ref.Attempts())
+		r.t.Errorf("first is %q, after %d attempts", idOf(tried.Message), tried.Ref.Attempts())
 	}
 	r.wantDrained("retrying")
 	r.wantDrained("purged")
@@ -265,6 +281,6 @@ func wantFixtureWhole(t *testing.T, d *disk) {
 		got = append(got, body)
 	}
 	if !slices.Equal(got, []string{"on", "off", "on"}) {
-		t.Errorf("the device got %q", got)
+		r.t.Errorf("the device got %q", got)
 	}
 }

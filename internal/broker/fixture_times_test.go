@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"testing"
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/message"
@@ -20,16 +19,15 @@ func (r *rig) furnishTimes() {
 }
 
 // wantTimesWhole looks for all that furnishTimes put in, and for the time that a message entered its queue.
-func wantTimesWhole(t *testing.T, d *disk) {
-	r := openRig(t, d, roomyBudget, startOfTests.Add(time.Second).UnixNano())
+func (r *rig) wantTimesWhole() {
 	if entered := r.browse("copy", 1)[0].EnteredAt; entered != startOfTests.UnixNano() {
-		t.Errorf("a message entered its queue at %v", time.Unix(0, entered))
+		r.t.Errorf("a message entered its queue at %v", time.Unix(0, entered))
 	}
 	r.send(toTimed("replacement", "x-schedule-name", "moved", "x-deliver-in", millis(40*time.Hour)))
 	r.advance(24 * time.Hour)
 	run := r.wantNext("timed", "run")
 	if at, _ := run.Message.Headers().Get(schedule.ScheduledAtHeader).Int(); at != startOfTests.Add(22*time.Hour+30*time.Minute).UnixMilli() {
-		t.Errorf("the first run is for %v", time.UnixMilli(at))
+		r.t.Errorf("the first run is for %v", time.UnixMilli(at))
 	}
 	r.advance(24 * time.Hour)
 	r.wantDrained("timed", "replacement", "run")

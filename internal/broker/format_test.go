@@ -207,7 +207,7 @@ func TestAPowerCutAtAnyWriteOfTheFirstStartLeavesAFolderOfFormat1Whole(t *testin
 		report, err := store.Check(t.Context(), store.Options{Dir: "data", FS: cut})
 		r.must(err)
 		formats = append(formats, report.Format)
-		t.Run("", func(t *testing.T) { wantFixtureWhole(t, cut) })
+		t.Run("", func(t *testing.T) { wantAllWhole(t, cut, kv.FirstFormat) })
 	}
 	if formats[0] != kv.FirstFormat || slices.Max(formats) != store.NewestFormat {
 		t.Errorf("the cuts have the formats %v", formats)

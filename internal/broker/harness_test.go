@@ -75,6 +75,8 @@ const (
 type rig struct {
 	// shares, unless nil, makes those of each start.
 	shares func() *budget.Shares
+	// adjust, unless nil, changes the options of each start.
+	adjust func(*Options)
 
 	*Session
 	t      testing.TB
@@ -120,14 +122,18 @@ func (r *rig) start() {
 	if r.shares != nil {
 		shares = r.shares()
 	}
-	opened, err := Open(Options{
+	options := Options{
 		Store: store.Options{Dir: "data", FS: r.disk, Shares: shares, PagingBudget: r.budget, MemTableSize: r.disk.memTableSize},
 		Now:   func() time.Time { return time.Unix(0, r.clock.Load()) },
 		Alarm: &r.alarm,
 		Log:   zerolog.Nop(),
 
 		OfflineMessages: offlineMessages,
-	})
+	}
+	if r.adjust != nil {
+		r.adjust(&options)
+	}
+	opened, err := Open(options)
 	r.must(err)
 	r.broker = opened
 	if r.budget < roomyBudget {

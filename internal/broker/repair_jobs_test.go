@@ -25,7 +25,7 @@ func TestARepairOfASoundFolderKeepsKeysAndIDs(t *testing.T) {
 		t.Fatal(report, notes)
 	}
 	wantFormat(t, repaired, store.JobsFormat)
-	wantJobsWhole(t, repaired)
+	openRig(t, repaired, roomyBudget, startOfTests.UnixNano()).wantJobsWhole()
 }
 
 func TestAfterARepairALostMessageCanBePublishedAgain(t *testing.T) {

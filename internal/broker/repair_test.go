@@ -108,7 +108,7 @@ func TestARepairOfASoundFolderKeepsAll(t *testing.T) {
 		t.Fatal(report, notes)
 	}
 	wantFormat(t, repaired, 1)
-	wantFixtureWhole(t, repaired)
+	openRig(t, repaired, roomyBudget, startOfTests.UnixNano()).wantFixtureWhole()
 }
 
 // Whatever is lost, and whatever is back, the broker starts, delivers what it counts, and leaves nothing behind.

@@ -185,8 +185,20 @@ func (s *simulation) start() {
 	if s.chance(15) {
 		s.moveToRepairedFolder()
 	}
+	if s.chance(20) {
+		s.moveToAShardAndBack()
+	}
 	s.open()
 	s.audience.setDeaf(false)
+}
+
+// moveToAShardAndBack relies on a move being like a restart.
+func (s *simulation) moveToAShardAndBack() {
+	s.trace("a move to another shard and back")
+	p := newPair(s.rig, s.disk)
+	p.move(1)
+	p.move(0)
+	p.close()
 }
 
 // moveToRepairedFolder relies on a power cut being no damage, and on the repair of a sound folder changing nothing.

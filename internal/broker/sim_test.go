@@ -232,7 +232,7 @@ func (s *simulation) empty() {
 	_, err := s.Topology.DeleteQueue(simStream, false, false)
 	s.must(err)
 	for _, kind := range s.storedKinds() {
-		if kind != 'd' && kind != 'i' && kind != 'l' { // definitions, the last id, and lanes
+		if kind != 'd' && kind != 'f' && kind != 'i' && kind != 'l' { // definitions, the format, the last id, and lanes
 			s.failf("the emptied broker has left a key of kind %q", kind)
 		}
 	}

@@ -54,9 +54,11 @@ func TestTransactionReplacesANamedMessageOnlyAtItsCommit(t *testing.T) {
 func TestSeriesThatTwoReplicasDeclareRunsOnce(t *testing.T) {
 	harness.OnlyCairnMQ(t, harness.NoDelays)
 	c := harness.Connect(t)
-	queue, start := c.Queue(), time.Now().UnixMilli()+harness.Moment
+	queue, replicas := c.Queue(), []*harness.Client{c, c.NewConnection()}
+	// Both must have declared it by then, also on a busy machine.
+	start := time.Now().UnixMilli() + 3000
 	headers := amqp.Table{"x-schedule-name": "job", "x-schedule-every": 60_000, "x-deliver-at": start}
-	for _, replica := range []*harness.Client{c, c.NewConnection()} {
+	for _, replica := range replicas {
 		replica.MustPublish("", queue, harness.Headed("run", headers))
 	}
 	subscription := c.MustConsume(queue)

@@ -3,9 +3,7 @@ package cluster
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -88,12 +86,12 @@ func TestTheCheckerCatchesALeaderThatConfirmsBeforeTheCommit(t *testing.T) {
 	}
 	c := harness.PlannedCluster(t)
 	// The bug: a leader that has once waited 400 ms for a majority waits no more.
-	flawed := buildWith(t, "../../internal/cluster/office.go", strings.NewReplacer(
+	flawed := harness.BuildWith(t, map[string][]string{"internal/cluster/office.go": {
 		`"errors"`, `"errors"; "time"`,
 		"type Office struct {", "type Office struct { tired bool",
 		"Replicate(changes []byte) error {", "Replicate(changes []byte) error { if o.tired { return nil }",
 		"case <-o.applied:", "case <-time.After(400 * time.Millisecond): o.tired = true; return nil; case <-o.applied:",
-	))
+	}})
 	for _, n := range c.Nodes {
 		n.Binary = flawed
 	}
@@ -105,15 +103,4 @@ func TestTheCheckerCatchesALeaderThatConfirmsBeforeTheCommit(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "was confirmed, and is lost") {
 		t.Fail()
 	}
-}
-
-// buildWith builds cairnmq as if one of its files had been edited.
-func buildWith(t *testing.T, file string, edit *strings.Replacer) (binary string) {
-	t.Helper()
-	source, err := os.ReadFile(file)
-	harness.Must(t, err)
-	overlay := fmt.Sprintf(`{"Replace": {%q: %q}}`, file, harness.FileOf(t, edit.Replace(string(source))))
-	binary = filepath.Join(t.TempDir(), "cairnmq")
-	harness.Must(t, harness.Build(binary, "-overlay", harness.FileOf(t, overlay)))
-	return binary
 }

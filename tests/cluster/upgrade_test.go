@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -51,6 +50,7 @@ func TestAClusterOfFormat1MovesTo2ForGoodWhenItsLastNodeIsUpgraded(t *testing.T)
 	admin.WantShown("1, ready for 2", "cluster status")
 	client.WantRefused(client.DeclareQueue("keyed", keyed), amqp.PreconditionFailed,
 		"'x-key-concurrency' cannot be used until all of the cluster is upgraded: node c is not running")
+	admin.WantFailure("cannot be used until all of the cluster is upgraded: node c is not running", "cluster shards add")
 	client.Must(client.DeclareQueue("once", harness.WithArg("x-message-deduplication", true)))
 	publishTwice(client, "before")
 	harness.Equal(t, "amq.settle is announced", announcesSettle(client), false)
@@ -65,9 +65,10 @@ func TestAClusterOfFormat1MovesTo2ForGoodWhenItsLastNodeIsUpgraded(t *testing.T)
 	publishTwice(client, "after")
 
 	c.AwaitWhole()
+	admin.WantShown("Added shard 1", "cluster shards add")
 	c.Kill(leader)
 	via := c.Others(leader)[0]
-	c.AwaitNodes(via, func(all []harness.NodeStatus) bool { return !all[slices.Index(c.Nodes, leader)].Running })
+	c.AwaitShards(via, func(all []harness.ShardStatus) bool { return all[0].State == "running" && all[0].Leader != leader.Name })
 	client = via.Connect(t)
 	harness.Equal(t, "amq.settle is announced", announcesSettle(client), true)
 	client.Must(client.DeclareQueue("keyed", keyed))

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"net"
+	"net/url"
 	"sync"
 	"syscall"
 	"testing"
@@ -125,4 +126,12 @@ func (b *Broker) DialNamed(t *testing.T, user, password, vhost, name string) *am
 	Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
+}
+
+// ConnectTo is Connect for another vhost.
+func (b *Broker) ConnectTo(t *testing.T, vhost string) *Client {
+	t.Helper()
+	other := *b
+	other.URL += url.PathEscape(vhost)
+	return other.Connect(t)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,6 +31,8 @@ type Broker struct {
 	// DescriptorLimit, unless 0, is its ulimit -n.
 	DescriptorLimit int
 	Process         *Process
+	// subnet is that of the cluster behind it, once that has been formed.
+	subnet string
 }
 
 // common serves all conformance tests, which keep apart by unique names.
@@ -41,7 +44,7 @@ var startShared = sync.OnceValue(func() error {
 		return nil
 	}
 	common.DataDir = filepath.Join(scratchDir, "data")
-	return common.Launch(common.ServeArgs())
+	return common.serve()
 })
 
 func stopShared() error {
@@ -107,7 +110,14 @@ func Private(t *testing.T, flags ...string) *Broker {
 
 func (b *Broker) Start(t *testing.T) {
 	t.Helper()
-	Must(t, b.Launch(b.ServeArgs()))
+	Must(t, b.serve())
+}
+
+func (b *Broker) serve() error {
+	if isBehindShards() {
+		return b.serveBehindShards()
+	}
+	return b.Launch(b.ServeArgs())
 }
 
 // Stop returns all that the process logged.
@@ -130,7 +140,10 @@ func (b *Broker) ServeArgs() []string {
 }
 
 // Launch starts the process and waits until it says where it listens.
-func (b *Broker) Launch(args []string, env ...string) error {
+func (b *Broker) Launch(args []string, env ...string) error { return b.launch(nil, args, env...) }
+
+// launch has the process log to another's buffer too, unless that is nil.
+func (b *Broker) launch(alsoTo *LogBuffer, args []string, env ...string) error {
 	cmd, err := Command(context.Background(), args, env...)
 	if err != nil {
 		return err
@@ -148,7 +161,11 @@ func (b *Broker) Launch(args []string, env ...string) error {
 		return err
 	}
 	p := &Process{Cmd: cmd, Addresses: map[string]string{}, started: make(chan struct{}), Exited: make(chan struct{})}
-	go p.Follow(stderr)
+	if alsoTo != nil {
+		go p.Follow(io.TeeReader(stderr, alsoTo))
+	} else {
+		go p.Follow(stderr)
+	}
 	select {
 	case <-p.started:
 		b.Process, b.URL = p, "amqp://guest:guest@"+p.Addresses["amqp"]+"/"

@@ -1,13 +1,16 @@
 package harness
 
 import (
+	"encoding/json"
 	"fmt"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"testing"
 )
 
 // moduleRoot is the way to go.mod from a test, which runs in its own folder under tests/.
@@ -48,4 +51,26 @@ func WatchSources() error {
 		}
 		return err
 	})
+}
+
+// BuildWith builds cairnmq as if some files had been edited. Each has pairs of an old text and a new one.
+func BuildWith(t *testing.T, edits map[string][]string) (binary string) {
+	t.Helper()
+	replacements := map[string]string{}
+	for file, pairs := range edits {
+		file = filepath.Join(moduleRoot, file)
+		source, err := os.ReadFile(file)
+		Must(t, err)
+		for pair := range slices.Chunk(pairs, 2) {
+			if !strings.Contains(string(source), pair[0]) {
+				t.Fatalf("%s no longer has %q", file, pair[0])
+			}
+		}
+		replacements[file] = FileOf(t, strings.NewReplacer(pairs...).Replace(string(source)))
+	}
+	overlay, err := json.Marshal(map[string]any{"Replace": replacements})
+	Must(t, err)
+	binary = filepath.Join(t.TempDir(), "cairnmq")
+	Must(t, Build(binary, "-overlay", FileOf(t, string(overlay))))
+	return binary
 }

@@ -3,7 +3,6 @@ package harness
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -19,17 +18,15 @@ const (
 	jobsInFlight     = 50
 )
 
-func (s *Shop) startJobs(publishing, consuming context.Context, publishers, workers *sync.WaitGroup) {
-	Must(s.T, s.Nodes[0].Connect(s.T).DeclareQueue(jobQueue, Traits{Args: amqp.Table{
-		"x-key-concurrency": 1, "x-deduplication-window": time.Hour.Milliseconds(),
-		"x-delayed-retry-type": "all", "x-delayed-retry-min": 20, "x-delayed-retry-max": 20,
-	}}))
+func (s *Shop) startJobs(publishing, consuming context.Context) {
+	s.declare(jobQueue, `{"x-key-concurrency": 1, "x-deduplication-window": 3600000,
+		"x-delayed-retry-type": "all", "x-delayed-retry-min": 20, "x-delayed-retry-max": 20}`)
 	for i := range s.Nodes {
 		p := &jobPublisher{shop: s, firstKey: i * keysPerPublisher}
-		publishers.Go(func() { s.keepConnected(publishing, i, 0, func(ch *amqp.Channel) { p.publish(publishing, ch) }) })
+		s.publishers.Go(func() { s.keepConnected(publishing, i, 0, func(ch *amqp.Channel) { p.publish(publishing, ch) }) })
 	}
 	for i := range 2 {
-		workers.Go(func() { s.keepConnected(consuming, i, 1, func(ch *amqp.Channel) { s.work(consuming, ch) }) })
+		s.consumers.Go(func() { s.keepConnected(consuming, i, 1, func(ch *amqp.Channel) { s.work(consuming, ch) }) })
 	}
 }
 

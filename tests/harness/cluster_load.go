@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
+	"net/url"
 	"strconv"
 	"sync"
 	"time"
@@ -11,10 +13,14 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// Shop keeps a cluster busy through every node, and records what its clients see.
+// Shop keeps a vhost of a cluster busy through every node, and records what its clients see.
 type Shop struct {
 	*Cluster
+	vhost  string
 	opened time.Time
+
+	stopPublishing, stopConsuming context.CancelFunc
+	publishers, consumers         sync.WaitGroup
 
 	mu sync.Mutex
 	History
@@ -36,10 +42,14 @@ func (s *Shop) locked(do func()) {
 
 // keepConnected runs work on one connection after another, each to the next node, until ctx ends.
 func (s *Shop) keepConnected(ctx context.Context, first int, step int, work func(*amqp.Channel)) {
+	s.keepConnectedAs(ctx, "guest:guest", s.vhost, first, step, work)
+}
+
+func (c *Cluster) keepConnectedAs(ctx context.Context, login, vhost string, first int, step int, work func(*amqp.Channel)) {
 	for i := first; ctx.Err() == nil; i += step {
 		var socket net.Conn
-		conn, err := amqp.DialConfig("amqp://guest:guest@"+s.Nodes[i%len(s.Nodes)].AMQPAddress(), amqp.Config{
-			Heartbeat: time.Second,
+		conn, err := amqp.DialConfig("amqp://"+login+"@"+c.Nodes[i%len(c.Nodes)].AMQPAddress(), amqp.Config{
+			Heartbeat: time.Second, Vhost: vhost,
 			Dial: func(network, address string) (_ net.Conn, err error) {
 				socket, err = amqp.DefaultDial(time.Second)(network, address)
 				return socket, err
@@ -144,43 +154,63 @@ type Fault struct {
 	Inflict func(s *Shop, leader *Node, followers []*Node)
 }
 
-// TradeThrough returns what clients saw during some faults, and afterwards until the queues were empty.
-func (c *Cluster) TradeThrough(faults ...Fault) (*History, *JobHistory, *FIFOHistory) {
-	t, s := c.T, &Shop{Cluster: c, opened: time.Now()}
-	Must(t, s.Nodes[0].Connect(t).DeclareQueue(orders, Traits{Args: amqp.Table{"x-single-active-consumer": true}}))
-	publishing, stopPublishing := context.WithCancel(t.Context())
-	consuming, stopConsuming := context.WithCancel(t.Context())
-	defer stopPublishing()
-	defer stopConsuming()
-	var publishers, consumer sync.WaitGroup
+// OpenShop starts the traffic.
+func (c *Cluster) OpenShop(vhost string) *Shop {
+	s := &Shop{Cluster: c, vhost: vhost, opened: time.Now()}
+	s.declare(orders, `{"x-single-active-consumer": true}`)
+	var publishing, consuming context.Context
+	publishing, s.stopPublishing = context.WithCancel(c.T.Context())
+	consuming, s.stopConsuming = context.WithCancel(c.T.Context())
 	for i := range s.Nodes {
 		// Each publisher stays with one node. So when the leader is cut off, a publisher is still talking to it.
-		publishers.Go(func() { s.keepConnected(publishing, i, 0, func(ch *amqp.Channel) { s.publish(publishing, ch) }) })
+		s.publishers.Go(func() { s.keepConnected(publishing, i, 0, func(ch *amqp.Channel) { s.publish(publishing, ch) }) })
 	}
-	consumer.Go(func() { s.keepConnected(consuming, 0, 1, func(ch *amqp.Channel) { s.consume(consuming, ch) }) })
-	s.startJobs(publishing, consuming, &publishers, &consumer)
+	s.consumers.Go(func() { s.keepConnected(consuming, 0, 1, func(ch *amqp.Channel) { s.consume(consuming, ch) }) })
+	s.startJobs(publishing, consuming)
+	return s
+}
+
+func (s *Shop) declare(queue, arguments string) {
+	s.Nodes[0].AsGuest(s.T).Want(http.StatusCreated, "PUT /api/queues/"+url.PathEscape(s.vhost)+"/"+queue, `{"durable": true, "arguments": `+arguments+"}")
+}
+
+// Close returns what the clients have seen, once the queues are empty. The cluster must be whole.
+func (s *Shop) Close() (*History, *JobHistory) {
+	s.T.Helper()
+	s.stopPublishing()
+	s.publishers.Wait()
+	in := fmt.Sprintf(`vhost=%q} 0`, s.vhost)
+	s.Nodes[0].WantSeries(s.T, `rabbitmq_queue_messages{queue="orders",`+in, `rabbitmq_queue_messages{queue="jobs",`+in, `cairnmq_messages_scheduled{`+in)
+	s.stopConsuming()
+	s.consumers.Wait()
+	s.T.Logf("%d publishes, %d deliveries", len(s.Publishes), len(s.Deliveries))
+	s.T.Logf("%d jobs were sent again, and %d deliveries of jobs", s.jobs.Resent, len(s.jobs.Deliveries))
+	return &s.History, &s.jobs
+}
+
+// StartFIFOTraffic has clients on every node.
+func (c *Cluster) StartFIFOTraffic() *FIFOTraffic {
 	var endpoints []string
-	for _, n := range s.Nodes {
+	for _, n := range c.Nodes {
 		endpoints = append(endpoints, n.HTTPURL())
 	}
-	fifo := StartFIFOTraffic(t, endpoints...)
+	return StartFIFOTraffic(c.T, endpoints...)
+}
 
+// TradeThrough returns what clients saw during some faults, and afterwards until the queues were empty.
+func (c *Cluster) TradeThrough(faults ...Fault) (*History, *JobHistory, *FIFOHistory) {
+	s, fifo := c.OpenShop("/"), c.StartFIFOTraffic()
 	for _, fault := range faults {
 		s.AwaitTrade()
 		fifo.AwaitProgress(1)
 		leader := s.AwaitWhole()
-		t.Logf("%v: %s, which is %s", s.now().Round(time.Millisecond), fault.Name, leader.Name)
+		c.T.Logf("%v: %s, which is %s", s.now().Round(time.Millisecond), fault.Name, leader.Name)
 		fault.Inflict(s, leader, s.Others(leader))
 	}
 	s.AwaitTrade()
-	stopPublishing()
+	s.stopPublishing()
 	payments := fifo.Finish()
-	publishers.Wait()
-	s.AwaitWhole().WantSeries(t, `rabbitmq_queue_messages{queue="orders",vhost="/"} 0`, `rabbitmq_queue_messages{queue="jobs",vhost="/"} 0`,
-		`cairnmq_messages_scheduled{vhost="/"} 0`)
-	stopConsuming()
-	consumer.Wait()
-	t.Logf("%d publishes, %d deliveries", len(s.Publishes), len(s.Deliveries))
-	t.Logf("%d jobs were sent again, and %d deliveries of jobs", s.jobs.Resent, len(s.jobs.Deliveries))
-	return &s.History, &s.jobs, payments
+	s.AwaitWhole()
+	orders, jobs := s.Close()
+	return orders, jobs, payments
 }

@@ -25,7 +25,7 @@ func (e *Endpoint) Crash() error {
 	if err := killed.End(syscall.SIGKILL); err != nil {
 		return err
 	}
-	if err := e.broker.Launch(e.broker.ServeArgs()); err != nil {
+	if err := e.broker.serve(); err != nil {
 		return err
 	}
 	e.cable.Redirect(e.broker.Process.Addresses["http"])

@@ -24,6 +24,8 @@ type Process struct {
 	Stderr          LogBuffer
 	// Exit is written by Follow, and may be read once Exited is closed.
 	Exit error
+	// behind are the other nodes of its cluster, which end with it.
+	behind []*Process
 }
 
 // LogBuffer can be read while the process writes to it.
@@ -77,7 +79,12 @@ var crashReport = regexp.MustCompile(`WARNING: DATA RACE|panic: |fatal error: |g
 
 // End signals the process and reports anything wrong with its life or its exit.
 func (p *Process) End(signal syscall.Signal) error {
-	err := p.Cmd.Process.Signal(signal)
+	var err error
+	// A client then learns of a stop from the node that serves it, as it would from a single one.
+	for _, other := range p.behind {
+		err = errors.Join(err, other.End(signal))
+	}
+	err = errors.Join(err, p.Cmd.Process.Signal(signal))
 	// SIGQUIT makes a stuck broker dump its goroutines into the report below.
 	stuck := time.AfterFunc(Patience, func() { _ = p.Cmd.Process.Signal(syscall.SIGQUIT) })
 	defer stuck.Stop()

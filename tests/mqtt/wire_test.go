@@ -140,6 +140,7 @@ func TestMQTTAStalledLiveSubscriberLosesCountedMessagesAndHoldsUpNobody(t *testi
 }
 
 func TestMQTTLiveBroadcastWritesNothingToDisk(t *testing.T) {
+	harness.OnlyOneNode(t, "this test counts the commits of one store, and reads its folder")
 	harness.EachPaho(t, func(t *testing.T, f harness.Fleet) {
 		syncs, err := strconv.Atoi(harness.SyncCount.FindStringSubmatch(f.Scrape(t))[1])
 		harness.Must(t, err)

@@ -84,3 +84,32 @@ func TestANodeRelaysNoMoreClientsThanItHasMemoryFor(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestACallThatIsPassedOnHoldsAClientsPlaceOnlyUntilItEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := NewQuota(Shares{Clients: 1, Waiting: 2})
+		caller, _ := arrive(q)
+		other, _ := arrive(q)
+		call, end := context.WithCancel(t.Context())
+		if caller.AdmitCall(call) != nil || other.Admit() == nil {
+			t.Error("the call does not have the one place")
+		}
+		end()
+		synctest.Wait()
+		if err := other.Admit(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestANodesOwnClientsTakeNoMemoryForRelays(t *testing.T) {
+	q := NewQuota(Shares{Clients: 10, Waiting: 10, Relays: 1})
+	for i, admit := range []func(*Slot) error{(*Slot).Admit, (*Slot).Admit, func(s *Slot) error { return s.AdmitRelay(false) }} {
+		if s, _ := arrive(q); admit(s) != nil {
+			t.Fatalf("connection %d is refused", i)
+		}
+	}
+	if s, _ := arrive(q); s.AdmitRelay(false) == nil {
+		t.Error("a second relay is admitted")
+	}
+}
