@@ -21,6 +21,8 @@ import (
 type broker struct {
 	binary, dataDir string
 	flags           []string
+	// vhost is that of its AMQP clients. Empty means /.
+	vhost string
 
 	cmd *exec.Cmd // nil while it is not running
 	process
@@ -67,7 +69,7 @@ func (b *broker) start() error {
 	return errors.Join(amqpErr, mqttErr)
 }
 
-func (b *broker) amqpURL() string { return "amqp://guest:guest@" + b.amqpAddress + "/" }
+func (b *broker) amqpURL() string { return "amqp://guest:guest@" + b.amqpAddress + "/" + b.vhost }
 
 func (b *broker) readAddresses(log io.Reader) error {
 	var last string

@@ -15,10 +15,7 @@ import (
 	"time"
 )
 
-const (
-	clusterPatience = 5 * time.Minute
-	clusterSize     = 3
-)
+const clusterPatience = 5 * time.Minute
 
 var (
 	leaderMetric = regexp.MustCompile(`cairnmq_cluster_node_leader{node="(\d)"} 1`)
@@ -26,9 +23,9 @@ var (
 )
 
 // freeMembers returns a value for --cluster, with ports that were free a moment ago.
-func freeMembers() (string, error) {
+func freeMembers(size int) (string, error) {
 	var members []string
-	for i := range clusterSize {
+	for i := range size {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return "", err
@@ -39,17 +36,17 @@ func freeMembers() (string, error) {
 	return strings.Join(members, ","), nil
 }
 
-// startCluster returns three nodes, and which of them leads. The caller removes them, also after an error.
-func (l *launcher) startCluster(ctx context.Context) (nodes []*broker, leader int, _ error) {
+// startCluster returns so many nodes, and which of them leads. The caller removes them, also after an error.
+func (l *launcher) startCluster(ctx context.Context, size int) (nodes []*broker, leader int, _ error) {
 	secret, err := l.tempPath("secret")
 	if err != nil {
 		return nil, 0, err
 	}
-	members, err := freeMembers()
+	members, err := freeMembers(size)
 	if err := errors.Join(err, os.WriteFile(secret, []byte(rand.Text()+rand.Text()), 0o600)); err != nil {
 		return nil, 0, err
 	}
-	for i := range clusterSize {
+	for i := range size {
 		n, err := l.newBroker(ctx, "--node", strconv.Itoa(i), "--cluster", members, "--cluster-secret-file", secret)
 		if err != nil {
 			return nodes, 0, err
@@ -69,7 +66,7 @@ func removeAll(nodes []*broker) {
 	}
 }
 
-// awaitCluster returns the leader once all three vote and lack nothing.
+// awaitCluster returns the leader once all nodes vote and lack nothing.
 func awaitCluster(ctx context.Context, nodes []*broker) (int, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, clusterPatience, errors.New("the cluster did not become whole"))
 	defer cancel()

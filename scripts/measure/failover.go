@@ -22,7 +22,7 @@ type failoverCommand struct {
 
 // Run times how long a publisher at a follower goes without a confirm, and how long an empty node takes to catch up.
 func (c *failoverCommand) Run(ctx context.Context, l *launcher) error {
-	nodes, leader, err := l.startCluster(ctx)
+	nodes, leader, err := l.startCluster(ctx, 3)
 	defer removeAll(nodes)
 	if err != nil {
 		return err

@@ -38,6 +38,7 @@ type commands struct {
 	Jobs      jobsCommand      `cmd:"" help:"Measure keys, limits and de-duplication against their targets."`
 	Steering  steeringCommand  `cmd:"" help:"Measure named and recurring messages, searches and moves against their targets."`
 	Failover  failoverCommand  `cmd:"" help:"Kill the leader of three nodes, and wipe a follower."`
+	Shards    shardsCommand    `cmd:"" help:"Measure what shards spread over six nodes, whom a failure disturbs, and what idle shards cost."`
 	Poll      pollCommand      `cmd:"" help:"Measure the long poll."`
 	SQS       sqsCommand       `cmd:"" name:"sqs" help:"Compare SQS's API with the long poll, and with moto's server."`
 	Groups    groupsCommand    `cmd:"" help:"Have 1,000 groups read one stream."`

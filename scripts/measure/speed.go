@@ -151,7 +151,7 @@ func single(scenario string, options bench.Options) trial {
 
 func clustered(scenario string, options bench.Options) trial {
 	return func(ctx context.Context, l *launcher) (sample, string, error) {
-		nodes, leader, err := l.startCluster(ctx)
+		nodes, leader, err := l.startCluster(ctx, 3)
 		defer removeAll(nodes)
 		if err != nil {
 			return sample{}, "", err
