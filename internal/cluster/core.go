@@ -40,7 +40,6 @@ const (
 	logStretch = 16
 	// truncationTicks is the time between two truncations.
 	truncationTicks = 20
-	choreTicks      = 4
 )
 
 // core is the state of the goroutine that drives Raft.
@@ -104,7 +103,7 @@ func newCore(g *Group) (*core, error) {
 func (c *core) startRaft() (err error) {
 	c.raw, err = raft.NewRawNode(&raft.Config{
 		ID: c.id, Storage: c, Applied: c.handed.Index, Logger: raftLogger{c.config.Log},
-		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true, DisableProposalForwarding: true,
+		ElectionTick: electionTicks, HeartbeatTick: max(heartbeatTicks, c.ticksAtOnce()), PreVote: true, CheckQuorum: true, DisableProposalForwarding: true,
 		StepDownOnRemoval: true,
 		MaxSizePerMsg:     maxAppend, MaxInflightMsgs: senderBacklog / 2, MaxInflightBytes: maxInFlight,
 	})
@@ -160,11 +159,22 @@ func (c *core) run() error {
 	}
 }
 
+// ticksAtOnce is how many a group takes each time that it is woken. A node may have 64 groups, most of
+// them idle. So all but shard 0 send half as many heartbeats, wake only for those, and all at the same moment.
+func (g *Group) ticksAtOnce() int {
+	if g.serial == 0 {
+		return 1
+	}
+	return 2 * heartbeatTicks
+}
+
 func (c *core) tick() {
-	c.raw.Tick()
-	c.ticks++
-	// A node may have 64 groups, most of them idle, so only shard 0 does the rest at every tick.
-	if c.serial != 0 && !c.roster.Founding && c.ticks%choreTicks != 0 {
+	for range c.ticksAtOnce() {
+		c.raw.Tick()
+		c.ticks++
+	}
+	// For the same reason their followers do the rest less often, unless the leader has changed.
+	if lead := c.raw.BasicStatus().Lead; c.serial != 0 && c.ticks%truncationTicks != 0 && lead != c.id && lead == c.view.Load().leader.ID {
 		return
 	}
 	c.promoteLearners()

@@ -161,12 +161,14 @@ func (n *Node) keepTime() {
 		}
 		ticks := n.ticks.Add(1)
 		for _, g := range n.Groups() {
-			signal(g.clock)
+			if ticks%int64(g.ticksAtOnce()) == 0 {
+				signal(g.clock)
+			}
 			if ticks%heartbeatTicks == 0 {
 				g.repeatBeats()
 			}
 		}
-		if ticks%choreTicks == 0 {
+		if ticks%int64(reportPause/tick) == 0 {
 			n.chooseLeaders()
 		}
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -15,7 +16,10 @@ import (
 // cluster with a map, each node therefore reports to every other, several times a second and at any change:
 // how it is, which map it has, and the state of each shard that it leads. A node whose reports stop counts as down.
 
-const maxReport = 1 << 20
+const (
+	maxReport   = 1 << 20
+	reportPause = 8 * tick
+)
 
 type report struct {
 	Run        uint64     `json:"run"`
@@ -79,8 +83,13 @@ type leadership struct {
 	end  context.CancelFunc
 }
 
+// ownCondition is ownReport without the leads.
+func (n *Node) ownCondition() *report {
+	return &report{Run: n.run, MapVersion: n.mapVersion(), Reads: n.reads(), LowOnDisk: n.lowOnDisk.Load(), Resources: n.resources.Load()}
+}
+
 func (n *Node) ownReport() *report {
-	r := &report{Run: n.run, MapVersion: n.mapVersion(), Reads: n.reads(), LowOnDisk: n.lowOnDisk.Load(), Resources: n.resources.Load()}
+	r := n.ownCondition()
 	for _, g := range n.Groups() {
 		v := g.view.Load()
 		if !v.leading {
@@ -144,7 +153,7 @@ func (n *Node) keepReporting(ctx context.Context, to member, soon <-chan struct{
 
 // sendReports returns when the link fails. Each report is answered with the version of the other's map.
 func (n *Node) sendReports(ctx context.Context, l link, to member, soon <-chan struct{}) {
-	ticker := time.NewTicker(healthPause)
+	ticker := time.NewTicker(reportPause)
 	defer ticker.Stop()
 	for ctx.Err() == nil && l.SetDeadline(time.Now().Add(2*silence)) == nil {
 		var version uint64
@@ -169,10 +178,15 @@ func (n *Node) receiveReports(l link, from member) error {
 			delete(heard, from.Name)
 		}
 	})
-	for l.SetDeadline(time.Now().Add(4*silence)) == nil {
-		r := &report{}
+	var r *report
+	for last := []byte(nil); l.SetDeadline(time.Now().Add(4*silence)) == nil; {
 		text, err := readFrame(l, maxReport)
-		if err != nil || json.Unmarshal(text, r) != nil || writeJSON(l, n.mapVersion()) != nil {
+		// Many say the same as the one before.
+		if err == nil && (r == nil || !bytes.Equal(text, last)) {
+			r, last = &report{}, text
+			err = json.Unmarshal(text, r)
+		}
+		if err != nil || writeJSON(l, n.mapVersion()) != nil {
 			break
 		}
 		n.changeHeard(func(heard map[string]heardReport) { heard[from.Name] = heardReport{r, n.ticks.Load(), l.Conn} })
@@ -188,9 +202,9 @@ func (n *Node) changeHeard(change func(map[string]heardReport)) {
 	change(n.peers.heard)
 }
 
-// reportsLocked returns those of the map's nodes that are running, and this one's own.
-func (n *Node) reportsLocked(m *Map) map[string]*report {
-	all := map[string]*report{n.config.Name: n.ownReport()}
+// reportsLocked returns those of the map's nodes that are running, beside this one's own.
+func (n *Node) reportsLocked(m *Map, own *report) map[string]*report {
+	all := map[string]*report{n.config.Name: own}
 	for _, node := range m.Nodes {
 		if heard, ever := n.peers.heard[node.Name]; ever && n.ticks.Load()-heard.tick < int64(silence/tick) {
 			all[node.Name] = heard.report
@@ -208,7 +222,7 @@ func (n *Node) chooseLeaders() {
 	n.peers.mu.Lock()
 	defer n.peers.mu.Unlock()
 	chosen := make(map[uint64]leadership, len(m.Shards))
-	for name, r := range n.reportsLocked(m) {
+	for name, r := range n.reportsLocked(m, n.ownReport()) {
 		for _, led := range r.Leads {
 			led.node = name
 			if led.Term > chosen[led.Serial].Term {

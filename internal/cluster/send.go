@@ -36,6 +36,10 @@ type beat struct {
 	message *raftpb.Message
 }
 
+func isBeat(m *raftpb.Message) bool {
+	return m.GetType() == raftpb.MsgHeartbeat || m.GetType() == raftpb.MsgHeartbeatResp
+}
+
 func (c *core) locate(id uint64) (member, bool) {
 	if m, listed := c.roster.byID(id); listed {
 		return m, true
@@ -58,7 +62,7 @@ func (c *core) send(m *raftpb.Message) {
 	if m.GetType() == raftpb.MsgHeartbeat {
 		m.Index = new(c.progressOf(to.ID).Match) // for checkHeartbeat; Raft does not use the field
 	}
-	if m.GetType() == raftpb.MsgHeartbeat || m.GetType() == raftpb.MsgHeartbeatResp {
+	if isBeat(m) {
 		c.beats.Store(to.ID, beat{via.sender, m})
 	}
 	// Raft repeats a probe at each heartbeat until it is answered, which with entries in it could flood the link.

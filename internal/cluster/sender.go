@@ -20,6 +20,8 @@ const (
 	linkBuffer    = 64 << 10
 	redialPause   = 2 * tick
 	healthPause   = 4 * tick
+	// beatLinger is how long a heartbeat waits for those of other groups, so that idle groups share one write.
+	beatLinger = 2 * time.Millisecond
 )
 
 // sender keeps one link to a node. It drops what it cannot send, and Raft sends that again.
@@ -152,12 +154,22 @@ func (s *sender) watchHealth(l link) {
 // pump returns when the link fails.
 func (s *sender) pump(ctx context.Context, l link, m *raftpb.Message) {
 	out := bufio.NewWriterSize(l, linkBuffer)
-	for writeMessage(out, m) == nil {
-		if len(s.messages) == 0 && s.purpose == toShare {
+	for isUrgent := false; writeMessage(out, m) == nil; {
+		isUrgent = isUrgent || s.purpose != toShare || !isBeat(m)
+		if len(s.messages) == 0 && isUrgent && s.purpose == toShare {
 			runtime.Gosched() // other groups are likely to have one for the same write
+		} else if len(s.messages) == 0 && !isUrgent {
+			select {
+			case m = <-s.messages:
+				continue
+			case <-time.After(beatLinger):
+			}
 		}
-		if len(s.messages) == 0 && out.Flush() != nil {
-			return
+		if len(s.messages) == 0 {
+			isUrgent = false
+			if out.Flush() != nil {
+				return
+			}
 		}
 		select {
 		case m = <-s.messages:

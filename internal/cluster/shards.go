@@ -58,7 +58,7 @@ func (n *Node) Shards(m *Map) (all []ShardStatus) {
 func (n *Node) Peers(m *Map) (all []Peer) {
 	n.peers.mu.Lock()
 	defer n.peers.mu.Unlock()
-	reports := n.reportsLocked(m)
+	reports := n.reportsLocked(m, n.ownCondition())
 	for _, node := range m.Nodes {
 		p := Peer{MapNode: node}
 		p.Address = n.addressOf(m.member(node.Name))

@@ -18,8 +18,8 @@ import (
 	"github.com/cairnmq/cairnmq/internal/cluster"
 )
 
-// tendPause is the time between two looks at how the cluster is doing.
-const tendPause = 100 * time.Millisecond
+// tendPause is the time between two looks at how the cluster is doing, and idlePause that while nothing is under way.
+const tendPause, idlePause = 100 * time.Millisecond, time.Second
 
 // Keeper runs on the leader of shard 0. In a cluster without a map it does nothing until it is asked for a shard.
 type Keeper struct {
@@ -82,6 +82,23 @@ func pause(ctx context.Context, d time.Duration) bool {
 		return true
 	case <-ctx.Done():
 		return false
+	}
+}
+
+// rest returns after a time, or as soon as there is a newer map than one. It reports false if the Keeper has stopped.
+func (k *Keeper) rest(d time.Duration, seen *cluster.Map) bool {
+	for timeout := time.After(d); ; {
+		_, news := k.hasVersion(cluster.Shard{}, 0)
+		if k.node.Map() != seen {
+			return k.life.Err() == nil
+		}
+		select {
+		case <-news:
+		case <-timeout:
+			return true
+		case <-k.life.Done():
+			return false
+		}
 	}
 }
 

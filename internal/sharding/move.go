@@ -46,12 +46,8 @@ func (k *Keeper) Move(ctx context.Context, by broker.Caller, vhost string, to in
 func (k *Keeper) Copied() int64 { return k.copied.Load() }
 
 func (k *Keeper) keepMoving() {
-	for seen := (*cluster.Map)(nil); pause(k.life, tendPause/4); {
-		m := k.node.Map()
-		if m == seen {
-			continue
-		}
-		seen = m
+	for m := (*cluster.Map)(nil); k.rest(idlePause, m); {
+		m = k.node.Map()
 		for vhost, home := range m.VHosts {
 			if home.MovingTo == nil {
 				continue

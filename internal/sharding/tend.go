@@ -39,8 +39,11 @@ type sighting struct {
 
 func (k *Keeper) keepTending() {
 	t := &tender{Keeper: k, since: map[string]sighting{}, forming: map[uint64]time.Time{}}
-	for pause(k.life, tendPause) {
-		m := k.node.Map()
+	for m, wait := (*cluster.Map)(nil), tendPause; k.rest(wait, m); {
+		m, wait = k.node.Map(), idlePause
+		if isChanging(&m.Layout) {
+			wait = tendPause
+		}
 		peers := k.node.Peers(m)
 		for _, p := range peers {
 			if last, ever := t.since[p.Name]; !ever || last.run != p.Run {
@@ -53,6 +56,11 @@ func (k *Keeper) keepTending() {
 			t.balancedAt = time.Now()
 		}
 	}
+}
+
+func isChanging(l *cluster.Layout) bool {
+	return l.Rebalancing || slices.ContainsFunc(l.Nodes, func(n cluster.MapNode) bool { return n.Leaving }) ||
+		slices.ContainsFunc(l.Shards, func(s cluster.Shard) bool { return s.Founder != nil || s.Step != nil })
 }
 
 func roomOf(peers []cluster.Peer) room {

@@ -7,7 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
+	mathrand "math/rand/v2"
 	"os"
 	"regexp"
 	"strconv"
@@ -22,18 +22,13 @@ var (
 	inStepMetric = regexp.MustCompile(`cairnmq_cluster_node_(running{.*} 1|voter{.*} 1|lag{.*} 0)\n`)
 )
 
-// freeMembers returns a value for --cluster, with ports that were free a moment ago.
-func freeMembers(size int) (string, error) {
-	var members []string
+// newMembers returns the items of --cluster. Each has a loopback address of its own, where no client can have taken its port.
+func newMembers(size int) (members []string) {
+	subnet := fmt.Sprintf("127.%d.%d.", 1+mathrand.N(254), mathrand.N(256))
 	for i := range size {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return "", err
-		}
-		defer func() { _ = listener.Close() }()
-		members = append(members, fmt.Sprint(i, "=", listener.Addr()))
+		members = append(members, fmt.Sprintf("%d=%s%d:25672", i, subnet, i+1))
 	}
-	return strings.Join(members, ","), nil
+	return members
 }
 
 // startCluster returns so many nodes, and which of them leads. The caller removes them, also after an error.
@@ -42,12 +37,21 @@ func (l *launcher) startCluster(ctx context.Context, size int) (nodes []*broker,
 	if err != nil {
 		return nil, 0, err
 	}
-	members, err := freeMembers(size)
-	if err := errors.Join(err, os.WriteFile(secret, []byte(rand.Text()+rand.Text()), 0o600)); err != nil {
+	members := newMembers(size)
+	if err := os.WriteFile(secret, []byte(rand.Text()+rand.Text()), 0o600); err != nil {
 		return nil, 0, err
 	}
+	// A cluster forms with five nodes at most, and is then given the others.
+	founders := min(size, 5)
 	for i := range size {
-		n, err := l.newBroker(ctx, "--node", strconv.Itoa(i), "--cluster", members, "--cluster-secret-file", secret)
+		if i >= founders {
+			_, address, _ := strings.Cut(members[i], "=")
+			_, err := awaitCluster(ctx, nodes)
+			if err := errors.Join(err, nodes[0].put(ctx, fmt.Sprint("/api/nodes/", i), object{"address": address})); err != nil {
+				return nodes, 0, err
+			}
+		}
+		n, err := l.newBroker(ctx, "--node", strconv.Itoa(i), "--cluster", strings.Join(members[:max(founders, i+1)], ","), "--cluster-secret-file", secret)
 		if err != nil {
 			return nodes, 0, err
 		}

@@ -67,6 +67,10 @@ func (d *DB) pebbleOptions(options Options) *pebble.Options {
 	// backlog is written twice in all (the log and one table), not three times.
 	tuned.TargetFileSizes[0], tuned.TargetFileSizes[1], tuned.TargetFileSizes[2] = 2*options.MemTableSize, options.MemTableSize/32, options.MemTableSize/2
 	tuned.L0CompactionFileThreshold = 8
+	// Pebble's usual scheduler wakes ten times a second to see whether more compactions may run at once, which
+	// a node with 64 replicas would pay dearly for. That number is always one here, and each that ends starts the next.
+	tuned.CompactionConcurrencyRange = func() (lower, upper int) { return 1, 1 }
+	tuned.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	// A move deletes at one queue and appends at another. One table for both would overlap every earlier flush of
 	// that move, and add a layer each time (see throttle.go). So a flush is cut where it passes over other tables.
 	tuned.FlushSplitBytes = options.MemTableSize / 2
