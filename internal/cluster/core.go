@@ -142,7 +142,6 @@ func (c *core) run() error {
 		select {
 		case work = <-c.inbox:
 		case <-c.clock:
-			work = (*core).tick
 		case <-c.applier.newTerm:
 		case <-c.life.Done():
 			return context.Cause(c.life)
@@ -152,6 +151,9 @@ func (c *core) run() error {
 		work(c)
 		for range len(c.inbox) {
 			(<-c.inbox)(c)
+		}
+		if c.tickIsDue.Swap(false) {
+			c.tick()
 		}
 		c.advance()
 		c.considerOffice()
@@ -166,6 +168,14 @@ func (g *Group) ticksAtOnce() int {
 		return 1
 	}
 	return 2 * heartbeatTicks
+}
+
+// callForTick does not wake a follower that the next heartbeat is about to wake.
+func (g *Group) callForTick() {
+	g.tickIsDue.Store(true)
+	if !g.hadHeartbeat.Swap(false) || g.serial == 0 {
+		signal(g.clock)
+	}
 }
 
 func (c *core) tick() {
@@ -249,6 +259,7 @@ func (c *core) step(m *raftpb.Message) {
 		c.heard[m.GetFrom()] = c.ticks
 	}
 	if m.GetType() == raftpb.MsgHeartbeat {
+		c.hadHeartbeat.Store(true)
 		c.failOn(c.checkHeartbeat(m))
 	}
 	if c.life.Err() != nil || c.InDoubt() && !c.passesDoubt(m) {

@@ -42,6 +42,9 @@ type Group struct {
 	// joining is set while the replica is asking its leader to let it in.
 	joining atomic.Bool
 
+	// tickIsDue is set until Raft's goroutine takes the tick, and hadHeartbeat from a leader's heartbeat to the next tick.
+	tickIsDue, hadHeartbeat atomic.Bool
+
 	clock   chan struct{}
 	inbox   chan func(*core)
 	offices chan *Office

@@ -162,7 +162,7 @@ func (n *Node) keepTime() {
 		ticks := n.ticks.Add(1)
 		for _, g := range n.Groups() {
 			if ticks%int64(g.ticksAtOnce()) == 0 {
-				signal(g.clock)
+				g.callForTick()
 			}
 			if ticks%heartbeatTicks == 0 {
 				g.repeatBeats()

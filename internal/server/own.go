@@ -30,7 +30,7 @@ const (
 	ownMetricsPath = "/metrics/node"
 	// outlineLife spares a node from reading all its definitions at every request, which anybody can send.
 	outlineLife    = 5 * time.Second
-	resourcesPause = time.Second
+	resourcesPause = 2 * time.Second
 )
 
 // question is what a node is asked over the cluster's port. It has one of its members.

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// folderSize is the last measure of a folder. Taking one costs a call for each file, so it is kept 500 times as long as it took.
+// folderSize is the last measure of a folder. Taking one costs a call for each file, so it is kept a thousand times as long as it took.
 type folderSize struct {
 	mu    sync.Mutex
 	bytes int64
@@ -19,7 +19,7 @@ func (d *DB) FolderUsage() (used, free int64) {
 	defer s.mu.Unlock()
 	if start := time.Now(); !start.Before(s.until) {
 		s.bytes = sizeOfFolder(d.fs, d.dir)
-		s.until = start.Add(500 * time.Since(start))
+		s.until = start.Add(1000 * time.Since(start))
 	}
 	return s.bytes, d.freeSpace()
 }

@@ -3,7 +3,7 @@ import { empty, heading, problem } from "./components/blocks.js";
 import { closeDialog, resumeDialog, suspendDialog } from "./components/dialog.js";
 import { frame, needsVHost } from "./components/frame.js";
 import { clearFailure, clearNotice, noteRecovery } from "./components/notice.js";
-import { Refusal, Unreachable, isLoggedOut, reasonOf, silence } from "./lib/api.js";
+import { Refusal, Unreachable, isLoggedOut, reasonOf, silence, takeMissingShards } from "./lib/api.js";
 import { byId, h, render } from "./lib/dom.js";
 import { refresh, startLive } from "./lib/live.js";
 import { currentRoute, href, replace } from "./lib/route.js";
@@ -50,6 +50,8 @@ const leavingTime = 400;
 let shown;
 let navigatedAt = 0;
 let lost = "";
+/** @type {string[]} */
+let missingShards = [];
 /** Who was logged in last, and whether that login has ended. */
 let last = { name: "", ended: true };
 let loginCause = "";
@@ -121,6 +123,7 @@ async function load(ready) {
     await loadSession();
     followLogin();
     if (session.user) await loadPage();
+    missingShards = takeMissingShards();
     if (lost) noteRecovery();
     lost = "";
   } catch (error) {
@@ -145,6 +148,7 @@ function draw() {
   document.title = `${user ? (shown?.page.title ?? "Loading") : "Log in"} · CairnMQ`;
   render(byId("app"),
     trouble && h("p.banner", { role: "alert" }, `${trouble} What you see may be out of date. Trying again…`),
+    !trouble && missingShards.length > 0 && h("p.banner", { role: "alert" }, `No answer from shard ${missingShards.join(", ")}. Lists and totals leave out what is there.`),
     user === null && loginView(loginCause),
     user && frame(user.name, shown?.key ?? "", shown ? shown.view() : waitingView(trouble)));
   if (user === null && !loginWasShown) byId("username").focus();

@@ -37,8 +37,11 @@ export function attentionCard({ message_stats: stats }, nodes, trouble) {
     h("a", { href: href("topology") }, "Trace a routing key"), ".",
   ]);
   const down = findings("bad", "Node down", nodes.filter((node) => !node.running), (node) => `The leader does not hear from ${node.name}.`);
+  // A node's memory and sockets matter wherever it leads a shard.
+  const otherLeaders = nodes.filter((node) => !node.leader && node.leads.length > 0).flatMap((node) =>
+    [...memoryFindings(node), ...nodeFindings({ ...node, disk_free: undefined, disk_free_alarm: false })].map((found) => ({ ...found, text: [`On ${node.name}: `, found.text] })));
   const full = findings("bad", "Disk", nodes.filter((node) => !node.leader && node.disk_free_alarm), (node) => `${node.name} is low on disk space, and publishers are blocked.`);
-  const all = [...down, ...full, ...nodes.filter((node) => node.leader).flatMap((node) => [...memoryFindings(node), ...nodeFindings(node)]), ...trouble, ...unroutable];
+  const all = [...down, ...full, ...otherLeaders, ...nodes.filter((node) => node.leader).flatMap((node) => [...memoryFindings(node), ...nodeFindings(node)]), ...trouble, ...unroutable];
   return card("Needs attention", null, all.length
     ? h("ul.findings", null, all.map(({ tone, kind, text }) => h("li", null, badge(kind, tone), h("span", null, text))))
     : empty(allClear));

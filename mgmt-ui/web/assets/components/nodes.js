@@ -1,6 +1,6 @@
-// A cluster's nodes, as its leader sees them.
+// A cluster's nodes.
 
-import { bytes, count } from "../lib/format.js";
+import { bytes, count, plural } from "../lib/format.js";
 import { badge, card } from "./blocks.js";
 import { table } from "./table.js";
 
@@ -12,11 +12,20 @@ function state({ running, disk_free_alarm: low }) {
   return low ? badge("low on disk", "bad") : "running";
 }
 
+/** @param {BrokerNode} node */
+function role({ role, shards, leads, leaving }) {
+  if (leaving) return "leaving";
+  return role === "voter" ? `leads ${count(leads.length)} of its ${plural(shards.length, "shard")}` : role;
+}
+
+/** @param {BrokerNode[]} nodes */
+const hasShards = (nodes) => nodes.some((node) => node.shards.some((id) => id > 0));
+
 /** @param {BrokerNode[]} nodes */
 export const nodesCard = (nodes) => nodes.length > 1 && card("Nodes", null, table(nodes, (node) => node.name, [
   { title: "Name", cell: (node) => node.name },
   { title: "Address", minor: true, cell: (node) => node.address },
-  { title: "Role", cell: (node) => (node.leader ? badge("leader") : node.role) },
+  { title: "Role", cell: hasShards(nodes) ? role : (node) => (node.leader ? badge("leader") : node.role) },
   { title: "State", cell: state },
   { title: "Memory", kind: "number", minor: true, cell: (node) => (node.mem_used ? bytes(node.mem_used) : "–") },
   { title: "Disk free", kind: "number", minor: true, cell: (node) => (node.disk_free === undefined ? "–" : bytes(node.disk_free)) },

@@ -73,9 +73,23 @@ export async function openStream(target, signal) {
   return /** @type {NonNullable<typeof body>} */ (body).pipeThrough(new TextDecoderStream()).getReader();
 }
 
+/** These paths are about all shards of a cluster. A page shows what the others have if one does not answer. */
+const acrossShards = /^(overview|audit|vhosts|queues|exchanges|bindings|connections|channels|consumers|policies|operator-policies|shovels)$/;
+
+/** @type {Set<string>} */
+let missingShards = new Set();
+
+/** Returns the shards that answers have lacked since it was last called. */
+export function takeMissingShards() {
+  const missing = [...missingShards];
+  missingShards = new Set();
+  return missing;
+}
+
 /** @param {string} target @param {Query} [query] @returns {Promise<any>} */
 export async function get(target, query = {}) {
-  const { text } = await exchange(target + queryString(query), { signal: AbortSignal.timeout(readTimeout) });
+  const { text, headers } = await exchange(target + queryString({ ...query, partial: acrossShards.test(target) }), { signal: AbortSignal.timeout(readTimeout) });
+  for (const shard of headers.get("Cairnmq-Missing-Shards")?.split(",") ?? []) missingShards.add(shard);
   return parseJSON(text);
 }
 

@@ -41,7 +41,8 @@
  */
 
 /** @typedef {{share: string, holds: string, used: number, limit?: number, advice: string}} MemoryShare */
-/** @typedef {{name: string, address?: string, role: string, running: boolean, leader: boolean, lag: number, uptime: number, mem_used: number, mem_limit: number, mem_alarm: boolean, memory_shares?: MemoryShare[], disk_used: number, disk_free?: number, disk_free_limit: number, disk_free_alarm: boolean, sockets_used: number, sockets_total?: number}} BrokerNode */
+/** @typedef {{name: string, address?: string, role: string, running: boolean, leader: boolean, lag: number, shards: number[], leads: number[], leaving: boolean, uptime: number, mem_used: number, mem_limit: number, mem_alarm: boolean, memory_shares?: MemoryShare[], disk_used: number, disk_free?: number, disk_free_limit: number, disk_free_alarm: boolean, sockets_used: number, sockets_total?: number}} BrokerNode */
+/** @typedef {{id: number, state: string, leader: string | null, nodes: string[], vhosts: string[], arriving?: {vhost: string, from: number, copied_bytes: number}}} Shard */
 
 /**
  * @typedef {object} QueueFields
@@ -225,7 +226,7 @@
  * @property {{partition: number, offset: number, lag: number}[]} positions
  */
 
-/** @typedef {{name: string, description: string, default_queue_type: string, tags: string[], protected_from_deletion: boolean, messages: number, messages_scheduled: number, mqtt_sessions: number, messages_in_mqtt_sessions: number}} VHost */
+/** @typedef {{shard: number, name: string, description: string, default_queue_type: string, tags: string[], protected_from_deletion: boolean, messages: number, messages_scheduled: number, mqtt_sessions: number, messages_in_mqtt_sessions: number}} VHost */
 /** @typedef {{user: string, vhost: string, configure: string, write: string, read: string}} Permission */
 /** @typedef {{name: string, vhost: string, pattern: string, "apply-to": string, priority: number, definition: Table}} Policy */
 

@@ -6,6 +6,7 @@ import { forgetImport, loadDefinitions } from "./admin/definitions.js";
 import { forgetSecret, loadKeys } from "./admin/keys.js";
 import { loadPermissions } from "./admin/permissions.js";
 import { loadPolicies } from "./admin/policies.js";
+import { loadShards } from "./admin/shards.js";
 import { loadShovels } from "./admin/shovels.js";
 import { loadUsers } from "./admin/users.js";
 import { loadVHosts } from "./admin/vhosts.js";
@@ -16,7 +17,7 @@ import { loadVHosts } from "./admin/vhosts.js";
 const parts = [
   { title: "Users", load: loadUsers }, { title: "Vhosts", load: loadVHosts }, { title: "Permissions", load: loadPermissions }, { title: "Keys", load: loadKeys },
   { title: "Policies", load: loadPolicies, forAll: true }, { title: "Shovels", load: loadShovels, forAll: true },
-  { title: "Definitions", load: loadDefinitions }, { title: "Audit", load: loadAudit },
+  { title: "Shards", load: loadShards }, { title: "Definitions", load: loadDefinitions }, { title: "Audit", load: loadAudit },
 ];
 
 /** @param {string} vhost @param {string} name @returns {Page} */

@@ -6,22 +6,26 @@ import { get, path, putOnly, send } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { count, plural, sum } from "../../lib/format.js";
 import { href, hrefWith, parameter, replace } from "../../lib/route.js";
+import { askMove } from "./shards.js";
 
-/** @import {Queue, VHost} from "../../lib/types.js" */
+/** @import {Queue, Shard, VHost} from "../../lib/types.js" */
 
-/** @param {VHost} [vhost] */
-const askVHost = (vhost) => ask({
+/** @param {Shard[]} shards @param {VHost} [vhost] */
+const askVHost = (shards, vhost) => ask({
   title: vhost ? `Edit “${vhost.name}”` : "New vhost",
   verb: "Save",
   content: [
     fieldRow(
       !vhost && textField("name", "Name", { required: true, apiName: "name" }),
-      choiceField("type", "Default queue type", ["classic", "quorum", "stream"], { value: vhost?.default_queue_type })),
+      choiceField("type", "Default queue type", ["classic", "quorum", "stream"], { value: vhost?.default_queue_type }),
+      !vhost && shards.length > 1 && choiceField("shard", "Shard", [["", "The one with the fewest"], ...shards.map(({ id }) => String(id))])),
     textField("description", "Description", { value: vhost?.description }),
   ],
   async submit(values) {
     const name = vhost?.name ?? values.name("name");
-    await putOnly(vhost ? "existing" : "new", path`vhosts/${name}`, { description: values.text("description"), default_queue_type: values.text("type"), tags: vhost?.tags });
+    await putOnly(vhost ? "existing" : "new", path`vhosts/${name}`, {
+      description: values.text("description"), default_queue_type: values.text("type"), tags: vhost?.tags, shard: values.integer("shard"),
+    });
     return `Saved “${name}”.`;
   },
 });
@@ -84,12 +88,17 @@ const deletionButtons = (vhost) => (vhost.protected_from_deletion
   : [rowButton("Protect", vhost.name, () => protect(vhost)), rowButton("Delete", vhost.name, () => askDelete(vhost))]);
 
 export async function loadVHosts() {
-  const vhosts = await loadPage("vhosts");
-  return () => card("Vhosts", [searchBox("Search vhosts"), button("New vhost", () => askVHost(), { class: "primary" })], pagedTable(vhosts, (/** @type {VHost} */ v) => v.name, [
+  /** @type {[Awaited<ReturnType<typeof loadPage>>, Shard[]]} */
+  const [vhosts, shards] = await Promise.all([loadPage("vhosts"), get("shards")]);
+  const isSharded = shards.length > 1;
+  return () => card("Vhosts", [searchBox("Search vhosts"), button("New vhost", () => askVHost(shards), { class: "primary" })], pagedTable(vhosts, (/** @type {VHost} */ v) => v.name, [
     { title: "Name", sort: "name", cell: (v) => [h("a.name", { href: href("queues", "", { vhost: v.name }) }, v.name), v.protected_from_deletion && [" ", badge("protected")]] },
     { title: "Description", minor: true, cell: (v) => h("span.name", null, v.description) },
     { title: "Queue type", minor: true, cell: (v) => v.default_queue_type },
+    ...(isSharded ? [{ title: "Shard", sort: "shard", cell: (/** @type {VHost} */ v) => String(v.shard) }] : []),
     { title: "Messages", sort: "messages", kind: "number", cell: (v) => count(v.messages) },
-    { title: "Actions", kind: "buttons", cell: (v) => [rowButton("Edit", v.name, () => askVHost(v)), ...deletionButtons(v)] },
+    { title: "Actions", kind: "buttons", cell: (v) => [
+      rowButton("Edit", v.name, () => askVHost(shards, v)), isSharded && rowButton("Move", v.name, () => askMove(v.name, shards)), ...deletionButtons(v),
+    ] },
   ], "There is no vhost, so no client can connect. Add one with “New vhost”."));
 }
