@@ -4,11 +4,18 @@ groups:
   - name: cairnmq
     rules:
       - alert: CairnMQNoMajority
-        expr: max by (namespace, job) (cairnmq_node_has_leader) == 0
+        expr: max by (namespace, job) (cairnmq_node_has_leader or cairnmq_shard_has_leader) == 0
         for: 30s
         labels: {severity: critical}
         annotations:
           summary: "No node of {{ $labels.job }} has a leader, so no client is served."
+
+      - alert: CairnMQShardDown
+        expr: max by (namespace, job, shard) (cairnmq_shard_has_leader) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "Shard {{ $labels.shard }} of {{ $labels.job }} has no leader, so its vhosts are not served."
 
       - alert: CairnMQUnreachable
         expr: max by (namespace, job) (up) == 0 and on (namespace, job) max_over_time(cairnmq_build_info[1d])

@@ -15,6 +15,21 @@ tests:
           - exp_labels: {severity: critical, job: mq}
             exp_annotations: {summary: "No node of mq has a leader, so no client is served."}
 
+  - name: one shard that is down is named, and is not the whole cluster
+    interval: 1m
+    input_series:
+      - {series: 'cairnmq_node_has_leader{job="mq", instance="a"}', values: 1x9 0x10}
+      - {series: 'cairnmq_shard_has_leader{job="mq", instance="a", shard="0"}', values: 1x20}
+      - {series: 'cairnmq_shard_has_leader{job="mq", instance="a", shard="1"}', values: 1x9 0x10}
+    alert_rule_test:
+      - {alertname: CairnMQShardDown, eval_time: 8m}
+      - {alertname: CairnMQNoMajority, eval_time: 12m}
+      - alertname: CairnMQShardDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: mq, shard: "1"}
+            exp_annotations: {summary: "Shard 1 of mq has no leader, so its vhosts are not served."}
+
   - name: another program that is down does not count
     interval: 1m
     input_series:

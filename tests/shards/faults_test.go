@@ -43,7 +43,7 @@ func (r *trial) beginMove(via *harness.Node) {
 }
 
 // slowLinks makes a copy last long enough for a fault to fall into it, or for clients to use a vhost that ought to be closed.
-func (r *trial) slowLinks() (mend func()) {
+func (r *trial) slowLinks(perKiB time.Duration) (mend func()) {
 	set := func(perKiB time.Duration) {
 		for _, n := range r.Nodes {
 			for _, cable := range n.Cables {
@@ -51,12 +51,12 @@ func (r *trial) slowLinks() (mend func()) {
 			}
 		}
 	}
-	set(200 * time.Microsecond)
+	set(perKiB)
 	return func() { set(0) }
 }
 
 func (r *trial) crashInMove(victims ...*harness.Node) {
-	defer r.slowLinks()()
+	defer r.slowLinks(200 * time.Microsecond)()
 	r.beginMove(r.Nodes[0])
 	time.Sleep(rand.N(150 * time.Millisecond))
 	r.Kill(victims...)
@@ -78,7 +78,7 @@ type fault struct {
 }
 
 var plainMove = fault{"move the vhost", func(r *trial) {
-	defer r.slowLinks()()
+	defer r.slowLinks(200 * time.Microsecond)()
 	r.beginMove(r.Nodes[0])
 	r.AwaitShards(r.Nodes[0], func(all []harness.ShardStatus) bool { return harness.Home(all, "/").ID == r.target().ID })
 }}
