@@ -183,8 +183,7 @@ func (c *core) tick() {
 		c.raw.Tick()
 		c.ticks++
 	}
-	// For the same reason their followers do the rest less often, unless the leader has changed.
-	if lead := c.raw.BasicStatus().Lead; c.serial != 0 && c.ticks%truncationTicks != 0 && lead != c.id && lead == c.view.Load().leader.ID {
+	if c.serial != 0 && c.mayRest() {
 		return
 	}
 	c.promoteLearners()
@@ -196,6 +195,16 @@ func (c *core) tick() {
 		c.failOn(c.convertLog())
 	}
 	c.publishView()
+}
+
+// mayRest reports whether a group other than shard 0 can leave out the chores of a tick. A follower does
+// them once a second, and a leader also before each report, unless something is changing.
+func (c *core) mayRest() bool {
+	lead := c.raw.BasicStatus().Lead
+	if c.ticks%truncationTicks == 0 || lead != c.view.Load().leader.ID {
+		return false
+	}
+	return lead != c.id || !c.roster.Founding && c.ticks%int(reportPause/tick) != 0
 }
 
 // failOn stops the node, unless the replica is being removed, which makes its work fail.

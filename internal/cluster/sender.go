@@ -31,8 +31,10 @@ type sender struct {
 	to       member
 	purpose  string
 	messages chan *raftpb.Message
-	life     context.Context
-	stop     context.CancelFunc
+	// urgent gets a signal with each message that is no heartbeat. It is nil unless the link is shared.
+	urgent chan struct{}
+	life   context.Context
+	stop   context.CancelFunc
 }
 
 // health goes back along every link, several times in each period of silence.
@@ -82,6 +84,9 @@ func (n *Node) dismissSharedSenders(m *Map) {
 
 func (n *Node) startSender(to member, purpose string, backlog int) *sender {
 	s := &sender{node: n, to: to, purpose: purpose, messages: make(chan *raftpb.Message, backlog)}
+	if purpose == toShare {
+		s.urgent = make(chan struct{}, 1)
+	}
 	s.life, s.stop = context.WithCancel(n.life)
 	n.running.Go(s.run)
 	return s
@@ -91,6 +96,9 @@ func (s *sender) post(m *raftpb.Message) {
 	select {
 	case s.messages <- m:
 	default:
+	}
+	if !isBeat(m) {
+		signal(s.urgent)
 	}
 }
 
@@ -155,15 +163,9 @@ func (s *sender) watchHealth(l link) {
 func (s *sender) pump(ctx context.Context, l link, m *raftpb.Message) {
 	out := bufio.NewWriterSize(l, linkBuffer)
 	for isUrgent := false; writeMessage(out, m) == nil; {
-		isUrgent = isUrgent || s.purpose != toShare || !isBeat(m)
-		if len(s.messages) == 0 && isUrgent && s.purpose == toShare {
-			runtime.Gosched() // other groups are likely to have one for the same write
-		} else if len(s.messages) == 0 && !isUrgent {
-			select {
-			case m = <-s.messages:
-				continue
-			case <-time.After(beatLinger):
-			}
+		isUrgent = isUrgent || !isBeat(m)
+		if len(s.messages) == 0 && s.purpose == toShare {
+			s.awaitOthers(isUrgent)
 		}
 		if len(s.messages) == 0 {
 			isUrgent = false
@@ -176,6 +178,18 @@ func (s *sender) pump(ctx context.Context, l link, m *raftpb.Message) {
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+// awaitOthers gives other groups a moment to add their messages to the same write.
+func (s *sender) awaitOthers(isUrgent bool) {
+	if isUrgent {
+		runtime.Gosched()
+		return
+	}
+	select {
+	case <-s.urgent:
+	case <-time.After(beatLinger):
 	}
 }
 

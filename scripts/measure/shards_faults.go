@@ -78,6 +78,10 @@ func (c *shardsCommand) measureFreeze(ctx context.Context, l *launcher) ([]findi
 	const target = 2
 	var ratios, calm, frozen []float64
 	err := l.withShards(ctx, 6, 6, func(cluster *sharded) error {
+		// The disk is still busy with what the nodes wrote as they started.
+		if err := sleep(ctx, 10*time.Second); err != nil {
+			return err
+		}
 		for round := range c.Rounds {
 			victim := cluster.leaderOf(round)
 			vhost := slices.IndexFunc(cluster.shards, func(s shardState) bool { return !slices.Contains(s.Nodes, strconv.Itoa(victim)) })
