@@ -205,7 +205,8 @@ func (n *Node) receive(l link, r request) error {
 	}
 	go func() {
 		for writeJSON(l, tell()) == nil {
-			if !n.pause(pause) {
+			// The reports of all links fall on the same moments, which wakes an idle node less often.
+			if !n.pause(time.Until(time.Now().Truncate(pause).Add(pause))) {
 				return
 			}
 		}
