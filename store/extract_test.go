@@ -27,9 +27,10 @@ func TestAnExtractCountsSharedBodiesInBoundedMemory(t *testing.T) {
 		must(t, snapshot.Extract(&extract, nil, owners[:2]))
 		bodies, counts := 0, map[uint64]int{}
 		must(t, readExtract(&extract, func(key, value []byte) error {
-			if key[0] == kindBody {
+			switch key[0] {
+			case kindBody:
 				bodies++
-			} else if key[0] == kindBodyCount {
+			case kindBodyCount:
 				counts[(&decoder{rest: string(value)}).number()]++
 			}
 			return nil

@@ -39,7 +39,9 @@ func TestAVoterThatIsCatchingUpIsNotReliedOn(t *testing.T) {
 	defer mend()
 	behind.start(t)
 	await(t, "the checkpoint arrives", closed(arriving))
-	await(t, "all run", func() bool { return !slices.ContainsFunc(r.group.node.Nodes(), func(s Status) bool { return !s.Running }) })
+	await(t, "all run", func() bool {
+		return !slices.ContainsFunc(r.group.node.Nodes(), func(s Status) bool { return !s.Running })
+	})
 
 	if r.group.node.HasSpare() {
 		t.Error("a node is said to be spare")

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"reflect"
 	"slices"
@@ -80,7 +81,7 @@ func (c *call) mergeLists() (l mergedList, err error) {
 		}
 		if err == nil {
 			l.heads = append(l.heads, head)
-		} else if err != io.EOF {
+		} else if !errors.Is(err, io.EOF) {
 			return l, fault.Unavailable.Errorf("shard %d has not finished its answer: %v", p.shard, err)
 		}
 		matching, total = matching+counts.FilteredCount, total+counts.TotalCount
@@ -108,7 +109,7 @@ func (l mergedList) writeJSON(w *jsonWriter, _ columns) {
 			if place >= from {
 				w.raw(string(next.item))
 			}
-			if err := w.await(next.advance); err == io.EOF {
+			if err := w.await(next.advance); errors.Is(err, io.EOF) {
 				l.heads = slices.DeleteFunc(l.heads, func(h *partHead) bool { return h == next })
 			} else if err != nil {
 				w.err = err

@@ -58,7 +58,7 @@ func TestHeadersAboutOneConnectionDoNotReachTheLinkBetweenNodes(t *testing.T) {
 	// This call keeps the link in use.
 	waiting := make(chan string, 1)
 	go func() {
-		request, _ := http.NewRequest("POST", via.HTTPURL()+"/cairnmq.v1.QueueService/Receive", strings.NewReader(`{"vhost": "v", "queue": "q", "wait": "20s"}`))
+		request, _ := http.NewRequest(http.MethodPost, via.HTTPURL()+"/cairnmq.v1.QueueService/Receive", strings.NewReader(`{"vhost": "v", "queue": "q", "wait": "20s"}`))
 		request.SetBasicAuth("guest", "guest")
 		request.Header.Set("Content-Type", "application/json")
 		response, err := http.DefaultClient.Do(request)
@@ -74,7 +74,7 @@ func TestHeadersAboutOneConnectionDoNotReachTheLinkBetweenNodes(t *testing.T) {
 	for _, row := range []struct{ path, connection string }{
 		{"/metrics/node", "close"}, {"/api/queues/v/q", "close"}, {"/api/queues/v/q", "Upgrade, HTTP2-Settings"}, {"/api/queues", "keep-alive"},
 	} {
-		request, err := http.NewRequest("GET", via.HTTPURL()+row.path, nil)
+		request, err := http.NewRequest(http.MethodGet, via.HTTPURL()+row.path, nil)
 		harness.Must(t, err)
 		request.SetBasicAuth("guest", "guest")
 		request.Header.Set("Connection", row.connection)

@@ -39,9 +39,9 @@ func LargestRequest(maxMessageSize int64) int64 {
 
 // Unavailable answers a call when there is no broker to serve it.
 func Unavailable(w http.ResponseWriter, r *http.Request, why error) {
-	refusal := connect.NewError(connect.CodeUnavailable, why)
+	var refusal error = connect.NewError(connect.CodeUnavailable, why)
 	if errors.Is(why, front.ErrBusy) {
-		refusal = exhausted(why).(*connect.Error)
+		refusal = exhausted(why)
 	}
 	_ = connect.NewErrorWriter().Write(w, r, refusal) // this fails only if the caller has gone
 }
