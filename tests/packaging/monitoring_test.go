@@ -3,7 +3,6 @@ package packaging
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
@@ -55,14 +54,21 @@ func TestTheDashboardsQueriesAreValid(t *testing.T) {
 }
 
 func TestTheAlertsAndTheDashboardUseOnlyMetricsThatExist(t *testing.T) {
-	c := harness.StartCluster(t)
-	leader := c.AwaitWhole()
-	leader.Console(t).Run("shovels set s --src-queue from --dest-queue to")
-	leader.AsGuest(t).Await("/api/shovels", `"state":"running"`)
-	scraped := leader.AsGuest(t).Want(http.StatusOK, "GET /metrics/node")
-	for _, name := range regexp.MustCompile(`\b(cairnmq|rabbitmq|process)_\w+`).FindAllString(read(t, "alerts.yaml")+read(t, "dashboard.json"), -1) {
-		if !strings.Contains(scraped, "\n"+name+" ") && !strings.Contains(scraped, "\n"+name+"{") {
-			t.Errorf("there is no %s", name)
+	c := harness.StartShards(t, 3)
+	c.Insist(c.Nodes[0], "PUT /api/parameters/shovel/%2F/s", `{"value": {"src-uri": "amqp://", "src-queue": "from", "dest-uri": "amqp://", "dest-queue": "to"}}`)
+	names := regexp.MustCompile(`\b(cairnmq|rabbitmq|process)_\w+`).FindAllString(read(t, "alerts.yaml")+read(t, "dashboard.json"), -1)
+	// A shard's metrics are missing for a moment when its leader changes.
+	harness.Eventually(t, func() error {
+		var scraped strings.Builder
+		for _, node := range c.Nodes {
+			_, own := node.AsGuest(t).Try("GET /metrics/node", "")
+			scraped.WriteString(own)
 		}
-	}
+		for _, name := range names {
+			if !strings.Contains(scraped.String(), "\n"+name+" ") && !strings.Contains(scraped.String(), "\n"+name+"{") {
+				return fmt.Errorf("there is no %s", name)
+			}
+		}
+		return nil
+	})
 }
