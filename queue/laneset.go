@@ -46,6 +46,9 @@ func (q *Queue) prepare(stored *store.Lane) {
 	if q.settings.KeepsAll(stored.Number()) {
 		stored.KeepAll()
 	}
+	if !q.durable {
+		stored.KeepNone() // one that was handed over comes back as durable
+	}
 	stored.StoreFirst(q.settings.deduplicates())
 }
 

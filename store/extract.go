@@ -18,7 +18,7 @@ import (
 // the form of a backup, with its records in this order:
 //
 //	the last id, and the time of the upgrade
-//	for each owner, and each of its lines: a record of kindStagedOwner, and then all its records
+//	for each owner, and each of its lines: a record of kindStagedOwner, those of a Handover, and all its own
 //	the shared bodies that those refer to, with their counts
 //	the definitions
 //
@@ -34,6 +34,9 @@ var movedKinds = []byte{
 
 // Snapshot is a store as of one commit. It must be closed, and one goroutine at a time may use it.
 type Snapshot struct {
+	// Handover, unless nil, goes into each extract. It must have been collected before the Snapshot was taken.
+	Handover *Handover
+
 	view   kv.View
 	format Format
 	// sweeps are by series, and in order of their ranges.
@@ -144,6 +147,9 @@ func (s *Snapshot) scanOwned(kind byte, owner uint64, visit kv.Visitor) error {
 
 func (s *Snapshot) visitOwner(owner uint64, visit kv.Visitor) error {
 	err := visit(idKey(kindStagedOwner, owner), nil)
+	if err == nil {
+		err = s.Handover.visit(owner, visit)
+	}
 	for i := 0; err == nil && i < len(movedKinds); i++ {
 		err = s.scanOwned(movedKinds[i], owner, visit)
 	}

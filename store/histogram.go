@@ -155,6 +155,31 @@ func (a *ages) recover(d *decoder, s *Store) {
 		previous = from + Stamp(d.number())
 		h.buckets, h.count = append(h.buckets, bucket{from, previous, count, count}), h.count+count
 	}
+	a.install(h, s)
+}
+
+// appendAll is appendTo for a Handover, which has the transient messages too.
+func (a ages) appendAll(dst []byte) []byte {
+	if a.histogram != nil {
+		for _, b := range a.buckets {
+			dst = appendNumbers(dst, uint64(b.from), uint64(b.to), uint64(b.count), uint64(b.persistent))
+		}
+	}
+	return dst
+}
+
+// recoverAll reads the rest of a record, in place of what the histogram has.
+func (a *ages) recoverAll(d *decoder, s *Store) {
+	var h histogram
+	for d.more() {
+		b := bucket{Stamp(d.number()), Stamp(d.number()), int64(d.number()), int64(d.number())}
+		h.buckets, h.count = append(h.buckets, b), h.count+b.count
+	}
+	a.clear(s)
+	a.install(h, s)
+}
+
+func (a *ages) install(h histogram, s *Store) {
 	if h.count > 0 {
 		h.mergeAt = len(h.buckets) + exactBuckets
 		a.histogram = new(h)

@@ -43,6 +43,8 @@ type idSlice struct {
 	storedBytes int
 
 	touched, closed, dropped bool
+	// hasUnstored is set once the table has an id that a restart would lose.
+	hasUnstored bool
 }
 
 // InWindow reports whether an id was added less than a window ago, or up to a tenth more.
@@ -70,6 +72,7 @@ func (ids *IDs) AddToWindow(h IDHash, window time.Duration, now int64, stored bo
 func (s *idSlice) add(h IDHash, now int64, stored bool) {
 	s.first, s.latest = min(s.first, now), max(s.latest, now)
 	s.ids.addTo(&s.table, h)
+	s.hasUnstored = s.hasUnstored || !stored
 	if stored {
 		s.ids.record()
 		s.tail = h.appendTo(s.tail)

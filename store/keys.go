@@ -14,7 +14,7 @@ const (
 	kindDefinition       = 'd' // definition id
 	kindSegment          = 'e' // stream id, segment
 	kindEntryTimes       = 'f' // nothing, for the time of the upgrade; or a timeline's series
-	kindStagedOwner      = 'g' // owner
+	kindStagedOwner      = 'g' // owner, and perhaps a rest that is in handover.go
 	kindStagedDefinition = 'h' // definition id
 	kindLastID           = 'i'
 	kindTimedCount       = 'k' // series, note

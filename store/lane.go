@@ -165,6 +165,9 @@ func (l *Lane) AppendAt(entry Entry, attempts uint32, entered Stamp) {
 // called before any other use of the lane, in every run.
 func (l *Lane) KeepAll() { l.keepsAll = true }
 
+// KeepNone makes a recovered lane that of an owner who is not durable. It must be called before any other use of the lane.
+func (l *Lane) KeepNone() { l.durable = false }
+
 // StoreFirst says whether a persistent message must be committed before it is delivered. In a cluster it always must.
 func (l *Lane) StoreFirst(must bool) { l.storesFirst = must }
 

@@ -94,7 +94,7 @@ func (s *Store) recover() (*Recovered, error) {
 func (s *Store) recoverOwners(r *Recovered) (err error) {
 	r.staged, err = s.stagedOwners()
 	for _, step := range []func(*Recovered) error{
-		s.recoverLanes, s.recoverTimelines, s.recoverEntryTimes, s.recoverLines, s.recoverLogs, s.recoverIDs, s.recoverLeases,
+		s.recoverLanes, s.recoverTimelines, s.recoverEntryTimes, s.recoverIDs, s.recoverHandover, s.recoverLines, s.recoverLogs, s.recoverLeases,
 	} {
 		if err == nil {
 			err = step(r)

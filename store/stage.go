@@ -101,7 +101,7 @@ func (s *Store) Stage(ctx context.Context, extract io.Reader) error {
 			}
 		case key[0] == kindDefinition:
 			w.pending.Put(idKey(kindStagedDefinition, ownerOf(key)), value)
-		case key[0] == kindStagedOwner:
+		case key[0] == kindStagedOwner && len(key) == ownerKeySize:
 			// The vhost may have been here before, and nothing that it left behind may mix with what it has now.
 			d.err = w.clear(ownerOf(key))
 			fallthrough
@@ -138,7 +138,9 @@ func (s *Store) awaitSweeps(ctx context.Context) error {
 // stagedOwners returns them in order.
 func (s *Store) stagedOwners() (owners []uint64, err error) {
 	err = s.scanKind(kindStagedOwner, func(key, _ []byte) error {
-		owners = append(owners, ownerOf(key))
+		if len(key) == ownerKeySize {
+			owners = append(owners, ownerOf(key))
+		}
 		return nil
 	})
 	return owners, err
@@ -180,9 +182,10 @@ func (s *Store) RecoverStaged() (*Recovered, error) {
 	return r, s.recoverOwners(r)
 }
 
-// AdoptStaged makes what has been staged a part of the store. The caller holds the gate exclusively.
-func (s *Store) AdoptStaged(r *Recovered) {
-	s.DefineAll(r.Definitions)
+// AdoptStaged makes what has been staged a part of the store, with those of its definitions that are to be stored.
+// The caller holds the gate exclusively.
+func (s *Store) AdoptStaged(definitions []Definition) {
+	s.DefineAll(definitions)
 	marks := &rawChanges{}
 	marks.DeleteRange([]byte{kindStagedOwner}, []byte{kindStagedDefinition + 1})
 	s.touch(marks)

@@ -40,3 +40,8 @@ func (t *tally) add(sign, bodySize int64, of traits) {
 		}
 	}
 }
+
+func (t tally) plus(u tally) tally {
+	return tally{t.count + u.count, t.bytes + u.bytes, t.letters + u.letters,
+		t.persistentCount + u.persistentCount, t.persistentBytes + u.persistentBytes, t.persistentLetters + u.persistentLetters}
+}

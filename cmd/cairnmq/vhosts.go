@@ -11,7 +11,7 @@ type vhostsCommand struct {
 	List      listVHosts     `cmd:"" default:"withargs" help:"List vhosts (the default)."`
 	Add       addVHost       `cmd:"" help:"Create a vhost, in which you get every permission."`
 	Delete    deleteVHost    `cmd:"" help:"Delete a vhost, with all of its queues and messages."`
-	Move      moveVHost      `cmd:"" help:"Move a vhost to another shard. Its clients are disconnected while it is copied. As in a restart, transient messages and all that is not durable are lost."`
+	Move      moveVHost      `cmd:"" help:"Move a vhost to another shard, with all that it has. Its clients are disconnected while it is copied."`
 	Protect   protectVHost   `cmd:"" help:"Make the broker refuse to delete a vhost."`
 	Unprotect unprotectVHost `cmd:"" help:"Let a vhost be deleted again."`
 }

@@ -120,20 +120,27 @@ func (b *Broker) ClusterName(name string) string {
 	return name
 }
 
+// frozenTopology is the queues, exchanges and bindings of a vhost, as of one moment.
+type frozenTopology struct {
+	queues    []*shard.Queue
+	exchanges []*shard.Exchange
+	bindings  bindingListing
+}
+
+// frozenTopology needs a freeze.
+func (v *vhost) frozenTopology() frozenTopology {
+	graph := v.plane.Exchanges()
+	return frozenTopology{v.plane.AllQueues(), slices.Collect(graph.All()), graph.Bindings()}
+}
+
 // Export returns all that is stored, as of one moment, but for the built-in exchanges.
 func (b *Broker) Export() (d Definitions) {
-	type contents struct {
-		queues    []*shard.Queue
-		exchanges []*shard.Exchange
-		bindings  bindingListing
-	}
-	vhosts := map[string]contents{}
+	vhosts := map[string]frozenTopology{}
 	// A freeze sees no import that is half made. Only pointers are copied in it: what is read through them never changes.
 	_ = b.shard.Freeze(func(shard.Frozen) error {
 		d = b.Accounts()
 		for _, v := range b.allVHosts() {
-			graph := v.plane.Exchanges()
-			vhosts[v.plane.Name()] = contents{v.plane.AllQueues(), slices.Collect(graph.All()), graph.Bindings()}
+			vhosts[v.plane.Name()] = v.frozenTopology()
 		}
 		return nil
 	})

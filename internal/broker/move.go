@@ -22,8 +22,9 @@ import (
 // the source sends only once the first change is on its disk. So whichever node crashes, and however
 // late a shard hears of a change, no two shards have the vhost open, and one has all of it.
 //
-// The source's work in the background goes on while the vhost is closed: messages expire, and schedules
-// run. No client sees that, and the target does it all again, as after a restart from the extract.
+// The target starts from the extract as after a restart, but for the transient part, which move_copy.go adds
+// to it. Once that is sent the source's work in the background goes on: messages expire, and schedules run.
+// No client sees that, and the target does it all again.
 
 const (
 	// visitGrace is how long a request may go on in a vhost that is closed.
@@ -160,9 +161,10 @@ func (b *Broker) load(placement identified, recovered *store.Recovered) error {
 		return err
 	}
 	records.records = slices.Insert(records.records, 0, b.records[Key{Kind: KindVHost, VHost: name}])
+	durable := slices.DeleteFunc(slices.Clone(recovered.Definitions), func(d store.Definition) bool { return isTransient(d.Fields) })
 	return b.shard.Freeze(func(frozen shard.Frozen) error {
 		return frozen.Change(func(c *shard.Change) error {
-			b.shard.Store().AdoptStaged(recovered)
+			b.shard.Store().AdoptStaged(durable)
 			b.putRecord(c, placement)
 			b.uninstall(c, []Key{{Kind: KindArrival, VHost: name}})
 			return c.Load(func() error { return b.restoreAll(c, records, objects, func() { c.Pace(shard.StepCost) }) })

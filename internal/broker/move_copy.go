@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/cairnmq/cairnmq/internal/base/fault"
+	"github.com/cairnmq/cairnmq/internal/base/message"
+	"github.com/cairnmq/cairnmq/internal/base/stored"
 	"github.com/cairnmq/cairnmq/internal/shard"
+	"github.com/cairnmq/cairnmq/store"
 )
 
 // This file copies a vhost from one shard to another. move.go has the plan of a move.
@@ -28,9 +31,12 @@ func (b *Broker) Send(ctx context.Context, w io.Writer, moving Placement) error 
 		return err
 	}
 	v.mqtt.AwaitHandovers()
+	defer v.plane.Suspend()()
+	transient, handover := b.transientDefinitions(v), &store.Handover{}
 	b.shard.Exclusively(func(c *shard.Change) {
 		c.EndDeliveries(v.plane)
 		v.mqtt.EndDeliveries(c)
+		c.HandOver(v.plane, handover)
 	})
 	held, err := openHoldings(b.shard.Store(), b.catalog.shard)
 	if err != nil {
@@ -40,7 +46,44 @@ func (b *Broker) Send(ctx context.Context, w io.Writer, moving Placement) error 
 	if held.placements[moving.VHost] != moving {
 		return errNotMoving(moving)
 	}
+	held.Handover = handover
+	for _, d := range transient {
+		held.add(d)
+	}
 	return held.extract(w, nil, []string{moving.VHost})
+}
+
+// transientDefinitions returns those of a vhost's queues, exchanges and bindings that are not stored.
+// The exchanges and bindings get new ids, and so are restored after all that they refer to.
+func (b *Broker) transientDefinitions(v *vhost) (all []store.Definition) {
+	add := func(id uint64, d message.Table) {
+		all = append(all, store.Definition{ID: id, Fields: d.With(stored.Flag(transientField, true))})
+	}
+	name, newID := v.plane.Name(), b.shard.Store().NewID
+	var found frozenTopology
+	_ = b.shard.Freeze(func(shard.Frozen) error {
+		found = v.frozenTopology()
+		return nil
+	})
+	b.shard.Exclusively(func(c *shard.Change) {
+		for _, q := range found.queues {
+			if !q.Spec().Durable && !q.Spec().Exclusive {
+				add(q.ID(), definitionOf(name, q).encode(c.Paused(q)))
+				c.Pace(shard.StepCost)
+			}
+		}
+	})
+	for _, x := range found.exchanges {
+		if !x.Durable {
+			add(newID(), ExchangeDefinition{name, x.Spec}.encode())
+		}
+	}
+	for bound := range found.bindings.All {
+		if bound.ID == 0 {
+			add(newID(), describeBinding(name, bound).encode())
+		}
+	}
+	return all
 }
 
 func errNotMoving(p Placement) error {

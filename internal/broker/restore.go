@@ -140,6 +140,9 @@ func (r restoration) restoreObject(id uint64, d stored.Fields) error {
 		return nil
 	}
 	v := r.vhostNamed(d.Text("vhost"))
+	if d.Kind() != kindQueue && isTransient(d.Table) {
+		id = 0 // an exchange or a binding has one only if it is stored
+	}
 	switch d.Kind() {
 	case kindQueue:
 		spec, paused := decodeQueue(d)

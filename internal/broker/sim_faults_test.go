@@ -192,7 +192,7 @@ func (s *simulation) start() {
 	s.audience.setDeaf(false)
 }
 
-// moveToAShardAndBack relies on a move being like a restart.
+// moveToAShardAndBack relies on a move changing nothing that a start has left.
 func (s *simulation) moveToAShardAndBack() {
 	s.trace("a move to another shard and back")
 	p := newPair(s.rig, s.disk)

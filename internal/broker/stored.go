@@ -15,6 +15,11 @@ const kindQueue, kindExchange, kindBinding = "queue", "exchange", "binding"
 // attributesField has a queue's SQS attributes, if it has any.
 const attributesField = "sqs"
 
+// transientField marks the definition of what is not durable. Only a move makes those, and they are never stored for good.
+const transientField = "transient"
+
+func isTransient(d message.Table) bool { return stored.Fields{Table: d}.Flag(transientField) }
+
 func definitionOf(vhost string, q *shard.Queue) QueueDefinition {
 	return QueueDefinition{vhost, q.Spec(), q.Attributes()}
 }
@@ -26,7 +31,7 @@ func (q QueueDefinition) encode(paused bool) message.Table {
 }
 
 func decodeQueue(d stored.Fields) (_ queue.Spec, paused bool) {
-	return queue.Spec{Name: d.Text("name"), Durable: true, AutoDelete: d.Flag("auto_delete"), Arguments: d.Arguments()}, d.Flag("paused")
+	return queue.Spec{Name: d.Text("name"), Durable: !isTransient(d.Table), AutoDelete: d.Flag("auto_delete"), Arguments: d.Arguments()}, d.Flag("paused")
 }
 
 func (x ExchangeDefinition) encode() message.Table {
@@ -36,7 +41,7 @@ func (x ExchangeDefinition) encode() message.Table {
 
 func decodeExchange(d stored.Fields) exchange.Spec {
 	return exchange.Spec{
-		Name: d.Text("name"), Type: d.Text("type"), Durable: true,
+		Name: d.Text("name"), Type: d.Text("type"), Durable: !isTransient(d.Table),
 		AutoDelete: d.Flag("auto_delete"), Internal: d.Flag("internal"), Arguments: d.Arguments(),
 	}
 }

@@ -65,8 +65,10 @@ func (q *Queue) unsubscribe(sub *Subscription, now int64) {
 }
 
 // abandoned reports, once a consumer has left, whether that ends the queue. A waiting Receive does not hold it.
+// A stored queue is spared if it was the broker that sent its consumers away, since they will come back for its messages.
 func (q *Queue) abandoned() bool {
-	return q.spec.AutoDelete && len(q.subscriptions) == 0 && !q.vhost.stopping()
+	isSpared := q.vhost.shard.stopping.Load() || q.Stored() && q.vhost.Closed()
+	return q.spec.AutoDelete && len(q.subscriptions) == 0 && !isSpared
 }
 
 // Cancel ends a subscription. Its deliveries can still be settled.

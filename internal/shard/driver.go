@@ -46,7 +46,7 @@ type Driver struct {
 // Start readies a Driver, and gives it the Machine that a function makes. That machine's commits are
 // to wake the owner. In the background the Driver calls run, which must call Run. The name is for errors.
 func (d *Driver) Start(v *VHost, name fmt.Stringer, run func(), newMachine func(owner store.Waiter) Machine) {
-	d.vhost, d.name, d.task = v, name, v.newTask(task.General, run)
+	d.vhost, d.name, d.task = v, name, v.tasks.NewTask(task.General, run)
 	d.machine = newMachine(store.WaiterFunc(d.task.Wake))
 }
 

@@ -48,25 +48,27 @@ type VHost struct {
 	stranding stranding
 	counters  counters
 
-	// closing is closed while the vhost is. held are its tasks while it is being loaded, and else nil.
+	// closing is closed while the vhost is.
 	closing atomic.Pointer[chan struct{}]
-	held    []*task.Task
+	// tasks are all that change the vhost's messages in the background.
+	tasks *task.Group
 }
 
 // NewVHost returns a vhost, which claims its part of what was recovered, if that is not nil.
 func (c *Change) NewVHost(id uint64, name string, recovered *store.Recovered) *VHost {
 	s := c.shard
 	v := &VHost{shard: s, id: id, name: name, run: rand.Uint64(), queues: map[string]*Queue{}, replyQueues: map[string]*Queue{}, taps: map[*Exchange]taps{}}
+	v.tasks = s.tasks.NewGroup()
 	v.Reopen()
 	c.noteNew(v)
 	v.stranding.queues = map[*queueEngine]struct{}{}
 	v.exchanges = exchange.NewGraph(name, v.endpointNamed)
-	v.releaseTask = v.newTask(task.Punctual, v.releaseDue)
+	v.releaseTask = v.tasks.NewTask(task.Punctual, v.releaseDue)
 	v.schedule = schedule.New(s.store, id, recovered, store.WaiterFunc(v.releaseTask.Wake))
 	v.releaseTask.WakeAt(v.schedule.NextDue())
-	v.upSince, v.resumption.task = s.now(), v.newTask(task.Housekeeping, v.resumeSeries)
+	v.upSince, v.resumption.task = s.now(), v.tasks.NewTask(task.Housekeeping, v.resumeSeries)
 	v.resumeAt(0)
-	v.countTask = v.newTask(task.Housekeeping, v.countOld)
+	v.countTask = v.tasks.NewTask(task.Housekeeping, v.countOld)
 	v.CountOldMessages()
 	c.work += QueueCost
 	return v

@@ -1,6 +1,6 @@
 package shard
 
-import "github.com/cairnmq/cairnmq/internal/base/task"
+import "github.com/cairnmq/cairnmq/store"
 
 // This file has what a vhost needs to leave a running shard, and to arrive in one.
 
@@ -40,12 +40,7 @@ func (c *Change) Load(restore func() error) error {
 		return err
 	}
 	for _, v := range c.loaded {
-		held := v.held
-		v.held = nil
-		for _, t := range held {
-			t.Release()
-			c.Pace(1)
-		}
+		v.tasks.Release()
 	}
 	c.loading, c.loaded = false, nil
 	return nil
@@ -54,16 +49,28 @@ func (c *Change) Load(restore func() error) error {
 func (c *Change) noteNew(v *VHost) {
 	if c.loading {
 		v.Close()
-		v.held, c.loaded = []*task.Task{}, append(c.loaded, v)
+		v.tasks.Hold()
+		c.loaded = append(c.loaded, v)
 	}
 }
 
-// newTask needs the gate exclusively.
-func (v *VHost) newTask(in task.Pool, run func()) *task.Task {
-	t := v.shard.tasks.NewTaskIn(in, run)
-	if v.held != nil {
-		t.Hold()
-		v.held = append(v.held, t)
+// Suspend stops the vhost's work in the background, until resume is called. The caller must not hold the gate.
+func (v *VHost) Suspend() (resume func()) {
+	v.tasks.Hold()
+	return v.tasks.Release
+}
+
+// HandOver collects, in slices, what the queues of a vhost have only in memory. The vhost must be suspended, and have no clients.
+func (c *Change) HandOver(v *VHost, h *store.Handover) {
+	pause := func() {
+		if c.shard.store.Full() {
+			c.work = max(c.work, c.shard.gate.budget-StepCost)
+		}
+		c.Pace(StepCost)
 	}
-	return t
+	for _, q := range v.AllQueues() {
+		if engine, isQueue := q.engine.(*queueEngine); isQueue {
+			engine.HandOver(h, pause)
+		}
+	}
 }

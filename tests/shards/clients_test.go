@@ -127,6 +127,34 @@ func TestAMoveDisconnectsItsOwnClientsAlone(t *testing.T) {
 	api.Await("/api/audit", "vhost.move")
 }
 
+func TestAMoveTakesAlongWhatIsTransient(t *testing.T) {
+	c := harness.StartShards(t, 3)
+	c.AddVHost("v", 1)
+	via := c.Nodes[0]
+	client := via.ConnectTo(t, "v")
+	client.Must(client.DeclareExchange("x", "fanout", harness.Traits{Transient: true}))
+	queues := map[string]harness.Traits{"durable": {}, "passing": {Transient: true}}
+	for name, traits := range queues {
+		client.Must(client.DeclareQueue(name, traits))
+		client.Bind(name, "x", "")
+	}
+	send := func(body string, mode uint8) {
+		client.MustPublish("x", "", amqp.Publishing{Body: []byte(body), DeliveryMode: mode})
+	}
+	send("a", amqp.Transient)
+	send("b", amqp.Persistent)
+	send("c", amqp.Transient)
+
+	via.Console(t).Run("vhosts move v --shard 2")
+	client = via.ConnectTo(t, "v")
+	send("d", amqp.Transient)
+	for name, traits := range queues {
+		client.Must(client.DeclareQueue(name, traits))
+		client.WantReady(name, 4)
+		client.ConsumeNoAck(name).Want("a", "b", "c", "d")
+	}
+}
+
 func TestAShovelThatWaitsForItsTargetDoesNotHoldUpAMove(t *testing.T) {
 	c := harness.StartShards(t, 3)
 	c.AddVHost("moved", 1)

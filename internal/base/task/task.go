@@ -75,13 +75,13 @@ func NewRunner(now func() int64) *Runner {
 type Task struct {
 	runner *Runner
 	pool   *pool
+	group  *Group // or nil
 	run    func()
 
 	due      atomic.Int64
 	position heap.Position
 	woken    bool
 	running  bool
-	held     bool
 }
 
 // NewTask returns a Task at rest, in the General pool.
@@ -98,21 +98,6 @@ func (r *Runner) NewTaskIn(in Pool, run func()) *Task {
 func (t *Task) Wake() {
 	t.runner.mu.Lock()
 	defer t.runner.mu.Unlock()
-	t.runner.wakeLocked(t)
-}
-
-// Hold keeps a task that has never been woken from running, until Release.
-func (t *Task) Hold() {
-	t.runner.mu.Lock()
-	defer t.runner.mu.Unlock()
-	t.held = true
-}
-
-// Release undoes Hold, and wakes the task.
-func (t *Task) Release() {
-	t.runner.mu.Lock()
-	defer t.runner.mu.Unlock()
-	t.held = false
 	t.runner.wakeLocked(t)
 }
 
@@ -162,7 +147,7 @@ func (r *Runner) wakeDue() {
 }
 
 func (r *Runner) wakeLocked(t *Task) {
-	if t.woken || t.held || r.stopped {
+	if t.woken || r.stopped {
 		return
 	}
 	t.woken = true
@@ -183,12 +168,16 @@ func (r *Runner) work(p *pool) {
 	for len(p.ready) > 0 && !r.stopped {
 		t := p.ready[0]
 		p.ready[0], p.ready = nil, p.ready[1:]
+		if !t.group.admitLocked(t) {
+			continue
+		}
 		t.woken, t.running = false, true
 		r.mu.Unlock()
 		t.run()
 		r.mu.Lock()
 		r.runs++
 		t.running = false
+		t.group.leaveLocked()
 		if t.woken {
 			p.ready = append(p.ready, t)
 		}

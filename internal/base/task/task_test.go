@@ -64,3 +64,44 @@ func TestAPoolDoesNotWaitForAnother(t *testing.T) {
 		t.Fatalf("%d runs", runs)
 	}
 }
+
+func TestAHeldGroupRunsNothingAndLosesNoWake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := NewRunner(func() int64 { return 0 })
+		defer r.Stop()
+		var runs, holds, outsiders atomic.Int64
+		want := func(when string, wantRuns, wantHolds int64) {
+			t.Helper()
+			synctest.Wait()
+			if runs.Load() != wantRuns || holds.Load() != wantHolds {
+				t.Fatalf("%s: %d runs and %d holds, want %d and %d", when, runs.Load(), holds.Load(), wantRuns, wantHolds)
+			}
+		}
+		g, proceed := r.NewGroup(), make(chan struct{})
+		member := g.NewTask(General, func() {
+			runs.Add(1)
+			<-proceed
+		})
+		member.Wake()
+		want("at first", 1, 0)
+		for range 2 {
+			go func() {
+				g.Hold()
+				holds.Add(1)
+			}()
+		}
+		member.Wake()
+		want("during a run", 1, 0)
+		close(proceed)
+		want("after the run", 1, 2)
+
+		r.NewTask(func() { outsiders.Add(1) }).Wake()
+		g.Release()
+		want("with one hold left", 1, 2)
+		if outsiders.Load() != 1 {
+			t.Error("a task of no group was held too")
+		}
+		g.Release()
+		want("with none", 2, 2)
+	})
+}

@@ -54,7 +54,7 @@ export const askMove = (vhost, shards) => ask({
   destructive: true,
   content: [
     choiceField("shard", "To shard", shards.filter(({ vhosts }) => !vhosts.includes(vhost)).map(({ id, vhosts }) => [String(id), `${id}, with ${plural(vhosts.length, "vhost")}`])),
-    h("p", null, "Its clients are disconnected while it is copied. As in a restart, transient messages and all that is not durable are lost."),
+    h("p", null, "Its clients are disconnected while it is copied. What ends with a connection, such as an exclusive queue, is lost."),
   ],
   async submit(values) {
     await send("POST", path`vhosts/${vhost}/move`, { shard: values.integer("shard") });
