@@ -83,6 +83,8 @@ var plainMove = fault{"move the vhost", func(r *trial) {
 	r.AwaitShards(r.Nodes[0], func(all []harness.ShardStatus) bool { return harness.Home(all, "/").ID == r.target().ID })
 }}
 
+var totalCrash = fault{"kill all five in a move", func(r *trial) { r.crashInMove(r.Nodes...) }}
+
 var faults = []fault{
 	plainMove,
 	{"kill the source's leader in a move", func(r *trial) { r.crashInMove(r.leaderOf(r.source())) }},
@@ -127,7 +129,7 @@ var faults = []fault{
 		r.Start(leaving)
 		r.awaitRebalance(via)
 	}},
-	{"kill all five in a move", func(r *trial) { r.crashInMove(r.Nodes...) }},
+	totalCrash,
 }
 
 // tradeThrough returns all that the checkers find.
@@ -181,7 +183,8 @@ func TestTheCheckerCatchesBugsInAMove(t *testing.T) {
 		for _, n := range c.Nodes {
 			n.Binary = flawed
 		}
-		err := tradeThrough(c, plainMove, plainMove)
+		// The crash makes the FIFO queue's clients send some jobs again, without which no trial passes.
+		err := tradeThrough(c, plainMove, plainMove, totalCrash)
 		t.Log("the checker finds: ", err)
 		if err == nil || !strings.Contains(err.Error(), "was confirmed, and is lost") {
 			t.Fail()
